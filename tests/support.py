@@ -15,6 +15,7 @@ import dtk
 from dtk import _reference
 
 CASES = Path(__file__).parent / "cases"
+RELEASES = sorted((CASES / "releases").glob("*/"))
 SAMPLE = Path(dtk.__file__).parent / "data" / "sample.tsv"
 KERNELS = ["kermit", "kermit-2020", "paper", "subset-tree", "subtree"]
 BINDINGS = {"convolution": _reference.Convolution, "spectral": _reference.Spectral}

@@ -1,0 +1,158 @@
+"""One of each thing that users pickle, and the answers that it gives.
+
+Only the public interface is used, so any release can run this. The released pickles name the
+stand-ins below, so this module keeps its path.
+"""
+
+import functools
+import os
+import types
+from unittest import mock
+
+import numpy as np
+import torch
+
+import dtk
+
+TREES = [
+    "(S (NP (DT the) (NN chef)) (VP (VBZ cooks) (NP (NN crème))))",
+    "(NP (DT the) (NN soup))",
+]
+TEXTS = ["the chef cooks crème", "the soup"]
+WORDS = {"chef": [1.0, 2.0, -1.0], "soup": [0.5, -1.0, 2.0], "the": [1.0, 0.0, 1.0]}
+DIM = 32
+DIRECTION = np.cos(np.arange(DIM))
+
+
+class Tokens(dict):
+    def to(self, device):
+        return self
+
+
+class Tokenizer:
+    """With `Transformer`, it stands in for Hugging Face's, whose pickles last only a version."""
+
+    pad_token, model_max_length = "[PAD]", 16
+
+    def __call__(self, texts, **_):
+        ids = torch.tensor([[len(text) % 8] for text in texts])
+        return Tokens(input_ids=ids, attention_mask=torch.ones_like(ids))
+
+
+class Transformer(torch.nn.Embedding):
+    config = types.SimpleNamespace(hidden_size=4, num_hidden_layers=1, model_type="stand-in")
+    device = "cpu"
+
+    @property
+    def base_model(self):
+        return self
+
+    def forward(self, input_ids, attention_mask):
+        return types.SimpleNamespace(last_hidden_state=super().forward(input_ids))
+
+
+def encoder(**settings):
+    return dtk.Encoder(DIM, 0.5, **settings)
+
+
+def encoder_with_word_file():
+    """It names `words.txt` in the current folder, where a user's would name a full path."""
+    with mock.patch.object(os.path, "abspath", str):
+        return encoder(word_vectors="words.txt")
+
+
+def layer():
+    return dtk.nn.TreeEncoder(encoder(seed=3), learn_labels=["NP", "the"], learn_decay=True)
+
+
+def kermit():
+    parts = {"transformer": Transformer(8, 4), "tokenizer": Tokenizer()}
+    return dtk.nn.Kermit(encoder(normalize=True), ["no", "yes"], **parts).eval()
+
+
+def moved(module):
+    """As after training: no number is where a new module has it."""
+    with torch.no_grad():
+        for tensor in (*module.parameters(), *module.buffers()):
+            tensor += 0.1 * torch.randn_like(tensor)
+    return module
+
+
+def heat():
+    smoothed = encoder(kernel="paper", normalize=True, word_vectors=WORDS)
+    return dtk.heat(smoothed, TREES[0], DIRECTION)
+
+
+def prior():
+    priors = dtk.priors
+    classes = ["BOREP", "CNN", "ESN", "RandLSTM", "SelfAttention", "TreeLSTM"]
+    parts = [getattr(priors, name)(WORDS, 8, seed=1) for name in classes]
+    return priors.Concatenation(priors.BOE(WORDS), priors.DTK(WORDS, 16), *parts)
+
+
+def of_encoder(kept):
+    return [repr(kept), kept.encode(TREES)]
+
+
+def of_layer(kept):
+    out = kept(TREES)
+    gradients = torch.autograd.grad(out.square().sum(), [kept.label_vectors, kept.decay_logit])
+    return [kept.labels, kept.decay, out, *gradients]
+
+
+def of_kermit(kept):
+    explained = kept.explain(TREES[0], TEXTS[0])
+    return [kept.classes, kept.reading, kept(TREES, TEXTS), explained.scores, explained.prediction]
+
+
+def of_heat(kept):
+    fragments = sorted(kept.fragments(1000))
+    return [str(kept.tree), kept.rule, kept.labels, kept.scores, kept.total, fragments]
+
+
+def of_treebank(kept):
+    return [list(map(str, kept)), list(kept.errors.items()), encoder().encode(kept[[0, 2]])]
+
+
+# By name: how to make it, and what to ask of it.
+PICKLES = {
+    "tree": (lambda: dtk.Tree.parse(TREES[0]), lambda kept: [str(kept), kept.children[0].label]),
+    "treebank": (lambda: dtk.read([TREES[0], "(A (b", TREES[1]], on_error="zero"), of_treebank),
+    "encoder": (encoder, of_encoder),
+    "encoder-spectral": (lambda: encoder(method="spectral", seed=7, dtype="float64"), of_encoder),
+    "encoder-words": (lambda: encoder(word_vectors=WORDS), of_encoder),
+    "encoder-word-file": (encoder_with_word_file, of_encoder),
+    "heat": (heat, of_heat),
+    "fragments": (lambda: heat().fragments(3), lambda kept: [x._asdict() for x in kept]),
+    "tree-encoder": (lambda: moved(layer()), of_layer),
+    "kermit": (lambda: moved(kermit()), of_kermit),
+    "kermit-trained": (lambda: dtk.nn.Kermit.load("../../model-1"), of_kermit),
+    "tree-vectorizer": (
+        lambda: dtk.sklearn.TreeVectorizer(DIM, normalize=True).fit(),
+        lambda kept: [kept.get_params()["dim"], kept.transform(TREES)],
+    ),
+    "priors": (prior, lambda kept: [kept.dim, kept.encode(TREES)]),
+    "kernel-function": (
+        lambda: functools.partial(dtk.tree_kernel, decay=0.7),
+        lambda kept: kept(TREES),
+    ),
+    "compat": (
+        lambda: (dtk.compat.DT(0.4, DIM), dtk.compat.Tree(string=TREES[0])),
+        lambda kept: kept[0].dt(kept[1]),
+    ),
+}
+# By name: how to make a new module that takes the state, and what to ask of it then.
+STATE_DICTS = {"tree-encoder": (layer, of_layer), "kermit": (kermit, of_kermit)}
+
+
+def plain(value):
+    """For JSON."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def public_attributes(kept):
+    return sorted(name for name in getattr(kept, "__dict__", ()) if not name.startswith("_"))
