@@ -39,6 +39,7 @@ bench: $(VENV)/.extra-bench
 lint: $(VENV)/.extra-lint
 	ruff check .
 	ruff format --check .
+	lint-imports --no-logo
 	mypy
 	clang-format --dry-run --Werror $(CXX_FILES)
 
@@ -72,7 +73,7 @@ bench-gpu: gpu $(VENV)/.extra-bench
 	"$(BIN)/python" -m benchmarks.gpu $(if $(TREEBANK),"$(TREEBANK)")
 
 gpu: setup
-	@"$(BIN)/python" -c 'import sys, dtk._gpu as gpu; cause = gpu.problem(); \
+	@"$(BIN)/python" -c 'import sys, dtk.encoding.gpu as gpu; cause = gpu.problem(); \
 		sys.exit(cause and f"SKIPPED, so nothing was run: {cause}")'
 	$(MAKE) $(VENV)/.extra-test
 	@"$(BIN)/python" -c 'import sys, torch; \

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import dtk
-from dtk._encoder import METHODS
+from dtk.encoding.encoder import METHODS
 
 TREES, SEEDS = 150, 12
 DECAYS = (0.2, 0.4, 0.6, 0.8)

@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import dtk
-from dtk import _core, _reference
-from dtk._arrays import Floats
-from dtk._encoder import METHODS
+from dtk import _core
+from dtk.base.arrays import Floats
+from dtk.encoding import reference
+from dtk.encoding.encoder import METHODS
 
 DIM, DECAY = 4000, 0.4
 SAMPLE = str(Path(dtk.__file__).parent / "data" / "sample.tsv")
@@ -86,8 +87,8 @@ def encoders(treebank: str, threads: Sequence[int]) -> Iterator[Contender]:
         return dtk.Encoder(DIM, DECAY, method=method, threads=count).encode(dtk.read(treebank))
 
     for method in METHODS:
-        binding = getattr(_reference, method.title())(DIM)
-        right = np.array([_reference.encode(dtk.Tree.parse(t), binding, DECAY) for t in few[:20]])
+        binding = getattr(reference, method.title())(DIM)
+        right = np.array([reference.encode(dtk.Tree.parse(t), binding, DECAY) for t in few[:20]])
         check_vectors(method, dtk.Encoder(DIM, DECAY, method=method).encode(few[:20]), right)
         for count in threads:
             run = functools.partial(read_and_encode, method, count)

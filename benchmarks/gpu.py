@@ -16,8 +16,8 @@ from benchmarks.baselines.levels import Levels
 from benchmarks.contenders import DECAY, DIM, Contender, check_vectors, laps
 from benchmarks.table import ratio
 from benchmarks.training import BASELINE, BATCH, draw_batches
-from dtk import _gpu
-from dtk._encoder import METHODS
+from dtk.encoding import gpu
+from dtk.encoding.encoder import METHODS
 
 Run = Callable[[], object]
 
@@ -74,12 +74,12 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[BATCH, 1024])
     parser.add_argument("--rounds", type=int, default=5)
     flags = parser.parse_args()
-    if flags.device != "cpu" and (_gpu.problem() or not torch.cuda.is_available()):
-        sys.exit(f"SKIPPED, so nothing was run: {_gpu.problem() or 'torch has no CUDA'}")
+    if flags.device != "cpu" and (gpu.problem() or not torch.cuda.is_available()):
+        sys.exit(f"SKIPPED, so nothing was run: {gpu.problem() or 'torch has no CUDA'}")
     trees = dtk.read(flags.treebank)
     print(
         f"{flags.treebank}: dim {DIM}, decay {DECAY}; {contenders.machine()}",
-        *_gpu.describe(),
+        *gpu.describe(),
         sep="\n",
     )
     for size in flags.sizes:

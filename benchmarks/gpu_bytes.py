@@ -10,7 +10,7 @@ import os
 import dtk
 from benchmarks import contenders
 from benchmarks.contenders import DECAY, DIM
-from dtk._encoder import METHODS
+from dtk.encoding.encoder import METHODS
 from tests.cuda.emulator import host
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import dtk
 from benchmarks import contenders
 from benchmarks.contenders import DECAY, DIM
-from dtk._encoder import METHODS
+from dtk.encoding.encoder import METHODS
 
 
 def main() -> None:

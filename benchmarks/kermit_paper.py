@@ -19,22 +19,16 @@ from scipy.stats import binomtest
 from torch import Tensor
 
 import dtk
-from dtk._treebank import take
 from dtk.classify import features, training
-from dtk.classify.examples import (
-    Examples,
-    Reading,
-    from_text,
-    label_column,
-    labels_of,
-    read_examples,
-)
 from dtk.classify.features import Features
 from dtk.classify.recipe import PRESETS, preset
+from dtk.examples.labels import label_column, labels_of
+from dtk.examples.reading import Examples, Reading, from_text, read_examples
 from dtk.io.options import Options
-from dtk.nn import Kermit
+from dtk.nn._kermit import Kermit, stages_of
 from dtk.parsing.parsers import Parser
 from dtk.parsing.running import parse_all
+from dtk.trees.treebank import forest_of, take
 
 ZHANG = {
     "AG News": "ag_news_csv",
@@ -96,7 +90,7 @@ class Study:
         if not whole.forest.node_count():
             parsed = parse_all(self.parser, whole.texts, self.flags.processes)
             trees = self.cached((digest, self.parser), lambda: [tree.brackets for tree in parsed])
-            whole.forest = dtk.read(trees, combine=self.flags.combine)._forest
+            whole.forest = forest_of(dtk.read(trees, combine=self.flags.combine))
         classes = sorted(set(labels))
         return Task(whole, classes, torch.tensor(list(map(classes.index, labels))), known, digest)
 
@@ -115,7 +109,7 @@ class Study:
         )
 
     def features(self, task: Task, model: Kermit) -> Features:
-        texts, states, part = task.examples.texts, None, model._texts
+        texts, states, part = task.examples.texts, None, stages_of(model).texts
         if part and not part.trained_layers:
             key = task.digest, self.flags.transformer, part.order, part.max_tokens
             states = self.cached(key, lambda: features.text_states(model, texts))
@@ -184,7 +178,8 @@ def figure(study: Study, task: Task) -> None:
         tree = from_text(text, Reading(Options(), parser=study.parser)).trees[0]
         heat = model.explain(tree, text)
         (study.flags.figures / f"but-{number}.svg").write_text(heat.to_svg(), "utf-8")
-        words = [n for n in range(len(heat.labels)) if n not in heat._parents]
+        parents = {node["parent"] for node in heat.to_dict(0)["nodes"]}
+        words = [n for n in range(len(heat.labels)) if n not in parents]
         ranked = [heat.labels[n] for n in sorted(words, key=lambda n: -abs(heat.scores[n]))]
         print(f"  {heat}; words by the size of their scores: {' '.join(ranked)}")
 

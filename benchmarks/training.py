@@ -13,7 +13,7 @@ from benchmarks import contenders
 from benchmarks.baselines.levels import Levels
 from benchmarks.contenders import DECAY, DIM, Contender, laps
 from benchmarks.table import ratio
-from dtk._encoder import METHODS
+from dtk.encoding.encoder import METHODS
 
 BASELINE = "level-batched torch.fft"
 BATCH = 32

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import dtk
-from dtk._encoder import METHODS
+from dtk.encoding.encoder import METHODS
 
 STRENGTHS = (3, 10, 30, 100)
 

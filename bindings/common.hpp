@@ -5,9 +5,25 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
-#include <array>
 
 #include "differentiable.hpp"
+#include "errors.hpp"
+
+// Python's Weights crosses by the names of its fields, so their order cannot go wrong.
+template <>
+struct pybind11::detail::type_caster<dtk::Weights> {
+  PYBIND11_TYPE_CASTER(dtk::Weights, const_name("Weights"));
+
+  bool load(handle weights, bool) {
+    if (!hasattr(weights, "node")) return false;
+    value.node = weights.attr("node").cast<double>();
+    value.stop = weights.attr("stop").cast<double>();
+    value.word = weights.attr("word").cast<double>();
+    value.lone = weights.attr("lone").cast<double>();
+    value.scale = weights.attr("scale").cast<double>();
+    return true;
+  }
+};
 
 namespace dtk::python {
 
@@ -25,7 +41,18 @@ inline Job interruptible(size_t threads) {
           }};
 }
 
-inline Weights to_weights(const std::array<double, 5>& w) { return {w[0], w[1], w[2], w[3], w[4]}; }
+// Each module that can throw an InputError calls this once.
+inline void translate_input_errors() {
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const InputError& error) {
+      // The message may quote an environment variable, which need not be UTF-8.
+      const py::object message = py::bytes(error.what()).attr("decode")("utf-8", "replace");
+      py::set_error(py::module_::import("dtk").attr("InputError"), message);
+    }
+  });
+}
 
 inline void require(bool holds, const char* message) {
   if (!holds) throw py::value_error(message);

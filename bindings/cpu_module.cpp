@@ -52,6 +52,7 @@ void bind_convolver(py::module_& module, const char* name) {
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
+  translate_input_errors();
   module.attr("MAX_DIM") = kMaxDim;
   module.attr("SPECTRAL_BLOCK") = kBlockReals;
   module.attr("COMPILER") = __VERSION__;
@@ -60,10 +61,12 @@ PYBIND11_MODULE(_core, module) {
       .value("convolution", Method::kConvolution)
       .value("spectral", Method::kSpectral);
   py::class_<Settings>(module, "Settings")
-      .def(py::init([](Method method, size_t dim, uint64_t seed,
-                       const std::array<double, 5>& weights, bool normalize, size_t cache_bytes) {
-        return Settings{method, dim, seed, to_weights(weights), normalize, cache_bytes};
-      }));
+      .def(py::init([](Method method, size_t dim, uint64_t seed, const Weights& weights,
+                       bool normalize, size_t cache_bytes) {
+             return Settings{method, dim, seed, weights, normalize, cache_bytes};
+           }),
+           py::kw_only(), "method"_a, "dim"_a, "seed"_a, "weights"_a, "normalize"_a,
+           "cache_bytes"_a);
   bind_differentiable(module);
   bind_encoder<float>(module, "Encoder32");
   bind_encoder<double>(module, "Encoder64");

@@ -1,6 +1,8 @@
 // dtk._cuda, the CUDA back end. dtk/_cuda.pyi describes it.
 #include <cufft.h>
 
+#include <array>
+
 #include "cuda/engine.hpp"
 #include "cuda/fft.hpp"
 #include "dlpack.hpp"
@@ -21,7 +23,7 @@ class Passes {
   Passes(const Settings& settings, int device, size_t budget_bytes)
       : dim_(settings.dim), device_(device), engine_(settings, device, budget_bytes) {}
 
-  auto forward(const Forest& forest, const std::array<double, 5>& weights, const Table& labels,
+  auto forward(const Forest& forest, const Weights& weights, const Table& labels,
                const Table& words, size_t threads, uintptr_t stream, const py::object& out) {
     const Inputs inputs = read(forest, weights, labels, words);
     const Borrowed<T> vectors = anywhere(out, true);
@@ -33,7 +35,7 @@ class Passes {
                                     vectors.data, out_on_host));
   }
 
-  auto backward(const Forest& forest, const std::array<double, 5>& weights, const Table& labels,
+  auto backward(const Forest& forest, const Weights& weights, const Table& labels,
                 const Table& words, size_t threads, uintptr_t stream, const py::object& directions,
                 const py::object& of_labels, const py::object& of_words, bool wants_terms) {
     require(!words || !on_host(words->first), "the words are not on the GPU");
@@ -82,9 +84,9 @@ class Passes {
     return {writes ? array.mutable_data() : const_cast<T*>(array.data()), size_t(array.size())};
   }
 
-  Inputs read(const Forest& forest, const std::array<double, 5>& weights, const Table& labels,
+  Inputs read(const Forest& forest, const Weights& weights, const Table& labels,
               const Table& words) const {
-    Inputs inputs{{to_weights(weights)}};
+    Inputs inputs{{weights}};
     if (labels) {
       const Borrowed<T> table = borrow<T>(labels->first, device_);
       check_rows(labels->second, forest.vocabulary.size(), table.size / dim_);
@@ -111,8 +113,11 @@ template <class T>
 void bind_passes(py::module_& module, const char* name) {
   py::class_<Passes<T>>(module, name)
       .def(py::init<const Settings&, int, size_t>())
-      .def("forward", &Passes<T>::forward)
-      .def("backward", &Passes<T>::backward)
+      .def("forward", &Passes<T>::forward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
+           "words"_a, "threads"_a, "stream"_a, "out"_a)
+      .def("backward", &Passes<T>::backward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
+           "words"_a, "threads"_a, "stream"_a, "directions"_a, "of_labels"_a, "of_words"_a,
+           "wants_terms"_a)
       .def("bind", &Passes<T>::bind);
 }
 
@@ -159,6 +164,7 @@ std::string versions() {
 
 PYBIND11_MODULE(_cuda, module) {
   py::module_::import("dtk._core");  // which binds Forest and Settings
+  translate_input_errors();
   py::register_exception<cuda::Error>(module, "Error", PyExc_OSError);
   py::register_exception<cuda::OutOfMemory>(module, "OutOfMemory", PyExc_MemoryError);
   bind_passes<float>(module, "Passes32");

@@ -21,9 +21,9 @@ struct SizedDifferentiable {
   size_t dim;
   std::unique_ptr<Differentiable<T>> passes;
 
-  Supplied<T> supplied(const Forest& forest, const std::array<double, 5>& weights,
-                       const Table<T>& labels, const Table<T>& words) const {
-    Supplied<T> all{to_weights(weights)};
+  Supplied<T> supplied(const Forest& forest, const Weights& weights, const Table<T>& labels,
+                       const Table<T>& words) const {
+    Supplied<T> all{weights};
     if (labels) {
       check_rows(labels->second, forest.vocabulary.size(), size_t(labels->first.size()) / dim);
       all.labels = labels->first.data();
@@ -51,7 +51,7 @@ void bind_passes(py::module_& module, const char* name) {
   const auto create = [](const Settings& settings) {
     return Self{settings.dim, cpu::make_differentiable<T>(settings)};
   };
-  const auto forward = [](Self& self, const Forest& forest, const std::array<double, 5>& weights,
+  const auto forward = [](Self& self, const Forest& forest, const Weights& weights,
                           const Table<T>& labels, const Table<T>& words, size_t threads,
                           Array<T> out) {
     require(size_t(out.size()) == forest.rows() * self.dim, "out has the wrong size");
@@ -60,7 +60,7 @@ void bind_passes(py::module_& module, const char* name) {
     const py::gil_scoped_release unlocked;
     return to_pairs(self.passes->forward(forest, supplied, interruptible(threads), data));
   };
-  const auto backward = [](Self& self, const Forest& forest, const std::array<double, 5>& weights,
+  const auto backward = [](Self& self, const Forest& forest, const Weights& weights,
                            const Table<T>& labels, const Table<T>& words, size_t threads,
                            const Array<T>& directions, Maybe<T> of_labels, Maybe<T> of_words,
                            Maybe<double> terms, bool holds_norm) {
@@ -78,11 +78,11 @@ void bind_passes(py::module_& module, const char* name) {
   const auto exact = [](const char* argument) { return py::arg(argument).noconvert(); };
   py::class_<Self>(module, name)
       .def(py::init(create))
-      .def("forward", forward, "forest"_a, "weights"_a, exact("labels"), exact("words"),
-           "threads"_a, exact("out"))
-      .def("backward", backward, "forest"_a, "weights"_a, exact("labels"), exact("words"),
-           "threads"_a, exact("directions"), exact("of_labels"), exact("of_words"), exact("terms"),
-           "holds_norm"_a = false);
+      .def("forward", forward, "forest"_a, py::kw_only(), "weights"_a, exact("labels"),
+           exact("words"), "threads"_a, exact("out"))
+      .def("backward", backward, "forest"_a, py::kw_only(), "weights"_a, exact("labels"),
+           exact("words"), "threads"_a, exact("directions"), exact("of_labels"), exact("of_words"),
+           exact("terms"), "holds_norm"_a = false);
 }
 
 template <class T>

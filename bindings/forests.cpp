@@ -122,13 +122,12 @@ py::tuple feed(BracketFile& self, std::string_view text, bool last) {
 }
 
 std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const Forest* b,
-                                                         const std::array<double, 5>& weights,
-                                                         bool normalize, size_t threads,
-                                                         Array<double> gram) {
+                                                         const Weights& weights, bool normalize,
+                                                         size_t threads, Array<double> gram) {
   require(size_t(gram.size()) == a.rows() * (b ? *b : a).rows(), "gram has the wrong size");
   double* out = gram.mutable_data();
   const py::gil_scoped_release unlocked;
-  const auto bad = exact_kernel(a, b, to_weights(weights), normalize, interruptible(threads), out);
+  const auto bad = exact_kernel(a, b, weights, normalize, interruptible(threads), out);
   if (!bad) return std::nullopt;
   return std::tuple(bad->row, bad->column, bad->log10);
 }

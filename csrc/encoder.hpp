@@ -18,7 +18,11 @@ namespace dtk {
 constexpr size_t kMaxDim = 1 << 20;
 constexpr std::string_view kSeparator = "separator";
 
+// Code that depends on the method switches on it with no default, so that the compiler points out
+// every place that a new method has to be added to.
 enum class Method { kConvolution, kSpectral };
+
+[[noreturn]] inline void unknown_method() { throw std::logic_error("the method is unknown"); }
 
 struct Settings {
   Method method;
@@ -33,15 +37,25 @@ inline void check(const Settings& settings) {
   if (settings.dim < 2 || settings.dim > kMaxDim) {
     throw std::invalid_argument("dim is out of range");
   }
-  if (settings.method == Method::kSpectral && settings.dim % kBlockReals) {
-    throw std::invalid_argument("dim is not whole blocks");
+  switch (settings.method) {
+    case Method::kConvolution:
+      return;
+    case Method::kSpectral:
+      if (settings.dim % kBlockReals) throw std::invalid_argument("dim is not whole blocks");
+      return;
   }
+  unknown_method();
 }
 
 // A label's vector depends on its key alone.
 inline uint64_t key_of(const Settings& settings, std::string_view label, uint64_t hash) {
-  const bool is_kermits = settings.method == Method::kConvolution && settings.seed == 0;
-  return is_kermits ? kermit_label_seed(label) : label_key(hash, settings.seed);
+  switch (settings.method) {
+    case Method::kConvolution:
+      return settings.seed == 0 ? kermit_label_seed(label) : label_key(hash, settings.seed);
+    case Method::kSpectral:
+      return label_key(hash, settings.seed);
+  }
+  unknown_method();
 }
 
 inline uint64_t separator_key(const Settings& settings) {

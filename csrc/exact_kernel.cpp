@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-#include "wide.hpp"
+#include "extended_float.hpp"
 
 namespace dtk {
 namespace {
@@ -48,10 +48,10 @@ class Indexer {
       label_ids[id] = labels_.intern(forest.vocabulary, id);
     }
     std::vector<IndexedRow> rows(forest.rows());
-    run_parallel({1, job.poll}, rows.size(), 0, [&](Shift& shift) {
-      for (size_t r; shift.next(r);) {
+    run_parallel({1, job.poll}, rows.size(), 0, [&](WorkerContext& worker) {
+      for (size_t r; worker.next(r);) {
         rows[r] = index_row(forest.row(r), label_ids, with_labels);
-        shift.tick(64 * size_t(rows[r].row.nodes));
+        worker.tick(64 * size_t(rows[r].row.nodes));
       }
     });
     return rows;
@@ -105,13 +105,13 @@ void for_each_match(const std::vector<Entry>& a, const std::vector<Entry>& b, Vi
 template <class Number>
 class PairSum {
  public:
-  PairSum(const Weights& weights, Shift& shift) : weights_(weights), shift_(shift) {}
+  PairSum(const Weights& weights, WorkerContext& worker) : weights_(weights), worker_(worker) {}
 
   Number operator()(const IndexedRow& a, const IndexedRow& b) {
     Number sum = 0;
     for_each_match(a.by_production, b.by_production, [&](auto i, auto i_end, auto j0, auto j_end) {
       for (; i != i_end; ++i) {
-        shift_.tick(8 * size_t(j_end - j0));
+        worker_.tick(8 * size_t(j_end - j0));
         for (auto j = j0; j != j_end; ++j) {
           const auto &m = a.nodes[i->node], &n = b.nodes[j->node];
           const bool reached_from_parents = m.parent_production != kNone &&
@@ -148,7 +148,7 @@ class PairSum {
         top.product = top.product * (stop2 + delta);
         continue;
       }
-      shift_.tick(16);
+      worker_.tick(16);
       const uint32_t c = top.child_a, d = top.child_b;
       top.child_a = a.row.end(c);
       top.child_b = b.row.end(d);
@@ -166,40 +166,42 @@ class PairSum {
   }
 
   const Weights& weights_;
-  Shift& shift_;
+  WorkerContext& worker_;
   std::vector<Frame> stack_;
 };
 
 // Uses plain doubles where the trees are too small for any product to leave their range.
 class Kernel {
  public:
-  Kernel(const Weights& weights, Shift& shift)
-      : narrow_(weights, shift),
-        wide_(weights, shift),
-        shift_(shift),
+  Kernel(const Weights& weights, WorkerContext& worker)
+      : in_doubles_(weights, worker),
+        in_extended_floats_(weights, worker),
+        worker_(worker),
         // A matched node multiplies Δ by at least node² and by at most 2.
-        narrow_nodes_(900 / std::max(1.0, -2 * std::log2(weights.node)) - 1) {}
+        most_nodes_for_doubles_(900 / std::max(1.0, -2 * std::log2(weights.node)) - 1) {}
 
-  Wide operator()(const IndexedRow& a, const IndexedRow& b) {
-    shift_.tick(16 + 2 * size_t(a.row.nodes + b.row.nodes));
-    return std::min(a.row.nodes, b.row.nodes) < narrow_nodes_ ? Wide(narrow_(a, b)) : wide_(a, b);
+  ExtendedFloat operator()(const IndexedRow& a, const IndexedRow& b) {
+    worker_.tick(16 + 2 * size_t(a.row.nodes + b.row.nodes));
+    return std::min(a.row.nodes, b.row.nodes) < most_nodes_for_doubles_
+               ? ExtendedFloat(in_doubles_(a, b))
+               : in_extended_floats_(a, b);
   }
 
  private:
-  PairSum<double> narrow_;
-  PairSum<Wide> wide_;
-  Shift& shift_;
-  double narrow_nodes_;
+  PairSum<double> in_doubles_;
+  PairSum<ExtendedFloat> in_extended_floats_;
+  WorkerContext& worker_;
+  double most_nodes_for_doubles_;
 };
 
 constexpr double kCostOfAPair = 1000;
 
-std::vector<Wide> norms(const std::vector<IndexedRow>& rows, const Weights& weights,
-                        const Job& job) {
-  std::vector<Wide> result(rows.size());
-  run_parallel(job, rows.size(), kCostOfAPair * double(rows.size()), [&](Shift& shift) {
-    Kernel kernel(weights, shift);
-    for (size_t r; shift.next(r);) result[r] = sqrt(kernel(rows[r], rows[r]));
+std::vector<ExtendedFloat> norms(const std::vector<IndexedRow>& rows, const Weights& weights,
+                                 const Job& job) {
+  std::vector<ExtendedFloat> result(rows.size());
+  run_parallel(job, rows.size(), kCostOfAPair * double(rows.size()), [&](WorkerContext& worker) {
+    Kernel kernel(weights, worker);
+    for (size_t r; worker.next(r);) result[r] = sqrt(kernel(rows[r], rows[r]));
   });
   return result;
 }
@@ -214,7 +216,7 @@ std::optional<KernelOutOfRange> exact_kernel(const Forest& a, const Forest* b,
   const auto rows = indexer.index(a, with_labels, job);
   const auto other = b ? indexer.index(*b, with_labels, job) : std::vector<IndexedRow>();
   const auto& columns = b ? other : rows;
-  std::vector<Wide> row_norms, column_norms;
+  std::vector<ExtendedFloat> row_norms, column_norms;
   if (normalize) {
     row_norms = norms(rows, weights, job);
     column_norms = b ? norms(columns, weights, job) : row_norms;
@@ -226,12 +228,12 @@ std::optional<KernelOutOfRange> exact_kernel(const Forest& a, const Forest* b,
   std::mutex lock;
   std::optional<KernelOutOfRange> failure;
   const double cost = kCostOfAPair * double(rows.size()) * double(width);
-  run_parallel(job, rows.size() * stretches, cost, [&](Shift& shift) {
-    Kernel kernel(weights, shift);
-    for (size_t item; shift.next(item);) {
+  run_parallel(job, rows.size() * stretches, cost, [&](WorkerContext& worker) {
+    Kernel kernel(weights, worker);
+    for (size_t item; worker.next(item);) {
       const size_t i = item / stretches, first = item % stretches * kStretch;
       for (size_t j = b ? first : std::max(first, i); j < std::min(first + kStretch, width); ++j) {
-        Wide entry = kernel(rows[i], columns[j]);
+        ExtendedFloat entry = kernel(rows[i], columns[j]);
         if (normalize && !entry.is_zero()) entry = entry / (row_norms[i] * column_norms[j]);
         const double value = gram[i * width + j] = entry.value();
         if (!b) gram[j * width + i] = value;

@@ -9,7 +9,7 @@ namespace dtk {
 
 constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
 
-// These two are static so that each instruction set's loops get a copy of their own.
+// These three are static so that each instruction set's loops get a copy of their own.
 
 // SplitMix64's output function, a bijection.
 static constexpr uint64_t mix(uint64_t z) {
@@ -21,6 +21,11 @@ static constexpr uint64_t mix(uint64_t z) {
 // Word `index` of the random stream named `key`. No word depends on another.
 static constexpr uint64_t stream(uint64_t key, uint64_t index) {
   return mix(key + (index + 1) * kGolden);
+}
+
+// Bit `index` of that stream, counted from the lowest bit of its first word.
+static constexpr bool stream_bit(uint64_t key, uint64_t index) {
+  return (stream(key, index / 64) >> (index % 64)) & 1;
 }
 
 // 64 bits from a label's UTF-8 bytes.

@@ -43,7 +43,7 @@ void unlock_all() {
 
 }  // namespace
 
-struct Shift::Shared {
+struct WorkerContext::Shared {
   size_t items, threads;
   std::atomic<size_t> next{0};
   std::atomic<bool> stop{false};
@@ -51,7 +51,7 @@ struct Shift::Shared {
 
 // Long runs at first, because threads that write to the same fresh huge page each pay to clear it.
 // Short runs at the end, so that all finish together.
-bool Shift::claim() {
+bool WorkerContext::claim() {
   const size_t taken = std::min(shared_.next.load(std::memory_order_relaxed), shared_.items);
   const size_t run = std::max<size_t>(1, (shared_.items - taken) / (4 * shared_.threads));
   const size_t first = shared_.next.fetch_add(run, std::memory_order_relaxed);
@@ -61,7 +61,7 @@ bool Shift::claim() {
   return true;
 }
 
-void Shift::check() {
+void WorkerContext::check() {
   work_ = 0;
   if (shared_.stop.load(std::memory_order_relaxed)) throw Stopped{};
   if (!polled_ || !polled_->poll) return;
@@ -71,11 +71,11 @@ void Shift::check() {
 }
 
 void run_parallel(const Job& job, size_t items, double cost,
-                  const std::function<void(Shift&)>& worker) {
+                  const std::function<void(WorkerContext&)>& body) {
   if (items == 0) return;
   const size_t threads = size_t(
       std::max(1.0, std::min({double(job.threads), double(items), cost / kWorkWorthAThread})));
-  Shift::Shared shared{items, threads};
+  WorkerContext::Shared shared{items, threads};
 
   std::mutex lock;
   std::condition_variable finished;
@@ -92,8 +92,8 @@ void run_parallel(const Job& job, size_t items, double cost,
     }
   };
   const auto work = [&](const Job* polled) {
-    Shift shift(shared, polled);
-    guarded([&] { worker(shift); });
+    WorkerContext worker(shared, polled);
+    guarded([&] { body(worker); });
   };
 
   std::vector<std::thread> helpers;

@@ -16,7 +16,7 @@ struct Job {
 };
 
 // One thread's handle on a running job.
-class Shift {
+class WorkerContext {
  public:
   // Takes the next item that no thread has, or returns false.
   bool next(size_t& item) {
@@ -30,11 +30,11 @@ class Shift {
   }
 
  private:
-  friend void run_parallel(const Job&, size_t, double, const std::function<void(Shift&)>&);
+  friend void run_parallel(const Job&, size_t, double, const std::function<void(WorkerContext&)>&);
   struct Shared;
   static constexpr size_t kWorkBetweenChecks = 1 << 20;
 
-  Shift(Shared& shared, const Job* polled) : shared_(shared), polled_(polled) {}
+  WorkerContext(Shared& shared, const Job* polled) : shared_(shared), polled_(polled) {}
   bool claim();
   void check();
 
@@ -44,11 +44,11 @@ class Shift {
   std::chrono::steady_clock::time_point last_poll_ = std::chrono::steady_clock::now();
 };
 
-// Runs `worker` once on each of up to job.threads threads, the caller's among them, to share out
+// Runs `body` once on each of up to job.threads threads, the caller's among them, to share out
 // `items` items. Their total `cost`, in the unit of tick, keeps small jobs on one thread. The first
 // exception stops all threads and is thrown again here.
 void run_parallel(const Job& job, size_t items, double cost,
-                  const std::function<void(Shift&)>& worker);
+                  const std::function<void(WorkerContext&)>& body);
 
 // A mutex that fork waits for, so that a child never inherits it locked. Never hold two at once.
 class ForkSafeMutex : public std::mutex {

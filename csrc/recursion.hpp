@@ -7,10 +7,10 @@
 //
 // A Binding has movable types Left and Right for the two operands of ⊗, and four steps:
 //
-//   Left  head(label)                head(n)
-//   Right word(label)                up(n) of a word
-//   Left  extend(Left, Right)        one step of the fold
-//   Right close(Left, Right, label)  its last step: adds n's term to D and returns up(n)
+//   Left  head(Node)                head(n)
+//   Right word(Node)                up(n) of a word
+//   Left  extend(Left, Right)       one step of the fold
+//   Right close(Left, Right, Node)  its last step: adds n's term to D and returns up(n)
 //
 // The order of the steps depends on the shape of the tree alone. A binding that records them in
 // place of computing them gets a tape for an adjoint pass or a schedule for a device.
@@ -28,12 +28,20 @@ struct Weights {
   double node, stop, word, lone, scale;
 };
 
+// The node that a step works on.
+struct Node {
+  size_t index;  // in the whole forest
+  uint32_t label;
+};
+
 template <class Binding>
 class Recursion {
  public:
   explicit Recursion(Binding& binding) : binding_(binding) {}
 
-  void run(const Row& row) {
+  void run(const Forest& forest, size_t r) {
+    const Row row = forest.row(r);
+    first_node_ = forest.starts[r];
     for (uint32_t root = 0; root < row.nodes; root = row.end(root)) {
       if (!row.is_word(root)) run_tree(row, root);
     }
@@ -57,15 +65,15 @@ class Recursion {
     Right up = descend(row, root);  // always that of the node finished last
     while (!visits_.empty()) {
       Visit& visit = visits_.back();
-      const uint32_t label = row.labels[visit.node];
+      const Node node = node_at(row, visit.node);
       if (visit.next_child == 0) {
-        folds_.push_back({binding_.head(label), std::move(up)});
+        folds_.push_back({binding_.head(node), std::move(up)});
         visit.next_child = visit.node + 1;
       } else {
         visit.next_child = row.end(visit.next_child);
         Left& prefix = folds_.back().prefix;
         if (visit.next_child == row.end(visit.node)) {
-          up = binding_.close(std::move(prefix), std::move(up), label);
+          up = binding_.close(std::move(prefix), std::move(up), node);
           folds_.pop_back();
           visits_.pop_back();
           continue;
@@ -87,10 +95,15 @@ class Recursion {
       visits_.push_back({node, largest, 0});
       node = largest;
     }
-    return binding_.word(row.labels[node]);
+    return binding_.word(node_at(row, node));
+  }
+
+  Node node_at(const Row& row, uint32_t position) const {
+    return {first_node_ + position, row.labels[position]};
   }
 
   Binding& binding_;
+  size_t first_node_ = 0;
   std::vector<Visit> visits_;
   std::vector<Fold> folds_;
 };

@@ -5,7 +5,7 @@
 (4000,)
 
 The public interface is the names in `__all__`, here and in `dtk.nn`, `dtk.priors`, `dtk.sklearn`
-and `dtk.compat`. All else is private.
+and `dtk.compat`. All else is private; docs/development.md lists the layers.
 """
 
 from importlib import import_module as _import_module
@@ -17,16 +17,17 @@ if _find_spec("dtk._core") is None:
         "use .venv/bin/python, or run `pip install .` and start Python in another folder."
     )
 
-from dtk._convolution import shuffled_convolution
-from dtk._encoder import Encoder
-from dtk._errors import InputError, InputWarning, RangeError
-from dtk._tree import Tree
-from dtk._tree_kernel import tree_kernel
-from dtk._treebank import Treebank
+from dtk._moved import keep_old_paths as _keep_old_paths
 from dtk._version import __version__
+from dtk.base.errors import InputError, InputWarning, RangeError
+from dtk.encoding.convolution import shuffled_convolution
+from dtk.encoding.encoder import Encoder
+from dtk.encoding.exact_kernel import tree_kernel
 from dtk.explain.heat import Heat, heat
 from dtk.io.reading import read
 from dtk.store.loading import Stored, load
+from dtk.trees.tree import Tree
+from dtk.trees.treebank import Treebank
 
 __all__ = [
     "Encoder",
@@ -44,6 +45,8 @@ __all__ = [
     "shuffled_convolution",
     "tree_kernel",
 ]
+
+_keep_old_paths()
 
 
 def __getattr__(name: str) -> object:

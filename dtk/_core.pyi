@@ -6,8 +6,9 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base.settings import Weights
+
 _Fault: TypeAlias = tuple[int, str]  # line, cause
-_Weights: TypeAlias = tuple[float, float, float, float, float]
 _Floats: TypeAlias = NDArray[np.floating[Any]]
 _Table: TypeAlias = tuple[_Floats, NDArray[np.int64]] | None
 
@@ -59,13 +60,13 @@ class BracketFile:
 class Settings:
     def __init__(
         self,
+        *,
         method: Method,
         dim: int,
         seed: int,
-        weights: _Weights,
+        weights: Weights,
         normalize: bool,
         cache_bytes: int,
-        /,
     ) -> None: ...
 
 class _Encoder:
@@ -83,7 +84,8 @@ class _Differentiable:
     def forward(
         self,
         forest: Forest,
-        weights: _Weights,
+        *,
+        weights: Weights,
         labels: _Table,
         words: _Table,
         threads: int,
@@ -92,7 +94,8 @@ class _Differentiable:
     def backward(
         self,
         forest: Forest,
-        weights: _Weights,
+        *,
+        weights: Weights,
         labels: _Table,
         words: _Table,
         threads: int,
@@ -123,7 +126,7 @@ class Convolver32(_Convolver): ...
 class Convolver64(_Convolver): ...
 
 def exact_kernel(
-    a: Forest, b: Forest | None, weights: _Weights, normalize: bool, threads: int, gram: _Floats
+    a: Forest, b: Forest | None, weights: Weights, normalize: bool, threads: int, gram: _Floats
 ) -> tuple[int, int, float] | None: ...
 def label_vectors(settings: Settings, labels: Sequence[str], out: _Floats) -> None: ...
 def coordinate_shuffle(dim: int, seed: int, right: bool, /) -> NDArray[np.uint32]: ...

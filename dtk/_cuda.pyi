@@ -1,12 +1,13 @@
-"""The CUDA back end, if it is built. csrc/cuda/engine.hpp describes it, and dtk/_gpu.py wraps it.
+"""The CUDA back end, if built. csrc/cuda/engine.hpp describes it, and encoding/gpu.py wraps it.
 
 An array on the GPU is a DLPack capsule. Only `out` and the words of `forward` may be NumPy arrays.
 """
 
 from typing import TypeAlias
 
-from dtk._arrays import Rows
-from dtk._core import Forest, Settings, _Weights
+from dtk._core import Forest, Settings
+from dtk.base.arrays import Rows
+from dtk.base.settings import Weights
 
 _Table: TypeAlias = tuple[object, Rows] | None
 
@@ -18,18 +19,19 @@ class _Passes:
     def forward(
         self,
         forest: Forest,
-        weights: _Weights,
+        *,
+        weights: Weights,
         labels: _Table,
         words: _Table,
         threads: int,
         stream: int,
         out: object,
-        /,
     ) -> list[tuple[int, float]]: ...
     def backward(
         self,
         forest: Forest,
-        weights: _Weights,
+        *,
+        weights: Weights,
         labels: _Table,
         words: _Table,
         threads: int,
@@ -38,7 +40,6 @@ class _Passes:
         of_labels: object,
         of_words: object,
         wants_terms: bool,
-        /,
     ) -> tuple[bool, list[float]]: ...
     def bind(
         self, u: object, u_rows: Rows, v: object, v_rows: Rows, stream: int, out: object, /

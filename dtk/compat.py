@@ -14,17 +14,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-import dtk
-from dtk._arrays import Floats
-from dtk._settings import check_choice, check_decay
-from dtk._tree import escape
-from dtk.io.objects import as_forest, print_nested
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError
+from dtk.base.settings import check_choice, check_decay
+from dtk.encoding.convolution import shuffled_convolution
+from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.exact_kernel import tree_kernel
+from dtk.io.objects import as_forest
+from dtk.trees.foreign import print_nested
+from dtk.trees.tree import Tree as NativeTree
+from dtk.trees.tree import escape
+from dtk.trees.treebank import Treebank
 
 __all__ = ["DT", "Tree", "TreeKernel", "fast_shuffled_convolution"]
 
 
 def fast_shuffled_convolution(v: ArrayLike, w: ArrayLike) -> Floats:
-    return dtk.shuffled_convolution(np.asarray(v, np.float64), np.asarray(w, np.float64))
+    return shuffled_convolution(np.asarray(v, np.float64), np.asarray(w, np.float64))
 
 
 class Tree:
@@ -36,9 +42,9 @@ class Tree:
         self.root, self.children = root, children
         if string is None:
             if root is None:
-                raise dtk.InputError("a Tree needs root= or string=")
+                raise InputError("a Tree needs root= or string=")
             return
-        pending = [(self, dtk.Tree.parse(string))]
+        pending = [(self, NativeTree.parse(string))]
         for copy, node in pending:
             copy.root = node.label
             copy.children = [Tree(child.label) for child in node.children] or None
@@ -96,16 +102,16 @@ class DT:
         weighting: str = "kermit",
     ) -> None:
         if getattr(operation, "__name__", None) != "fast_shuffled_convolution":
-            raise dtk.InputError(f"operation must be fast_shuffled_convolution, not {operation!r}")
+            raise InputError(f"operation must be fast_shuffled_convolution, not {operation!r}")
         self.LAMBDA, self.dimension, self.operation = LAMBDA, dimension, fast_shuffled_convolution
         self.weighting = check_choice("weighting", weighting, ("kermit", "kermit-2020"))
         self._encoder = self._as_set()
 
-    def _as_set(self) -> dtk.Encoder:
-        return dtk.Encoder(self.dimension, self.LAMBDA, self.weighting, dtype="float64")
+    def _as_set(self) -> Encoder:
+        return Encoder(self.dimension, self.LAMBDA, self.weighting, dtype="float64")
 
     @property
-    def encoder(self) -> dtk.Encoder:
+    def encoder(self) -> Encoder:
         if (as_set := self._as_set()) != self._encoder:  # kerMIT lets its settings be assigned
             self._encoder = as_set
         return self._encoder
@@ -131,7 +137,7 @@ class DT:
         return float(self.dt(a) @ self.dt(b))
 
     def distributedVector(self, s: str) -> Floats:
-        vector: Floats = self.encoder._label_vectors([s])[0]
+        vector: Floats = backend_of(self.encoder).label_vectors([s])[0]
         return vector
 
     def cleanCache(self) -> None:
@@ -145,15 +151,15 @@ class TreeKernel:
         self.LAMBDA = check_decay(LAMBDA)
 
     def evaluate(self, a: Any, b: Any) -> float:
-        kernel = dtk.tree_kernel(_native(a), _native(b), self.LAMBDA, "subset-tree")
+        kernel = tree_kernel(_native(a), _native(b), self.LAMBDA, "subset-tree")
         return float(kernel) / self.LAMBDA
 
 
-def _native(tree: Any) -> dtk.Tree:
+def _native(tree: Any) -> NativeTree:
     """From this module's trees, kerMIT's own, or any that dtk takes."""
     if hasattr(tree, "root") and hasattr(tree, "isTerminal"):
         tree = print_nested(tree, lambda node: (node.root, node.children or ()))
     forest, single = as_forest(tree)
     if not single:
-        raise dtk.InputError("expected one tree; DT.encoder.encode takes many")
-    return dtk.Treebank(forest)[0]
+        raise InputError("expected one tree; DT.encoder.encode takes many")
+    return Treebank(forest)[0]

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from dtk._arrays import Floats
-from dtk._encoder import Encoder
-from dtk._errors import InputError, import_extra
-from dtk.io.objects import is_single
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError, import_extra
+from dtk.encoding.encoder import Encoder
+from dtk.trees.foreign import is_single
 
 if TYPE_CHECKING:
     from sklearn import base

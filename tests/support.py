@@ -1,5 +1,6 @@
 """Trees, cases and small tools that several test files share."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -12,13 +13,13 @@ import numpy as np
 from hypothesis import strategies as st
 
 import dtk
-from dtk import _reference
+from dtk.encoding import reference
 
 CASES = Path(__file__).parent / "cases"
 RELEASES = sorted((CASES / "releases").glob("*/"))
 SAMPLE = Path(dtk.__file__).parent / "data" / "sample.tsv"
 KERNELS = ["kermit", "kermit-2020", "paper", "subset-tree", "subtree"]
-BINDINGS = {"convolution": _reference.Convolution, "spectral": _reference.Spectral}
+BINDINGS = {"convolution": reference.Convolution, "spectral": reference.Spectral}
 SENTENCE = "(S (NP (DT The) (NN chef)) (VP (VBZ cooks) (NP (DT the) (JJ tasty) (NN soup))) (. .))"
 
 
@@ -83,3 +84,18 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def interrupt_renames(monkeypatch, numbers, *, after):
+    """Ctrl-C comes just before or after each rename with one of these numbers, from 0."""
+    counter, rename = itertools.count(), os.replace
+
+    def interrupted(source, target):
+        is_chosen = next(counter) in numbers
+        if after or not is_chosen:
+            rename(source, target)
+        if is_chosen:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    monkeypatch.setattr(Path, "replace", interrupted)

@@ -12,8 +12,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import dtk
-from dtk import _reference
 from dtk.compat import DT, Tree, TreeKernel, fast_shuffled_convolution
+from dtk.encoding import reference
 from dtk.sklearn import TreeVectorizer
 from tests import fragments, support
 from tests.support import SAMPLE, SENTENCE, assert_close, cases, python
@@ -77,7 +77,7 @@ def test_dt_gives_kermits_vectors():
 
 
 def test_dtf_is_the_vector_of_one_fragment():
-    binding, encoder = _reference.Convolution(33), DT(0.3, 33)
+    binding, encoder = reference.Convolution(33), DT(0.3, 33)
     x, bind = binding.label, binding.bind
     inner = bind(bind(x("DT"), x("separator")), x("the"))
     expected = bind(bind(bind(x("NP"), x("separator")), inner), x("NN"))

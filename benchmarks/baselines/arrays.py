@@ -8,7 +8,7 @@ import numpy as np
 
 import dtk
 from benchmarks.baselines.levels import products_by_level
-from dtk._reference import Convolution
+from dtk.encoding.reference import Convolution
 
 
 def prepare(

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.fft
 import torch
 
-from dtk._arrays import Floats
-from dtk._reference import Convolution
+from dtk.base.arrays import Floats
+from dtk.encoding.reference import Convolution
 
 
 def with_scipy(u: Floats, v: Floats, threads: int, rows: int) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 from kerMIT.dtk import DT
 from kerMIT.tree import Tree
 
-from dtk._arrays import Floats
+from dtk.base.arrays import Floats
 
 
 def encode(texts: Sequence[str], dim: int, decay: float) -> Floats:

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.fft import irfft, rfft
 
 import dtk
-from dtk._reference import Convolution
+from dtk.encoding.reference import Convolution
 
 Place = tuple[int, int]  # a level and a row in it; level 0 has the heads, or the words
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks.baselines.parsing import Node, parse
-from dtk._arrays import Floats
-from dtk._reference import Convolution
+from dtk.base.arrays import Floats
+from dtk.encoding.reference import Convolution
 
 
 def encode(texts: Sequence[str], dim: int, decay: float) -> Floats:

@@ -11,8 +11,8 @@ import numpy as np
 import pyfftw
 
 from benchmarks.baselines.parsing import Node, parse
-from dtk._arrays import Floats
-from dtk._reference import kermit_hash
+from dtk.base.arrays import Floats
+from dtk.encoding.reference import kermit_hash
 
 
 @numba.njit(fastmath=True)

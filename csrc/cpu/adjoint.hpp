@@ -22,7 +22,8 @@ using LabelSums = std::map<int64_t, LabelSum>;
 
 // Writes `scale` times the mirrored gradient g in the caller's form. Returns whether it is finite.
 template <class Algebra, class T>
-bool write_gradient(const Call<Algebra>& call, Wide scale, const T* g, T* work, T* out) {
+bool write_gradient(const SharedPass<Algebra>& call, ExtendedFloat scale, const T* g, T* work,
+                    T* out) {
   call.algebra.mirror(g, work);
   scale_by(out, scale / call.algebra.unit(), work, call.settings.dim);
   return bool(norm_of(out, call.settings.dim));
@@ -31,15 +32,15 @@ bool write_gradient(const Call<Algebra>& call, Wide scale, const T* g, T* work, 
 template <class Algebra, class T = typename Algebra::Scalar>
 class Adjoint {
  public:
-  Adjoint(const Call<Algebra>& call, Scratch& scratch, Shift& shift, LabelSums& sums)
+  Adjoint(const SharedPass<Algebra>& call, Scratch& scratch, WorkerContext& worker, LabelSums& sums)
       : call_(call),
         algebra_(call.algebra),
         weights_(call.supplied.weights),
         scratch_(scratch),
-        shift_(shift),
+        worker_(worker),
         sums_(sums),
         leaves_(call, scratch),
-        tape_(call, leaves_, scratch, shift, true),
+        tape_(call, leaves_, scratch, worker, true),
         of_total_(scratch.take()),
         spare_(scratch.take()) {}
 
@@ -60,11 +61,11 @@ class Adjoint {
 
   // G, from the gradient g of the output.
   void start(const Pin& g) {
-    Wide scale = g->size.scale * algebra_.unit();
+    ExtendedFloat scale = g->magnitude.scale * algebra_.unit();
     if (call_.settings.normalize) {
-      Total<T>& total = tape_.total();
+      RowSum<T>& total = tape_.total();
       const size_t dim = call_.settings.dim;
-      const Wide norm = total.norm();
+      const ExtendedFloat norm = total.norm();
       T* unit_vector = spare_.data<T>();
       total.finish(1, true, unit_vector);
       const T along = call_.wanted.holds_norm ? 0 : T(loops_.dot(g.data<T>(), unit_vector, dim));
@@ -74,18 +75,20 @@ class Adjoint {
       scale = scale * weights_.scale * algebra_.unit();
     }
     algebra_.mirror(g.data<T>(), of_total_.data<T>());
-    of_total_->size = {scale};
+    of_total_->magnitude = {scale};
   }
 
   void undo(Record& record) {
     Operand &left = record.left, &right = record.right;
     if (!left.has_gradient && !right.has_gradient) return;
-    shift_.tick(2 * Algebra::kCostPerCoordinate * algebra_.room() + 256);
-    Pull<T> pull{};
-    const Size size = record.closes ? undo_close(record, pull) : record.gradient->size;
+    worker_.tick(2 * Algebra::kCostPerCoordinate * algebra_.padded_length() + 256);
+    Pullback<T> pull{};
+    const Magnitude magnitude =
+        record.closes ? undo_close(record, pull) : record.gradient->magnitude;
     pull.g = record.gradient.template data<T>();
 
-    const Product to_left(size, right.value.size), to_right(size, left.value.size);
+    const ScaledProduct to_left(magnitude, right.value.magnitude),
+        to_right(magnitude, left.value.magnitude);
     if (left.value.factor.is_head) {
       if (LabelSum* sum = sum_for(left.node)) pull.of_left = started(sum->of_head);
       pull.left_gain = narrow(to_left.scale * to_left.gain);
@@ -104,37 +107,37 @@ class Adjoint {
   }
 
   // Sets up the gradient of the fold's last product, and returns its size.
-  Size undo_close(Record& record, Pull<T>& pull) {
+  Magnitude undo_close(Record& record, Pullback<T>& pull) {
     const size_t node = record.left.node;
     Pin& g = record.gradient;  // of up(n), which is zero at a root
     if (!g) {
       started(g);
-      g->size = {0, 0};
+      g->magnitude = {0, 0};
     }
     if (call_.wanted.terms) measure(node, g, record.s);
     if (LabelSum* sum = sum_for(node)) {
       pull.x_sum = started(sum->of_x);
-      pull.to_x_sum = narrow(g->size.scale * weights_.stop);
-      if (weights_.lone > 0) add(sum->of_x, of_total_->size.scale * weights_.lone, of_total_);
+      pull.to_x_sum = narrow(g->magnitude.scale * weights_.stop);
+      if (weights_.lone > 0) add(sum->of_x, of_total_->magnitude.scale * weights_.lone, of_total_);
     }
-    const Blend blend(g->size, of_total_->size.scale);
+    const ScaledSum mixed(g->magnitude, of_total_->magnitude.scale);
     pull.extra = of_total_.data<T>();
-    pull.of_g = T(blend.of_s);
-    pull.of_extra = T(blend.of_x);
-    return {blend.scale * weights_.node};
+    pull.of_g = T(mixed.of_s);
+    pull.of_extra = T(mixed.of_x);
+    return {mixed.scale * weights_.node};
   }
 
   // The operand's own array now holds its gradient.
-  void pass_on(Operand& to, const Size& size) {
+  void pass_on(Operand& to, const Magnitude& magnitude) {
     Pin& g = to.value.pin;
-    g->size = size;
+    g->magnitude = magnitude;
     if (to.record != Tape<Algebra>::kLeaf) {
       tape_.records()[to.record].gradient = std::move(g);
     } else if (const int64_t row = call_.word_row(to.node); row != kNoRow) {
-      finite_ &= write_gradient(call_, size.scale * weights_.word, g.data<T>(), leaves_.work(),
+      finite_ &= write_gradient(call_, magnitude.scale * weights_.word, g.data<T>(), leaves_.work(),
                                 call_.wanted.words + size_t(row) * call_.settings.dim);
     } else {
-      add(sum_for(to.node)->of_x, size.scale * weights_.word, g);
+      add(sum_for(to.node)->of_x, magnitude.scale * weights_.word, g);
     }
   }
 
@@ -146,25 +149,25 @@ class Adjoint {
   T* started(Pin& sum) {
     if (!sum) {
       sum = scratch_.take();
-      std::fill_n(sum.data<T>(), algebra_.room(), T(0));
+      std::fill_n(sum.data<T>(), algebra_.padded_length(), T(0));
     }
     return sum.data<T>();
   }
 
-  void add(Pin& sum, Wide scale, const Pin& x) {
+  void add(Pin& sum, ExtendedFloat scale, const Pin& x) {
     T* data = started(sum);
     loops_.combine(data, 1, data, narrow(scale), x.data<T>(), algebra_.length());
   }
 
-  static T narrow(Wide scale) {
+  static T narrow(ExtendedFloat scale) {
     const double value = scale.value();
     return value <= std::numeric_limits<T>::max() ? T(value) : std::numeric_limits<T>::infinity();
   }
 
-  double dot(const Pin& g, Wide scale, const T* x) {
+  double dot(const Pin& g, ExtendedFloat scale, const T* x) {
     const double product = algebra_.dot(g.data<T>(), x, spare_.data<T>());
     const double result =
-        std::copysign((g->size.scale * scale * std::abs(product)).value(), product);
+        std::copysign((g->magnitude.scale * scale * std::abs(product)).value(), product);
     finite_ &= std::isfinite(result);
     return result;
   }
@@ -172,10 +175,11 @@ class Adjoint {
   void measure(size_t node, const Pin& of_up, const Pin& s) {
     const Value<T> x = leaves_.x(node);
     Terms& terms = call_.wanted.terms[node];
-    terms.node =
-        dot(of_up, s->size.scale, s.data<T>()) + dot(of_total_, s->size.scale, s.data<T>());
-    terms.stop = dot(of_up, x.size.scale * weights_.stop, x.factor.data);
-    if (weights_.lone > 0) terms.lone = dot(of_total_, x.size.scale * weights_.lone, x.factor.data);
+    terms.node = dot(of_up, s->magnitude.scale, s.data<T>()) +
+                 dot(of_total_, s->magnitude.scale, s.data<T>());
+    terms.stop = dot(of_up, x.magnitude.scale * weights_.stop, x.factor.data);
+    if (weights_.lone > 0)
+      terms.lone = dot(of_total_, x.magnitude.scale * weights_.lone, x.factor.data);
     // A word is in just those fragments that expand its parent.
     const auto& sizes = call_.forest.sizes;
     for (size_t child = node + 1; child < node + sizes[node]; child += sizes[child]) {
@@ -184,11 +188,11 @@ class Adjoint {
   }
 
   const Loops<T>& loops_ = loops<T>();
-  const Call<Algebra>& call_;
+  const SharedPass<Algebra>& call_;
   const Algebra& algebra_;
   const Weights& weights_;
   Scratch& scratch_;
-  Shift& shift_;
+  WorkerContext& worker_;
   LabelSums& sums_;
   Leaves<Algebra> leaves_;
   Tape<Algebra> tape_;

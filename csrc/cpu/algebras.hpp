@@ -1,6 +1,7 @@
 // The two bindings and their adjoints on plain arrays, for the tape.
 //
-// An array has room() numbers, and a vector in it is unit() times its first length() of them.
+// An array has padded_length() numbers, and a vector in it is unit() times its first length() of
+// them.
 //
 //   prepare(side, x)     turns x into an operand
 //   prepare_head(x)      the same for a head, which is a left operand many times
@@ -51,7 +52,7 @@ class ConvolutionAlgebra {
                           mirrored_inverse(coordinate_shuffle(settings.dim, seed_, kRight))} {}
 
   size_t length() const { return convolver_.dim(); }
-  size_t room() const { return convolver_.stride(); }
+  size_t padded_length() const { return convolver_.stride(); }
   double unit() const { return 1; }
 
   void draw(uint64_t key, T* out, T*) const { draw_label(seed_, key, length(), out); }
@@ -71,7 +72,8 @@ class ConvolutionAlgebra {
     return loops_.dot(g, scratch, length());
   }
 
-  Norms pull(Factor<T> left, Factor<T> right, const Pull<T>& pull, T* scratch, T* spectrum) const {
+  Norms pull(Factor<T> left, Factor<T> right, const Pullback<T>& pull, T* scratch,
+             T* spectrum) const {
     T* g = pull.g;
     if (pull.x_sum) loops_.combine(pull.x_sum, 1, pull.x_sum, pull.to_x_sum, g, length());
     if (pull.extra) loops_.combine(g, pull.of_g, g, pull.of_extra, pull.extra, length());
@@ -80,7 +82,7 @@ class ConvolutionAlgebra {
     if (pull.of_right) norms.right = convolver_.multiply(spectrum, left.data, pull.right_gain, g);
     if (pull.of_left && left.is_head) {
       convolver_.multiply(spectrum, right.data, 1, scratch);
-      loops_.combine(pull.of_left, 1, pull.of_left, pull.left_gain, scratch, room());
+      loops_.combine(pull.of_left, 1, pull.of_left, pull.left_gain, scratch, padded_length());
     } else if (pull.of_left) {
       norms.left = convolver_.multiply(spectrum, right.data, pull.left_gain, scratch);
       settle(kLeft, scratch, pull.of_left, spectrum);
@@ -114,14 +116,14 @@ class SpectralAlgebra {
       : SpectralAlgebra(settings.dim, bin_shuffle(settings.dim, settings.seed, kLeft),
                         bin_shuffle(settings.dim, settings.seed, kRight)) {}
 
-  size_t length() const { return room(); }  // the spare block is zero in every vector
-  size_t room() const { return blocks_ * kBlockReals; }
+  size_t length() const { return padded_length(); }  // the spare block is zero in every vector
+  size_t padded_length() const { return blocks_ * kBlockReals; }
   double unit() const { return 1 / std::sqrt(double(dim_)); }
 
   void draw(uint64_t key, T* out, T* scratch) const {
-    std::fill_n(out, room(), T(0));
+    std::fill_n(out, padded_length(), T(0));
     loops_.add_signs(out, 1, signs(key, scratch), 1, 0, blocks_);
-    std::fill(out + dim_, out + room(), T(0));
+    std::fill(out + dim_, out + padded_length(), T(0));
   }
 
   void prepare(Side, T*, T*) const {}
@@ -138,14 +140,14 @@ class SpectralAlgebra {
   }
 
   void mirror(const T* x, T* out) const {
-    for (size_t block = 0; block < room(); block += kBlockReals) {
+    for (size_t block = 0; block < padded_length(); block += kBlockReals) {
       std::copy_n(x + block, kBlockBins, out + block);
       for (size_t i = block + kBlockBins; i < block + kBlockReals; ++i) out[i] = -x[i];
     }
   }
   double dot(const T* g, const T* x, T*) const { return loops_.conjugate_dot(g, x, blocks_); }
 
-  Norms pull(Factor<T> left, Factor<T> right, Pull<T> pull, T* scratch, T*) const {
+  Norms pull(Factor<T> left, Factor<T> right, Pullback<T> pull, T* scratch, T*) const {
     pull.left_gain *= T(M_SQRT1_2);
     pull.right_gain *= T(M_SQRT1_2);
     const auto squares = loops_.tape_pull(
@@ -161,7 +163,7 @@ class SpectralAlgebra {
         shuffles_{BlockTables(left), BlockTables(right)},
         inverses_{BlockTables(inverse(left)), BlockTables(inverse(right))} {}
 
-  double norm(T squares) const { return std::sqrt(squares / double(room())); }
+  double norm(T squares) const { return std::sqrt(squares / double(padded_length())); }
 
   uint8_t* signs(uint64_t key, T* scratch) const {
     auto* bits = reinterpret_cast<uint8_t*>(scratch);
@@ -183,7 +185,7 @@ class SpectralAlgebra {
 
   void shuffle(const BlockTables& tables, T* x, T* scratch) const {
     loops_.shuffle_bins(scratch, x, tables.view(), blocks_);
-    std::copy_n(scratch, room(), x);
+    std::copy_n(scratch, padded_length(), x);
   }
 
   const Loops<T>& loops_ = loops<T>();

@@ -23,7 +23,7 @@ struct Key {
 // The room for one vector. While it is pinned, no one else writes to it.
 struct Slot {
   void* data = nullptr;
-  Size size;
+  Magnitude magnitude;
   // A Scratch's own: its list of free slots, and this one's place in it.
   Slot **free_list = nullptr, *next_free = nullptr;
   // A Cache's own. All but the count of pins are under its lock.

@@ -30,9 +30,9 @@ class ConvolutionMethod {
 
   void look_ahead(const Forest& forest, size_t first, size_t last,
                   const std::vector<uint64_t>& label_keys) {
-    DryRun dry_run(sightings_, label_keys);
+    DryRun dry_run(reuse_counter_, label_keys);
     Recursion recursion(dry_run);
-    for (size_t r = first; r < last; ++r) recursion.run(forest.row(r));
+    for (size_t r = first; r < last; ++r) recursion.run(forest, r);
   }
 
   class Binding;
@@ -41,7 +41,7 @@ class ConvolutionMethod {
   Settings settings_;
   Convolver<T> convolver_;
   Cache cache_;
-  Sightings sightings_;
+  ReuseCounter reuse_counter_;
 };
 
 template <class T>
@@ -58,46 +58,48 @@ class ConvolutionMethod<T>::Binding {
     Pin s;  // none for a word
   };
 
-  Binding(ConvolutionMethod& method, const std::vector<uint64_t>& label_keys, Shift& shift)
+  Binding(ConvolutionMethod& method, const std::vector<uint64_t>& label_keys, WorkerContext& worker)
       : method_(method),
         convolver_(method.convolver_),
         weights_(method.settings_.weights),
         label_keys_(label_keys),
-        shift_(shift),
+        worker_(worker),
         scratch_(convolver_.stride() * sizeof(T)),
         work_(convolver_.stride()),
         fft_input_(convolver_.stride()),
         total_(convolver_.dim(), convolver_.dim()) {}
 
-  Left head(uint32_t label) {
-    const Key key = derive(Step::kHead, label_keys_[label]);
+  Left head(Node node) {
+    const Key key = derive(Derivation::kHead, label_keys_[node.label]);
     return {key, get(key, true, [&](const Pin& out) {
               const Pin left = scratch_.take();
-              transform(kLeft, label_vector(label).template data<T>(), {}, left);
-              const Size size = convolve(left, separator(), work_.get());
-              transform(kLeft, work_.get(), size, out);
+              transform(kLeft, label_vector(node.label).template data<T>(), {}, left);
+              const Magnitude magnitude = convolve(left, separator(), work_.get());
+              transform(kLeft, work_.get(), magnitude, out);
             })};
   }
 
-  Right word(uint32_t label) { return {derive(Step::kWord, label_keys_[label]), label, {}}; }
+  Right word(Node node) {
+    return {derive(Derivation::kWord, label_keys_[node.label]), node.label, {}};
+  }
 
   Left extend(Left left, Right right) {
-    const Key key = derive(Step::kExtend, left.key, right.key);
+    const Key key = derive(Derivation::kExtend, left.key, right.key);
     return {key, get(key, recurs(key), [&](const Pin& out) {
-              const Size size = convolve(left.spectrum, spectrum(right), work_.get());
-              transform(kLeft, work_.get(), size, out);
+              const Magnitude magnitude = convolve(left.spectrum, spectrum(right), work_.get());
+              transform(kLeft, work_.get(), magnitude, out);
             })};
   }
 
-  Right close(Left left, Right right, uint32_t label) {
-    const Key key = derive(Step::kClose, left.key, right.key);
+  Right close(Left left, Right right, Node node) {
+    const Key key = derive(Derivation::kClose, left.key, right.key);
     Pin s = get(key, recurs(key), [&](const Pin& out) {
-      out->size = convolve(left.spectrum, spectrum(right), out.data<T>());
-      out->size.scale = out->size.scale * weights_.node;
+      out->magnitude = convolve(left.spectrum, spectrum(right), out.data<T>());
+      out->magnitude.scale = out->magnitude.scale * weights_.node;
     });
-    total_.add(s->size, s.data<T>());
-    if (weights_.lone > 0) total_.add({weights_.lone}, label_vector(label).template data<T>());
-    return {derive(Step::kUp, key), label, std::move(s)};
+    total_.add(s->magnitude, s.data<T>());
+    if (weights_.lone > 0) total_.add({weights_.lone}, label_vector(node.label).template data<T>());
+    return {derive(Derivation::kUp, key), node.label, std::move(s)};
   }
 
   std::optional<double> finish(T* out) {
@@ -105,11 +107,11 @@ class ConvolutionMethod<T>::Binding {
   }
 
  private:
-  bool recurs(Key key) const { return method_.sightings_.recurs(key); }
+  bool recurs(Key key) const { return method_.reuse_counter_.recurs(key); }
 
   template <class Compute>
   Pin get(Key key, bool keep, Compute compute) {
-    shift_.tick(kCostPerCoordinate * convolver_.dim());
+    worker_.tick(kCostPerCoordinate * convolver_.dim());
     return method_.cache_.get(key, keep, scratch_, compute);
   }
 
@@ -118,14 +120,14 @@ class ConvolutionMethod<T>::Binding {
   }
 
   Pin label_vector(uint32_t label) {
-    return get(derive(Step::kLabel, label_keys_[label]), true,
+    return get(derive(Derivation::kLabel, label_keys_[label]), true,
                [&](const Pin& out) { draw(label_keys_[label], out.data<T>()); });
   }
 
   // The separator is a right operand as a word is, but has no weight.
   Pin separator() {
     const uint64_t key = separator_key(method_.settings_);
-    return get(derive(Step::kUp, key), true, [&](const Pin& out) {
+    return get(derive(Derivation::kUp, key), true, [&](const Pin& out) {
       draw(key, work_.get());
       transform(kRight, work_.get(), {}, out);
     });
@@ -138,21 +140,21 @@ class ConvolutionMethod<T>::Binding {
         draw(label_keys_[up.label], work_.get());
         return transform(kRight, work_.get(), {weights_.word}, out);
       }
-      const Blend blend(up.s->size, weights_.stop);
+      const ScaledSum mixed(up.s->magnitude, weights_.stop);
       const Pin x = label_vector(up.label);
-      loops_.combine(work_.get(), T(blend.of_s), up.s.template data<T>(), T(blend.of_x),
+      loops_.combine(work_.get(), T(mixed.of_s), up.s.template data<T>(), T(mixed.of_x),
                      x.data<T>(), convolver_.dim());
-      transform(kRight, work_.get(), {blend.scale}, out);
+      transform(kRight, work_.get(), {mixed.scale}, out);
     });
   }
 
-  void transform(Side side, const T* x, const Size& size, const Pin& out) {
+  void transform(Side side, const T* x, const Magnitude& magnitude, const Pin& out) {
     convolver_.transform(side, x, out.data<T>(), fft_input_.get());
-    out->size = size;
+    out->magnitude = magnitude;
   }
 
-  Size convolve(const Pin& left, const Pin& right, T* out) {
-    const Product product(left->size, right->size);
+  Magnitude convolve(const Pin& left, const Pin& right, T* out) {
+    const ScaledProduct product(left->magnitude, right->magnitude);
     return {product.scale, convolver_.convolve(left.data<T>(), right.data<T>(), product.gain, out,
                                                fft_input_.get())};
   }
@@ -162,10 +164,10 @@ class ConvolutionMethod<T>::Binding {
   const Convolver<T>& convolver_;
   const Weights& weights_;
   const std::vector<uint64_t>& label_keys_;
-  Shift& shift_;
+  WorkerContext& worker_;
   Scratch scratch_;
   Buffer<T> work_, fft_input_;
-  Total<T> total_;
+  RowSum<T> total_;
 };
 
 }  // namespace dtk::cpu

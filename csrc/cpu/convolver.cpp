@@ -58,10 +58,10 @@ std::vector<size_t> Convolver<T>::batch(const T* u, const int64_t* u_rows, const
   std::mutex lock;
   std::vector<size_t> doubtful;
   const size_t cost = 32 * dim_;
-  run_parallel(job, count, double(count) * double(cost), [&](Shift& shift) {
+  run_parallel(job, count, double(count) * double(cost), [&](WorkerContext& worker) {
     const Buffer<T> left(stride_), right(stride_), result(stride_), scratch(stride_);
     int64_t u_row = -1, v_row = -1;  // a broadcast operand is transformed once
-    for (size_t i; shift.next(i); shift.tick(cost)) {
+    for (size_t i; worker.next(i); worker.tick(cost)) {
       // Each gather fetches the operand of the next, which would otherwise miss on every line.
       const T *next_v = v + v_rows[i] * dim_,
               *next_u = u + u_rows[std::min(i + 1, count - 1)] * dim_;

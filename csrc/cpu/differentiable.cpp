@@ -49,20 +49,20 @@ class CpuDifferentiable final : public Differentiable<T> {
   explicit CpuDifferentiable(const Settings& settings)
       : settings_(settings),
         algebra_(settings),
-        cache_(algebra_.room() * sizeof(T), settings.cache_bytes),
-        pool_(algebra_.room() * sizeof(T)) {}
+        cache_(algebra_.padded_length() * sizeof(T), settings.cache_bytes),
+        pool_(algebra_.padded_length() * sizeof(T)) {}
 
   std::vector<RowOutOfRange> forward(const Forest& forest, const Supplied<T>& supplied,
                                      const Job& job, T* out) override {
-    const Call<Algebra> call{settings_, algebra_, cache_, forest, supplied, {}};
+    const SharedPass<Algebra> call{settings_, algebra_, cache_, forest, supplied, {}};
     std::mutex lock;
     std::vector<RowOutOfRange> failures;
-    run_parallel(job, forest.rows(), cost(forest.labels.size()), [&](Shift& shift) {
+    run_parallel(job, forest.rows(), cost(forest.labels.size()), [&](WorkerContext& worker) {
       const Denormals flushed(Denormals::kFlush);
       const auto scratch = pool_.borrow();
       Leaves<Algebra> leaves(call, *scratch);
-      Tape<Algebra> tape(call, leaves, *scratch, shift, false);
-      for (size_t r; shift.next(r); shift.tick(settings_.dim)) {
+      Tape<Algebra> tape(call, leaves, *scratch, worker, false);
+      for (size_t r; worker.next(r); worker.tick(settings_.dim)) {
         tape.run(r);
         auto log10_norm = tape.total().finish(supplied.weights.scale * algebra_.unit(),
                                               settings_.normalize, out + r * settings_.dim);
@@ -80,7 +80,7 @@ class CpuDifferentiable final : public Differentiable<T> {
   // So the bits depend on the number of threads, but not on their timing.
   bool backward(const Forest& forest, const Supplied<T>& supplied, const T* directions,
                 const Job& job, const Gradients<T>& gradients) override {
-    const Call<Algebra> call{settings_, algebra_, cache_, forest, supplied, gradients};
+    const SharedPass<Algebra> call{settings_, algebra_, cache_, forest, supplied, gradients};
     std::vector<Part> parts(std::min(job.threads, forest.rows()));
     const auto first_row = [&](size_t part) {
       const size_t node = forest.labels.size() * part / parts.size();
@@ -88,14 +88,14 @@ class CpuDifferentiable final : public Differentiable<T> {
       return size_t(row - forest.starts.begin());
     };
     std::atomic<bool> finite{true};
-    run_parallel(job, parts.size(), 3 * cost(forest.labels.size()), [&](Shift& shift) {
+    run_parallel(job, parts.size(), 3 * cost(forest.labels.size()), [&](WorkerContext& worker) {
       const Denormals flushed(Denormals::kFlush);
-      for (size_t part; shift.next(part);) {
+      for (size_t part; worker.next(part);) {
         parts[part].scratch = pool_.borrow();
-        Adjoint<Algebra> adjoint(call, *parts[part].scratch, shift, parts[part].sums);
+        Adjoint<Algebra> adjoint(call, *parts[part].scratch, worker, parts[part].sums);
         for (size_t r = first_row(part), end = first_row(part + 1); r < end; ++r) {
           adjoint.run(r, directions);
-          shift.tick(settings_.dim);
+          worker.tick(settings_.dim);
         }
         if (!adjoint.is_finite()) finite = false;
       }
@@ -106,11 +106,11 @@ class CpuDifferentiable final : public Differentiable<T> {
       for (const auto& entry : part.sums) met.insert(entry.first);
     }
     const std::vector<int64_t> rows(met.begin(), met.end());
-    run_parallel(job, rows.size(), cost(rows.size()), [&](Shift& shift) {
+    run_parallel(job, rows.size(), cost(rows.size()), [&](WorkerContext& worker) {
       const Denormals flushed(Denormals::kFlush);
       const auto scratch = pool_.borrow();
       Leaves<Algebra> leaves(call, *scratch);
-      for (size_t i; shift.next(i); shift.tick(size_t(cost(2)))) {
+      for (size_t i; worker.next(i); worker.tick(size_t(cost(2)))) {
         if (!finish_label(call, parts, rows[i], leaves, *scratch)) finite = false;
       }
     });
@@ -127,7 +127,7 @@ class CpuDifferentiable final : public Differentiable<T> {
     return double(steps) * double(settings_.dim * Algebra::kCostPerCoordinate);
   }
 
-  bool finish_label(const Call<Algebra>& call, const std::vector<Part>& parts, int64_t row,
+  bool finish_label(const SharedPass<Algebra>& call, const std::vector<Part>& parts, int64_t row,
                     Leaves<Algebra>& leaves, Scratch& scratch) const {
     const auto add_parts = [&](Pin LabelSum::* which, T* sum, size_t length) {
       for (const Part& part : parts) {
@@ -139,10 +139,10 @@ class CpuDifferentiable final : public Differentiable<T> {
     const Pin head = scratch.take(), spare = scratch.take(), x = scratch.take();
     const Value<T> separator = leaves.separator();
     T *of_head = head.data<T>(), *of_x = x.data<T>(), *work = leaves.work();
-    std::fill_n(of_head, algebra_.room(), T(0));
-    add_parts(&LabelSum::of_head, of_head, algebra_.room());
+    std::fill_n(of_head, algebra_.padded_length(), T(0));
+    add_parts(&LabelSum::of_head, of_head, algebra_.padded_length());
     algebra_.settle_head(of_head, work);
-    Pull<T> pull{};
+    Pullback<T> pull{};
     pull.g = of_head;
     pull.of_left = of_x;
     pull.left_gain = 1;
@@ -162,10 +162,13 @@ class CpuDifferentiable final : public Differentiable<T> {
 template <class T>
 std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings) {
   check(settings);
-  if (settings.method == Method::kConvolution) {
-    return std::make_unique<CpuDifferentiable<ConvolutionAlgebra<T>>>(settings);
+  switch (settings.method) {
+    case Method::kConvolution:
+      return std::make_unique<CpuDifferentiable<ConvolutionAlgebra<T>>>(settings);
+    case Method::kSpectral:
+      return std::make_unique<CpuDifferentiable<SpectralAlgebra<T>>>(settings);
   }
-  return std::make_unique<CpuDifferentiable<SpectralAlgebra<T>>>(settings);
+  unknown_method();
 }
 
 template std::unique_ptr<Differentiable<float>> make_differentiable(const Settings&);

@@ -11,7 +11,7 @@
 namespace dtk::cpu {
 namespace {
 
-// How far a method looks ahead. It suits the number of cells in Sightings.
+// How far a method looks ahead. It suits the number of cells in ReuseCounter.
 constexpr size_t kWindowNodes = 1 << 19;
 
 template <class Method, class T = typename Method::Scalar>
@@ -31,13 +31,13 @@ class CpuEncoder final : public Encoder<T> {
       method_.look_ahead(forest, first, last, keys);
       const size_t steps = starts[last] - starts[first] + last - first;
       const double cost = double(steps) * double(dim * Method::kCostPerCoordinate);
-      run_parallel(job, last - first, cost, [&](Shift& shift) {
+      run_parallel(job, last - first, cost, [&](WorkerContext& worker) {
         const Denormals flushed(Denormals::kFlush);
-        typename Method::Binding binding(method_, keys, shift);
+        typename Method::Binding binding(method_, keys, worker);
         Recursion recursion(binding);
-        for (size_t item; shift.next(item); shift.tick(dim)) {
+        for (size_t item; worker.next(item); worker.tick(dim)) {
           const size_t r = first + item;
-          recursion.run(forest.row(r));
+          recursion.run(forest, r);
           if (const auto log10_norm = binding.finish(out + r * dim)) {
             const std::lock_guard guard(lock);
             failures.push_back({r, *log10_norm});
@@ -59,10 +59,13 @@ class CpuEncoder final : public Encoder<T> {
 template <class T>
 std::unique_ptr<Encoder<T>> make_encoder(const Settings& settings) {
   check(settings);
-  if (settings.method == Method::kConvolution) {
-    return std::make_unique<CpuEncoder<ConvolutionMethod<T>>>(settings);
+  switch (settings.method) {
+    case Method::kConvolution:
+      return std::make_unique<CpuEncoder<ConvolutionMethod<T>>>(settings);
+    case Method::kSpectral:
+      return std::make_unique<CpuEncoder<SpectralMethod<T>>>(settings);
   }
-  return std::make_unique<CpuEncoder<SpectralMethod<T>>>(settings);
+  unknown_method();
 }
 
 template std::unique_ptr<Encoder<float>> make_encoder(const Settings&);

@@ -18,15 +18,23 @@ void draw_label(uint64_t seed, uint64_t key, size_t dim, T* out) {
   }
 }
 
+// For the spectral method.
+template <class T>
+void draw_sign_label(uint64_t key, size_t dim, T* out) {
+  const T size = T(1 / std::sqrt(double(dim)));
+  for (size_t i = 0; i < dim; ++i) out[i] = stream_bit(key, i) ? -size : size;
+}
+
 // For either method, in the output's layout and scale.
 template <class T>
 void label_vector(const Settings& settings, uint64_t key, T* out) {
-  if (settings.method == Method::kConvolution) {
-    return draw_label(settings.seed, key, settings.dim, out);
+  switch (settings.method) {
+    case Method::kConvolution:
+      return draw_label(settings.seed, key, settings.dim, out);
+    case Method::kSpectral:
+      return draw_sign_label(key, settings.dim, out);
   }
-  const T size = T(1 / std::sqrt(double(settings.dim)));
-  for (size_t i = 0; i < settings.dim; ++i)
-    out[i] = stream(key, i / 64) >> i % 64 & 1 ? -size : size;
+  unknown_method();
 }
 
 }  // namespace dtk::cpu

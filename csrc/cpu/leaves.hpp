@@ -14,7 +14,7 @@ namespace dtk::cpu {
 
 // What the threads of one call share.
 template <class Algebra, class T = typename Algebra::Scalar>
-struct Call {
+struct SharedPass {
   const Settings& settings;
   const Algebra& algebra;
   Cache& cache;  // hashed vectors only, with no weights, so it lasts from call to call
@@ -33,11 +33,12 @@ struct Call {
 template <class T>
 struct Value {
   Value() = default;
-  explicit Value(const Slot& slot) : factor{static_cast<const T*>(slot.data)}, size(slot.size) {}
+  explicit Value(const Slot& slot)
+      : factor{static_cast<const T*>(slot.data)}, magnitude(slot.magnitude) {}
   explicit Value(Pin held) : Value(*held) { pin = std::move(held); }
 
   Factor<T> factor;
-  Size size;
+  Magnitude magnitude;
   Pin pin;
 };
 
@@ -45,13 +46,13 @@ struct Value {
 template <class Algebra, class T = typename Algebra::Scalar>
 class Leaves {
  public:
-  Leaves(const Call<Algebra>& call, Scratch& scratch)
+  Leaves(const SharedPass<Algebra>& call, Scratch& scratch)
       : call_(call), algebra_(call.algebra), scratch_(scratch), work_(scratch.take()) {}
 
   Value<T> x(size_t node) {
     if (const int64_t row = call_.label_row(node); row != kNoRow) return Value<T>(*learned(row).x);
     const uint64_t key = key_of(node);
-    return hashed(Step::kLabel, key, [&](const Pin& out) { draw(key, out); });
+    return hashed(Derivation::kLabel, key, [&](const Pin& out) { draw(key, out); });
   }
 
   // As a left operand.
@@ -62,8 +63,8 @@ class Leaves {
       draw(key_of(node), x);
       make_head(x, out);
     };
-    auto head =
-        row != kNoRow ? Value<T>(*learned(row).head) : hashed(Step::kHead, key_of(node), make);
+    auto head = row != kNoRow ? Value<T>(*learned(row).head)
+                              : hashed(Derivation::kHead, key_of(node), make);
     head.factor.is_head = true;
     return head;
   }
@@ -85,12 +86,12 @@ class Leaves {
     const size_t dim = call_.settings.dim;
     const T* x = table + size_t(row) * dim;
     Pin out = scratch_.take();
-    const std::optional<Wide> norm = norm_of(x, dim);
+    const std::optional<ExtendedFloat> norm = norm_of(x, dim);
     met_non_finite_ |= !norm;
     const bool zero = !norm || norm->is_zero();
-    if (!zero) scale_by(out.data<T>(), Wide(1 / algebra_.unit()) / *norm, x, dim);
-    std::fill(out.data<T>() + (zero ? 0 : dim), out.data<T>() + algebra_.room(), T(0));
-    out->size = {zero ? 0 : *norm};
+    if (!zero) scale_by(out.data<T>(), ExtendedFloat(1 / algebra_.unit()) / *norm, x, dim);
+    std::fill(out.data<T>() + (zero ? 0 : dim), out.data<T>() + algebra_.padded_length(), T(0));
+    out->magnitude = {zero ? 0 : *norm};
     return out;
   }
 
@@ -107,13 +108,13 @@ class Leaves {
   uint64_t key_of(size_t node) const { return call_.keys[call_.forest.labels[node]]; }
 
   template <class Compute>
-  Value<T> hashed(Step step, uint64_t key, Compute compute) {
+  Value<T> hashed(Derivation step, uint64_t key, Compute compute) {
     return Value<T>(call_.cache.get(derive(step, key), true, scratch_, compute));
   }
 
   void draw(uint64_t key, const Pin& out) {
     algebra_.draw(key, out.data<T>(), work());
-    out->size = {};
+    out->magnitude = {};
   }
 
   Value<T> hashed_word(uint64_t key) {
@@ -122,7 +123,7 @@ class Leaves {
       drawn.factor.key = key;
       return drawn;
     } else {
-      return hashed(Step::kWord, key, [&](const Pin& out) {
+      return hashed(Derivation::kWord, key, [&](const Pin& out) {
         draw(key, out);
         algebra_.prepare(kRight, out.data<T>(), work());
       });
@@ -133,8 +134,8 @@ class Leaves {
   void make_head(const Pin& x, const Pin& out) {
     const Value<T> right = separator();
     algebra_.prepare(kLeft, x.data<T>(), work());
-    out->size = {x->size.scale,
-                 algebra_.bind({x.data<T>()}, right.factor, 1, out.data<T>(), work())};
+    out->magnitude = {x->magnitude.scale,
+                      algebra_.bind({x.data<T>()}, right.factor, 1, out.data<T>(), work())};
     algebra_.prepare_head(out.data<T>(), work());
   }
 
@@ -143,14 +144,14 @@ class Leaves {
     if (!found.x) {
       found = {load(call_.supplied.labels, row), scratch_.take()};
       const Pin copy = scratch_.take();
-      std::copy_n(found.x.template data<T>(), algebra_.room(), copy.data<T>());
-      copy->size = found.x->size;
+      std::copy_n(found.x.template data<T>(), algebra_.padded_length(), copy.data<T>());
+      copy->magnitude = found.x->magnitude;
       make_head(copy, found.head);
     }
     return found;
   }
 
-  const Call<Algebra>& call_;
+  const SharedPass<Algebra>& call_;
   const Algebra& algebra_;
   Scratch& scratch_;
   Pin work_;

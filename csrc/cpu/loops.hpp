@@ -44,7 +44,7 @@ struct SpectralStep {
 // The adjoint of one product. Its gradient is g, or of_g·g + of_extra·extra if there is an `extra`.
 // Any pointer but g may be null. An operand's gradient may take the operand's own place.
 template <class T>
-struct Pull {
+struct Pullback {
   T* g;  // it may be destroyed
   const T* extra;
   T of_g, of_extra;
@@ -74,10 +74,10 @@ struct TapeStep {
 };
 
 template <class T>
-struct TapePull {
+struct TapePullback {
   size_t blocks;
   TapeOperand<T> left, right;
-  Pull<T> pull;
+  Pullback<T> pull;
 };
 
 template <class T>
@@ -127,7 +127,7 @@ struct Loops {
 
   // Return the sums of squares of what they write.
   T (*tape_bind)(const TapeStep<T>& step);
-  Pair (*tape_pull)(const TapePull<T>& step);
+  Pair (*tape_pull)(const TapePullback<T>& step);
   // The dot product of x with the conjugate of y, as real vectors.
   double (*conjugate_dot)(const T* x, const T* y, size_t blocks);
   // out = the shuffle of x, in the usual layout.
@@ -136,8 +136,8 @@ struct Loops {
 
 struct InstructionSet {
   const char* name;
-  Loops<float> single;
-  Loops<double> twice;
+  Loops<float> float32;
+  Loops<double> float64;
 };
 
 // The best that this CPU has, or a lower one that DTK_SIMD names.

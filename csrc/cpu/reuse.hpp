@@ -12,24 +12,27 @@
 
 #include "cpu/cache.hpp"
 #include "hash.hpp"
+#include "recursion.hpp"
 
 namespace dtk::cpu {
 
 // The ways in which a vector comes about, from one or two others or from a label's key.
-enum class Step : uint64_t { kLabel = 1, kHead, kWord, kExtend, kClose, kUp };
+enum class Derivation : uint64_t { kLabel = 1, kHead, kWord, kExtend, kClose, kUp };
 
-inline Key derive(Step step, Key a, Key b = {}) {
+inline Key derive(Derivation step, Key a, Key b = {}) {
   const uint64_t salt = uint64_t(step) * kGolden;
   const uint64_t low = mix(mix(a.low + salt) ^ b.low) + a.high;
   const uint64_t high = mix(mix(a.high - salt) + b.high) ^ mix(low);
   return {low, high};
 }
 
-inline Key derive(Step step, uint64_t label_key) { return derive(step, {label_key, label_key}); }
+inline Key derive(Derivation step, uint64_t label_key) {
+  return derive(step, {label_key, label_key});
+}
 
 // Approximate counts that outlast a call. A new key overwrites an old one, so they age by
 // themselves. Races between threads only make them more approximate, and no result depends on them.
-class Sightings {
+class ReuseCounter {
  public:
   // Returns whether this is the first.
   bool add(Key key) {
@@ -66,24 +69,24 @@ class DryRun {
   using Left = Key;
   using Right = Key;
 
-  DryRun(Sightings& sightings, const std::vector<uint64_t>& label_keys)
-      : sightings_(sightings), label_keys_(label_keys) {}
+  DryRun(ReuseCounter& reuse_counter, const std::vector<uint64_t>& label_keys)
+      : reuse_counter_(reuse_counter), label_keys_(label_keys) {}
 
-  Key head(uint32_t label) { return derive(Step::kHead, label_keys_[label]); }
-  Key word(uint32_t label) { return derive(Step::kWord, label_keys_[label]); }
-  Key extend(Key left, Key right) { return product(Step::kExtend, left, right); }
-  Key close(Key left, Key right, uint32_t) {
-    return derive(Step::kUp, product(Step::kClose, left, right));
+  Key head(Node node) { return derive(Derivation::kHead, label_keys_[node.label]); }
+  Key word(Node node) { return derive(Derivation::kWord, label_keys_[node.label]); }
+  Key extend(Key left, Key right) { return product(Derivation::kExtend, left, right); }
+  Key close(Key left, Key right, Node) {
+    return derive(Derivation::kUp, product(Derivation::kClose, left, right));
   }
 
  private:
-  Key product(Step step, Key left, Key right) {
+  Key product(Derivation step, Key left, Key right) {
     const Key key = derive(step, left, right);
-    if (sightings_.add(key)) sightings_.add(right);
+    if (reuse_counter_.add(key)) reuse_counter_.add(right);
     return key;
   }
 
-  Sightings& sightings_;
+  ReuseCounter& reuse_counter_;
   const std::vector<uint64_t>& label_keys_;
 };
 

@@ -9,40 +9,40 @@
 #include "cpu/denormals.hpp"
 #include "cpu/loops.hpp"
 #include "cpu/memory.hpp"
-#include "wide.hpp"
+#include "extended_float.hpp"
 
 namespace dtk::cpu {
 
 // A vector is `scale` times its data, whose norm is about `norm`.
-struct Size {
-  Wide scale = 1;
+struct Magnitude {
+  ExtendedFloat scale = 1;
   double norm = 1;
 };
 
 // For the product of two vectors: `gain` brings their data's product near norm 1, at this `scale`.
-struct Product {
-  Product(const Size& left, const Size& right) {
+struct ScaledProduct {
+  ScaledProduct(const Magnitude& left, const Magnitude& right) {
     const double norm = left.norm * right.norm;
     gain = norm > 0 ? 1 / norm : 0;
     scale = left.scale * right.scale * norm;
   }
   double gain;
-  Wide scale;
+  ExtendedFloat scale;
 };
 
 // For s + stop · x: its data is `of_s` times that of s plus `of_x` times x, at this `scale`.
-struct Blend {
-  Blend(const Size& s, Wide stop) : scale(s.scale * s.norm + stop) {
+struct ScaledSum {
+  ScaledSum(const Magnitude& s, ExtendedFloat stop) : scale(s.scale * s.norm + stop) {
     of_s = s.norm > 0 && !scale.is_zero() ? (s.scale / scale).value() : 0;
     of_x = stop.is_zero() ? 0 : (stop / scale).value();
   }
-  Wide scale;
+  ExtendedFloat scale;
   double of_s, of_x;
 };
 
 // The norm of a vector of any size, or nothing if it holds inf or NaN.
 template <class T>
-std::optional<Wide> norm_of(const T* x, size_t n) {
+std::optional<ExtendedFloat> norm_of(const T* x, size_t n) {
   const double squares = loops<T>().dot(x, x, n);
   if (squares > 0x1p-60 && squares < 0x1p60) return std::sqrt(squares);
   double peak = 0, sum = 0;
@@ -51,12 +51,12 @@ std::optional<Wide> norm_of(const T* x, size_t n) {
     peak = std::max(peak, std::abs(double(x[i])));
   }
   for (size_t i = 0; peak > 0 && i < n; ++i) sum += (x[i] / peak) * (x[i] / peak);
-  return Wide(peak) * std::sqrt(sum);
+  return ExtendedFloat(peak) * std::sqrt(sum);
 }
 
 // out = factor·x, where T need not hold the factor.
 template <class T>
-void scale_by(T* out, Wide factor, const T* x, size_t n) {
+void scale_by(T* out, ExtendedFloat factor, const T* x, size_t n) {
   const double value = factor.value();
   if (value > 0x1p-100 && value < 0x1p100) return loops<T>().scale(out, T(value), x, n);
   const double root = sqrt(factor).value();
@@ -65,32 +65,35 @@ void scale_by(T* out, Wide factor, const T* x, size_t n) {
 
 // The running sum D of one row.
 template <class T>
-class Total {
+class RowSum {
  public:
-  Total(size_t dim, size_t room) : dim_(dim), data_(room), room_(room) {}
+  RowSum(size_t dim, size_t padded_length)
+      : dim_(dim), data_(padded_length), padded_length_(padded_length) {}
 
   T* data() const { return data_.get(); }
 
-  Wide norm() const { return scale_ * std::sqrt(double(loops_.measure(data(), dim_).squares)); }
+  ExtendedFloat norm() const {
+    return scale_ * std::sqrt(double(loops_.measure(data(), dim_).squares));
+  }
 
-  bool would_rescale(const Size& size) const {
-    return !scale_.is_zero() && (size.scale * size.norm / scale_).value() > 0x1p20;
+  bool would_rescale(const Magnitude& magnitude) const {
+    return !scale_.is_zero() && (magnitude.scale * magnitude.norm / scale_).value() > 0x1p20;
   }
 
   // The factor with which to add the data of a vector of this size to data().
-  T admit(const Size& size) {
-    const Wide magnitude = size.scale * size.norm;
-    if (magnitude.is_zero()) return 0;
-    if (scale_.is_zero()) scale_ = magnitude;
-    if (would_rescale(size)) {
-      loops_.scale(data(), T((scale_ / magnitude).value()), data(), room_);
-      scale_ = magnitude;
+  T admit(const Magnitude& magnitude) {
+    const ExtendedFloat norm = magnitude.scale * magnitude.norm;
+    if (norm.is_zero()) return 0;
+    if (scale_.is_zero()) scale_ = norm;
+    if (would_rescale(magnitude)) {
+      loops_.scale(data(), T((scale_ / norm).value()), data(), padded_length_);
+      scale_ = norm;
     }
-    return T((size.scale / scale_).value());
+    return T((magnitude.scale / scale_).value());
   }
 
-  void add(const Size& size, const T* x) {
-    const T factor = admit(size);
+  void add(const Magnitude& magnitude, const T* x) {
+    const T factor = admit(magnitude);
     loops_.combine(data(), 1, data(), factor, x, dim_);
   }
 
@@ -99,7 +102,9 @@ class Total {
   std::optional<double> finish(double factor, bool normalize, T* out) {
     const auto extent = loops_.measure(data(), dim_);
     const double norm = std::sqrt(double(extent.squares));
-    const Wide scale = norm == 0 ? Wide(0) : normalize ? Wide(1 / norm) : scale_ * factor;
+    const ExtendedFloat scale = norm == 0   ? ExtendedFloat(0)
+                                : normalize ? ExtendedFloat(1 / norm)
+                                            : scale_ * factor;
     const double peak = (scale * extent.peak).value();
     std::optional<double> out_of_range;
     if (norm == 0 || (peak > 0x1p-60 && peak < 0x1p60)) {
@@ -112,7 +117,7 @@ class Total {
       std::fill_n(out, dim_, T(0));
       out_of_range = (scale * norm).log10();
     }
-    std::fill_n(data(), room_, T(0));
+    std::fill_n(data(), padded_length_, T(0));
     scale_ = 0;
     return out_of_range;
   }
@@ -121,8 +126,8 @@ class Total {
   const Loops<T>& loops_ = loops<T>();
   size_t dim_;
   Buffer<T> data_;
-  size_t room_;
-  Wide scale_ = 0;
+  size_t padded_length_;
+  ExtendedFloat scale_ = 0;
 };
 
 }  // namespace dtk::cpu

@@ -1,7 +1,7 @@
 // The spectral method as a binding for Recursion. docs/maths.md defines it.
 //
 // Vectors are held at √dim times the output's scale, so that a label is a vector of 1 and -1, a
-// Size's norm is a root mean square, and u ⊗ v is the product of the shuffled bins over √2.
+// Magnitude's norm is a root mean square, and u ⊗ v is the product of the shuffled bins over √2.
 //
 // A label, and s(n) of a tag above one word, are vectors of signs. That is a third of all bindings
 // in a treebank, and they are done on bits.
@@ -29,7 +29,7 @@ class SpectralMethod {
   explicit SpectralMethod(const Settings& settings)
       : settings_(settings),
         blocks_(blocks_with_spare(settings.dim)),
-        room_(blocks_ * kBlockReals),
+        padded_length_(blocks_ * kBlockReals),
         sign_bytes_(sign_bytes(settings.dim)),
         tables_{BlockTables(bin_shuffle(settings.dim, settings.seed, kLeft)),
                 BlockTables(bin_shuffle(settings.dim, settings.seed, kRight))},
@@ -52,10 +52,10 @@ class SpectralMethod {
 
   // A head's slot holds head(n) shuffled as a left operand; the signs of x(n); and those signs
   // shuffled twice, as they are in that operand.
-  size_t head_bytes() const { return room_ * sizeof(T) + 2 * sign_bytes_; }
+  size_t head_bytes() const { return padded_length_ * sizeof(T) + 2 * sign_bytes_; }
 
   Settings settings_;
-  size_t blocks_, room_, sign_bytes_;
+  size_t blocks_, padded_length_, sign_bytes_;
   BlockTables tables_[2];
   std::vector<uint8_t> separator_, shuffled_separator_;  // the second as it is in a shuffled head
   Cache heads_;
@@ -75,22 +75,23 @@ class SpectralMethod<T>::Binding {
     Pin held;  // nothing for a word; the signs of s(n) and of x(n) for a tagged word
   };
 
-  Binding(SpectralMethod& method, const std::vector<uint64_t>& label_keys, Shift& shift)
+  Binding(SpectralMethod& method, const std::vector<uint64_t>& label_keys, WorkerContext& worker)
       : method_(method),
         weights_(method.settings_.weights),
         label_keys_(label_keys),
-        shift_(shift),
+        worker_(worker),
         bytes_(method.sign_bytes_),
-        tagged_word_{Wide(weights_.node) * weights_.word},
-        tagged_blend_(tagged_word_, weights_.stop),
+        tagged_word_{ExtendedFloat(weights_.node) * weights_.word},
+        tagged_up_(tagged_word_, weights_.stop),
         scratch_(method.head_bytes()),
         sign_scratch_(2 * bytes_),
         signs_(bytes_),
         waiting_(kMostWaiting * bytes_),
-        total_(method.settings_.dim, method.room_),
+        total_(method.settings_.dim, method.padded_length_),
         known_heads_(label_keys.size()) {}
 
-  Left head(uint32_t label) {
+  Left head(Node node) {
+    const uint32_t label = node.label;
     if (known_heads_[label]) return {known_heads_[label], {}, {}};
     const uint64_t key = label_keys_[label];
     Pin pin = method_.heads_.get({key, key}, true, scratch_,
@@ -99,37 +100,38 @@ class SpectralMethod<T>::Binding {
     if (!slot->is_shared() || pinned_heads_.size() == kPinnedHeads)
       return {slot, std::move(pin), {}};
     pinned_heads_.push_back(std::move(pin));
-    return {known_heads_[label] = slot, {}, {}};
+    known_heads_[label] = slot;
+    return {slot, {}, {}};
   }
 
-  Right word(uint32_t label) { return {Right::kWord, label, {}}; }
+  Right word(Node node) { return {Right::kWord, node.label, {}}; }
 
   Left extend(Left left, Right right) {
     left.prefix = multiply(left, right);
     return left;
   }
 
-  Right close(Left left, Right right, uint32_t label) {
+  Right close(Left left, Right right, Node node) {
     const uint8_t* x = signs_of(*left.head);
     if (weights_.lone > 0) add_signs(total_.data(), total_.admit({weights_.lone}), x);
     if (!left.prefix && right.kind == Right::kWord) {
-      return {Right::kTaggedWord, label, close_on_bits(x, right.label)};
+      return {Right::kTaggedWord, node.label, close_on_bits(x, right.label)};
     }
-    const Product product(size_of(left), size_of(right));
-    const Size expected{product.scale * weights_.node};
+    const ScaledProduct product(magnitude_of(left), magnitude_of(right));
+    const Magnitude expected{product.scale * weights_.node};
     const bool dwarfs_x = weights_.stop > 0 && (expected.scale / weights_.stop).value() > 0x1p20;
     if (dwarfs_x || total_.would_rescale(expected)) {
-      return {Right::kDense, label, close_in_steps(multiply(left, right), x)};
+      return {Right::kDense, node.label, close_in_steps(multiply(left, right), x)};
     }
-    const Blend blend(expected, weights_.stop);
+    const ScaledSum mixed(expected, weights_.stop);
     const double gain = product.gain * M_SQRT1_2;
     SpectralStep<T> step = operands(left, right);
-    step.gain = T(gain * blend.of_s);
+    step.gain = T(gain * mixed.of_s);
     step.total = total_.data();
     step.to_total = T(gain * total_.admit(expected));
     step.x = x;
-    step.of_x = T(blend.of_x);
-    return {Right::kDense, label, run(step, blend.scale)};
+    step.of_x = T(mixed.of_x);
+    return {Right::kDense, node.label, run(step, mixed.scale)};
   }
 
   std::optional<double> finish(T* out) {
@@ -145,11 +147,13 @@ class SpectralMethod<T>::Binding {
   static constexpr size_t kMostWaiting = 32;
 
   const uint8_t* signs_of(const Slot& head) const {
-    return static_cast<const uint8_t*>(head.data) + method_.room_ * sizeof(T);
+    return static_cast<const uint8_t*>(head.data) + method_.padded_length_ * sizeof(T);
   }
-  static Size size_of(const Left& left) { return left.prefix ? left.prefix->size : Size{}; }
-  Size size_of(const Right& right) const {
-    return right.held ? right.held->size : Size{weights_.word};
+  static Magnitude magnitude_of(const Left& left) {
+    return left.prefix ? left.prefix->magnitude : Magnitude{};
+  }
+  Magnitude magnitude_of(const Right& right) const {
+    return right.held ? right.held->magnitude : Magnitude{weights_.word};
   }
 
   void add_signs(T* out, T factor, const uint8_t* signs, size_t count = 1) const {
@@ -167,16 +171,16 @@ class SpectralMethod<T>::Binding {
   }
 
   void make_head(uint64_t key, const Pin& out) {
-    uint8_t* signs = out.data<uint8_t>() + method_.room_ * sizeof(T);
+    uint8_t* signs = out.data<uint8_t>() + method_.padded_length_ * sizeof(T);
     loops_.draw_signs(signs, key, bytes_);
     loops_.shuffle_signs(signs_.get(), signs, method_.shuffle(kLeft), bytes_);
     loops_.shuffle_signs(signs + bytes_, signs_.get(), method_.shuffle(kLeft), bytes_);
 
     const Pin x = scratch_.take();
-    std::fill_n(x.data<T>(), method_.room_, T(0));
+    std::fill_n(x.data<T>(), method_.padded_length_, T(0));
     add_signs(x.data<T>(), 1, signs);
     // A head is zero in a spare block, and so is every product with it.
-    std::fill(x.data<T>() + method_.settings_.dim, x.data<T>() + method_.room_, T(0));
+    std::fill(x.data<T>() + method_.settings_.dim, x.data<T>() + method_.padded_length_, T(0));
     SpectralStep<T> step = shuffles();
     step.left = x.data<T>();
     step.right_signs = {method_.separator_.data(), method_.separator_.data(), 1, 0};
@@ -187,13 +191,13 @@ class SpectralMethod<T>::Binding {
 
   // `x` is the tag's signs, in its head's slot.
   Pin close_on_bits(const uint8_t* x, uint32_t word) {
-    shift_.tick(method_.room_ / 4 + 256);
+    worker_.tick(method_.padded_length_ / 4 + 256);
     Pin up = sign_scratch_.take();
     uint8_t* s = up.data<uint8_t>();
     loops_.shuffle_signs(s, draw_word(word), method_.shuffle(kRight), bytes_);
     loops_.multiply_signs(s, x + bytes_, method_.shuffled_separator_.data(), s, bytes_);
     std::copy_n(x, bytes_, s + bytes_);
-    up->size = {tagged_blend_.scale};
+    up->magnitude = {tagged_up_.scale};
 
     if (waiting_count_ == 0)
       total_.admit(tagged_word_);  // the total's scale allows for them at once
@@ -218,7 +222,7 @@ class SpectralMethod<T>::Binding {
       step.right = right.held.template data<T>();
     } else if (right.kind == Right::kTaggedWord) {
       const uint8_t* s = right.held.template data<uint8_t>();
-      step.right_signs = {s, s + bytes_, T(tagged_blend_.of_s), T(tagged_blend_.of_x)};
+      step.right_signs = {s, s + bytes_, T(tagged_up_.of_s), T(tagged_up_.of_x)};
     } else {
       const uint8_t* x = draw_word(right.label);
       step.right_signs = {x, x, 1, 0};
@@ -226,16 +230,17 @@ class SpectralMethod<T>::Binding {
     return step;
   }
 
-  Pin run(SpectralStep<T>& step, Wide scale) {
-    shift_.tick(method_.room_ + 256);
+  Pin run(SpectralStep<T>& step, ExtendedFloat scale) {
+    worker_.tick(method_.padded_length_ + 256);
     Pin out = scratch_.take();
     step.out = out.data<T>();
-    out->size = {scale, std::sqrt(loops_.spectral_bind(step) / double(method_.room_))};
+    out->magnitude = {scale,
+                      std::sqrt(loops_.spectral_bind(step) / double(method_.padded_length_))};
     return out;
   }
 
   Pin multiply(const Left& left, const Right& right) {
-    const Product product(size_of(left), size_of(right));
+    const ScaledProduct product(magnitude_of(left), magnitude_of(right));
     SpectralStep<T> step = operands(left, right);
     step.gain = T(product.gain * M_SQRT1_2);
     return run(step, product.scale);
@@ -244,12 +249,12 @@ class SpectralMethod<T>::Binding {
   // A product of few large bins can fall far short of its expected size, even to zero. Where that
   // size would push other terms out of range, the product is measured before it is used.
   Pin close_in_steps(Pin s, const uint8_t* x) {
-    s->size.scale = s->size.scale * weights_.node;
-    total_.add(s->size, s.data<T>());
-    const Blend blend(s->size, weights_.stop);
-    loops_.scale(s.data<T>(), T(blend.of_s), s.data<T>(), method_.room_);
-    add_signs(s.data<T>(), T(blend.of_x), x);
-    s->size = {blend.scale};
+    s->magnitude.scale = s->magnitude.scale * weights_.node;
+    total_.add(s->magnitude, s.data<T>());
+    const ScaledSum mixed(s->magnitude, weights_.stop);
+    loops_.scale(s.data<T>(), T(mixed.of_s), s.data<T>(), method_.padded_length_);
+    add_signs(s.data<T>(), T(mixed.of_x), x);
+    s->magnitude = {mixed.scale};
     return s;
   }
 
@@ -257,14 +262,14 @@ class SpectralMethod<T>::Binding {
   SpectralMethod& method_;
   const Weights& weights_;
   const std::vector<uint64_t>& label_keys_;
-  Shift& shift_;
-  size_t bytes_;      // of a vector of signs
-  Size tagged_word_;  // of its s(n)
-  Blend tagged_blend_;
+  WorkerContext& worker_;
+  size_t bytes_;           // of a vector of signs
+  Magnitude tagged_word_;  // of its s(n)
+  ScaledSum tagged_up_;
   Scratch scratch_, sign_scratch_;
   Buffer<uint8_t> signs_, waiting_;
   size_t waiting_count_ = 0;
-  Total<T> total_;
+  RowSum<T> total_;
   // Threads would queue for the cache's lock, so each keeps hold of the heads that it has met.
   std::vector<const Slot*> known_heads_;
   std::vector<Pin> pinned_heads_;

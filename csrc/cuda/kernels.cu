@@ -93,7 +93,7 @@ __device__ void evaluate(const Context<T>& c, Sum sum, int64_t shift, const uint
       if (term.data) {
         x[k] += factor * term.data[at[k]];
       } else {
-        const bool negative = stream(term.key, at[k] / 64) >> at[k] % 64 & 1;
+        const bool negative = stream_bit(term.key, at[k]);
         x[k] += factor * (negative ? -c.label_size : c.label_size);
       }
     }

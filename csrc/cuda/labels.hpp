@@ -30,11 +30,12 @@ class LabelCache {
       memory_.reserve(std::max(std::min(4 * needed, budget_), keys.size() * vector_bytes_), stream);
     }
     staging.reserve(keys.size() * vector_bytes_, stream);
-    run_parallel(job, keys.size(), 16 * double(keys.size() * settings_.dim), [&](Shift& shift) {
-      for (size_t i; shift.next(i); shift.tick(16 * settings_.dim)) {
-        cpu::label_vector(settings_, keys[i], staging.as<T>(i * vector_bytes_));
-      }
-    });
+    run_parallel(job, keys.size(), 16 * double(keys.size() * settings_.dim),
+                 [&](WorkerContext& worker) {
+                   for (size_t i; worker.next(i); worker.tick(16 * settings_.dim)) {
+                     cpu::label_vector(settings_, keys[i], staging.as<T>(i * vector_bytes_));
+                   }
+                 });
     copy(memory_.as(rows_.size() * vector_bytes_), staging.as(), keys.size() * vector_bytes_,
          cudaMemcpyHostToDevice, stream);
     for (uint64_t key : keys) rows_.emplace(key, rows_.size());

@@ -44,4 +44,14 @@ inline std::vector<uint32_t> spectral_orders(size_t dim, uint64_t seed) {
   return orders;
 }
 
+inline std::vector<uint32_t> orders_for(const Settings& settings) {
+  switch (settings.method) {
+    case Method::kConvolution:
+      return convolution_orders(settings.dim, settings.seed);
+    case Method::kSpectral:
+      return spectral_orders(settings.dim, settings.seed);
+  }
+  unknown_method();
+}
+
 }  // namespace dtk::cuda

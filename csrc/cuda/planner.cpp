@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <unordered_map>
 #include <utility>
 
@@ -72,35 +71,28 @@ class Recorder {
   Recorder(const Task& task, Plan& plan) : task_(task), weights_(task.weights), plan_(plan) {}
 
   Total run(size_t r) {
-    Row row = task_.forest.row(r);
-    positions_.resize(row.nodes);
-    std::iota(positions_.begin(), positions_.end(), 0);
-    row.labels = positions_.data();  // so that the steps are told their node
-    first_node_ = task_.forest.starts[r];
-    Recursion(*this).run(row);
+    recursion_.run(task_.forest, r);
     return std::exchange(total_, {});
   }
 
   // In the order that they were added to the plan.
   const std::vector<Product>& products() const { return products_; }
 
-  Left head(uint32_t position) {
-    const uint32_t label = task_.forest.labels[first_node_ + position];
-    Left& head = heads_[label];
+  Left head(Node node) {
+    Left& head = heads_[node.label];
     if (head.operand.sum.count == 0) {
-      head.x = label_term(label);
+      head.x = label_term(node.label);
       head.operand = {multiply({plan_.sum({head.x})}, {separator_}, nullptr).result};
     }
     return head;
   }
 
-  Right word(uint32_t position) {
-    const size_t node = first_node_ + position;
-    const int64_t row = task_.word_rows ? task_.word_rows[node] : kNoRow;
-    const uint32_t label = task_.forest.labels[node];
-    Sum& up = row == kNoRow ? words_[label] : supplied_words_[row];
+  Right word(Node node) {
+    const int64_t row = task_.word_rows ? task_.word_rows[node.index] : kNoRow;
+    Sum& up = row == kNoRow ? words_[node.label] : supplied_words_[row];
     if (up.count == 0) {
-      const Term x = row == kNoRow ? label_term(label) : Term{1, load(plan_, kWords, size_t(row))};
+      const Term x =
+          row == kNoRow ? label_term(node.label) : Term{1, load(plan_, kWords, size_t(row))};
       up = plan_.sum({times(weights_.word, x)});
     }
     return {up, true};
@@ -110,7 +102,7 @@ class Recorder {
     return {{multiply(left.operand, right, nullptr).result}, left.x};
   }
 
-  Right close(Left left, Right right, uint32_t) {
+  Right close(Left left, Right right, Node) {
     const Product product = multiply(left.operand, right, &left.x);
     total_.of_s.push_back({weights_.node, product.op});
     if (weights_.lone > 0) total_.of_x.push_back(times(weights_.lone, left.x));
@@ -144,8 +136,7 @@ class Recorder {
   const Weights& weights_;
   Plan& plan_;
   Sum separator_ = plan_.sum({{1, kNone, separator_key(task_.settings)}});
-  size_t first_node_ = 0;
-  std::vector<uint32_t> positions_;
+  Recursion<Recorder> recursion_{*this};
   Total total_;
   std::unordered_map<uint32_t, Left> heads_;
   std::unordered_map<uint32_t, Sum> words_;

@@ -17,6 +17,16 @@
 
 namespace dtk::cuda {
 
+inline bool needs_fft(Method method) {
+  switch (method) {
+    case Method::kConvolution:
+      return true;
+    case Method::kSpectral:
+      return false;
+  }
+  unknown_method();
+}
+
 // One call's arrays, and what it has found.
 template <class T>
 struct Request {
@@ -35,7 +45,7 @@ class Runner {
  public:
   Runner(const Settings& settings, size_t budget_bytes, cudaStream_t stream)
       : settings_(settings),
-        convolves_(settings.method == Method::kConvolution),
+        convolves_(needs_fft(settings.method)),
         vector_bytes_(settings.dim * sizeof(T)),
         slot_bytes_(rounded(vector_bytes_)),
         slots_budget_(convolves_ ? budget_bytes / 8 * 3 : budget_bytes),
@@ -43,8 +53,7 @@ class Runner {
         most_products_(uint32_t(std::clamp<size_t>(budget_bytes / 16 / slot_bytes_, 1, 1 << 20))),
         fft_(settings.dim),
         labels_(settings, budget_bytes / 4) {
-    const auto orders =
-        (convolves_ ? convolution_orders : spectral_orders)(settings.dim, settings.seed);
+    const auto orders = orders_for(settings);
     upload(orders_, orders.data(), orders.size() * sizeof(uint32_t), stream);
   }
 
@@ -266,7 +275,9 @@ class Runner {
         const double sum = std::accumulate(dot.parts, dot.parts + kDotParts, 0.0);
         const double value = std::ldexp(sum, int(std::clamp<int64_t>(dot.shift, -4096, 4096)));
         request.overflowed |= !std::isfinite(value);
-        for (size_t i = 0; i < 4; ++i) request.of_weights[i] += op.weight_bits >> i & 1 ? value : 0;
+        for (size_t i = 0; i < 4; ++i) {
+          if (op.weight_bits & (1 << i)) request.of_weights[i] += value;
+        }
       }
     }
   }

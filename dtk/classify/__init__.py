@@ -1,1 +1,1 @@
-"""What `dtk train` and `dtk predict` do: labelled tables, training, and models on disk."""
+"""The work behind `dtk train` and `dtk predict`."""

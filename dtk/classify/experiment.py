@@ -3,20 +3,25 @@
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dtk._encoder import Encoder
-from dtk._errors import InputError, count, notice
-from dtk._treebank import zeros_notice
-from dtk.classify import features, inputs, saving, training
-from dtk.classify.examples import Examples, Reading, label_column, labels_of, read_examples
+from dtk.base.errors import InputError, count, notice
+from dtk.classify import features, training
 from dtk.classify.recipe import Recipe
-from dtk.nn._kermit import Kermit
+from dtk.encoding.encoder import Encoder
+from dtk.examples.labels import label_column, labels_of
+from dtk.examples.reading import Examples, Reading, read_examples
+from dtk.examples.training_input import TrainingInput
+from dtk.io.paths import protect_inputs
+from dtk.nn._kermit import Kermit, description_of
+from dtk.nn._saving import save_model
+from dtk.store import model_folder
+from dtk.trees.treebank import zeros_notice
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,8 @@ class Experiment:
     def run(self, output: Path, overwrite: bool) -> str:
         """Returns a line about the result."""
         started = time.perf_counter()
-        saving.check_target(output, overwrite)
+        model_folder.check_target(output, overwrite)
+        protect_inputs(output, [*self.inputs, *self.tests])
         examples = read_examples(self.inputs, self.reading)
         column = label_column(examples, self.reading.label_column)
         if column in examples.text_columns:
@@ -47,7 +53,6 @@ class Experiment:
             notice("there are too few examples to hold any out, so it trains for all its epochs")
 
         model = Kermit(self.encoder, classes, **self.model).to(self.device)
-        model._input = inputs.describe(self.reading, examples, column)
         for part in filter(None, (examples, tests)):
             report_empty(model, part)
         known = features.compute(model, examples, learning=True)
@@ -77,7 +82,9 @@ class Experiment:
             "runs": list(map(asdict, runs)),
             "seconds": round(time.perf_counter() - started, 1),
         }
-        saving.save(model, output, overwrite, metrics)
+        training_input = TrainingInput.of(self.reading, examples, column)
+        description = replace(description_of(model), training_input=training_input)
+        save_model(model, description, output, overwrite=overwrite, metrics=metrics)
         parts = [f"{count(len(train), 'example')} of {len(classes)} classes"]
         for name, score in scores.items():
             if score:
@@ -88,7 +95,7 @@ class Experiment:
 
 def _classes(examples: Examples, column: str) -> list[str]:
     labels = labels_of(examples, column)
-    classes = sorted(set(labels), key=lambda x: (not x.isdecimal(), len(x) * x.isdecimal(), x))
+    classes = sorted(set(labels), key=_numbers_first)
     if len(classes) < 2:
         raise InputError(f"every example has the label {classes[0]!r} in {column!r}")
     if len(classes) > max(10, len(labels) // 2):
@@ -97,6 +104,11 @@ def _classes(examples: Examples, column: str) -> list[str]:
             "hardly holds classes; name the labels' column with --label-column"
         )
     return classes
+
+
+def _numbers_first(label: str) -> tuple[int, int, str]:
+    """Whole numbers by their size, and then the other labels by their spelling."""
+    return (0, len(label), label) if label.isdecimal() else (1, 0, label)
 
 
 def targets_of(examples: Examples, column: str, classes: Sequence[str]) -> Tensor:

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk._errors import count, notice
-from dtk._progress import progress_bar
-from dtk._treebank import Treebank, take
-from dtk.classify.examples import Examples
-from dtk.nn._kermit import Kermit
+from dtk.base.errors import count, notice
+from dtk.base.progress import progress_bar
+from dtk.examples.reading import Examples
+from dtk.nn._kermit import Kermit, stages_of
 from dtk.store.batches import Batch, encode_batch
+from dtk.trees.treebank import Treebank, forest_of, take
 
 _IN_MEMORY_BYTES = 2 << 30
 _TREES_AT_ONCE = 1024
@@ -30,14 +30,14 @@ class Features:
         vectors, states = (
             None if x is None else x[rows].to(device) for x in (self.vectors, self.states)
         )
-        if states is None:
-            states = model._states(
-                [self.texts[row] for row in rows.tolist()] if self.texts else None
-            )
-        return model._classify(vectors, states)
+        stages = stages_of(model)
+        if states is None and stages.texts is not None:
+            states = stages.states([self.texts[row] for row in rows.tolist()])
+        return stages.logits(vectors, states)
 
     def all_logits(self, model: Kermit, rows: Tensor) -> Tensor:
-        size = 16 if model._texts and self.states is None else 1024
+        runs_transformer = stages_of(model).texts is not None and self.states is None
+        size = 16 if runs_transformer else 1024
         model.eval()
         with torch.no_grad():
             return torch.cat([self.logits(model, part).cpu() for part in rows.split(size)])
@@ -45,22 +45,18 @@ class Features:
 
 def compute(model: Kermit, examples: Examples, *, learning: bool) -> Features:
     vectors = None if model.encoder is None else tree_vectors(model, examples.trees)
-    if model._texts is None:
+    transformer = stages_of(model).texts
+    if transformer is None:
         return Features(vectors, None, [])
-    cut = [
-        row
-        for row, n in enumerate(model._texts.lengths(examples.texts))
-        if n > model._texts.max_tokens
-    ]
-    if cut:
+    limit, lengths = transformer.max_tokens, transformer.lengths(examples.texts)
+    if cut := [row for row, length in enumerate(lengths) if length > limit]:
         notice(
-            f"the transformer reads only the first {model._texts.max_tokens} tokens of "
+            f"the transformer reads only the first {limit} tokens of "
             f"{count(len(cut), 'text')}: see {examples.place(cut[0])}"
         )
-    is_fixed = not (learning and model._texts.trained_layers)
-    return Features(
-        vectors, text_states(model, examples.texts) if is_fixed else None, examples.texts
-    )
+    if learning and transformer.trained_layers:
+        return Features(vectors, None, examples.texts)
+    return Features(vectors, text_states(model, examples.texts), examples.texts)
 
 
 def tree_vectors(model: Kermit, trees: Treebank) -> Tensor:
@@ -74,23 +70,24 @@ def tree_vectors(model: Kermit, trees: Treebank) -> Tensor:
             vectors = np.memmap(file, np.float32, "w+", shape=shape)
     for first in progress_bar(range(0, len(trees), _TREES_AT_ONCE), "batches of trees"):
         rows = range(len(trees))[first : first + _TREES_AT_ONCE]
-        batch = Batch(first, take(trees._forest, rows))
+        batch = Batch(first, take(forest_of(trees), rows))
         vectors[first : rows.stop] = encode_batch(batch, model.encoder, "float32", "raise")[0]
     return torch.from_numpy(vectors)
 
 
 def text_states(model: Kermit, texts: list[str]) -> Tensor:
     """In batches of similar length, since padding costs as much as text."""
-    assert model._texts
-    lengths = np.minimum(model._texts.lengths(texts), model._texts.max_tokens)
+    transformer = stages_of(model).texts
+    assert transformer is not None
+    lengths = np.minimum(transformer.lengths(texts), transformer.max_tokens)
     order, batches = np.argsort(-lengths, kind="stable").tolist(), list[list[int]]()
     start = 0
     while start < len(order):
         batches.append(order[start : start + max(1, _TOKENS_AT_ONCE // lengths[order[start]])])
         start += len(batches[-1])
-    states = torch.empty(len(texts), model._texts.width)
+    states = torch.empty(len(texts), transformer.width)
     model.eval()
     with torch.no_grad():
         for rows in progress_bar(batches, "batches of texts"):
-            states[rows] = model._texts([texts[row] for row in rows]).float().cpu()
+            states[rows] = transformer([texts[row] for row in rows]).float().cpu()
     return states

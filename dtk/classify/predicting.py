@@ -5,13 +5,14 @@ from pathlib import Path
 
 import torch
 
-from dtk.classify import features, inputs
-from dtk.classify.examples import Examples, Reading, as_label, label_column, read_examples
+from dtk.classify import features
 from dtk.classify.experiment import report_empty, targets_of
 from dtk.classify.training import accuracy
+from dtk.examples.labels import as_label, label_column
+from dtk.examples.reading import Examples, Reading, read_examples
 from dtk.io.columns import unique_names
 from dtk.io.writing import table_writer
-from dtk.nn._kermit import Kermit
+from dtk.nn._kermit import Kermit, training_input_of
 
 
 def predict(
@@ -19,7 +20,7 @@ def predict(
 ) -> tuple[int, float | None]:
     """Writes each row's other columns and its prediction. Returns the rows, and the accuracy."""
     examples = read_examples(files, reading)
-    inputs.check_tags(model, examples)
+    training_input_of(model).check_tags(examples)
     report_empty(model, examples)
     column = _gold_column(model, examples, reading)
     targets = None if column is None else targets_of(examples, column, model.classes)
@@ -39,6 +40,6 @@ def _gold_column(model: Kermit, examples: Examples, reading: Reading) -> str | N
     """The one that is named, or else training's, if it is full and has any of the classes."""
     if reading.label_column is not None:
         return label_column(examples, reading.label_column)
-    column: str | None = model._input.get("label_column")
+    column = training_input_of(model).label_column
     values = {as_label(cells.get(column or "")) for cells in examples.cells}
     return column if "" not in values and values & set(model.classes) else None

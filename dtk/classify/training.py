@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dtk._errors import InputError
-from dtk._progress import progress_bar
+from dtk.base.errors import InputError
+from dtk.base.progress import progress_bar
 from dtk.classify.features import Features, text_states
 from dtk.classify.recipe import Recipe
-from dtk.nn._kermit import Kermit
+from dtk.nn._kermit import Kermit, stages_of
 
 _TEXTS_TO_STANDARDISE = 256
 
@@ -95,26 +95,25 @@ def fit(
 def _start(
     model: Kermit, features: Features, train: Tensor, recipe: Recipe
 ) -> torch.optim.Optimizer:
+    stages = stages_of(model)
     for layer in [*model.mlp, model.head]:
         if isinstance(layer, nn.Linear):
             layer.reset_parameters()
     if recipe.standardise and not len(model.mlp):
         nn.init.zeros_(model.head.weight)  # random weights would be noise in every heat tree
-    if recipe.standardise and model._texts:
+    if recipe.standardise and stages.texts is not None:
         if features.states is not None:
             states = features.states[train]
         else:
             some = train[torch.randperm(len(train))[:_TEXTS_TO_STANDARDISE]]
             states = text_states(model, [features.texts[row] for row in some.tolist()])
-        spread = states.std(0, correction=0) * math.sqrt(states.shape[1])
-        model._state_mean.copy_(states.mean(0))
-        model._state_gain.copy_(torch.where(spread > 1e-6, 1 / spread, 0))
+        stages.standardise(states)
     groups: list[dict[str, Any]] = [
         {"params": model.head.parameters(), "lr": recipe.learning_rate},
         {"params": model.mlp.parameters(), "lr": recipe.mlp_learning_rate},
     ]
-    if model._texts:
-        learned = [p for p in model._texts.parameters() if p.requires_grad]
+    if stages.texts is not None:
+        learned = [p for p in stages.texts.parameters() if p.requires_grad]
         groups.append({"params": learned, "lr": recipe.transformer_learning_rate})
     return torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from dtk._errors import InputWarning
 from dtk._version import __version__
+from dtk.base.errors import InputError, InputWarning
 from dtk.cli import encode, explain, info, parse, predict, senteval, train
 
 
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             options.execute(options)
         except KeyboardInterrupt as error:
-            _say("interrupted", *getattr(error, "args", ()))
+            _say("interrupted", *error.args)
             return 130
         except BrokenPipeError:  # as under `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -42,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             advice = "out of memory; lower --batch-rows, --dim or DTK_CACHE_MB"
             _say("error", error if "DTK_" in str(error) else advice)
             return 1
-        except (ImportError, OSError, ValueError) as error:
+        except (ImportError, InputError, OSError) as error:  # anything else is a bug of dtk's
             _say("error", error)
             return 1
     return 0

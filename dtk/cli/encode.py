@@ -7,9 +7,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from dtk._errors import InputError, count, notice
-from dtk._settings import check_integer
-from dtk._treebank import zeros_notice
+from dtk.base.errors import InputError, count, notice
+from dtk.base.settings import check_integer
 from dtk.cli.flags import (
     add_encoder_flags,
     add_reading_flags,
@@ -19,11 +18,13 @@ from dtk.cli.flags import (
 )
 from dtk.io import paths
 from dtk.io.reading import errors_notice
+from dtk.io.writing import show
 from dtk.store import manifest
 from dtk.store.batches import default_batch_rows
 from dtk.store.plan import Plan
 from dtk.store.run import run
 from dtk.store.staging import Staging
+from dtk.trees.treebank import zeros_notice
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +50,7 @@ def execute(flags: argparse.Namespace) -> None:
     with tqdm(unit=" trees", disable=not sys.stderr.isatty(), leave=False) as bar:
 
         def progress(done: int, estimate: int | None) -> None:
-            bar.total = estimate and max(estimate, done)
+            bar.total = max(estimate, done) if estimate else None
             bar.update(done - bar.n)
 
         try:
@@ -92,7 +93,7 @@ def _summarise(plan: Plan, result: manifest.Manifest, already: int, seconds: flo
     if empty := result["empty"]:
         notice(zeros_notice(len(empty), f"tree {empty[0]}") + listed)
     rate = (result["examples"] - already) / seconds
-    print(
+    show(
         f"{plan.output}: {count(result['rows'], 'row')} of {plan.encoder.dim} {plan.dtype} "
         f"in {seconds:.2f} s ({rate:,.0f} trees/s)"
         + (f", {already:,} done before" if already else "")

@@ -5,16 +5,17 @@ import os
 import re
 from pathlib import Path
 
-from dtk._errors import InputError, count
-from dtk._progress import progress_bar
-from dtk._settings import check_integer
-from dtk.classify.examples import Examples, Reading, from_text, read_examples
-from dtk.classify.inputs import check_tags
+from dtk.base.errors import InputError, count
+from dtk.base.progress import progress_bar
+from dtk.base.settings import check_integer
 from dtk.cli import flags as shared
+from dtk.examples.reading import Examples, Reading, from_text, read_examples
 from dtk.explain import reports
 from dtk.explain.heat import RULES
 from dtk.io.reading import read
-from dtk.io.writing import check_output
+from dtk.io.writing import check_output, show
+from dtk.store import model_folder
+from dtk.trees.treebank import forest_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,15 +33,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(flags: argparse.Namespace) -> None:
-    check_output(flags.output, reports.SUFFIXES, flags.overwrite, [flags.input])
+    inputs = [flags.input] if _is_file(flags.input) else []
+    inputs += model_folder.files_of(flags.model)
+    check_output(flags.output, reports.SUFFIXES, flags.overwrite, inputs)
     top = check_integer("--top", flags.top, 0, 10**6)
     model, reading = shared.model_from(flags)
     if model.encoder is None:
         raise InputError(f"{flags.model}: the model reads no trees, so it has no heat trees")
     from dtk.classify.experiment import report_empty
+    from dtk.nn._kermit import training_input_of
 
     examples = _examples(flags, reading)
-    check_tags(model, examples)
+    training_input_of(model).check_tags(examples)
     report_empty(model, examples)
     rows = range(len(examples))
     if flags.limit is not None:
@@ -56,21 +60,23 @@ def execute(flags: argparse.Namespace) -> None:
     )
     reports.write(heats, flags.output, top)
     if flags.output:
-        print(f"{flags.output}: {count(len(rows), 'heat tree')}")
+        show(f"{flags.output}: {count(len(rows), 'heat tree')}")
 
 
 def _examples(flags: argparse.Namespace, reading: Reading) -> Examples:
     given: str = flags.input
-    is_file = (
-        given == "-"
-        or os.path.exists(given)
-        or re.fullmatch(r"[^\s(]*(/\S*|\.[a-z]\w{1,6})", given)
-    )
+    is_file = _is_file(given)
     if not is_file and _is_tree(given, reading):
-        return Examples(read([given], **reading.options.keywords())._forest)
+        return Examples(forest_of(read([given], **reading.options.keywords())))
     if flags.text is not None:
         raise InputError("--text goes with one tree in brackets")
     return read_examples([given], reading) if is_file else from_text(given, reading)
+
+
+def _is_file(given: str) -> bool:
+    """Or a glob, or the mistyped name of a file: one word with a slash or a suffix."""
+    looks_like_a_path = re.fullmatch(r"[^\s(]*(/\S*|\.[a-z]\w{1,6})", given)
+    return given == "-" or os.path.exists(given) or bool(looks_like_a_path)
 
 
 def _is_tree(given: str, reading: Reading) -> bool:

@@ -7,12 +7,11 @@ from dataclasses import fields, replace
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from dtk._encoder import METHODS, Encoder
-from dtk._errors import InputError, import_extra
-from dtk._gpu import check_device
-from dtk._settings import KERNELS, check_integer, thread_count
-from dtk.classify.examples import Reading
-from dtk.classify.inputs import reading_for
+from dtk.base.errors import InputError, import_extra
+from dtk.base.settings import KERNELS, check_integer, thread_count
+from dtk.encoding.encoder import METHODS, Encoder
+from dtk.encoding.gpu import check_device
+from dtk.examples.reading import Reading
 from dtk.io.options import COMBINE, FORMATS, ON_ERROR, Options
 from dtk.parsing.parsers import PARSERS, Parser
 
@@ -42,7 +41,9 @@ def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | Non
     add("method", str, " or ".join(METHODS))
     add("seed", int, "picks the space of vectors; 0 is kerMIT's")
     switch: Any = argparse.BooleanOptionalAction if "normalize" in own else "store_true"
-    about = "scale each vector to unit length" + " (default: yes)" * own.get("normalize", False)
+    about = "scale each vector to unit length"
+    if own.get("normalize"):
+        about += " (default: yes)"
     group.add_argument("--normalize", action=switch, help=about)
     add("device", str, "cpu, cuda or cuda:N")
     add("threads", int, "how many to use (default: one for each core)")
@@ -117,7 +118,8 @@ def add_text_flags(parser: argparse.ArgumentParser, *aliases: str) -> None:
 
 def add_parser_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     add = parser.add_argument_group("parsing").add_argument
-    add("--parser", choices=PARSERS, default=default, help=default and f"(default: {default})")
+    about = f"(default: {default})" if default else None
+    add("--parser", choices=PARSERS, default=default, help=about)
     add(
         "--parser-model", metavar="MODEL", help="a spaCy model, BLLIP's folder or Stanza's language"
     )
@@ -142,7 +144,7 @@ def examples_from(flags: argparse.Namespace) -> Reading:
         label_column=flags.label_column,
         text_columns=flags.text_column,
         header=flags.header,
-        parser=flags.parser and Parser.named(flags.parser, flags.parser_model),
+        parser=Parser.named(flags.parser, flags.parser_model) if flags.parser else None,
         processes=check_integer("--processes", flags.processes, 1, 1024),
     )
 
@@ -162,12 +164,17 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 def model_from(flags: argparse.Namespace) -> "tuple[Kermit, Reading]":
     given = examples_from(flags)
     start_torch(flags.threads, check_device(flags.device))
-    from dtk.nn import Kermit
+    from dtk.nn._kermit import Kermit, stages_of, training_input_of
 
     model = Kermit.load(flags.model).to(flags.device)
     if model.encoder:
         model.encoder = replace(model.encoder, device=flags.device, threads=flags.threads)
-    return model, reading_for(model, given)
+    reading = replace(
+        training_input_of(model).reading_for(given),
+        wants_trees=model.encoder is not None,
+        wants_texts=stages_of(model).texts is not None,
+    )
+    return model, reading
 
 
 def start_torch(threads: int | None, device: str) -> None:

@@ -5,9 +5,11 @@ import platform
 
 import numpy as np
 
-from dtk import _core, _fftw, _gpu
-from dtk._settings import thread_count
 from dtk._version import __version__
+from dtk.base.native import core
+from dtk.base.settings import thread_count
+from dtk.encoding import fftw, gpu
+from dtk.io.writing import show
 from dtk.store.manifest import FORMAT_VERSION
 
 
@@ -17,16 +19,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(flags: argparse.Namespace) -> None:
     try:
-        _fftw.load()
-        fftw = _core.fftw_description()
+        fftw.load()
+        library = core.fftw_description()
     except ImportError as error:
-        fftw = str(error)
+        library = str(error)
     for name, value in {
-        "dtk": f"{__version__} (format version {FORMAT_VERSION}, compiler {_core.COMPILER})",
+        "dtk": f"{__version__} (format version {FORMAT_VERSION}, compiler {core.COMPILER})",
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "NumPy": np.__version__,
-        "FFTW": fftw,
-        "instruction set": _core.instruction_set(),
-        "devices": f"\n{'':17}".join([f"cpu ({thread_count(None)} threads)", *_gpu.describe()]),
+        "FFTW": library,
+        "instruction set": core.instruction_set(),
+        "devices": f"\n{'':17}".join([f"cpu ({thread_count(None)} threads)", *gpu.describe()]),
     }.items():
-        print(f"{name + ':':17}{value}")
+        show(f"{name + ':':17}{value}")

@@ -7,14 +7,14 @@ import sys
 import time
 from pathlib import Path
 
-from dtk._errors import InputError, count
-from dtk._progress import progress_bar
-from dtk._settings import check_integer
+from dtk.base.errors import InputError, count
+from dtk.base.progress import progress_bar
+from dtk.base.settings import check_integer
 from dtk.cli.flags import add_parser_flags, add_text_flags
 from dtk.io import paths, texts
 from dtk.io.options import check_encoding
 from dtk.io.source import Source
-from dtk.io.writing import TABLE_SUFFIXES, check_output, table_writer
+from dtk.io.writing import TABLE_SUFFIXES, check_output, show, table_writer
 from dtk.parsing.parsers import Parser
 from dtk.parsing.running import parse_all, report_failures
 
@@ -42,7 +42,7 @@ def execute(flags: argparse.Namespace) -> None:
         is_piped = flags.input == paths.STDIN
         stream = sys.stdin.buffer if is_piped else stack.enter_context(open(flags.input, "rb"))
         name = "standard input" if is_piped else flags.input
-        source = Source(name, stream, flags.encoding and check_encoding(flags.encoding))
+        source = Source(name, stream, check_encoding(flags.encoding) if flags.encoding else None)
         table = texts.read_table(source, flags.format, flags.header)
         columns = [texts.find_column(name, table.names, wanted) for wanted in flags.text_column]
         columns = columns or texts.choose_text(name, table.head, table.names, None)
@@ -65,4 +65,4 @@ def execute(flags: argparse.Namespace) -> None:
         report_failures(failures, done, "empty trees")
     if flags.output:
         seconds = time.perf_counter() - started
-        print(f"{flags.output}: {count(done, 'row')}, {len(failures):,} failed, in {seconds:.1f} s")
+        show(f"{flags.output}: {count(done, 'row')}, {len(failures):,} failed, in {seconds:.1f} s")

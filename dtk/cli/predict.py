@@ -4,9 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from dtk._errors import count
+from dtk.base.errors import count
 from dtk.cli import flags as shared
-from dtk.io.writing import TABLE_SUFFIXES, check_output
+from dtk.io.writing import TABLE_SUFFIXES, check_output, show
+from dtk.store import model_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,13 +20,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(flags: argparse.Namespace) -> None:
-    check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, flags.inputs)
+    inputs = [*flags.inputs, *model_folder.files_of(flags.model)]
+    check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs)
     model, reading = shared.model_from(flags)
     from dtk.classify.predicting import predict
 
     rows, accuracy = predict(model, flags.inputs, reading, flags.output)
     summary = count(rows, "prediction") + ("" if accuracy is None else f", accuracy {accuracy:.1f}")
     if flags.output:
-        print(f"{flags.output}: {summary}")
+        show(f"{flags.output}: {summary}")
     else:
         print(summary, file=sys.stderr)

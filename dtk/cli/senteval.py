@@ -6,20 +6,22 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from dtk._errors import InputError, import_extra, notice
-from dtk._gpu import check_device_name
-from dtk._progress import progress_bar
-from dtk._settings import POOLINGS, check_integer
-from dtk.classify.examples import Reading, read_examples
+from dtk.base.errors import InputError, import_extra, notice
+from dtk.base.progress import progress_bar
+from dtk.base.settings import POOLINGS, check_integer
 from dtk.cli import flags as shared
+from dtk.encoding.gpu import check_device_name
+from dtk.examples.cache import Cache, default_folder
+from dtk.examples.reading import Reading, read_examples
+from dtk.examples.tree_source import TreeSource
 from dtk.io.options import Options
 from dtk.io.paths import MissingInputError
-from dtk.io.writing import check_output, whole_file
+from dtk.io.writing import check_output, show, whole_file
 from dtk.senteval import folders, report
 from dtk.senteval.encoders import CLASSES, Part, parts_of
 from dtk.senteval.tables import read_tables
 from dtk.senteval.tasks import Task
-from dtk.words.vectors import WordVectors
+from dtk.words.vectors import WordVectors, files_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -66,21 +68,22 @@ def execute(flags: argparse.Namespace) -> None:
         raise InputError("give either an input or --sample")
     if flags.hidden is not None and flags.classifier != "mlp":
         raise InputError("--hidden needs --classifier mlp")
-    hidden = check_integer("--hidden", 50 if flags.hidden is None else flags.hidden, 1, 2**16)
+    hidden = 0
+    if flags.classifier == "mlp":
+        hidden = check_integer("--hidden", 50 if flags.hidden is None else flags.hidden, 1, 2**16)
     dims = [check_integer("--dim", int(x) if x.isdecimal() else x, 1, 2**31) for x in flags.dim]
     seeds = range(check_integer("--seeds", flags.seeds, 1, 1000))
     folds = check_integer("--folds", 10 if flags.folds is None else flags.folds, 3, 100)
     inputs = list(filter(None, [flags.input, flags.test, flags.validation, *flags.trees]))
+    inputs += files_of(flags.word_vectors)
     check_output(flags.output, [".json"], flags.overwrite, inputs)
-    check_output(flags.plot, report.PLOT_SUFFIXES, flags.overwrite)
+    check_output(flags.plot, report.PLOT_SUFFIXES, flags.overwrite, inputs)
     if flags.plot:
         import_extra("matplotlib", "plot")
     reading, device = shared.examples_from(flags), check_device_name(flags.device)
     found = _tasks(flags, reading)
     shared.start_torch(flags.threads, device)
-    from dtk.senteval.cache import Cache, default_folder
     from dtk.senteval.sweep import Sweep
-    from dtk.senteval.trees import TreeSource
 
     vectors = WordVectors.of(flags.word_vectors) if flags.word_vectors else None
     encoders = []
@@ -95,7 +98,6 @@ def execute(flags: argparse.Namespace) -> None:
         if flags.trees:
             given = read_examples(flags.trees, Reading(reading.options))
             trees.add(given.trees, given.cells)
-        hidden *= flags.classifier == "mlp"
         sweep = Sweep(found, encoders, seeds, folds, hidden, device, trees, cache)
         with _advice():
             sweep.prepare()
@@ -105,7 +107,7 @@ def execute(flags: argparse.Namespace) -> None:
             print("[\n" + ",\n".join(map(json.dumps, records)) + "\n]", file=file)
     if flags.plot:
         report.plot(records, flags.plot)
-    print(report.table(records))
+    show(report.table(records))
 
 
 @contextlib.contextmanager
@@ -143,8 +145,9 @@ def _note_unused(
             flags.folds and all("validation" in task.splits for task in found)
         ),
     }
-    for message in filter(causes.get, causes):
-        notice(message)
+    for message, applies in causes.items():
+        if applies:
+            notice(message)
 
 
 def _tasks(flags: argparse.Namespace, reading: Reading) -> list[Task]:

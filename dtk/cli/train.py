@@ -5,10 +5,11 @@ import math
 from dataclasses import fields, replace
 from pathlib import Path
 
-from dtk._errors import InputError, import_extra
-from dtk._settings import check_integer
+from dtk.base.errors import InputError, import_extra
+from dtk.base.settings import check_integer
 from dtk.classify.recipe import PRESETS, Recipe, preset
 from dtk.cli import flags as shared
+from dtk.io.writing import show
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,6 +68,7 @@ def execute(flags: argparse.Namespace) -> None:
     from dtk.classify.experiment import Experiment
 
     output = flags.output or Path("sample-model")
+    first_seed = flags.seed % 2**32
     summary = Experiment(
         inputs=flags.inputs or [shared.sample_path()],
         tests=flags.test or [],
@@ -78,11 +80,9 @@ def execute(flags: argparse.Namespace) -> None:
         },
         device=encoder.device,
         recipe=recipe,
-        seeds=range(
-            flags.seed % 2**32, flags.seed % 2**32 + check_integer("--seeds", flags.seeds, 1, 1000)
-        ),
+        seeds=range(first_seed, first_seed + check_integer("--seeds", flags.seeds, 1, 1000)),
     ).run(output, flags.overwrite)
-    print(f"{output}: {summary}")
+    show(f"{output}: {summary}")
 
 
 def _changed(recipe: Recipe, flags: argparse.Namespace) -> Recipe:
@@ -94,6 +94,6 @@ def _changed(recipe: Recipe, flags: argparse.Namespace) -> Recipe:
         if isinstance(value, int):
             check_integer(flag, value, 1, 10**9)
         elif not 0 <= value < (1 if name == "validation" else math.inf):
-            below = " and below 1" * (name == "validation")
+            below = " and below 1" if name == "validation" else ""
             raise InputError(f"{flag} must be a number, at least 0{below}, not {value}")
     return replace(recipe, **given)

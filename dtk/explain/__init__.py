@@ -1,1 +1,1 @@
-"""Heat trees: scores for nodes and fragments, relevance through a model, and pictures."""
+"""Heat trees: scores for nodes and fragments, and pictures of them."""

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk import _core
-from dtk._errors import RangeError
-from dtk._settings import Weights
-from dtk._tree import add_text
+from dtk.base.errors import RangeError
+from dtk.base.native import core
+from dtk.base.settings import Weights
+from dtk.trees.tree import add_text
 
 _NODES_PER_CANDIDATE = 20
 _NODES_PER_ROW = 256
@@ -41,14 +41,14 @@ def score(
     weights: Weights,
     log_factor: float,
     limit: int,
-    measure: Callable[[_core.Forest, NDArray[np.int64]], Any],
+    measure: Callable[[core.Forest, NDArray[np.int64]], Any],
 ) -> list[Fragment]:
     """`measure` takes fragments as trees, with the node that each of their nodes was. It gives each
     node's dot product with the direction, as the root of a complete subtree with no weights.
     """
     below = children(sizes)
     expansions = {*_complete(sizes, limit), *(_small(below, limit) if weights.stop else ())}
-    forest, listed = _core.Forest(), list[tuple[str, float, list[int]]]()
+    forest, listed = core.Forest(), list[tuple[str, float, list[int]]]()
     row, row_nodes = list[str](), 0
     for expanded in sorted(expansions):
         nodes = sorted([expanded[0], *(child for node in expanded for child in below[node])])
@@ -60,10 +60,9 @@ def score(
         listed.append((_brackets(labels, sizes, nodes, set(expanded)), log_weight, nodes))
         row.append(listed[-1][0])
         row_nodes += len(nodes)
-        if row_nodes >= _NODES_PER_ROW or len(listed) == len(
-            expansions
-        ):  # a row shares a direction
-            add_text(forest, " ".join(row), "", 0, _core.Combine.sum)
+        # The fragments of a row share one copy of the direction.
+        if row_nodes >= _NODES_PER_ROW or len(listed) == len(expansions):
+            add_text(forest, " ".join(row), "", 0, core.Combine.sum)
             row, row_nodes = [], 0
     if not listed:
         return []

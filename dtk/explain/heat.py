@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dtk import _core
-from dtk._encoder import Encoder
-from dtk._errors import InputError, RangeError
-from dtk._settings import Weights, check_choice, check_integer, kernel_weights, thread_count
-from dtk._tree import Tree, from_printed
-from dtk.explain import fragments, reports
+from dtk.base.errors import InputError, RangeError
+from dtk.base.native import core
+from dtk.base.settings import Weights, check_choice, check_integer, kernel_weights, thread_count
+from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.passes import Gradients, Supplied
+from dtk.explain import fragments, pages
 from dtk.explain.drawing import draw
 from dtk.explain.fragments import Fragment
 from dtk.io.objects import as_forest
+from dtk.trees.tree import Tree, from_printed
+from dtk.trees.treebank import leaves
 
 RULES = ("default", "paper")
+_COMPLETE_SUBTREES = Weights(node=1, stop=0, word=1, lone=0, scale=1)
 
 
 def heat(encoder: Encoder, tree: object, direction: ArrayLike, *, rule: str = "default") -> "Heat":
@@ -59,31 +62,33 @@ class Heat:
             parts `syntax`, `transformer` and `bias`. Otherwise None.
     """
 
-    __module__ = "dtk"
-
-    def __init__(self, encoder: Encoder, forest: _core.Forest, direction: Any, rule: str) -> None:
+    def __init__(self, encoder: Encoder, forest: core.Forest, direction: Any, rule: str) -> None:
         self.rule, self._forest = rule, forest
         self.prediction: dict[str, Any] | None = None
         self._weights = kernel_weights(encoder.kernel, encoder.decay)
         if rule == "paper":
             self._weights = Weights(*(float(weight > 0) for weight in self._weights))
-        changed = encoder.device != "cpu" or (rule == "paper" and encoder.normalize)
-        self._encoder = (
-            _twin(encoder, encoder.normalize and rule != "paper") if changed else encoder
-        )
+        self._encoder = encoder
+        normalize = encoder.normalize and rule != "paper"
+        if encoder.device != "cpu" or normalize != encoder.normalize:
+            self._encoder = _cpu_twin(encoder, normalize=normalize)
         # Scores are linear in the direction, so its size need not fit the encoder's dtype.
         self._size = float(np.abs(direction).max()) or 1.0
         self._direction = (direction / self._size).astype(encoder.dtype)
-        self._words = self._encoder._projection.table(forest) if encoder.word_vectors else None
+        self._words = backend_of(self._encoder).word_table(forest)
         self._terms = self._measure(self._encoder, forest, self._weights, self._words)
         self.scores: NDArray[np.float64] = self._terms.sum(axis=1)
 
-    def _measure(self, encoder: Encoder, forest: _core.Forest, weights: Weights, words: Any) -> Any:
+    def _measure(self, encoder: Encoder, forest: core.Forest, weights: Weights, words: Any) -> Any:
         terms = np.zeros((forest.node_count(), 4))
         directions = np.tile(self._direction, (len(forest), 1))
-        passes: Any = encoder._passes
-        threads = thread_count(encoder.threads)
-        passes.backward(forest, weights, None, words, threads, directions, None, None, terms, True)
+        backend_of(encoder).passes.backward(
+            forest,
+            Supplied(weights, words=words),
+            directions,
+            Gradients(terms=terms, holds_norm=True),
+            threads=thread_count(encoder.threads),
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             terms *= self._size
         if not np.isfinite(terms).all():
@@ -127,11 +132,11 @@ class Heat:
         limit = check_integer("candidates", candidates, 1, 10**7)
         if top == 0:
             return []
-        plain = _twin(self._encoder, False)
+        plain = _cpu_twin(self._encoder, normalize=False)
 
-        def measure(forest: _core.Forest, nodes: NDArray[np.int64]) -> Any:
-            words = self._words and (self._words[0], self._words[1][nodes])
-            return self._measure(plain, forest, Weights(1, 0, 1, 0, 1), words)[:, 0]
+        def measure(forest: core.Forest, nodes: NDArray[np.int64]) -> Any:
+            words = None if self._words is None else (self._words[0], self._words[1][nodes])
+            return self._measure(plain, forest, _COMPLETE_SUBTREES, words)[:, 0]
 
         found = fragments.score(
             self.labels, self._forest.nodes(0)[1], self._weights, self._log_factor(), limit, measure
@@ -146,17 +151,19 @@ class Heat:
         if not self._encoder.normalize:
             return 0
         vector = np.empty(self._encoder.dim)
-        for _, log10_norm in _twin(self._encoder, False, "float64")._fill(self._forest, vector):
+        unscaled = _cpu_twin(self._encoder, normalize=False, dtype="float64")
+        if failures := backend_of(unscaled).encode(self._forest, vector):
+            _, log10_norm = failures[0]
             return float(-log10_norm * np.log(10))
         peak = np.abs(vector).max()
         return float(-np.log(peak) - np.log(np.linalg.norm(vector / peak))) if peak else 0
 
     def to_svg(self) -> str:
-        return draw(self.labels, self._parents, self.scores.tolist(), reports.caption(self))
+        return draw(self.labels, self._parents, self.scores.tolist(), caption_of(self))
 
     def to_html(self, top: int = 10) -> str:
         """One page that needs no other file, with the `top` fragments below the picture."""
-        return "".join(reports.page([self], top))
+        return "".join(pages.page([figure_of(self, top)]))
 
     def to_dict(self, top: int = 10) -> dict[str, Any]:
         """For JSON."""
@@ -171,12 +178,29 @@ class Heat:
         }
 
     def _repr_html_(self) -> str:
-        return reports.section(self, 5)
+        return pages.section(figure_of(self, 5))
 
     def __repr__(self) -> str:
-        return f"<Heat of {len(self.scores):,} nodes: {reports.caption(self)}>"
+        return f"<Heat of {len(self.scores):,} nodes: {caption_of(self)}>"
+
+
+def caption_of(heat: Heat) -> str:
+    rule = "" if heat.rule == "default" else " (the paper's rule)"
+    about = heat.prediction
+    if not about:
+        return f"all fragments {heat.total:+.3g}{rule}"
+    parts = ["syntax", "transformer", "bias"] if about["transformer"] else ["syntax", "bias"]
+    terms = ", ".join(f"{name} {about[name]:+.2f}" for name in parts)
+    return (
+        f"{about['label']} ({about['probability']:.0%}), logit {about['logit']:+.2f}: {terms}{rule}"
+    )
+
+
+def figure_of(heat: Heat, top: int) -> pages.Figure:
+    sentence = " ".join(leaves(heat._forest)[0])
+    return pages.Figure(sentence, heat.to_svg(), heat.fragments(top))
 
 
 @functools.lru_cache(maxsize=4)
-def _twin(encoder: Encoder, normalize: bool, dtype: str | None = None) -> Encoder:
+def _cpu_twin(encoder: Encoder, *, normalize: bool, dtype: str | None = None) -> Encoder:
     return replace(encoder, device="cpu", normalize=normalize, dtype=dtype or encoder.dtype)

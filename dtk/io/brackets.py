@@ -3,15 +3,15 @@
 import itertools
 from collections.abc import Iterator
 
-from dtk import _core
-from dtk._errors import count, notice
+from dtk.base.errors import count, notice
+from dtk.base.native import core
 from dtk.io.options import Options
 from dtk.io.pieces import Piece
 from dtk.io.source import Source
 
 
 def read_brackets(source: Source, options: Options) -> Iterator[Piece]:
-    reader = _core.BracketFile(
+    reader = core.BracketFile(
         f"{source.name}, line", options.unlabelled, options.on_error != "raise"
     )
     rows = 0

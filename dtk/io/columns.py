@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dtk import _core
-from dtk._errors import InputError
-from dtk._tree import add_text
+from dtk.base.errors import InputError
+from dtk.base.native import core
 from dtk.io.options import Options
+from dtk.trees.tree import add_text
 
 SAMPLE_ROWS = 1000
 
@@ -17,7 +17,7 @@ def is_tree(cell: object, options: Options) -> bool:
         return any(is_tree(item, options) for item in cell if isinstance(item, str))
     if not isinstance(cell, str) or not cell.lstrip().startswith("("):
         return False
-    return not add_text(_core.Forest(), cell, "", 0, _core.Combine.sum, options.unlabelled)
+    return not add_text(core.Forest(), cell, "", 0, core.Combine.sum, options.unlabelled)
 
 
 def opens_a_bracket(cell: object) -> bool:
@@ -36,7 +36,7 @@ def tree_columns(columns: Sequence[Sequence[object]]) -> list[int]:
     # Remarks such as "(laughs)" count only if no column has more than that.
     deep = [any(opens_a_bracket(cell) and "))" in str(cell) for cell in cells) for cells in columns]
     if any(deep):
-        shares = [share * is_deep for share, is_deep in zip(shares, deep, strict=True)]
+        shares = [share if is_deep else 0 for share, is_deep in zip(shares, deep, strict=True)]
     found = [index for index, share in enumerate(shares) if share > 0.5]
     # In a short table, a title and a header can outnumber the trees.
     return found or [index for index, share in enumerate(shares) if 0 < share == max(shares)]
@@ -53,7 +53,8 @@ def unique_names(names: Sequence[str]) -> list[str]:
 
 def find_name(names: Sequence[str], column: str | int) -> int | None:
     """An exact name first, then one that differs in case or padding, then a position from 0."""
-    for key in (str, lambda name: name.strip().casefold()) if isinstance(column, str) else ():
+    spellings = (str, _loosely) if isinstance(column, str) else ()
+    for key in spellings:
         matches = [index for index, name in enumerate(names) if key(name) == key(column)]
         if len(matches) > 1:
             raise InputError(f"several columns are named {column!r}; give a position from 0")
@@ -62,6 +63,10 @@ def find_name(names: Sequence[str], column: str | int) -> int | None:
     if str(column).isdecimal() and int(column) < len(names):
         return int(column)
     return None
+
+
+def _loosely(name: object) -> str:
+    return str(name).strip().casefold()
 
 
 def choose_column(

@@ -1,62 +1,19 @@
-"""Dependency trees: CoNLL-U and CoNLL-X files, and their conversion to brackets."""
+"""CoNLL-U and CoNLL-X files."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from dtk import _core
-from dtk._tree import escape
+from dtk.base.native import core
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect
 from dtk.io.source import Source
+from dtk.trees.dependencies import Word, WordError, dependency_brackets
 
 _COLUMNS = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
 _NEEDED = ["ID", "FORM", "UPOS", "HEAD", "DEPREL"]
 _NOT_A_NODE = re.compile(r"\d+[-.]\d+")  # a multiword token or an empty node
 _STARTS_AGAIN = re.compile(r"[1-9]\d*(\.\d+)? 1(-\d+)?")  # two IDs in a row
 _NAMES_A_SENTENCE = re.compile(r"#\s*(sent_id|text)\s*=")
-
-
-class Word(NamedTuple):
-    form: str
-    tag: str
-    head: int  # counted from 1, with 0 for the root
-    relation: str
-
-
-class WordError(Exception):
-    def __init__(self, index: int, cause: str) -> None:
-        self.index, self.cause = index, cause
-
-
-def dependency_brackets(words: Sequence[Word]) -> str:
-    """Each word becomes `(relation left-dependents... (tag form) right-dependents...)`."""
-    # Under word i, the entry -i stands for its own (tag form).
-    below: list[list[int]] = [[] for _ in range(len(words) + 1)]
-    for i, word in enumerate(words, 1):
-        if not (word.form and word.tag and word.relation):
-            raise WordError(i - 1, "the word's form, tag or relation is empty")
-        if not 0 <= word.head <= len(words):
-            raise WordError(i - 1, f"the head {word.head} is not a word of this sentence")
-        below[word.head].append(i)
-        below[i].append(-i)
-
-    parts: list[str] = []
-    unreached = set(range(1, len(words) + 1))
-    stack = below[0][::-1]
-    while stack:
-        i = stack.pop()
-        if i == 0:
-            parts.append(")")
-        elif i < 0:
-            parts.append(f"({escape(words[-i - 1].tag)} {escape(words[-i - 1].form)})")
-        else:
-            unreached.remove(i)
-            parts.append("(" + escape(words[i - 1].relation))
-            stack += [0, *below[i][::-1]]
-    if unreached:
-        raise WordError(min(unreached) - 1, "the heads form a cycle: this word leads to no root")
-    return f"(ROOT{''.join(parts)})" if len(below[0]) > 1 else "".join(parts)
 
 
 def read_conll(source: Source, options: Options) -> Iterator[Piece]:
@@ -111,6 +68,6 @@ def _sentence(rows: list[tuple[int, list[str]]], columns: list[str]) -> Record:
         words.append(Word(form, tag.strip(" "), int(head), relation.strip(" ")))
         lines.append(number)
     try:
-        return Record(rows[0][0], dependency_brackets(words), combine=_core.Combine.refuse)
+        return Record(rows[0][0], dependency_brackets(words), combine=core.Combine.refuse)
     except WordError as error:
         return Record(lines[error.index], fault=error.cause)

@@ -1,14 +1,15 @@
 """CSV and TSV: the separator, the header and the column of trees are found from the first rows."""
 
 import contextlib
-import csv
+import importlib.util
 import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from types import ModuleType
 from typing import NamedTuple
 
-from dtk._errors import count, notice
+from dtk.base.errors import count, notice
 from dtk.io.columns import (
     SAMPLE_ROWS,
     choose_column,
@@ -23,6 +24,20 @@ from dtk.io.source import Source
 
 _SEPARATORS = "\t,;|"
 _MAX_QUOTED = 1 << 27
+
+
+def _own_csv_module() -> ModuleType:
+    """The limit on a cell's length belongs to the module, and the program's own must not change."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(_MAX_QUOTED)
+    return module
+
+
+_csv = _own_csv_module()
 
 
 class Row(NamedTuple):
@@ -57,8 +72,6 @@ def split_rows(
     def feed(taken: list[tuple[int, str]], whole: bool) -> Iterator[str]:
         length = 0
         while (length := length + len(taken[-1][1]) + 1) < _MAX_QUOTED:
-            if length > csv.field_size_limit():  # the limit is global, so raise it only if need be
-                csv.field_size_limit(_MAX_QUOTED)
             yield taken[-1][1] + "\n"
             if (following := take()) is None:
                 return
@@ -71,19 +84,19 @@ def split_rows(
         row = Row(number, line.split(separator))
         if '"' in line and any(cell.lstrip(" ").startswith('"') for cell in row.cells):
             taken, whole = [first], is_whole(row.cells)
-            reader = csv.reader(
+            reader = _csv.reader(
                 feed(taken, whole), delimiter=separator, skipinitialspace=True, strict=True
             )
             try:
                 quoted = Row(number, next(reader), None, len(taken))
-            except (csv.Error, StopIteration):
+            except (_csv.Error, StopIteration):
                 quoted = Row(number, row.cells, "a quoted cell is not closed properly", len(taken))
             if quoted.fault and len(taken) == 1 and not whole:  # perhaps a space after the quote
                 tight = re.sub(f'" +(?=[{separator}]|$)', '"', line)
-                reader = csv.reader(
+                reader = _csv.reader(
                     [tight], delimiter=separator, skipinitialspace=True, strict=True
                 )
-                with contextlib.suppress(csv.Error):
+                with contextlib.suppress(_csv.Error):
                     quoted = Row(number, next(reader))
             if whole and (quoted.fault or not is_whole(quoted.cells)):
                 put_back.extendleft(reversed(taken[1:]))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from dtk import _core
+from dtk.base.native import core
 from dtk.io import delimited
 from dtk.io.brackets import read_brackets
 from dtk.io.columns import is_tree
@@ -74,7 +74,7 @@ def _detect(source: Source, options: Options) -> str:
 
 def _is_table(source: Source, head: list[str], options: Options) -> bool:
     """Trees indented with tabs look like a table too, so brackets that read well come first."""
-    reader = _core.BracketFile("", options.unlabelled, recover=False)
+    reader = core.BracketFile("", options.unlabelled, recover=False)
     fault = reader.feed("\n".join(head) + "\n", last=False)[2]
     filled = [line for line in head if line.strip()]
     title, rest = filled[: reader.title_lines], filled[reader.title_lines :]

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from dtk import _core
-from dtk._errors import InputError
-from dtk._settings import check_choice, check_flag, check_integer
-from dtk._tree import escape
+from dtk.base.errors import InputError
+from dtk.base.native import core
+from dtk.base.settings import check_choice, check_flag, check_integer
+from dtk.trees.tree import escape
 
 FORMATS = ("brackets", "conllu", "csv", "tsv", "jsonl", "parquet", "svmlight")
 ON_ERROR = ("raise", "zero", "skip")
@@ -58,7 +58,7 @@ class Options:
     def keywords(self) -> dict[str, Any]:
         return asdict(self)
 
-    def transform(self, forest: _core.Forest) -> _core.Forest:
+    def transform(self, forest: core.Forest) -> core.Forest:
         dropped = {*self.drop_labels, *(["-NONE-"] if self.drop_traces else [])}
         renames = self.strip_function_tags or self.lowercase or self.hide_labels
         if not (dropped or renames or self.drop_words):

@@ -4,9 +4,9 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from dtk._errors import InputError, count, notice
+from dtk.base.errors import InputError, count, notice
 
 STDIN = "-"
 
@@ -30,26 +30,51 @@ def expand(names: Iterable[str]) -> list[str]:
     """A named file is always read. In folders and globs, documentation is passed over."""
     files: list[str] = []
     for name in names:
-        if name == STDIN or (os.path.exists(name) and not os.path.isdir(name)):
-            files.append(name)
-            continue
-        if os.path.isdir(name):
-            entries = _entries(name)
-        elif not (entries := glob.glob(os.path.expanduser(name), recursive=True)):
-            raise MissingInputError(f"{name}: there is no such file or folder")
-        passed: list[str] = []
-        # A set, because ** matches a folder and its files too.
-        found = sorted({*_walk(entries, passed)}, key=lambda path: PurePath(path).parts)
-        if not found and not os.path.isdir(name):  # a glob such as *.json asks for just these
-            found, passed = sorted(filter(os.path.isfile, entries)), []
+        found, passed = _files_of(name)
         if passed:
             names_passed = sorted({os.path.basename(path) for path in passed})
             shown = ", ".join(names_passed[:8]) + (" and others" if len(names_passed) > 8 else "")
             notice(f"{name}: passed over {count(len({*passed}), 'file')} by name: {shown}")
-        if not found:
+        if found:
+            files += found
+        elif os.path.isdir(name) or _matches(name):
             raise InputError(f"{name}: it holds no files of trees")
-        files += found
+        else:
+            raise MissingInputError(f"{name}: there is no such file or folder")
     return files
+
+
+def protect_inputs(
+    output: Path, inputs: Iterable[str], *, also_writes: Iterable[Path] = ()
+) -> None:
+    """Raises if writing `output` would replace a file that `inputs` lead to, under any name."""
+    targets = [path for path in (output, *also_writes) if path.exists()]
+    if not targets:
+        return
+    for name in inputs:
+        for file in _files_of(name)[0]:
+            path = Path("/dev/stdin" if file == STDIN else file).resolve()
+            if not path.exists():  # a pipe
+                continue
+            if any(target.samefile(path) or target.resolve() in path.parents for target in targets):
+                raise InputError(f"{file} is an input, and writing {output} would overwrite it")
+
+
+def _files_of(name: str) -> tuple[list[str], list[str]]:
+    """The files to read, and those that are passed over."""
+    if name == STDIN or (os.path.exists(name) and not os.path.isdir(name)):
+        return [name], []
+    entries = _entries(name) if os.path.isdir(name) else _matches(name)
+    passed: list[str] = []
+    # A set, because ** matches a folder and its files too.
+    found = sorted({*_walk(list(entries), passed)}, key=lambda path: PurePath(path).parts)
+    if not found and not os.path.isdir(name):  # a glob such as *.json asks for just these
+        return sorted(filter(os.path.isfile, entries)), []
+    return found, passed
+
+
+def _matches(pattern: str) -> list[str]:
+    return glob.glob(os.path.expanduser(pattern), recursive=True)
 
 
 def _is_manifest(path: str) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dtk import _core
-from dtk._errors import InputError
-from dtk._tree import add_text
+from dtk.base.errors import InputError
+from dtk.base.native import core
 from dtk.io.options import Options
+from dtk.trees.tree import add_text
 
 _PIECE_ROWS = 4096
 _PIECE_CHARACTERS = 1 << 20
@@ -17,7 +17,7 @@ _PIECE_CHARACTERS = 1 << 20
 class Piece:
     """Some consecutive rows of one input. A row that could not be read is there too, empty."""
 
-    forest: _core.Forest = field(default_factory=_core.Forest)
+    forest: core.Forest = field(default_factory=core.Forest)
     errors: dict[int, str] = field(default_factory=dict)  # by row
     # The input's other columns: one dict a row, or an Arrow table.
     columns: Any = None
@@ -29,7 +29,7 @@ class Record(NamedTuple):
     fault: str | None = None  # why there is no text
     columns: dict[str, Any] | None = None
     # Set if dtk printed the text from a structure, so that options about notation do not apply.
-    combine: _core.Combine | None = None
+    combine: core.Combine | None = None
 
 
 def collect(
@@ -39,7 +39,7 @@ def collect(
 
     With `spans_lines`, a line break in a record's text is one in the file too.
     """
-    combine = getattr(_core.Combine, options.combine)
+    combine = getattr(core.Combine, options.combine)
     piece, rows, characters = Piece(columns=[]), 0, 0
     for line, text, cause, columns, printed in records:
         fault = None if cause is None else (1, cause)
@@ -47,10 +47,12 @@ def collect(
             notation = (combine, options.unlabelled) if printed is None else (printed, False)
             fault = add_text(piece.forest, text, source, line, *notation)
         if fault:
-            place = f"{source} {line + (fault[0] - 1) * spans_lines}"
-            piece.errors[rows] = (
-                f"{place if source else f'tree {line}, line {fault[0]}'}: {fault[1]}"
-            )
+            line_within, why = fault
+            if not source:
+                place = f"tree {line}, line {line_within}"
+            else:
+                place = f"{source} {line + line_within - 1 if spans_lines else line}"
+            piece.errors[rows] = f"{place}: {why}"
             if options.on_error == "raise":
                 raise InputError(piece.errors[rows])
             add_text(piece.forest, "", source, line, combine)
@@ -63,9 +65,9 @@ def collect(
         yield piece
 
 
-def forest_of(records: Iterable[Record], source: str, options: Options) -> _core.Forest:
+def forest_from_records(records: Iterable[Record], source: str, options: Options) -> core.Forest:
     """All the records in one forest, changed as the label options say."""
-    forest = _core.Forest()
+    forest = core.Forest()
     for piece in collect(records, source, options):
         forest.extend(options.transform(piece.forest), range(len(piece.forest)))
     return forest

@@ -6,15 +6,16 @@ import sys
 from collections.abc import Collection, Iterable, Iterator
 from typing import IO, Any
 
-from dtk import _core
-from dtk._errors import InputError, count, notice
-from dtk._treebank import Treebank, name_row, zeros_notice
+from dtk.base.errors import InputError, count, notice
+from dtk.base.native import core
 from dtk.io import paths
 from dtk.io.formats import read_source
-from dtk.io.objects import is_single, read_objects
+from dtk.io.objects import read_objects
 from dtk.io.options import Options
 from dtk.io.pieces import Piece
 from dtk.io.source import Source
+from dtk.trees.foreign import is_single
+from dtk.trees.treebank import Treebank, name_row, zeros_notice
 
 
 def read(
@@ -74,7 +75,7 @@ def read(
         drop_words=drop_words,
         hide_labels=hide_labels,
     )
-    forest = _core.Forest()
+    forest = core.Forest()
     errors: dict[int, str] = {}
     examples = 0
     for piece in _pieces(source, options):

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from dtk._errors import InputError
+from dtk.base.errors import InputError
 
 _BLOCK_BYTES = 1 << 20
 _MAX_LINE = 1 << 28

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from dtk._errors import notice
+from dtk.base.errors import notice
 from dtk.io.columns import cell_record_text, choose_column
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect

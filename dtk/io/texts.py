@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dtk._errors import InputError, count, import_extra, notice
+from dtk.base.errors import InputError, count, import_extra, notice
 from dtk.io.columns import SAMPLE_ROWS, find_name, unique_names
 from dtk.io.delimited import Row, split_rows
 from dtk.io.source import Source
@@ -126,10 +126,11 @@ def _delimited(source: Source, format: str, header: bool | None) -> Iterator[tup
     names = _ZHANG_NAMES[width] if is_zhang else unique_names(names)
     rows = _with_blanks(source, split_rows(source.lines(), separator, is_whole), width)
     doubtful = None
-    for line, cells, fault, _ in itertools.islice(rows, has_header, None):
+    for line, cells, fault, _ in itertools.islice(rows, 1 if has_header else 0, None):
         if not fault and (len(cells) < width or any(map(str.strip, cells[width:]))):
             fault = f"the row has {count(len(cells), 'cell')} where the table has {width}"
-            fault += f"; a cell that holds {separator!r} needs quotes" * (len(cells) > width)
+            if len(cells) > width:
+                fault += f"; a cell that holds {separator!r} needs quotes"
         if fault:
             raise source.error(line, fault)
         if is_zhang:  # which writes a line break as \n, or as a backslash alone

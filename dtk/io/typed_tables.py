@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from dtk._errors import InputError, import_extra
+from dtk.base.errors import InputError, import_extra
 from dtk.io.columns import SAMPLE_ROWS, cell_record_text, choose_column, tree_columns, unique_names
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect

@@ -2,29 +2,31 @@
 
 import contextlib
 import json
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from dtk._errors import InputError, notice
+from dtk.base.errors import InputError, notice
+from dtk.base.files import replacing
+from dtk.io.paths import protect_inputs
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def check_output(
-    path: Path | None, suffixes: Sequence[str], overwrite: bool, inputs: Sequence[str] = ()
+    path: Path | None, suffixes: Sequence[str], overwrite: bool, inputs: Sequence[str]
 ) -> None:
     """Before the work starts. None is standard output."""
     if path is None:
         return
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path}: the output's name must end in {', '.join(suffixes)}")
-    if path.exists() and any(os.path.exists(file) and path.samefile(file) for file in inputs):
-        raise InputError(f"{path} is an input, and writing it would overwrite it")
+    protect_inputs(path, inputs)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, and the output is a file")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists; replace it with --overwrite")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -32,16 +34,34 @@ def check_output(
 
 @contextlib.contextmanager
 def whole_file(path: Path | None) -> Iterator[IO[str]]:
+    """None is standard output."""
     if path is None:
-        yield sys.stdout
-        return
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with _standard_output() as file:
             yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        return
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        yield file
+
+
+def show(text: str) -> None:
+    """Prints a command's result."""
+    with _standard_output() as file:
+        print(text, file=file)
+
+
+@contextlib.contextmanager
+def _standard_output() -> Iterator[IO[str]]:
+    try:
+        yield sys.stdout
+    except UnicodeEncodeError as error:
+        text = error.object[error.start : error.end]
+        raise OSError(
+            f"standard output is in {error.encoding}, which lacks {text!a}; "
+            "set PYTHONIOENCODING=utf-8:backslashreplace"
+        ) from None
 
 
 @contextlib.contextmanager

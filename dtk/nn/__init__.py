@@ -3,7 +3,7 @@
 The names in `__all__` are the public interface.
 """
 
-from dtk._errors import import_extra as _import_extra
+from dtk.base.errors import import_extra as _import_extra
 
 _import_extra("torch", "torch")
 

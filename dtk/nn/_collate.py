@@ -5,9 +5,10 @@ from typing import Any
 
 from torch.utils.data import default_collate
 
-from dtk._errors import InputError
-from dtk._treebank import Treebank
-from dtk.io.objects import as_forest, is_single
+from dtk.base.errors import InputError
+from dtk.io.objects import as_forest
+from dtk.trees.foreign import is_single
+from dtk.trees.treebank import Treebank
 
 
 def collate(examples: Sequence[Any]) -> Any:

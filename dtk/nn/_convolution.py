@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk import _core
-from dtk._arrays import Rows
-from dtk._convolution import convolve_into
-from dtk._errors import InputError
+from dtk.base.arrays import Rows
+from dtk.base.errors import InputError
+from dtk.base.native import core
+from dtk.encoding.convolution import convolve_into
 from dtk.nn._devices import native, working_device, working_dtype
 
 
@@ -65,7 +65,7 @@ def _empty_result(u: Tensor, v: Tensor, seed: int, device: torch.device | None =
 
 @functools.lru_cache(maxsize=16)
 def _adjoint_order(dim: int, seed: int, right: bool) -> Rows:
-    return -np.argsort(_core.coordinate_shuffle(dim, seed % 2**64, right)) % dim
+    return -np.argsort(core.coordinate_shuffle(dim, seed % 2**64, right)) % dim
 
 
 def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, int], output: Tensor) -> None:
@@ -116,6 +116,14 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, axes: tuple[int | None, ...], u: Tensor, v: Tensor, seed: int) -> Any:
         apply: Any = _Convolution.apply
-        pair = [x[None] if at is None else x.movedim(at, 0) for x, at in zip((u, v), axes)]  # noqa: B905
-        rank = max(x.ndim for x in pair)
-        return apply(*(x[(slice(None), *[None] * (rank - x.ndim))] for x in pair), seed), 0
+        u, v = _mapped_axis_first(u, axes[0]), _mapped_axis_first(v, axes[1])
+        # The other axes broadcast from the last, so new ones go just after the mapped one.
+        while u.ndim < v.ndim:
+            u = u.unsqueeze(1)
+        while v.ndim < u.ndim:
+            v = v.unsqueeze(1)
+        return apply(u, v, seed), 0
+
+
+def _mapped_axis_first(operand: Tensor, axis: int | None) -> Tensor:
+    return operand.unsqueeze(0) if axis is None else operand.movedim(axis, 0)

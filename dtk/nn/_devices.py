@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dtk import _gpu
+from dtk.encoding import gpu
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -15,7 +15,7 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def working_device(device: torch.device) -> torch.device:
-    if device.type == "cpu" or (device.type == "cuda" and not _gpu.problem()):
+    if device.type == "cpu" or (device.type == "cuda" and not gpu.problem()):
         return device
     _warn_once(device.type)
     return torch.device("cpu")
@@ -24,12 +24,12 @@ def working_device(device: torch.device) -> torch.device:
 def native(tensor: Tensor) -> Any:
     """What the core takes: the tensor's own memory, if that is contiguous."""
     tensor = tensor.detach().resolve_neg().contiguous()
-    return tensor.numpy() if _gpu.gpu_of(tensor) is None else tensor
+    return tensor.numpy() if gpu.gpu_of(tensor) is None else tensor
 
 
 @functools.cache
 def _warn_once(kind: str) -> None:
-    cause = f": {_gpu.problem()}" if kind == "cuda" else ""
+    cause = f": {gpu.problem()}" if kind == "cuda" else ""
     warnings.warn(
         f"dtk cannot compute on {kind}, so it computes on the CPU and copies the results{cause}",
         stacklevel=2,

@@ -1,21 +1,24 @@
 """KERMIT's classifier: a tree encoder, an MLP and a transformer under one linear head."""
 
+import contextlib
 import itertools
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from dtk._encoder import Encoder
-from dtk._errors import InputError, count
-from dtk._settings import check_choice, check_integer
+from dtk.base.errors import InputError, count
+from dtk.base.settings import check_choice, check_integer
+from dtk.encoding.encoder import Encoder
+from dtk.examples.training_input import TrainingInput
+from dtk.explain.heat import Heat
 from dtk.nn._layer import TreeEncoder
+from dtk.nn._relevance import explain
+from dtk.nn._saving import Description, load_model, save_model
+from dtk.nn._stages import Stages
 from dtk.nn._transformer import SentenceState
-
-if TYPE_CHECKING:
-    from dtk.explain.heat import Heat
 
 MLPS = {"none": (), "funnel": (300, 200), "diamond": (5000, 8000, 5000, 4000)}
 _DROPOUT = 0.25
@@ -39,7 +42,6 @@ class Kermit(nn.Module):
         max_tokens: texts are cut to this; by default the transformer's limit, and at most 512.
     """
 
-    __module__ = "dtk.nn"
     _state_mean: Tensor
     _state_gain: Tensor
 
@@ -73,11 +75,11 @@ class Kermit(nn.Module):
                 transformer, tokenizer, trained_layers, text_order, max_tokens
             )
         state_width = self._texts.width if self._texts else 0
-        # `dtk train` sets these two, so that the state is as large as a unit vector of the trees.
+        # `dtk train` sets these two, through Stages.standardise.
         self.register_buffer("_state_mean", torch.zeros(state_width))
         self.register_buffer("_state_gain", torch.ones(state_width))
         self.head = nn.Linear(widths[-1] + state_width, len(self.classes))
-        # What `dtk train` knows of the input: how to read it, and how to parse it.
+        # The fields of a TrainingInput. Pickles and states hold all these names, so they stay.
         self._input: dict[str, Any] = {}
         if encoder is not None and encoder.device != "cpu":
             self.to(encoder.device)
@@ -85,41 +87,17 @@ class Kermit(nn.Module):
     @property
     def reading(self) -> dict[str, Any]:
         """The keywords of `dtk.read` with which `dtk train` read its trees, such as `lowercase`."""
-        return dict(self._input.get("reading", {}))
+        return training_input_of(self).read_keywords
 
     def forward(self, trees: object = None, texts: Sequence[str] | None = None) -> Tensor:
         """`trees` is a batch as `Encoder.encode` takes it. An input with no part is ignored."""
-        vectors, states = self._vectors(trees), self._states(texts)
+        stages = stages_of(self)
+        vectors, states = stages.vectors(trees), stages.states(texts)
         if vectors is not None and states is not None and len(vectors) != len(states):
             raise InputError(
                 f"{count(len(vectors), 'tree')} came with {count(len(states), 'text')}"
             )
-        return self._classify(vectors, states)
-
-    def _vectors(self, trees: object) -> Tensor | None:
-        if self._trees is None:
-            return None
-        if trees is None:
-            raise InputError("the model needs trees")
-        vectors: Tensor = self._trees(trees)
-        return vectors.reshape(-1, vectors.shape[-1])
-
-    def _states(self, texts: Sequence[str] | None) -> Tensor | None:
-        if self._texts is None:
-            return None
-        if texts is None:
-            raise InputError("the model needs texts")
-        states: Tensor = self._texts([texts] if isinstance(texts, str) else texts)
-        return states
-
-    def _features(self, vectors: Tensor | None, states: Tensor | None) -> list[Tensor]:
-        """What the head reads: syntax's part and then the transformer's, if there is each."""
-        syntax = [] if vectors is None else [self.mlp(vectors)]
-        return syntax + ([] if states is None else [(states - self._state_mean) * self._state_gain])
-
-    def _classify(self, vectors: Tensor | None, states: Tensor | None) -> Tensor:
-        logits: Tensor = self.head(torch.cat(self._features(vectors, states), 1))
-        return logits
+        return stages.logits(vectors, states)
 
     def explain(
         self,
@@ -128,27 +106,67 @@ class Kermit(nn.Module):
         *,
         label: str | None = None,
         rule: str = "default",
-    ) -> "Heat":
+    ) -> Heat:
         """The heat tree for the logit of the class `label`, or of the predicted one.
 
         `rule` is as for `dtk.heat`. The text is by default the tree's words.
         """
-        from dtk.explain.relevance import explain
-
-        return explain(self, tree, text, label, rule)
+        if self.encoder is None:
+            raise InputError("explain takes one tree, and a model with an encoder")
+        with _evaluating(self):
+            return explain(stages_of(self), self.encoder, self.classes, tree, text, label, rule)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """As safetensors and JSON, with the transformer's weights if it has one."""
-        from dtk.classify.saving import save
-
-        save(self, folder, overwrite)
+        save_model(self, description_of(self), folder, overwrite=overwrite)
 
     @staticmethod
     def load(folder: str | os.PathLike[str]) -> "Kermit":
         """What `save` or `dtk train` wrote, on the CPU and in evaluation mode."""
-        from dtk.classify.saving import load
+        model, training_input = load_model(folder, Kermit)
+        model._input = training_input.fields
+        return model.eval()
 
-        return load(folder)
+
+# The rest of dtk works on a model through these three. They are no methods, which would be public.
+
+
+def stages_of(model: Kermit) -> Stages:
+    """It holds the model's own modules and buffers, until the model is moved."""
+    return Stages(
+        trees=model._trees,
+        texts=model._texts,
+        mlp=model.mlp,
+        head=model.head,
+        state_mean=model._state_mean,
+        state_gain=model._state_gain,
+    )
+
+
+def training_input_of(model: Kermit) -> TrainingInput:
+    return TrainingInput(model._input)
+
+
+def description_of(model: Kermit) -> Description:
+    return Description(
+        classes=model.classes,
+        encoder=model.encoder,
+        mlp=model._mlp_name,
+        texts=model._texts,
+        training_input=training_input_of(model),
+    )
+
+
+@contextlib.contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    """Afterwards each submodule has its own mode back, which `train` would set to one for all."""
+    modes = {module: module.training for module in model.modules()}
+    try:
+        model.eval()
+        yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
 
 
 def _check_classes(classes: Any) -> tuple[str, ...]:

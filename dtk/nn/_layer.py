@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dtk import _core
-from dtk._arrays import Rows
-from dtk._encoder import Encoder
-from dtk._errors import InputError, RangeError, count
-from dtk._settings import check_flag
-from dtk._tree import escape
-from dtk._treebank import Treebank, inner_labels, name_row
+from dtk.base.arrays import Rows
+from dtk.base.errors import InputError, RangeError, count
+from dtk.base.native import core
+from dtk.base.settings import check_flag
+from dtk.encoding.encoder import Encoder, backend_of
 from dtk.io.objects import as_forest
 from dtk.nn._devices import native, working_device, working_dtype
-from dtk.nn._recursion import Batch, Recursion
+from dtk.nn._recursion import PassInputs, Recursion
+from dtk.trees.tree import escape
+from dtk.trees.treebank import Treebank, forest_of, inner_labels, name_row
 
 
 class TreeEncoder(nn.Module):
@@ -46,7 +46,6 @@ class TreeEncoder(nn.Module):
         decay_logit: a parameter whose sigmoid is the decay, or None.
     """
 
-    __module__ = "dtk.nn"
     label_vectors: nn.Parameter | None
     decay_logit: nn.Parameter | None
     _like: Tensor
@@ -80,7 +79,8 @@ class TreeEncoder(nn.Module):
         """Back to the hashed vectors and the encoder's decay."""
         with torch.no_grad():
             if self.label_vectors is not None:
-                self.label_vectors.copy_(torch.from_numpy(self.encoder._label_vectors(self.labels)))
+                hashed = backend_of(self.encoder).label_vectors(self.labels)
+                self.label_vectors.copy_(torch.from_numpy(hashed))
             if self.decay_logit is not None:
                 self.decay_logit.fill_(math.log(self.encoder.decay / (1 - self.encoder.decay)))
 
@@ -107,26 +107,27 @@ class TreeEncoder(nn.Module):
 
         if words is None and self.label_vectors is None and self.decay_logit is None:
             out = torch.empty(len(forest), encoder.dim, dtype=dtype, device=device)
-            encoder._report(forest, encoder._fill(forest, native(out), threads))
+            backend = backend_of(encoder)
+            backend.report(forest, backend.encode(forest, native(out), threads=threads))
         else:
             table, word_rows = self._words(forest, words)
             label_rows = np.array([self._rows.get(x, -1) for x in forest.labels()], np.int64)
             logit = self.decay_logit
             out = Recursion.apply(  # type: ignore[no-untyped-call]
-                Batch(encoder, forest, label_rows, word_rows, threads, device),
+                PassInputs(encoder, forest, label_rows, word_rows, threads, device),
                 *(None if x is None else x.to(device, dtype) for x in (self.label_vectors, table)),
                 None if logit is None else nn.functional.logsigmoid(logit.cpu().double()),
             )
         out = _narrow(out, self._like.dtype, forest).to(self._like.device)
         return out[0] if single else out
 
-    def _words(self, forest: _core.Forest, words: Any) -> tuple[Tensor | None, Rows | None]:
+    def _words(self, forest: core.Forest, words: Any) -> tuple[Tensor | None, Rows | None]:
         """The table of the words' vectors, and the row of it for each node."""
         if words is None:
-            if self._working.word_vectors is None:
+            projected = backend_of(self._working).word_table(forest)
+            if projected is None:
                 return None, None
-            projected, rows = self._working._projection.table(forest)
-            return torch.from_numpy(projected), rows
+            return torch.from_numpy(projected[0]), projected[1]
         table, rows = _given_words(forest, words, self.encoder.dim)
         if table.device != self._like.device:
             raise InputError(
@@ -137,7 +138,7 @@ class TreeEncoder(nn.Module):
     def get_extra_state(self) -> Tensor:
         """A digest of what gives the parameters their meaning. Saved states rely on its bytes."""
         encoder = self.encoder
-        words = encoder.word_vectors and encoder.word_vectors.sha256
+        words = encoder.word_vectors.sha256 if encoder.word_vectors else None
         space = json.dumps([encoder.dim, encoder.method, encoder.seed, words, self.labels])
         digest = hashlib.sha256(space.encode()).digest()
         return torch.tensor(list(digest), dtype=torch.uint8, device="cpu")
@@ -156,7 +157,7 @@ class TreeEncoder(nn.Module):
 
 def _check_labels(labels: Any) -> tuple[str, ...]:
     if isinstance(labels, Treebank):
-        labels = inner_labels(labels._forest)
+        labels = inner_labels(forest_of(labels))
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise InputError(f"learn_labels must be a list of labels or a Treebank, not {labels!r}")
     for label in (labels := list(labels)):
@@ -165,7 +166,7 @@ def _check_labels(labels: Any) -> tuple[str, ...]:
     return tuple(sorted(set(map(escape, labels))))
 
 
-def _given_words(forest: _core.Forest, words: Any, dim: int) -> tuple[Tensor, Rows]:
+def _given_words(forest: core.Forest, words: Any, dim: int) -> tuple[Tensor, Rows]:
     _, sizes, starts = forest.arrays()
     is_word = sizes == 1
     before = np.concatenate([[0], np.cumsum(is_word)])[starts]  # the words before each tree
@@ -194,10 +195,11 @@ def _given_words(forest: _core.Forest, words: Any, dim: int) -> tuple[Tensor, Ro
     return words, rows
 
 
-def _narrow(vectors: Tensor, dtype: torch.dtype, forest: _core.Forest) -> Tensor:
+def _narrow(vectors: Tensor, dtype: torch.dtype, forest: core.Forest) -> Tensor:
     if vectors.dtype != dtype:
         peaks, limits = vectors.detach().abs().amax(dim=1), torch.finfo(dtype)
-        for row in ((peaks > limits.max) | ((peaks > 0) & (peaks < limits.tiny))).nonzero():
-            place = name_row(forest, int(row))
+        does_not_fit = (peaks > limits.max) | ((peaks > 0) & (peaks < limits.tiny))
+        if does_not_fit.any():
+            place = name_row(forest, int(does_not_fit.nonzero()[0]))
             raise RangeError(f"{place}: its vector does not fit {dtype}; set normalize=True")
     return vectors.to(dtype)

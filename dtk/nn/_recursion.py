@@ -8,34 +8,37 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk import _core, _gpu
-from dtk._arrays import Rows, Table
-from dtk._encoder import Encoder
-from dtk._errors import InputError, RangeError
-from dtk._settings import Weights, decay_powers, kernel_weights
-from dtk._treebank import name_row
+from dtk.base.arrays import Rows, Table
+from dtk.base.errors import InputError, RangeError
+from dtk.base.native import core
+from dtk.base.settings import decay_powers, kernel_weights
+from dtk.encoding import gpu
+from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.passes import Gradients, Supplied
 from dtk.nn._devices import native
-
-_Arguments = tuple[_core.Forest, Weights, Table | None, Table | None, int]
+from dtk.trees.treebank import name_row
 
 
 @dataclass(frozen=True)
-class Batch:
+class PassInputs:
     """What the passes need beside tensors. `encoder` has their dtype."""
 
     encoder: Encoder
-    forest: _core.Forest
+    forest: core.Forest
     label_rows: Rows | None  # one a label of the forest
     word_rows: Rows | None  # one a node
     threads: int
     device: torch.device
 
-    def arguments(self, labels: Tensor | None, words: Tensor | None, decay: float) -> _Arguments:
+    def supplied(self, labels: Tensor | None, words: Tensor | None, decay: float) -> Supplied:
         def table(vectors: Tensor | None, rows: Rows | None) -> Table | None:
             return None if vectors is None or rows is None else (native(vectors), rows)
 
-        tables = table(labels, self.label_rows), table(words, self.word_rows)
-        return self.forest, kernel_weights(self.encoder.kernel, decay), *tables, self.threads
+        return Supplied(
+            kernel_weights(self.encoder.kernel, decay),
+            labels=table(labels, self.label_rows),
+            words=table(words, self.word_rows),
+        )
 
 
 class Recursion(torch.autograd.Function):
@@ -44,7 +47,7 @@ class Recursion(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        batch: Batch,
+        batch: PassInputs,
         labels: Tensor | None,
         words: Tensor | None,
         log_decay: Tensor | None,
@@ -55,33 +58,38 @@ class Recursion(torch.autograd.Function):
         ctx.save_for_backward(labels, words, log_decay)
         dtype = getattr(torch, str(encoder.dtype))
         out = torch.empty(len(batch.forest), encoder.dim, dtype=dtype, device=batch.device)
-        failures = encoder._passes.forward(*batch.arguments(labels, words, ctx.decay), native(out))
+        backend, supplied = backend_of(encoder), batch.supplied(labels, words, ctx.decay)
+        failures = backend.passes.forward(
+            batch.forest, supplied, native(out), threads=batch.threads
+        )
         for row, log10_norm in failures:
             if math.isnan(log10_norm):
                 place = name_row(batch.forest, row)
                 raise InputError(f"{place}: a learned or given vector for it holds inf or NaN")
-        encoder._report(batch.forest, failures)
-        scales = log_decay is not None and decay_powers(encoder.kernel).scale
-        ctx.out = out.clone() if scales and not encoder.normalize else None
+        backend.report(batch.forest, failures)
+        learns_scale = log_decay is not None and decay_powers(encoder.kernel).scale != 0
+        ctx.out = out.clone() if learns_scale and not encoder.normalize else None
         return out
 
     @staticmethod
     def backward(ctx: Any, direction: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise NotImplementedError("TreeEncoder has no second derivatives (create_graph=True)")
-        batch: Batch = ctx.batch
+        batch: PassInputs = ctx.batch
         labels, words, _ = inputs = ctx.saved_tensors
         of_labels, of_words, of_decay = gradients = [
             _zeros_like(x) if wanted else None
             for x, wanted in zip(inputs, ctx.needs_input_grad[1:], strict=True)
         ]
         terms = None if of_decay is None else np.zeros((batch.forest.node_count(), 4))
-        is_finite = batch.encoder._passes.backward(
-            *batch.arguments(labels, words, ctx.decay),
-            native(direction),
-            None if of_labels is None else native(of_labels),
-            None if of_words is None else native(of_words),
-            terms,
+        wanted = Gradients(
+            labels=None if of_labels is None else native(of_labels),
+            words=None if of_words is None else native(of_words),
+            terms=terms,
+        )
+        supplied = batch.supplied(labels, words, ctx.decay)
+        is_finite = backend_of(batch.encoder).passes.backward(
+            batch.forest, supplied, native(direction), wanted, threads=batch.threads
         )
         if not is_finite:
             if direction.isfinite().all():
@@ -100,4 +108,4 @@ def _zeros_like(tensor: Tensor) -> Tensor:
     if tensor.is_cuda:
         return tensor.new_zeros(tensor.shape)
     # torch would fill it on its own threads, which then spin on the cores that ours need.
-    return torch.from_numpy(np.zeros(tensor.shape, _gpu.dtype_name(tensor)))
+    return torch.from_numpy(np.zeros(tensor.shape, gpu.dtype_name(tensor)))

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dtk._errors import InputError, import_extra
-from dtk._settings import check_choice, check_integer
+from dtk.base.errors import InputError, import_extra
+from dtk.base.settings import check_choice, check_integer
 
 ORDERS = ("original", "reversed", "shuffled")
 _LONGEST = 512

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from dtk._errors import InputError, import_extra
-from dtk._settings import check_choice
-from dtk._tree import escape, unescape
-from dtk.io.objects import brackets_of
+from dtk.base.errors import InputError, import_extra
+from dtk.base.settings import check_choice
+from dtk.trees.foreign import brackets_of
+from dtk.trees.tree import escape, unescape
 
 # It raises if any of the texts cannot be parsed whole.
 Parse = Callable[[Sequence[str]], list[str]]
@@ -53,6 +53,8 @@ def _spacy(model: str) -> Parse:
         raise InputError(
             f"spaCy has no model {model!r}; run `python -m spacy download {model}`"
         ) from None
+    except ValueError as error:
+        raise InputError(f"the spaCy model {model!r} does not load: {error}") from None
     if not any("token.dep" in pipeline.get_pipe_meta(name).assigns for name in pipeline.pipe_names):
         raise InputError(f"the spaCy model {model!r} has no parser")
     return _by_lines(lambda lines: list(map(brackets_of, pipeline.pipe(lines))))

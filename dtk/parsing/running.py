@@ -10,10 +10,10 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import NamedTuple
 
-from dtk import _core
-from dtk._errors import InputError, count, notice
-from dtk._tree import add_text
+from dtk.base.errors import InputError, count, notice
+from dtk.base.native import core
 from dtk.parsing.parsers import Parse, Parser, load
+from dtk.trees.tree import add_text
 
 FAILED = "()"
 _TEXTS_AT_ONCE = 32
@@ -82,8 +82,8 @@ def _parse_or_fail(parse: Parse, texts: Sequence[str]) -> list[Parsed]:
 
 
 def _checked(brackets: str) -> Parsed:
-    forest = _core.Forest()
-    if fault := add_text(forest, brackets, "", 0, _core.Combine.sum):
+    forest = core.Forest()
+    if fault := add_text(forest, brackets, "", 0, core.Combine.sum):
         raise InputError(f"the parser's tree is malformed: {fault[1]}")
     if forest.rows_without_fragments():
         raise InputError("the parser gave no tree")

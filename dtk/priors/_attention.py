@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dtk._arrays import Rows
-from dtk._settings import check_flag, check_integer
-from dtk.priors._pooled import Batch, Pooled, runs
+from dtk.base.arrays import Rows
+from dtk.base.settings import check_flag, check_integer
+from dtk.priors._pooled import PackedSentences, Pooled, runs
 
 
 class SelfAttention(Pooled):
@@ -18,7 +18,6 @@ class SelfAttention(Pooled):
     With `positions`, sinusoids are added to the projections. Without, word order is ignored.
     """
 
-    __module__ = "dtk.priors"
     _batch_numbers = 1 << 23
     projection: Tensor
     attention_weights: Tensor  # (layer; query, key, value or output; from; to)
@@ -43,7 +42,7 @@ class SelfAttention(Pooled):
         xavier = (3 / self.dim) ** 0.5
         self._draw("attention_weights", (self.layers, 4, self.dim, self.dim), xavier)
 
-    def _states(self, batch: Batch) -> tuple[Tensor, Rows]:
+    def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
         # The first layer's input is a sum over these tables, which have fewer rows than it.
         tables = [(batch.vectors @ self.projection, batch.ids)]
         if self.positions:

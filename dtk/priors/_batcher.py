@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from dtk._arrays import Floats
-from dtk._errors import InputError
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError
+from dtk.examples.cache import Cache
+from dtk.examples.sentence import Sentence
+from dtk.examples.tree_source import TreeSource
 from dtk.parsing.parsers import Parser
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences, as_sentences
-from dtk.senteval.cache import Cache
-from dtk.senteval.tasks import Sentence
-from dtk.senteval.trees import TreeSource
 
 
 def batcher(

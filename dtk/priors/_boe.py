@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from dtk._arrays import Rows
-from dtk.priors._pooled import Batch, Pooled
+from dtk.base.arrays import Rows
+from dtk.priors._pooled import PackedSentences, Pooled
 
 
 class BOE(Pooled):
@@ -15,11 +15,9 @@ class BOE(Pooled):
     [0.5, 1.5]
     """
 
-    __module__ = "dtk.priors"
-
     def __init__(self, word_vectors: Any, *, pooling: str = "mean") -> None:
         super().__init__(word_vectors, 1, pooling, 0)
         self.dim = self._width
 
-    def _states(self, batch: Batch) -> tuple[Tensor, Rows]:
+    def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
         return batch.vectors[batch.ids], batch.lengths

@@ -4,14 +4,13 @@ from typing import Any
 
 from torch import Tensor
 
-from dtk._arrays import Rows
-from dtk.priors._pooled import Batch, Pooled
+from dtk.base.arrays import Rows
+from dtk.priors._pooled import PackedSentences, Pooled
 
 
 class BOREP(Pooled):
     """Each word's vector times one random matrix, pooled."""
 
-    __module__ = "dtk.priors"
     projection: Tensor
 
     def __init__(
@@ -20,5 +19,5 @@ class BOREP(Pooled):
         super().__init__(word_vectors, dim, pooling, seed)
         self._draw("projection", (self._width, self.dim), self._width**-0.5)
 
-    def _states(self, batch: Batch) -> tuple[Tensor, Rows]:
+    def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
         return (batch.vectors @ self.projection).index_select(0, batch.ids), batch.lengths

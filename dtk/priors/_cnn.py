@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk._arrays import Rows
-from dtk._settings import check_integer
-from dtk.priors._pooled import Batch, Pooled
+from dtk.base.arrays import Rows
+from dtk.base.settings import check_integer
+from dtk.priors._pooled import PackedSentences, Pooled
 
 
 class CNN(Pooled):
@@ -17,7 +17,6 @@ class CNN(Pooled):
     A sentence shorter than the window is filled up with zeros at its end.
     """
 
-    __module__ = "dtk.priors"
     projection: Tensor
 
     def __init__(
@@ -33,7 +32,7 @@ class CNN(Pooled):
         self.window = check_integer("window", window, 1, 1024)
         self._draw("projection", (self.window * self._width, self.dim), self._width**-0.5)
 
-    def _states(self, batch: Batch) -> tuple[Tensor, Rows]:
+    def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
         counts = np.maximum(batch.lengths - self.window + 1, 1)
         sentence = np.repeat(np.arange(len(counts)), counts)
         first = np.arange(counts.sum()) - (np.cumsum(counts) - counts)[sentence]

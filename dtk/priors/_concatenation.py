@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dtk._errors import InputError
+from dtk.base.errors import InputError
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences
 
@@ -18,8 +18,6 @@ class Concatenation(Prior):
 
     Encoders differ widely in scale, and a regularised classifier favours the largest.
     """
-
-    __module__ = "dtk.priors"
 
     def __init__(self, *parts: Prior, weights: Sequence[float] | None = None) -> None:
         super().__init__()

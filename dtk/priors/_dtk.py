@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dtk._encoder import Encoder
-from dtk._treebank import Treebank, take
+from dtk.encoding.encoder import Encoder
 from dtk.nn import TreeEncoder
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences
+from dtk.trees.treebank import Treebank, take
 
 
 class DTK(Prior):
@@ -19,7 +19,6 @@ class DTK(Prior):
     (1, 256)
     """
 
-    __module__ = "dtk.priors"
     needs_trees = True
 
     def __init__(
@@ -33,15 +32,18 @@ class DTK(Prior):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        encoder = Encoder(dim, decay, kernel, method, seed, True, word_vectors=word_vectors)
+        encoder = Encoder(
+            dim, decay, kernel, method, seed, normalize=True, word_vectors=word_vectors
+        )
         self.dim, self.seed, self._layer = encoder.dim, encoder.seed, TreeEncoder(encoder)
 
     def _encode(self, sentences: Sentences) -> Tensor:
         assert sentences.forest is not None
         # The encoder would warn of the empty ones. Here they give zeros, as in every prior.
-        forest, like = sentences.forest, self._layer._like
+        forest = sentences.forest
         rows = torch.from_numpy(forest.arrays()[2]).diff().nonzero().flatten()
         vectors: Tensor = self._layer(Treebank(take(forest, rows.tolist())))
         if len(rows) == len(forest):
             return vectors
-        return like.new_zeros(len(forest), self.dim).index_copy_(0, rows.to(like.device), vectors)
+        with_zeros = vectors.new_zeros(len(forest), self.dim)
+        return with_zeros.index_copy_(0, rows.to(vectors.device), vectors)

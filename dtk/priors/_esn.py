@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dtk._errors import InputError
+from dtk.base.errors import InputError
 from dtk.priors._pooled import uniform
 from dtk.priors._recurrent import Recurrent
 
@@ -20,8 +20,6 @@ class ESN(Recurrent):
         sparsity: the share of U that is zero.
         input_scale: W is uniform from minus this to plus this.
     """
-
-    __module__ = "dtk.priors"
 
     def __init__(
         self,
@@ -60,5 +58,5 @@ def _check_number(name: str, value: object, below: float) -> float:
         and 0 <= float(value) < below
     ):
         return float(value)
-    limit = f" and below {below}" * math.isfinite(below)
+    limit = f" and below {below}" if math.isfinite(below) else ""
     raise InputError(f"{name} must be a number, at least 0{limit}, not {value!r}")

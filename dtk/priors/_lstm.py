@@ -10,7 +10,6 @@ from dtk.priors._recurrent import Recurrent
 class RandLSTM(Recurrent):
     """The states of a bidirectional LSTM, pooled."""
 
-    __module__ = "dtk.priors"
     bias: Tensor
 
     def __init__(

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk import _core
-from dtk._arrays import Rows
-from dtk._errors import InputError
-from dtk._settings import POOLINGS, check_choice, check_integer, check_seed
+from dtk.base.arrays import Rows
+from dtk.base.errors import InputError
+from dtk.base.native import core
+from dtk.base.settings import POOLINGS, check_choice, check_integer, check_seed
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences
 from dtk.words.vectors import WordVectors
@@ -30,12 +30,12 @@ _POOLS: dict[str, Callable[[Tensor, int], Tensor]] = {
 
 
 @dataclass
-class Batch:
+class PackedSentences:
     vectors: Tensor  # of the distinct words; zeros for an unknown one
     ids: Tensor  # each token's row in `vectors`
     lengths: Rows  # none is 0
     rows: list[int]  # which of the caller's sentences these are
-    forest: _core.Forest | None
+    forest: core.Forest | None
 
     @property
     def starts(self) -> Rows:
@@ -58,11 +58,11 @@ class Pooled(Prior):
         self.pooling, self.seed = check_choice("pooling", pooling, POOLINGS), check_seed(seed)
         self.word_vectors = WordVectors.of(word_vectors)
         self._width: int = self.word_vectors.matrix.shape[1]
-        self.dim = check_integer("dim", dim, 1, _core.MAX_DIM)
+        self.dim = check_integer("dim", dim, 1, core.MAX_DIM)
         # It follows .to(). The word vectors stay on the CPU, and a batch takes only its own.
         self.register_buffer("_like", torch.empty(0, dtype=torch.float32), persistent=False)
 
-    def _states(self, batch: Batch) -> tuple[Tensor, Rows]:
+    def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
         """All the states, sentence after sentence, and how many each sentence has."""
         raise NotImplementedError
 
@@ -73,7 +73,7 @@ class Pooled(Prior):
             out[batch.index(batch.rows)] = torch.cat([pool(x, 1) for x in runs(states, lengths)])
         return out
 
-    def _batches(self, sentences: Sentences) -> Iterator[Batch]:
+    def _batches(self, sentences: Sentences) -> Iterator[PackedSentences]:
         lengths = np.fromiter(map(len, sentences.words), np.int64)
         order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         ends = np.cumsum(lengths[order])
@@ -83,7 +83,7 @@ class Pooled(Prior):
             tokens = [ids.setdefault(x, len(ids)) for row in rows for x in sentences.words[row]]
             found = self.word_vectors.rows(ids)
             vectors = np.where(found[:, None] < 0, 0, self.word_vectors.matrix[found])
-            yield Batch(
+            yield PackedSentences(
                 torch.from_numpy(vectors).to(self._like),
                 torch.tensor(tokens, device=self._like.device),
                 lengths[rows],

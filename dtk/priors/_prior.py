@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from dtk._arrays import Floats
-from dtk._errors import RangeError
+from dtk.base.arrays import Floats
+from dtk.base.errors import RangeError
 from dtk.priors._sentences import Sentences, as_sentences
 
 
@@ -18,7 +18,6 @@ class Prior(nn.Module):
         needs_trees: whether a sentence must be a tree.
     """
 
-    __module__ = "dtk.priors"
     dim: int
     needs_trees = False
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk._arrays import Rows
-from dtk.priors._pooled import Batch, Pooled
+from dtk.base.arrays import Rows
+from dtk.priors._pooled import PackedSentences, Pooled
 
 
 class Recurrent(Pooled):
@@ -25,7 +25,7 @@ class Recurrent(Pooled):
         """The next state, from the weighted word and state. It may change both arguments."""
         raise NotImplementedError
 
-    def _states(self, batch: Batch) -> tuple[Tensor, Rows]:
+    def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
         lengths, starts = batch.lengths, batch.starts
         states = self._like.new_empty(len(batch.ids), 2, self._hidden)
         for direction, (firsts, stride) in enumerate([(starts, 1), (starts + lengths - 1, -1)]):

@@ -4,16 +4,17 @@ import os
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
-from dtk import _core
-from dtk._errors import InputError
-from dtk._tree import looks_like_tree
-from dtk._treebank import Treebank, leaves
-from dtk.io.objects import as_forest, is_single
+from dtk.base.errors import InputError
+from dtk.base.native import core
+from dtk.io.objects import as_forest
+from dtk.trees.foreign import is_single
+from dtk.trees.tree import looks_like_tree
+from dtk.trees.treebank import Treebank, forest_of, leaves
 
 
 class Sentences(NamedTuple):
     words: Sequence[Sequence[str]]
-    forest: _core.Forest | None = None  # its leaves may be split otherwise than `words`
+    forest: core.Forest | None = None  # its leaves may be split otherwise than `words`
 
 
 def as_sentences(given: Any, needs_trees: bool) -> tuple[Sentences, bool]:
@@ -21,7 +22,7 @@ def as_sentences(given: Any, needs_trees: bool) -> tuple[Sentences, bool]:
     if isinstance(given, Sentences):
         return given, False
     if isinstance(given, Treebank):
-        return Sentences(leaves(given._forest), given._forest), False
+        return Sentences(leaves(forest_of(given)), forest_of(given)), False
     single = isinstance(given, str) or is_single(given)
     is_table = hasattr(given, "columns")
     if not single and (
@@ -30,7 +31,12 @@ def as_sentences(given: Any, needs_trees: bool) -> tuple[Sentences, bool]:
         or not isinstance(given, Iterable)
     ):
         raise InputError(f"expected a sentence or a list of them, not {type(given).__name__}")
-    items = [given] if single else list(getattr(given, "to_pylist", lambda: given)())
+    if single:
+        items = [given]
+    elif hasattr(given, "to_pylist"):
+        items = given.to_pylist()
+    else:
+        items = list(given)
     if not needs_trees:
         return Sentences([_words(row, item) for row, item in enumerate(items)]), single
     for row, item in enumerate(items):

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from dtk._arrays import Rows
-from dtk._settings import check_choice, check_flag
-from dtk._treebank import leaves
+from dtk.base.arrays import Rows
+from dtk.base.settings import check_choice, check_flag
 from dtk.priors._lstm import RandLSTM
-from dtk.priors._pooled import Batch
+from dtk.priors._pooled import PackedSentences
 from dtk.priors._sentences import Sentences
+from dtk.trees.treebank import leaves
 
 
 class TreeLSTM(RandLSTM):
@@ -27,7 +27,6 @@ class TreeLSTM(RandLSTM):
             with nothing left becomes "*".
     """
 
-    __module__ = "dtk.priors"
     needs_trees = True
     leaf_weights: Tensor
     left_weights: Tensor
@@ -61,7 +60,7 @@ class TreeLSTM(RandLSTM):
             words = [list(map(_cleaned, sentence)) for sentence in words]
         return super()._encode(Sentences(words, sentences.forest))
 
-    def _states(self, batch: Batch) -> tuple[Tensor, Rows]:
+    def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
         # A sentence's nodes lie in order: words in the even slots, and between two words the
         # lowest node that is above both.
         counts = 2 * batch.lengths - 1
@@ -85,7 +84,7 @@ class TreeLSTM(RandLSTM):
             fill(slots, sums.addmm_(states[right], self.right_weights), [left, right])
         return states, counts
 
-    def _levels(self, batch: Batch, firsts: Rows) -> list[list[tuple[int, int, int]]]:
+    def _levels(self, batch: PackedSentences, firsts: Rows) -> list[list[tuple[int, int, int]]]:
         """For each height from 1 up, the slots of each node and of its two children."""
         assert batch.forest is not None
         levels = defaultdict(list)

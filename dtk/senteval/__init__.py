@@ -1,1 +1,1 @@
-"""`dtk senteval`: tasks, trees for them, classifiers, SentEval's protocol, and reports."""
+"""`dtk senteval`: tasks, classifiers, SentEval's protocol, and reports."""

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from dtk import _core
-from dtk._errors import InputError
-from dtk._settings import check_choice, check_integer
+from dtk.base.errors import InputError
+from dtk.base.native import core
+from dtk.base.settings import check_choice, check_integer
 from dtk.words.vectors import WordVectors
 
 if TYPE_CHECKING:
@@ -47,14 +47,15 @@ class Part:
     def check(self) -> None:
         """Raises what `make` would, without drawing weights of the full size."""
         heads = check_integer("heads", self.options.get("heads", 1), 1, 1024)
-        multiple = math.lcm(_core.SPECTRAL_BLOCK, heads)
+        multiple = math.lcm(core.SPECTRAL_BLOCK, heads)
         try:
             replace(self, dim=min(self.dim, self.dim % multiple + 8 * multiple)).make(0)
         except InputError:
             self.make(0)  # for the message with the true dim
 
     def identity(self) -> list[object]:
-        return [self.name, self.options, self.dim, self.word_vectors and self.word_vectors.sha256]
+        words = self.word_vectors.sha256 if self.word_vectors else None
+        return [self.name, self.options, self.dim, words]
 
 
 def parts_of(text: str, dim: int, pooling: str | None, vectors: WordVectors | None) -> list[Part]:

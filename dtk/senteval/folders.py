@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dtk._errors import InputError, notice
+from dtk.base.errors import InputError, notice
+from dtk.examples.sentence import Sentence
 from dtk.io.source import Source
-from dtk.senteval.tasks import Sentence, Task
+from dtk.senteval.tasks import Task
 
 
 class _Layout(NamedTuple):

@@ -1,12 +1,14 @@
 """A sweep's records as a table, and as a plot of accuracy against dim."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dtk._errors import import_extra
+from dtk.base.errors import import_extra
+from dtk.base.files import replacing
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 Record = Mapping[str, Any]
@@ -38,7 +40,7 @@ def plot(records: Sequence[Record], path: Path) -> None:
     """A panel a task and a line an encoder, with bars of one deviation."""
     rows, tasks = accuracies(records), list(dict.fromkeys(record["task"] for record in records))
     encoders, columns = list(dict.fromkeys(name for name, _ in rows)), min(4, len(tasks))
-    lines = -(-len(tasks) // columns)
+    lines = math.ceil(len(tasks) / columns)
     figure = import_extra("matplotlib.figure", "plot").Figure(
         (3.2 * columns + 2, 3 * lines), layout="constrained"
     )
@@ -62,4 +64,5 @@ def plot(records: Sequence[Record], path: Path) -> None:
         axes.set(xlabel="dim", ylabel="accuracy (%)" if (number - 1) % columns == 0 else "")
         axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", frameon=False)
-    figure.savefig(path, dpi=110)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=110)

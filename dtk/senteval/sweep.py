@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk._errors import InputError, count, notice
 from dtk._version import __version__
+from dtk.base.errors import InputError, count, notice
+from dtk.examples.cache import Cache, digest
+from dtk.examples.tree_source import TreeSource
 from dtk.priors import Prior
 from dtk.priors._sentences import Sentences
 from dtk.senteval import protocol
-from dtk.senteval.cache import Cache, digest
 from dtk.senteval.encoders import Part
 from dtk.senteval.logistic import Logistic
 from dtk.senteval.mlp import MLP
 from dtk.senteval.tasks import Task
-from dtk.senteval.trees import TreeSource
 from dtk.words.vectors import WordVectors
 
 

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dtk._errors import InputError, notice
-from dtk._tree import looks_like_tree
-from dtk._treebank import leaves
-from dtk.classify.examples import Examples, Reading, label_column, labels_of, read_examples
+from dtk.base.errors import InputError, notice
+from dtk.examples.labels import label_column, labels_of
+from dtk.examples.reading import Examples, Reading, read_examples
+from dtk.examples.sentence import Sentence
 from dtk.io.options import Options
-from dtk.io.pieces import Record, forest_of
+from dtk.io.pieces import Record, forest_from_records
 from dtk.io.texts import Cells, text_of
-from dtk.senteval.tasks import Sentence, Task
+from dtk.senteval.tasks import Task
+from dtk.trees.tree import looks_like_tree
+from dtk.trees.treebank import leaves
 
 _WORD = re.compile(
     r"(?:[a-z]\.){2,}|\w+(?=n't\b)|n't\b|(?<=\w)'\w+|\w+(?:-\w+|(?<=\d)[.,]\d+)*|\S", re.IGNORECASE
@@ -47,7 +49,7 @@ def read_tables(files: dict[str, str], reading: Reading, pair_column: str | None
 
 
 def _first_sentences(found: Examples) -> list[Sentence]:
-    if not found.lacks_a_column:
+    if not found.came_with_trees:
         return [_from_text(cells, found.text_columns) for cells in found.cells]
     own = [Sentence(" ".join(x), found.forest.print(i)) for i, x in enumerate(leaves(found.forest))]
     if not found.text_columns:
@@ -62,8 +64,10 @@ def _second_sentences(found: Examples, column: str, options: Options) -> list[Se
         return [_from_text(cells, [column]) for cells in found.cells]
     records = (Record(found.forest.origin(row)[1], text) for row, text in enumerate(contents))
     # The first column's bad rows were dealt with when it was read. These must keep theirs.
-    forest = forest_of(records, found.forest.origin(0)[0], replace(options, on_error="raise"))
-    return _first_sentences(Examples(forest, lacks_a_column=True))
+    forest = forest_from_records(
+        records, found.forest.origin(0)[0], replace(options, on_error="raise")
+    )
+    return _first_sentences(Examples(forest, came_with_trees=True))
 
 
 def _from_text(cells: Cells, columns: Sequence[str]) -> Sentence:

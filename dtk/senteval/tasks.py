@@ -2,19 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from dtk._errors import count, notice
-
-
-class Sentence(NamedTuple):
-    text: str  # its words, with a space between
-    tree: str | None = None  # if it came with one
-    raw: str | None = None  # for a parser, if dtk split it into words
-
-    @property
-    def words(self) -> list[str]:
-        return self.text.split(" ") if self.text else []
+from dtk.base.errors import count, notice
+from dtk.examples.sentence import Sentence
 
 
 @dataclass

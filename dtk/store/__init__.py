@@ -1,1 +1,1 @@
-"""Vectors on disk: writing them safely, and opening them. Private: use `dtk.load`."""
+"""Vectors and models on disk: writing them safely, and opening them."""

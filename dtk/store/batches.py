@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dtk import _core
-from dtk._arrays import Floats
-from dtk._encoder import Encoder, range_cause
-from dtk._errors import RangeError
-from dtk._treebank import name_row
+from dtk.base.arrays import Floats
+from dtk.base.errors import RangeError
+from dtk.base.native import core
+from dtk.encoding.backend import range_cause
+from dtk.encoding.encoder import Encoder, backend_of
 from dtk.io.pieces import Piece
+from dtk.trees.treebank import name_row
 
 _BATCH_BYTES = 32 << 20
 _BATCH_ROWS = 8192
@@ -20,7 +21,7 @@ _BATCH_NODES = 1 << 20
 @dataclass
 class Batch:
     first: int  # the number of its first example in the whole input
-    forest: _core.Forest = field(default_factory=_core.Forest)
+    forest: core.Forest = field(default_factory=core.Forest)
     errors: dict[int, str] = field(default_factory=dict)  # by row of the forest
 
 
@@ -69,7 +70,7 @@ def encode_batch(
     """The rows to store, in `dtype`. They may be a view of `buffer`."""
     size = len(batch.forest)
     vectors = np.empty((size, encoder.dim), encoder.dtype) if buffer is None else buffer[:size]
-    failures = dict(encoder._fill(batch.forest, vectors))
+    failures = dict(backend_of(encoder).encode(batch.forest, vectors))
     if dtype == "float16":
         vectors = _narrow(vectors, failures)
     errors = dict(batch.errors)

@@ -16,14 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from dtk._encoder import Encoder
-from dtk._errors import InputError, import_extra, notice
 from dtk._version import __version__
+from dtk.base.errors import InputError, import_extra, notice
+from dtk.base.files import replacing
+from dtk.encoding.encoder import Encoder
 from dtk.store.batches import Batch, Outcome, encode_batch
 from dtk.store.local import CHECKPOINT_SECONDS
 from dtk.store.plan import Plan, State
 from dtk.store.shards import shard_name
-from dtk.store.staging import Staging, sync
+from dtk.store.staging import Staging
 
 _MAX_IN_FLIGHT = 1024
 
@@ -42,7 +43,6 @@ def write_on_cluster(
 
     def checkpoint() -> None:
         nonlocal checkpointed
-        sync(folder)
         staging.write(staging.state, state.dumps())
         checkpointed = time.monotonic()
 
@@ -97,10 +97,8 @@ class _Task:
             raise OSError(f"a worker cannot see {self.shard.parent}; write to a shared file system")
         vectors, outcome = encode_batch(self.batch, _warm(self.encoder), self.dtype, self.on_error)
         # A task may run twice. Each try has a draft of its own, and both give the same shard.
-        draft = self.shard.parent.with_name(f"draft-{uuid.uuid4().hex}.npy")
-        np.save(draft, vectors)
-        sync(draft)
-        draft.replace(self.shard)
+        with replacing(self.shard, drafts=self.shard.parent.parent) as draft:
+            np.save(draft, vectors)
         return outcome
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dtk._encoder import Encoder
-from dtk._errors import InputError
+from dtk.base.errors import InputError
+from dtk.encoding.encoder import Encoder
 from dtk.io.paths import MissingInputError
 from dtk.store import manifest
 from dtk.store.parquet import open_parquet
@@ -25,8 +25,6 @@ class Stored:
         manifest: how they were made. `dtk.read(path, **manifest["reading"])` reads the same way.
     """
 
-    __module__ = "dtk"
-
     vectors: Any = field(repr=False)
     encoder: Encoder
     manifest: dict[str, Any] = field(repr=False)
@@ -39,6 +37,8 @@ def load(path: str | os.PathLike[str]) -> Stored:
         InputError: if it is unfinished, damaged, or in a format newer than this dtk.
     """
     output = Path(path).expanduser()
+    if not output.name:
+        raise InputError(f"{path}: it is a folder; give the name that dtk encode wrote to")
     staging = Staging(output.with_suffix("") if output.suffix == ".json" else output)
     vectors_path, manifest_path = staging.current()
     if not vectors_path.exists():

@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from dtk._arrays import Floats
-from dtk._errors import InputError
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError
 from dtk.store.batches import Batch, Outcome, encode_batch
 from dtk.store.plan import Plan, State
 from dtk.store.staging import Staging
@@ -66,7 +66,8 @@ def write_locally(
 def _encoded(batches: Iterable[Batch], plan: Plan) -> Iterator[tuple[Floats, Outcome]]:
     """Each result stays valid until the one after the next is asked for."""
     encoder, on_gpu = plan.encoder, plan.encoder.device != "cpu"
-    buffers = [np.empty((plan.batch_rows, encoder.dim), encoder.dtype) for _ in range(2 + on_gpu)]
+    in_use = 3 if on_gpu else 2
+    buffers = [np.empty((plan.batch_rows, encoder.dim), encoder.dtype) for _ in range(in_use)]
     tasks = (
         functools.partial(encode_batch, batch, encoder, plan.dtype, plan.reading.on_error, buffer)
         for batch, buffer in zip(batches, itertools.cycle(buffers))

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dtk._encoder import Encoder
-from dtk._errors import InputError
+from dtk.base.errors import InputError
+from dtk.encoding.encoder import Encoder
 from dtk.words.vectors import WordVectors
 
 FORMAT = "dtk-vectors"
@@ -25,14 +25,14 @@ def describe_encoder(encoder: Encoder) -> Manifest:
     words = encoder.word_vectors
     settings = {name: getattr(encoder, name) for name in names}
     return {
-        "encoder": settings | {"word_vectors": words and words.source},
-        "word_vectors_sha256": words and words.sha256,
+        "encoder": settings | {"word_vectors": words.source if words else None},
+        "word_vectors_sha256": words.sha256 if words else None,
     }
 
 
 def restore_encoder(manifest: Manifest) -> Encoder:
     """Its word vectors are not read until they are needed, so they may be gone."""
-    settings = dict(manifest["encoder"])
+    settings = {**manifest["encoder"]}
     if source := settings.get("word_vectors"):
         settings["word_vectors"] = WordVectors(source, manifest["word_vectors_sha256"])
     return Encoder(**settings)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from dtk._arrays import Floats
-from dtk._errors import InputError, import_extra, notice
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError, import_extra, notice
 from dtk.io.pieces import Piece
 from dtk.store import manifest
 from dtk.store.local import HEADER_BYTES

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dtk._encoder import Encoder
-from dtk._errors import InputError
 from dtk._version import __version__
+from dtk.base.errors import InputError
+from dtk.encoding.encoder import Encoder
 from dtk.io.options import Options
 from dtk.io.paths import STDIN
 from dtk.store import manifest

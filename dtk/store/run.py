@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dtk._errors import InputError, InputWarning, notice
-from dtk.io.paths import STDIN
+from dtk.base.errors import InputError, InputWarning, notice
+from dtk.io.paths import protect_inputs
 from dtk.io.pieces import Piece
 from dtk.io.reading import read_file
 from dtk.store import manifest
@@ -18,6 +18,7 @@ from dtk.store.local import write_locally
 from dtk.store.parquet import CarriedColumns
 from dtk.store.plan import Plan, State, first_difference, is_regular
 from dtk.store.staging import Staging
+from dtk.words.vectors import files_of
 
 # Takes the examples done, and an estimate of them all if there is one.
 Progress = Callable[[int, int | None], None]
@@ -27,8 +28,8 @@ def run(
     plan: Plan, *, resume: bool, overwrite: bool, progress: Progress
 ) -> tuple[manifest.Manifest, int]:
     """Returns the manifest, and how many examples earlier runs had already done."""
+    _check_output(plan)
     staging = Staging(plan.output)
-    _check_output(plan, staging)
     with staging.locked():
         unfinished = staging.state.exists()
         if unfinished and not (resume or overwrite):
@@ -129,18 +130,14 @@ def _check_same(before: manifest.Manifest, now: manifest.Manifest, output: Path)
         )
 
 
-def _check_output(plan: Plan, staging: Staging) -> None:
+def _check_output(plan: Plan) -> None:
     output = plan.output
     if output.suffix.lower() not in (".npy", ".parquet"):
         raise InputError(f"{output}: the output's name must end in .npy or .parquet")
     if plan.scheduler and plan.layout == "parquet":
         raise InputError(f"{output}: --scheduler writes .npy shards, so the name must end in .npy")
-    targets = [p for p in (output, manifest.path_for(output), staging.folder) if p.exists()]
-    for file in plan.files if targets else ():
-        path = Path("/dev/stdin" if file == STDIN else file).resolve()
-        if not path.exists():  # a pipe
-            continue
-        if any(target.samefile(path) or target.resolve() in path.parents for target in targets):
-            raise InputError(f"{file} is an input, and writing {output} would overwrite it")
+    words = plan.encoder.word_vectors
+    inputs = [*plan.files, *files_of(words.source if words else None)]
+    protect_inputs(output, inputs, also_writes=[manifest.path_for(output), Staging(output).folder])
     if output.is_dir() and not all(re.fullmatch(r"shard-\d+\.npy", n) for n in os.listdir(output)):
         raise InputError(f"{output} is a folder that holds more than dtk's shards")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dtk._arrays import Floats
-from dtk._errors import InputError
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError
 
 
 def shard_name(index: int) -> str:

@@ -18,7 +18,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from dtk._errors import InputError
+from dtk.base.errors import InputError
+from dtk.base.files import replace, replacing, sync
 from dtk.store import manifest
 
 
@@ -62,12 +63,8 @@ class Staging:
                 path.unlink()
 
     def write(self, path: Path, text: str) -> None:
-        """Replace a small file all at once, and durably."""
-        draft = self.folder / "draft"
-        draft.write_text(text)
-        sync(draft)
-        draft.replace(path)
-        sync(self.folder)
+        with replacing(path) as draft:
+            draft.write_text(text)
 
     def commit(self, description: manifest.Manifest) -> None:
         sync(self.vectors)
@@ -77,12 +74,8 @@ class Staging:
     def _publish(self) -> None:
         self.state.unlink(missing_ok=True)
         if self.vectors.exists():
-            # A rename replaces a file with a file in one step, but nothing with or by a folder.
-            if os.path.lexists(self.output) and (self.output.is_dir() or self.vectors.is_dir()):
-                self.output.rename(self.folder / "older")
-            self.vectors.replace(self.output)
-        self.manifest.replace(manifest.path_for(self.output))
-        sync(self.output.parent)
+            replace(self.vectors, self.output)
+        replace(self.manifest, manifest.path_for(self.output))
         self.clear()
 
     def current(self) -> tuple[Path, Path]:
@@ -90,14 +83,3 @@ class Staging:
         if self.manifest.exists():
             return self.vectors if self.vectors.exists() else self.output, self.manifest
         return self.output, manifest.path_for(self.output)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError:
-        if not path.is_dir():  # not every file system can sync a folder
-            raise
-    finally:
-        os.close(descriptor)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk._errors import InputError, count, import_extra, notice
+from dtk.base.errors import InputError, count, import_extra, notice
 from dtk.io.source import Source
 
 Matrix = NDArray[np.float32]
@@ -66,8 +66,10 @@ def _checked(place: str, words: Sequence[str], rows: Any) -> Table:
         first = next(word for row, word in enumerate(words) if index[word] != row)
         repeats = count(len(words) - len(index), "repeated word")
         notice(f"{place}: kept only the first vector of {repeats}, such as {first!r}")
-    for row in np.flatnonzero(~np.isfinite(matrix).all(axis=1)).tolist():
-        raise InputError(f"{place}: the vector of {words[row]!r} is not finite in float32")
+    is_finite = np.isfinite(matrix).all(axis=1)
+    if not is_finite.all():
+        word = words[int(is_finite.argmin())]
+        raise InputError(f"{place}: the vector of {word!r} is not finite in float32")
     return index, matrix
 
 
@@ -154,6 +156,8 @@ def _spacy_model(source: str) -> Table:
         model = spacy.load(source, exclude=meta.get("components", meta.get("pipeline", [])))
     except (ImportError, OSError):
         raise InputError(f"{source}: it is neither a file nor a spaCy model") from None
+    except ValueError as error:
+        raise InputError(f"{source}: the spaCy model does not load: {error}") from None
     return _spacy_vocabulary(source, model.vocab)
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dtk import _core
-from dtk._arrays import Floats, Table
+from dtk.base.arrays import Floats, Table
+from dtk.base.native import core
+from dtk.base.settings import NO_WEIGHTS
 from dtk.words.vectors import WordVectors
 
 
@@ -13,12 +14,19 @@ class Projection:
         self._vectors, self._dtype = vectors, dtype
         width = vectors.matrix.shape[1]
         signs = np.empty((width, dim), np.float32)
-        space = _core.Settings(_core.Method.spectral, dim, seed, (1, 1, 1, 1, 1), False, 0)
-        _core.label_vectors(space, [f"({row})" for row in range(width)], signs)
+        space = core.Settings(
+            method=core.Method.spectral,
+            dim=dim,
+            seed=seed,
+            weights=NO_WEIGHTS,
+            normalize=False,
+            cache_bytes=0,
+        )
+        core.label_vectors(space, [f"({row})" for row in range(width)], signs)
         self._signs = np.sign(signs)
         self._sums = self._signs.sum(axis=1, dtype=np.float64)
 
-    def table(self, forest: _core.Forest) -> Table:
+    def table(self, forest: core.Forest) -> Table:
         """A vector for each distinct word that has one, and the row of it for each node."""
         labels, sizes, _ = forest.arrays()
         names = forest.labels()

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk._errors import InputError
-from dtk._tree import unescape
+from dtk.base.errors import InputError
+from dtk.trees.tree import unescape
 from dtk.words import files
 
 
@@ -77,17 +77,21 @@ class WordVectors:
         return self
 
 
+def files_of(source: str | None) -> list[str]:
+    """The files that these word vectors are read from. An installed spaCy model has none."""
+    if source is None:
+        return []
+    paths = [path := os.path.expanduser(source)]
+    if os.path.isdir(path):
+        paths = [os.path.join(path, "vocab", name) for name in ("vectors", "key2row")]
+    elif path.lower().endswith(".npy"):
+        paths += map(str, files.vocabulary_paths(path))
+    return list(filter(os.path.isfile, paths))
+
+
 def _read(source: str) -> tuple[str, files.Table]:
-    # A folder's time says nothing of its files, and an array's words are in a second file.
-    paths = [source, *_companions(source)]
-    stamp = tuple((s.st_mtime_ns, s.st_size) for s in map(os.stat, filter(os.path.exists, paths)))
+    stamp = tuple((s.st_mtime_ns, s.st_size) for s in map(os.stat, files_of(source)))
     return _read_once(source, stamp)
-
-
-def _companions(source: str) -> list[str]:
-    if os.path.isdir(source):
-        return [os.path.join(source, "vocab", name) for name in ("vectors", "key2row")]
-    return list(map(str, files.vocabulary_paths(source)))
 
 
 @functools.lru_cache(maxsize=1)  # a grid search makes many encoders from one file

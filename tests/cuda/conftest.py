@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from dtk import _gpu
+from dtk.encoding import gpu
 from tests.cuda.emulator import host
 
 MODE = os.environ.get("DTK_TEST_GPU")
@@ -21,12 +21,18 @@ if MODE and MODE != "real":
 def _needs_a_gpu():
     if not MODE:
         pytest.skip("run `make test-emulated`, or `make test-gpu` on a machine with a GPU")
-    assert _gpu.problem() is None
+    assert gpu.problem() is None
 
 
 @pytest.fixture
 def cupy():
     return sys.modules.get("cupy") or __import__("cupy")
+
+
+@pytest.fixture
+def real_gpu():
+    if MODE != "real":
+        pytest.skip("it needs torch's own CUDA tensors")
 
 
 @pytest.fixture
@@ -38,7 +44,7 @@ def controls():
     yield host.controls
     for name in ("driver", "devices", "memory_limit", "failing_call"):
         setattr(host.controls, name, getattr(host.Controls.from_buffer_copy(before), name))
-    _gpu.problem.cache_clear()
+    gpu.problem.cache_clear()
 
 
 @pytest.fixture

@@ -114,9 +114,9 @@ __attribute__((flatten)) T tape_bind(const TapeStep<T>& given) {
 }
 
 template <class T>
-__attribute__((flatten)) typename Loops<T>::Pair tape_pull(const TapePull<T>& given) {
-  return for_kinds_of_operand<T>(given, [](const TapePull<T> step) {
-    const Pull<T>& pull = step.pull;
+__attribute__((flatten)) typename Loops<T>::Pair tape_pull(const TapePullback<T>& given) {
+  return for_kinds_of_operand<T>(given, [](const TapePullback<T> step) {
+    const Pullback<T>& pull = step.pull;
     typename Block<T>::V left_squares{}, right_squares{};
     for (size_t block = 0; block < step.blocks; ++block) {
       const size_t at = 16 * block;

@@ -13,7 +13,7 @@ from ctypes import c_int32, c_int64, c_size_t, c_void_p
 
 import numpy as np
 
-from dtk import _gpu
+from dtk.encoding import gpu
 
 TO_DEVICE, TO_HOST = 0, 1
 runtime = controls = None
@@ -160,7 +160,7 @@ def tensors_on_gpu(monkeypatch):
 
     from dtk.nn import _layer
 
-    lent, export, gpu_of = [], torch.utils.dlpack.to_dlpack, _gpu.gpu_of
+    lent, export, gpu_of = [], torch.utils.dlpack.to_dlpack, gpu.gpu_of
 
     def take_back(_=None):
         while lent:
@@ -178,7 +178,7 @@ def tensors_on_gpu(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "current_stream", take_back)  # each call asks this first
         patch.setattr(torch.utils.dlpack, "to_dlpack", lend)
-        patch.setattr(_gpu, "gpu_of", lambda x: 0 if torch.is_tensor(x) else gpu_of(x))
+        patch.setattr(gpu, "gpu_of", lambda x: 0 if torch.is_tensor(x) else gpu_of(x))
         patch.setattr(_layer, "replace", on_gpu)
         try:
             yield

@@ -1,0 +1,54 @@
+// A non-negative number with a double's precision and, for our purposes, no limit on its range.
+// Norms grow or shrink exponentially with the size of a tree, so their scale is carried apart.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+namespace dtk {
+
+class ExtendedFloat {
+ public:
+  ExtendedFloat(double value = 0) : ExtendedFloat(value, 0) {}
+
+  bool is_zero() const { return mantissa_ == 0; }
+  // Infinity or zero beyond a double's range.
+  double value() const { return shifted(mantissa_, exponent_); }
+  double log10() const { return std::log10(mantissa_) + double(exponent_) * std::log10(2.0); }
+
+  friend ExtendedFloat operator*(ExtendedFloat a, ExtendedFloat b) {
+    return {a.mantissa_ * b.mantissa_, a.exponent_ + b.exponent_};
+  }
+  friend ExtendedFloat operator/(ExtendedFloat a, ExtendedFloat b) {
+    return {a.mantissa_ / b.mantissa_, a.exponent_ - b.exponent_};
+  }
+  friend ExtendedFloat operator+(ExtendedFloat a, ExtendedFloat b) {
+    if (a.is_zero()) return b;
+    if (b.is_zero()) return a;
+    if (a.exponent_ < b.exponent_) std::swap(a, b);
+    return {a.mantissa_ + shifted(b.mantissa_, b.exponent_ - a.exponent_), a.exponent_};
+  }
+  friend ExtendedFloat sqrt(ExtendedFloat a) {
+    const int64_t odd = a.exponent_ & 1;
+    return {std::sqrt(odd ? 2 * a.mantissa_ : a.mantissa_), (a.exponent_ - odd) / 2};
+  }
+
+ private:
+  // Numbers of ordinary size keep exponent 0 and cost little more than doubles.
+  ExtendedFloat(double mantissa, int64_t exponent) : mantissa_(mantissa), exponent_(exponent) {
+    if (mantissa > 0x1p-256 && mantissa < 0x1p256) return;
+    int shift = 0;
+    mantissa_ = std::frexp(mantissa, &shift);
+    exponent_ = mantissa == 0 ? 0 : exponent + shift;
+  }
+  static double shifted(double mantissa, int64_t exponent) {
+    if (exponent == 0) return mantissa;
+    return std::ldexp(mantissa, int(std::clamp<int64_t>(exponent, -4096, 4096)));
+  }
+
+  double mantissa_;
+  int64_t exponent_;
+};
+
+}  // namespace dtk

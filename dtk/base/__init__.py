@@ -1,0 +1,1 @@
+"""What every layer uses: errors, checks of settings, and files that appear whole."""

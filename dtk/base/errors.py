@@ -1,0 +1,50 @@
+"""What dtk raises and warns about.
+
+Each class gives `dtk` as its module, so that a traceback shows the name to catch it by.
+"""
+
+import importlib
+import inspect
+import warnings
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A tree, a file or a setting cannot be used. The message names the place and the cause."""
+
+    __module__ = "dtk"
+
+
+class RangeError(InputError):
+    """A result is too large or too small for its floating-point type."""
+
+    __module__ = "dtk"
+
+
+class InputWarning(UserWarning):
+    """Something in the input was passed over, or has no vector but zeros."""
+
+    __module__ = "dtk"
+
+
+def notice(message: str) -> None:
+    """Warn, on behalf of the first caller outside dtk."""
+    frame = inspect.currentframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").startswith("dtk."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, InputWarning, stacklevel=level)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"this needs {module.split('.')[0]}, from dtk's extra '{extra}': "
+            f"run `pip install '.[{extra}]'` in dtk's folder"
+        ) from error

@@ -1,0 +1,88 @@
+"""The kernels' weights, and checks of the settings that several functions share."""
+
+import math
+import numbers
+import os
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from dtk.base.errors import InputError
+
+KERNELS = ("kermit", "kermit-2020", "paper", "subset-tree", "subtree")
+POOLINGS = ("max", "mean", "min", "sum")
+
+
+class Weights(NamedTuple):
+    """The five numbers that pick a kernel. csrc/recursion.hpp shows where each is used."""
+
+    node: float
+    stop: float
+    word: float
+    lone: float
+    scale: float
+
+
+# For work that uses no kernel, such as drawing labels.
+NO_WEIGHTS = Weights(node=1, stop=1, word=1, lone=1, scale=1)
+
+
+def kernel_weights(kernel: str, decay: float) -> Weights:
+    q = math.sqrt(check_decay(decay))
+    return {
+        "kermit": Weights(node=q, stop=q, word=1, lone=0, scale=1),
+        "kermit-2020": Weights(node=q, stop=q, word=q, lone=0, scale=1 / q),
+        "paper": Weights(node=q, stop=q, word=q, lone=q, scale=1),
+        "subset-tree": Weights(node=q, stop=1, word=1, lone=0, scale=1),
+        "subtree": Weights(node=q, stop=0, word=1, lone=0, scale=1),
+    }[check_choice("kernel", kernel, KERNELS)]
+
+
+def decay_powers(kernel: str) -> Weights:
+    """Each weight is the decay to this power, or is always zero."""
+    return Weights(*(-math.log2(w) / 2 if w else 0 for w in kernel_weights(kernel, 0.25)))
+
+
+def check_decay(decay: object) -> float:
+    if isinstance(decay, bool) or not isinstance(decay, numbers.Real) or not 0 < float(decay) <= 1:
+        raise InputError(f"decay must be a number above 0 and at most 1, not {decay!r}")
+    return float(decay)
+
+
+def check_integer(name: str, value: object, lowest: int, highest: int) -> int:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if whole and lowest <= (number := int(value)) <= highest:  # type: ignore[call-overload]
+        return int(number)
+    raise InputError(f"{name} must be an integer from {lowest} to {highest:,}, not {value!r}")
+
+
+def check_seed(seed: object) -> int:
+    return check_integer("seed", seed, 0, 2**64 - 1)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return str(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def megabytes(variable: str, default: int) -> int:
+    """A budget from the environment, in bytes."""
+    text = os.environ.get(variable) or str(default)
+    return check_integer(variable, int(text) if text.isdecimal() else text, 0, 2**20) << 20
+
+
+def thread_count(threads: object) -> int:
+    """`threads`, or for None the number of cores that this process may use."""
+    if threads is not None:
+        return check_integer("threads", threads, 1, 4096)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

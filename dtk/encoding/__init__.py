@@ -1,0 +1,1 @@
+"""The engine: the encoder, its CPU and CUDA back ends, and the exact kernel."""

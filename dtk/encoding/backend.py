@@ -1,0 +1,135 @@
+"""An encoder's work on forests, for the layers above. `backend_of(encoder)` gives it."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from dtk.base.arrays import Floats, Table
+from dtk.base.errors import RangeError, notice
+from dtk.base.native import core
+from dtk.base.settings import Weights, megabytes, thread_count
+from dtk.encoding import cpu, fftw, gpu
+from dtk.encoding.passes import Failures, Supplied
+from dtk.trees.treebank import name_row, take, zeros_notice
+from dtk.words.projection import Projection
+from dtk.words.vectors import WordVectors
+
+_DEFAULT_CACHE_MB = 192
+# Nodes times dim, for a run of trees whose word vectors are projected at once.
+_PROJECTED_AT_ONCE = 1 << 26
+
+_Made = TypeVar("_Made")
+
+
+class _cached(Generic[_Made]):
+    """functools.cached_property, without the lock that a fork before Python 3.12 could inherit."""
+
+    def __init__(self, make: Callable[[Any], _Made]) -> None:
+        self._make = make
+
+    def __get__(self, owner: object, kind: object = None) -> _Made:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        made: _Made = vars(owner).setdefault(self._make.__name__, self._make(owner))
+        return made
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Backend:
+    """Owns the native objects and their caches, each made at its first use."""
+
+    method: str
+    dim: int
+    seed: int
+    weights: Weights
+    normalize: bool
+    dtype: str
+    device: str
+    threads: int | None
+    word_vectors: WordVectors | None
+
+    def encode(self, forest: core.Forest, out: Any, *, threads: int | None = None) -> Failures:
+        """Writes a vector for each row. It neither raises for the failures nor warns."""
+        threads = thread_count(threads or self.threads)
+        if self.word_vectors is not None:
+            return self._encode_with_word_vectors(forest, out.reshape(-1, self.dim), threads)
+        if self.device == "cpu":
+            return self._cpu_encoder.encode(forest, threads, out)
+        return self.passes.forward(forest, Supplied(self.weights), out, threads=threads)
+
+    def report(self, forest: core.Forest, failures: Failures) -> None:
+        """Raises for the first row that is out of range, and warns of rows with no fragments."""
+        if failures:
+            row, log10_norm = failures[0]
+            raise RangeError(f"{name_row(forest, row)}: {range_cause(log10_norm, self.dtype)}")
+        if empty := forest.rows_without_fragments():
+            notice(zeros_notice(len(empty), name_row(forest, empty[0])))
+
+    def label_vectors(self, labels: Sequence[str]) -> Floats:
+        """The hashed ones."""
+        vectors = np.empty((len(labels), self.dim), self.dtype)
+        core.label_vectors(self._native_settings(), labels, vectors)
+        return vectors
+
+    def word_table(self, forest: core.Forest) -> Table | None:
+        """The forest's projected word vectors, if the encoder has any."""
+        return None if self.word_vectors is None else self._projection.table(forest)
+
+    @_cached
+    def passes(self) -> cpu.Passes | gpu.Passes:
+        """The forward and backward passes with supplied vectors."""
+        if self.device != "cpu":
+            return gpu.Passes(self._native_settings(), self.dtype, self.device)
+        self._load_libraries()
+        return cpu.Passes(self._native_settings(), self.dtype)
+
+    def _encode_with_word_vectors(self, forest: core.Forest, out: Any, threads: int) -> Failures:
+        _, _, starts = forest.arrays()
+        run_of_row = starts[:-1] // max(1, _PROJECTED_AT_ONCE // self.dim)
+        _, first_rows = np.unique(run_of_row, return_index=True)
+        failures = []
+        for first, end in itertools.pairwise([*first_rows.tolist(), len(forest)]):
+            run = take(forest, range(first, end))
+            supplied = Supplied(self.weights, words=self.word_table(run))
+            failed = self.passes.forward(run, supplied, out[first:end], threads=threads)
+            failures += [(first + row, log10_norm) for row, log10_norm in failed]
+        return failures
+
+    @_cached
+    def _cpu_encoder(self) -> core.Encoder32 | core.Encoder64:
+        self._load_libraries()
+        kind = core.Encoder32 if self.dtype == "float32" else core.Encoder64
+        return kind(self._native_settings())
+
+    @_cached
+    def _projection(self) -> Projection:
+        assert self.word_vectors is not None
+        return Projection(self.word_vectors, self.dim, self.seed, self.dtype)
+
+    def _load_libraries(self) -> None:
+        if self.method == "convolution":
+            fftw.load()
+
+    def _native_settings(self) -> core.Settings:
+        return core.Settings(
+            method=getattr(core.Method, self.method),
+            dim=self.dim,
+            seed=self.seed,
+            weights=self.weights,
+            normalize=self.normalize,
+            cache_bytes=megabytes("DTK_CACHE_MB", _DEFAULT_CACHE_MB),
+        )
+
+
+def range_cause(log10_norm: float, dtype: str) -> str:
+    large = log10_norm > 0
+    remedies = ["set normalize=True (--normalize)", f"use a {'lower' if large else 'higher'} decay"]
+    if dtype != "float64" and abs(log10_norm) < 300:
+        remedies.append("use dtype float64")
+    return (
+        f"its vector {'overflows' if large else 'underflows'} {dtype}, "
+        f"with a norm of about 1e{round(log10_norm)}; {', or '.join(remedies)}"
+    )

@@ -1,0 +1,166 @@
+"""Trees to vectors."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError
+from dtk.base.native import core
+from dtk.base.settings import (
+    KERNELS,
+    check_choice,
+    check_decay,
+    check_flag,
+    check_integer,
+    check_seed,
+    kernel_weights,
+    thread_count,
+)
+from dtk.encoding import gpu
+from dtk.encoding.backend import Backend
+from dtk.io.objects import as_forest
+from dtk.words.vectors import WordVectors
+
+METHODS = ("convolution", "spectral")
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Encodes parse trees as vectors whose dot products estimate a tree kernel.
+
+    >>> encoder = Encoder(dim=4000, decay=0.4)
+    >>> encoder.encode(["(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"]).shape
+    (2, 4000)
+
+    An encoder is a pure function of its settings. It can be pickled, shared between threads and
+    used after `fork`, and on one machine a tree's vector is always the same bit for bit. CUDA is
+    the exception: it does not survive `fork`, and its convolutions round differently by batch.
+
+    Args:
+        dim: the length of a vector. The estimate's relative error is about 1/√dim.
+        decay: above 0 and at most 1. The lower it is, the less large fragments count.
+        kernel: "kermit", "kermit-2020", "paper", "subset-tree" or "subtree".
+        method: "convolution", which at seed 0 gives the kerMIT package's vectors, or
+            "spectral", which is far faster, suits a decay up to 0.6, and needs 16 to divide `dim`.
+        seed: each seed gives an independent space of vectors.
+        normalize: scale each vector to unit length, which also rules out overflow.
+        dtype: "float32" or "float64".
+        device: "cpu", "cuda" or "cuda:N".
+        threads: how many to use; by default, one for each core.
+        word_vectors: pretrained vectors for the words, so that similar words give similar trees:
+            a GloVe, word2vec or .npy file, a spaCy model, a mapping, or a pair (words, matrix).
+    """
+
+    dim: int = 4000
+    decay: float = 0.4
+    kernel: str = "kermit"
+    method: str = "convolution"
+    seed: int = 0
+    normalize: bool = False
+    dtype: DTypeLike = "float32"
+    device: str = "cpu"
+    threads: int | None = None
+    word_vectors: Any = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            dim=check_integer("dim", self.dim, 2, core.MAX_DIM),
+            decay=check_decay(self.decay),
+            kernel=check_choice("kernel", self.kernel, KERNELS),
+            method=check_choice("method", self.method, METHODS),
+            seed=check_seed(self.seed),
+            normalize=check_flag("normalize", self.normalize),
+            dtype=_check_dtype(self.dtype),
+            device=gpu.check_device(self.device),
+            threads=None if self.threads is None else thread_count(self.threads),
+        )
+        if self.method == "spectral" and (excess := self.dim % core.SPECTRAL_BLOCK):
+            below = self.dim - excess
+            nearest = " or ".join(str(dim) for dim in (below, below + core.SPECTRAL_BLOCK) if dim)
+            raise InputError(
+                f"dim must be a multiple of {core.SPECTRAL_BLOCK} for the spectral method, "
+                f"not {self.dim}; the nearest is {nearest}"
+            )
+        if self.word_vectors is not None:
+            vars(self).update(word_vectors=WordVectors.of(self.word_vectors))
+
+    def encode(self, trees: object, *, out: Any = None) -> Floats:
+        """An array of shape (n, dim), or (dim,) for a single tree.
+
+        A tree is a string in brackets, a `Tree`, an nltk or Stanza tree, or a spaCy document. Give
+        one, a `Treebank`, or any iterable of them. A tree with no fragments, such as a failed
+        parse, gives zeros and a warning. `out` is a C-contiguous array to fill and return. On a
+        GPU it may be a CuPy array or a torch tensor, and the vectors then never leave the device.
+
+        Raises:
+            RangeError: if `dtype` cannot hold a vector.
+        """
+        forest, single = as_forest(trees)
+        shape = (self.dim,) if single else (len(forest), self.dim)
+        if out is None:
+            out = np.empty(shape, self.dtype)
+        elif gpu.gpu_of(out) is not None:
+            _check_gpu_out(out, shape, self)
+        else:
+            _check_out(out, shape, np.dtype(self.dtype))
+        backend = backend_of(self)
+        backend.report(forest, backend.encode(forest, out))
+        vectors: Floats = out
+        return vectors
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def backend_of(encoder: Encoder) -> Backend:
+    """What does the encoder's work. It is made at first use, and lives as long as the encoder."""
+    kept = vars(encoder)
+    if "_backend" not in kept:
+        made = Backend(
+            method=encoder.method,
+            dim=encoder.dim,
+            seed=encoder.seed,
+            weights=kernel_weights(encoder.kernel, encoder.decay),
+            normalize=encoder.normalize,
+            dtype=str(encoder.dtype),
+            device=encoder.device,
+            threads=encoder.threads,
+            word_vectors=encoder.word_vectors,
+        )
+        kept.setdefault("_backend", made)  # another thread may have been faster
+    backend: Backend = kept["_backend"]
+    return backend
+
+
+def _check_dtype(dtype: Any) -> str:
+    try:
+        name = None if dtype is None or not np.dtype(dtype).isnative else np.dtype(dtype).name
+    except (TypeError, ValueError):
+        name = None
+    if name not in ("float32", "float64"):
+        raise InputError(f"dtype must be float32 or float64, not {dtype!r}")
+    return str(name)
+
+
+def _check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if not isinstance(out, np.ndarray):
+        raise InputError(f"out must be a NumPy array, not {type(out).__name__}")
+    if out.shape != shape or out.dtype != dtype:
+        raise InputError(f"out must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}")
+    if not (out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
+        raise InputError("out must be C-contiguous, aligned and writeable")
+
+
+def _check_gpu_out(out: Any, shape: tuple[int, ...], encoder: Encoder) -> None:
+    if encoder.device == "cpu":
+        raise InputError("out is on a GPU, but the encoder's device is cpu")
+    found = f"{gpu.dtype_name(out)} of shape {tuple(out.shape)}"
+    if found != (wanted := f"{encoder.dtype} of shape {shape}"):
+        raise InputError(f"out must be {wanted}, not {found}")
+    if not (out.is_contiguous() if hasattr(out, "is_contiguous") else out.flags.c_contiguous):
+        raise InputError("out must be C-contiguous")
+    if getattr(out, "requires_grad", False):
+        raise InputError("out must not require gradients; dtk.nn.TreeEncoder has those")

@@ -1,0 +1,43 @@
+"""The exact kernel that the vectors estimate."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dtk.base.errors import RangeError
+from dtk.base.native import core
+from dtk.base.settings import check_flag, kernel_weights, thread_count
+from dtk.io.objects import as_forest
+from dtk.trees.treebank import name_row
+
+
+def tree_kernel(
+    a: object,
+    b: object = None,
+    decay: float = 0.4,
+    kernel: str = "kermit",
+    normalize: bool = False,
+    *,
+    threads: int | None = None,
+) -> NDArray[np.float64]:
+    """The exact Gram matrix of the trees `a` against the trees `b`, or against themselves.
+
+    >>> float(tree_kernel("(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))", decay=1))
+    3.0
+
+    Trees are given as to `Encoder.encode`, and the result has the shape of
+    `encode(a) @ encode(b).T`: a single tree has no axis. `normalize` divides by √(K(a,a)·K(b,b));
+    a tree with no fragments then gives 0.
+    """
+    weights = kernel_weights(kernel, decay)
+    normalize, threads = check_flag("normalize", normalize), thread_count(threads)
+    rows, single_row = as_forest(a)
+    columns, single_column = (rows, single_row) if b is None else as_forest(b)
+    gram = np.empty((len(rows), len(columns)))
+    other = None if b is None else columns
+    if failure := core.exact_kernel(rows, other, weights, normalize, threads, gram):
+        row, column, log10 = failure
+        raise RangeError(
+            f"{name_row(rows, row)} against {name_row(columns, column)}: the kernel is about "
+            f"1e{round(log10)}, beyond float64; set normalize=True"
+        )
+    return gram[0 if single_row else slice(None), 0 if single_column else slice(None)]

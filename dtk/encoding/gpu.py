@@ -1,0 +1,198 @@
+"""The CUDA back end, behind the interface of the CPU's. It imports neither torch nor CuPy."""
+
+import functools
+import importlib
+import importlib.util
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from dtk.base.arrays import Rows, Table
+from dtk.base.errors import InputError
+from dtk.base.native import core
+from dtk.base.settings import megabytes
+from dtk.encoding.passes import Failures, Gradients, Supplied
+
+if TYPE_CHECKING:
+    from dtk import _cuda
+
+_DEFAULT_MB = 2048
+_Result = TypeVar("_Result")
+
+
+def _module() -> Any:
+    return importlib.import_module("dtk._cuda")
+
+
+@functools.cache
+def problem() -> str | None:
+    """Why no GPU can be used, if none can."""
+    if "dtk._cuda" not in sys.modules and importlib.util.find_spec("dtk._cuda") is None:
+        return "dtk was built without CUDA; install nvcc and cuFFT, then install dtk again"
+    try:
+        _module().device_count()
+    except ImportError as error:
+        return f"dtk's CUDA module does not load: {error}"
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def describe() -> list[str]:
+    """A line for each GPU, or one for why there is none."""
+    if cause := problem():
+        return [f"no cuda: {cause}"]
+    cuda = _module()
+    return [
+        f"cuda:{i} ({cuda.device_name(i)}; {cuda.versions()})" for i in range(cuda.device_count())
+    ]
+
+
+def check_device_name(device: object) -> str:
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]*))?", str(device)):
+        raise InputError(f"device must be cpu, cuda or cuda:N, not {device!r}")
+    return str(device)
+
+
+def check_device(device: object) -> str:
+    name = check_device_name(device)
+    if name != "cpu" and (cause := problem()):
+        raise InputError(f"device {name!r} is not available: {cause}")
+    if (index := _index(name)) is not None and index >= (count := _module().device_count()):
+        raise InputError(f"device {name!r} is not available: the last is cuda:{count - 1}")
+    return name
+
+
+def _index(device: str) -> int | None:
+    return int(device[5:]) if ":" in device else None
+
+
+def _is_tensor(array: object) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def gpu_of(array: Any) -> int | None:
+    """The GPU that holds a torch tensor or a CuPy array. None for anything else."""
+    if _is_tensor(array):
+        return int(array.device.index) if array.is_cuda else None
+    is_cupy = isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+    return int(array.device.id) if is_cupy else None
+
+
+def dtype_name(array: Any) -> str:
+    return str(array.dtype).removeprefix("torch.")
+
+
+def _stream(array: Any) -> int:
+    """The stream on which the array's own library would now queue work for it."""
+    if _is_tensor(array):
+        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+    with array.device:
+        return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+
+def _export(array: Any) -> object:
+    """The work goes on that same stream, so the library has nothing to wait for."""
+    if array is None or isinstance(array, np.ndarray):
+        return array
+    if _is_tensor(array):
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+    with array.device:
+        return array.__dlpack__(stream=-1)
+
+
+def _export_supplied(supplied: Supplied) -> dict[str, Any]:
+    def export(table: Table | None) -> tuple[object, Rows] | None:
+        return None if table is None else (_export(table[0]), table[1])
+
+    labels, words = export(supplied.labels), export(supplied.words)
+    return {"weights": supplied.weights, "labels": labels, "words": words}
+
+
+def _with_room(
+    call: Callable[..., _Result], *arguments: Any, sums: Sequence[Any] = (), **keywords: Any
+) -> _Result:
+    """torch keeps the memory that it has freed. If ours runs out, it gives that back.
+
+    `sums` are the arrays that the call adds to, which start from zero again.
+    """
+    try:
+        return call(*arguments, **keywords)
+    except MemoryError:
+        if "torch" not in sys.modules:
+            raise
+    sys.modules["torch"].cuda.empty_cache()
+    for array in sums:
+        if array is not None:
+            array[...] = 0
+    return call(*arguments, **keywords)
+
+
+class Passes:
+    """As `cpu.Passes`, for arrays on a GPU. `out` may be on the host too."""
+
+    def __init__(self, settings: core.Settings, dtype: str, device: str) -> None:
+        self._settings, self._dtype, self._index = settings, dtype, _index(device)
+        self._by_gpu: dict[int, _cuda.Passes32 | _cuda.Passes64] = {}
+
+    def _for(self, array: Any) -> "tuple[_cuda.Passes32 | _cuda.Passes64, int]":
+        """The passes on the array's GPU, and the stream to use."""
+        if cause := problem():  # an encoder may have been pickled on another machine
+            raise InputError(f"device 'cuda' is not available: {cause}")
+        cuda, holder = _module(), gpu_of(array)
+        if holder is not None and self._index not in (None, holder):
+            raise InputError(f"the array is on cuda:{holder}, but the device is cuda:{self._index}")
+        gpu = next(i for i in (holder, self._index, cuda.current_device()) if i is not None)
+        if gpu not in self._by_gpu:
+            kind = cuda.Passes32 if self._dtype == "float32" else cuda.Passes64
+            made = kind(self._settings, gpu, megabytes("DTK_CUDA_MB", _DEFAULT_MB))
+            self._by_gpu.setdefault(gpu, made)
+        return self._by_gpu[gpu], 0 if holder is None else _stream(array)
+
+    def forward(
+        self, forest: core.Forest, supplied: Supplied, out: Any, *, threads: int
+    ) -> Failures:
+        passes, stream = self._for(out)
+        return _with_room(
+            passes.forward,
+            forest,
+            **_export_supplied(supplied),
+            threads=threads,
+            stream=stream,
+            out=_export(out),
+        )
+
+    def backward(
+        self,
+        forest: core.Forest,
+        supplied: Supplied,
+        directions: Any,
+        gradients: Gradients,
+        *,
+        threads: int,
+    ) -> bool:
+        """Nodes are shared here, so the first row of the terms gets the sum over all of them."""
+        assert not gradients.holds_norm, "only heat holds the norm, and it runs on the CPU"
+        passes, stream = self._for(directions)
+        is_finite, sums = _with_room(
+            passes.backward,
+            forest,
+            **_export_supplied(supplied),
+            threads=threads,
+            stream=stream,
+            directions=_export(directions),
+            of_labels=_export(gradients.labels),
+            of_words=_export(gradients.words),
+            wants_terms=gradients.terms is not None,
+            sums=(gradients.labels, gradients.words),
+        )
+        if gradients.terms is not None:
+            gradients.terms[:1] = sums
+        return is_finite
+
+    def bind(self, u: Any, u_rows: Rows, v: Any, v_rows: Rows, out: Any) -> Failures:
+        passes, stream = self._for(out)
+        return _with_room(passes.bind, _export(u), u_rows, _export(v), v_rows, stream, _export(out))

@@ -1,0 +1,30 @@
+"""What the forward and backward passes are given, on either device. See csrc/differentiable.hpp."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dtk.base.arrays import Table
+from dtk.base.settings import Weights
+
+# Each row that is out of range, and left as zeros, with the base 10 logarithm of its norm.
+Failures = list[tuple[int, float]]
+
+
+class Supplied(NamedTuple):
+    """The kernel's weights, and any vectors that take the place of hashed ones."""
+
+    weights: Weights
+    labels: Table | None = None  # with a row number for each label of the forest
+    words: Table | None = None  # with a row number for each node
+
+
+class Gradients(NamedTuple):
+    """Arrays of zeros for the backward pass to fill. None is one that is not wanted."""
+
+    labels: Any = None
+    words: Any = None
+    # For each node, the derivatives by the logarithms of the weights node, stop, word and lone.
+    terms: NDArray[np.float64] | None = None
+    holds_norm: bool = False  # takes the norm of a normalised output for a constant, as heat does

@@ -1,0 +1,1 @@
+"""Labelled rows and sentences, each with a tree that is given or parsed."""

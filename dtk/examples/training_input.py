@@ -1,0 +1,83 @@
+"""What a model remembers of its input, so that new examples are read and parsed the same way."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from dtk.base.errors import notice
+from dtk.examples.reading import Examples, Reading
+from dtk.io.options import Options
+from dtk.parsing.parsers import Parser
+from dtk.trees.treebank import inner_labels
+
+# These are about one file, and not about the trees in it.
+_FILE_OPTIONS = ("format", "column", "encoding", "on_error")
+_FIELD_TYPES = {
+    "reading": dict,
+    "label_column": str,
+    "text_columns": list,
+    "parser": dict,
+    "tags": list,
+}
+_TAGS_KEPT = 300
+
+
+@dataclass(frozen=True)
+class TrainingInput:
+    fields: dict[str, Any]  # as in the model's JSON; empty unless `dtk train` made the model
+
+    @classmethod
+    def of(cls, reading: Reading, examples: Examples, label_column: str) -> "TrainingInput":
+        options = reading.options.keywords()
+        tags = inner_labels(examples.forest)
+        fields = {
+            "reading": {name: options[name] for name in options if name not in _FILE_OPTIONS},
+            "label_column": label_column,
+            "text_columns": list(examples.text_columns),
+            "parser": asdict(reading.parser) if reading.parser else None,
+            "tags": sorted(tags) if len(tags) <= _TAGS_KEPT else None,
+        }
+        return cls(fields)
+
+    @classmethod
+    def checked(cls, fields: Any) -> "TrainingInput":
+        """From a model's file. Raises TypeError unless `of` could have written it."""
+        if not isinstance(fields, dict):
+            raise TypeError("input")
+        for name, kind in _FIELD_TYPES.items():
+            if not isinstance(fields.get(name), kind | None):
+                raise TypeError(name)
+        known = cls(fields)
+        known.reading_for(Reading(Options()))  # the options and the parser check themselves
+        return known
+
+    @property
+    def read_keywords(self) -> dict[str, Any]:
+        """Those of `dtk.read` that changed the trees."""
+        return dict(self.fields.get("reading", {}))
+
+    @property
+    def label_column(self) -> str | None:
+        return self.fields.get("label_column")
+
+    def reading_for(self, given: Reading) -> Reading:
+        """`given` has what the user said now, which comes first."""
+        file_options = {name: getattr(given.options, name) for name in _FILE_OPTIONS}
+        parser = self.fields.get("parser")
+        return replace(
+            given,
+            options=Options(**self.read_keywords, **file_options),
+            usual_text_columns=self.fields.get("text_columns") or (),
+            parser=given.parser or (Parser(**parser) if parser else None),
+        )
+
+    def check_tags(self, examples: Examples) -> None:
+        """Trees from another parser encode without fault, and mean nothing to the model."""
+        known = self.fields.get("tags")
+        if not known:
+            return
+        tags = inner_labels(examples.forest)
+        strange = Counter({tag: number for tag, number in tags.items() if tag not in known})
+        if 2 * strange.total() > tags.total():
+            some = ", ".join(tag for tag, _ in strange.most_common(3))
+            notice(f"most tags here, such as {some}, were not in training; is the parser the same?")

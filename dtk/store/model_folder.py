@@ -1,0 +1,38 @@
+"""What a model's folder holds. docs/classifying.md describes each file."""
+
+import os
+from pathlib import Path
+
+from dtk.base.errors import InputError
+
+FORMAT, FORMAT_VERSION = "dtk-model", 1
+DESCRIPTION = "model.json"
+WEIGHTS = "weights.safetensors"
+TRANSFORMER = "transformer"
+METRICS = "metrics.json"
+
+
+def check_target(folder: Path, overwrite: bool) -> None:
+    """Raises unless a model may be saved there."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a model is a folder")
+    held = set(os.listdir(folder))
+    is_model = DESCRIPTION in held and held <= {DESCRIPTION, WEIGHTS, TRANSFORMER, METRICS}
+    if held and not is_model:
+        raise InputError(f"{folder} is a folder that holds more than a model")
+    if held and not overwrite:
+        raise InputError(f"{folder} exists; replace it with --overwrite (overwrite=True in Python)")
+
+
+def files_of(path: str) -> list[str]:
+    """Those that there are of a model's own files."""
+    folder = Path(os.path.expanduser(path))
+    own = [
+        folder / DESCRIPTION,
+        folder / WEIGHTS,
+        folder / METRICS,
+        *folder.glob(f"{TRANSFORMER}/*"),
+    ]
+    return [str(file) for file in own if file.is_file()]

@@ -1,0 +1,1 @@
+"""Trees as Python objects: dtk's own, and other libraries'."""

@@ -1,0 +1,157 @@
+"""One tree as a Python object."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from dtk.base.errors import InputError
+from dtk.base.native import core
+
+_ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r\f\v", "\u00a0"))
+_TREE = re.compile(r"\(\s*[^\s()]*\s*\(.*\)\s*\)|\((\S.*\S|\S?)\)", re.DOTALL)
+
+
+def escape(label: str) -> str:
+    """`label` as one token of bracket notation."""
+    return label.translate(_ESCAPES)
+
+
+def unescape(label: str) -> str:
+    """What `label` most likely was before it was escaped."""
+    return label.replace("-LRB-", "(").replace("-RRB-", ")").replace("\u00a0", " ")
+
+
+def looks_like_tree(text: str) -> bool:
+    """A text may be in brackets too. But if its words have spaces between, so do its brackets."""
+    return bool(_TREE.fullmatch(text.strip()))
+
+
+def add_text(
+    forest: core.Forest,
+    text: str,
+    source: str,
+    line: int,
+    combine: core.Combine,
+    unlabelled: bool = False,
+) -> tuple[int, str] | None:
+    """Add one row. If `text` is faulty, add none and return the line within it and the cause."""
+    try:
+        return forest.add(text, source, line, combine, unlabelled)
+    except TypeError:  # the core takes UTF-8, which has no lone surrogates
+        return 1, "the text is not valid Unicode"
+
+
+class Tree:
+    """An immutable ordered tree of string labels. A node with no children is a word.
+
+    >>> tree = Tree.parse("(NP (DT the) (NN chef))")
+    >>> tree.label, [child.label for child in tree.children]
+    ('NP', ['DT', 'NN'])
+    >>> tree == Tree("NP", [Tree("DT", ["the"]), Tree("NN", ["chef"])])
+    True
+
+    Brackets in a label become -LRB- and -RRB-, and ASCII white space becomes U+00A0. The empty
+    label marks a row that is not one tree: a failed parse has no children, and a summed example has
+    its sentences.
+    """
+
+    # A tree has its text, or its label and children; each is worked out from the other when needed.
+    __slots__ = ("_children", "_label", "_text")
+    _label: str
+    _children: "tuple[Tree, ...] | None"
+    _text: str | None
+
+    def __init__(self, label: str, children: "Iterable[Tree | str]" = ()) -> None:
+        if not isinstance(label, str):
+            raise InputError(f"a label must be a string, not {label!r}")
+        if isinstance(children, str | Tree):
+            raise InputError(f"the children of {label!r} must be a list of trees and words")
+        self._label, self._text = escape(label), None
+        self._children = tuple(c if isinstance(c, Tree) else Tree(c) for c in children)
+        if not all(child.label for child in self._children):
+            raise InputError(f"a child of {label!r} has an empty label")
+        if not label and len(self._children) == 1:
+            self._label, self._children = self._children[0].label, self._children[0].children
+
+    @classmethod
+    def parse(cls, text: str) -> "Tree":
+        """The one tree that `text` holds, in brackets."""
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(f"expected a tree in brackets, not {text!r}")
+        forest = core.Forest()
+        if fault := add_text(forest, text, "", 0, core.Combine.refuse):
+            raise InputError(f"line {fault[0]}: {fault[1]}")
+        return from_printed(forest.print(0))
+
+    @property
+    def label(self) -> str:
+        if self._children is None:
+            self._expand()
+        return self._label
+
+    @property
+    def children(self) -> "tuple[Tree, ...]":
+        return self._expand() if self._children is None else self._children
+
+    def _expand(self) -> "tuple[Tree, ...]":
+        forest = core.Forest()
+        if fault := add_text(forest, str(self), "", 0, core.Combine.sum):
+            raise InputError(fault[1])
+        labels = forest.labels()
+        ids, sizes = forest.nodes(0)
+        # Going backwards, the finished subtrees lie on the stack with the leftmost on top.
+        stack: list[tuple[int, Tree]] = []
+        for node in reversed(range(len(ids))):
+            children = []
+            while stack and stack[-1][0] < node + sizes[node]:
+                children.append(stack.pop()[1])
+            tree = Tree.__new__(Tree)
+            tree._label, tree._children, tree._text = labels[ids[node]], tuple(children), None
+            stack.append((node, tree))
+        whole = Tree("", [tree for _, tree in reversed(stack)])
+        self._label, self._children = whole.label, whole.children
+        return self._children
+
+    def __str__(self) -> str:
+        if self._text is None:
+            self._text = self._print()
+        return self._text
+
+    def _print(self) -> str:
+        if not self.children:
+            return f"({self.label})"
+        if not self.label:
+            return " ".join(map(str, self.children))
+        parts: list[str] = []
+        stack: list[Tree | None] = [self]
+        while stack:
+            node = stack.pop()
+            if node is None:
+                parts.append(")")
+            elif node.children:
+                parts.append(" (" + node.label)
+                stack.append(None)
+                stack.extend(reversed(node.children))
+            else:
+                parts.append(" " + node.label)
+        return "".join(parts)[1:]
+
+    def __repr__(self) -> str:
+        text = str(self)
+        return f"<Tree {text if len(text) <= 200 else text[:200] + '…'}>"
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(other) if isinstance(other, Tree) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_printed, (str(self),)
+
+
+def from_printed(text: str) -> Tree:
+    """The tree that printed as `text`. Pickles call this by name."""
+    tree = Tree.__new__(Tree)
+    tree._children, tree._text = None, text
+    return tree

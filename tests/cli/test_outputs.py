@@ -1,0 +1,63 @@
+"""No command replaces one of its own inputs, however that was named."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import CASES, SAMPLE
+
+
+@pytest.fixture(autouse=True)
+def _inputs(run, write):
+    table = SAMPLE.read_text("utf-8")
+    write("data/test.tsv", table)
+    write("data/deep/rows.csv", 'label,tree\nyes,"(S (A b))"\n')
+    write("rows.json", '{"label": "yes", "tree": "(S (A b))"}\n')
+    write("trees.svg", "(S (A b))")
+    write("words.vocab", "a\nb\n")
+    np.save("words.npy", np.eye(2))
+    os.symlink("data", "link")
+    os.link("data/test.tsv", "twin.tsv")
+    shutil.copytree(CASES / "model-1", "m")
+    write("m/transformer/rows.tsv", table)
+
+
+@pytest.mark.parametrize(
+    ("command", "victim"),
+    [
+        ("predict m data -o data/test.tsv", "data/test.tsv"),
+        ("predict m data/*.tsv -o data/test.tsv", "data/test.tsv"),
+        ("predict m data/** -o link/deep/rows.csv", "data/deep/rows.csv"),
+        ("predict m link -o twin.tsv", "twin.tsv"),
+        ("explain m data -o data/deep/rows.csv", "data/deep/rows.csv"),
+        ("explain m *.json -o rows.json", "rows.json"),
+        ("explain m (A(b)) -o m/model.json", "m/model.json"),
+        ("parse data/test.tsv -o link/test.tsv", "data/test.tsv"),
+        ("encode data --word-vectors words.npy -o words.npy", "words.npy"),
+        ("train m/transformer/*.tsv -o m", "m/transformer/rows.tsv"),
+        ("senteval data/test.tsv --test r*.json -o rows.json", "rows.json"),
+        ("senteval data/test.tsv --trees trees.svg --plot trees.svg", "trees.svg"),
+    ],
+)
+def test_an_input_is_never_overwritten(run, command, victim):
+    before = Path(victim).read_bytes()
+    status, _, error = run(*command.split(), "--overwrite")
+    assert (status, "is an input" in error) == (1, True), error
+    assert Path(victim).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "command", ["explain m data --limit 1 -o data/heat.json", "predict m twin.tsv -o m/out.tsv"]
+)
+def test_an_output_that_is_not_read_may_lie_among_the_inputs(run, command):
+    for _ in range(2):
+        assert run(*command.split(), "--overwrite")[0] == 0
+
+
+def test_a_folder_is_not_replaced_by_a_file(run, write):
+    kept = write("out.tsv/thesis.tex", "mine")
+    assert "is a folder" in run("predict", "m", "twin.tsv", "-o", "out.tsv", "--overwrite")[2]
+    assert kept.read_text() == "mine"
