@@ -18,18 +18,22 @@ CXX_FILES := $(shell find csrc bindings tests -name '*.?pp' -o -name '*.cu' -o -
 BUILD := --no-build-isolation --config-settings=build-dir=build/python \
 	--config-settings=cmake.define.DTK_WERROR=$(WERROR)
 CORE := cmake -S . -G Ninja -DDTK_PYTHON=OFF -DDTK_CORE_TESTS=ON -DDTK_WERROR=$(WERROR)
+PYTEST := OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --ignore=tests/cuda --numprocesses=auto --maxprocesses=4
 # Python is not built with ASan, so its runtime is loaded first, with the C++ library that it hooks.
 EMULATED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 DTK_TEST_GPU=build/sanitize/tests/cuda/emulator/correct.so "$(BIN)/python"
 
-.PHONY: demo test setup bench lint format sanitize sanitized-build fuzz clean
+.PHONY: demo test test-quick setup bench lint format sanitize sanitized-build fuzz clean
 .PHONY: gpu gpu-bytes test-emulated test-gpu bench-gpu
 
 demo: setup
 	"$(BIN)/dtk" encode --sample -o demo.npy --overwrite
 
 test: $(VENV)/.extra-test
-	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --ignore=tests/cuda --numprocesses=auto --maxprocesses=4
+	$(PYTEST)
+
+test-quick: $(VENV)/.extra-test
+	$(PYTEST) -m "not slow"
 
 setup: $(VENV)/.built
 

@@ -8,6 +8,9 @@ import dtk
 from dtk.cli import main
 from tests.support import SAMPLE
 
+# Real corpora, and models whose libraries take seconds to import.
+SLOW_FIXTURES = {"data", "spacy_model", "transformer"}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -16,6 +19,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -110,6 +110,7 @@ def test_prediction_reads_trees_as_training_did(run, write):
     assert first == second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--no-syntax"], ["--trained-layers", 1]])
 def test_with_a_transformer(run, tmp_path, monkeypatch, capsys, flags):
     name, read, forward = tiny_transformer("bert", tmp_path / "bert"), [], SentenceState.forward
@@ -127,6 +128,7 @@ def test_with_a_transformer(run, tmp_path, monkeypatch, capsys, flags):
     assert "no heat trees" in err if "--no-syntax" in flags else "transformer" in out
 
 
+@pytest.mark.slow
 def test_from_raw_text_in_zhangs_layout_to_an_explanation(run, write, tmp_path):
     model = tiny_spacy(tmp_path / "spacy")
     numbers = {"statement": "1", "question": "2", "command": "3"}
@@ -140,6 +142,7 @@ def test_from_raw_text_in_zhangs_layout_to_an_explanation(run, write, tmp_path):
     assert "is the parser the same" in run("predict", "model", SAMPLE)[2]
 
 
+@pytest.mark.slow
 def test_the_columns_of_raw_text_are_chosen_once_and_never_from_the_labels(run, write, tmp_path):
     flags = ["--parser", "spacy", "--parser-model", tiny_spacy(tmp_path / "spacy"), "--dim", 512]
     numbers = {"statement": "1.0", "question": "2", "command": "3"}

@@ -32,6 +32,7 @@ def test_any_other_value_error_is_a_bug(run, monkeypatch):
         run("info")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "environment", "cause"),
     [
@@ -59,6 +60,7 @@ def test_a_damaged_model_is_one_line(run, field, value):
     assert (status, error.count("\n")) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["parse", "--parser-model"], ["encode", "--word-vectors"]])
 def test_a_spacy_model_that_does_not_load_is_one_line(run, write, flags):
     pytest.importorskip("spacy")

@@ -61,6 +61,7 @@ def lookalikes():
             yield from (labelled(shape, iter(labels)) for shape in shapes(nodes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("dim", [1024, 4000])
 def test_spectral_fragments_of_the_same_labels_are_nearly_orthogonal(dim, seed):

@@ -40,6 +40,7 @@ def test_batch_size_order_and_threads_change_nothing(trees, settings, expected):
         assert_array_equal(encoder.encode(trees), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("megabytes", ["0", "1", "5"])
 def test_the_cache_budget_changes_nothing(trees, settings, expected, megabytes, monkeypatch):
     monkeypatch.setenv("DTK_CACHE_MB", megabytes)
@@ -65,6 +66,7 @@ def test_a_pickled_or_copied_encoder_gives_the_same(trees, settings, expected):
         assert_array_equal(twin.encode(pickle.loads(pickle.dumps(trees))), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_an_encoder_works_after_a_fork_in_the_middle_of_a_call(trees, settings, expected):
     encoder, stop = dtk.Encoder(**settings, threads=2), threading.Event()
@@ -95,6 +97,7 @@ def test_the_address_of_out_changes_nothing(trees, settings, expected):
     assert_array_equal(out, expected)
 
 
+@pytest.mark.slow
 def test_other_users_of_pyfftw_change_nothing():
     code = """
         import hashlib, sys, dtk, pyfftw

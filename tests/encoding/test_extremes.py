@@ -30,6 +30,7 @@ def test_a_huge_tree_is_read_printed_pickled_and_freed(shape, write):
     del tree, trees, rebuilt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", HUGE)
 def test_a_huge_tree_matches_the_reference(shape, method):
     tree = dtk.Tree.parse(HUGE[shape])
@@ -38,6 +39,7 @@ def test_a_huge_tree_matches_the_reference(shape, method):
     assert_close(encoder.encode(tree), expected, 1e-9)
 
 
+@pytest.mark.slow
 def test_a_deep_tree_needs_only_a_few_vectors():
     code = """
         import dtk, re
@@ -59,6 +61,7 @@ def test_whole_underflow_is_an_error_too(method):
         dtk.Encoder(kernel="kermit-2020", method=method).encode(dtk.Tree("S", map(str, range(300))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize(
     ("text", "decay"),
@@ -107,6 +110,7 @@ def test_a_tree_with_no_fragments_gives_zeros_and_a_warning(method, normalize):
     assert not vectors[1:].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
     [

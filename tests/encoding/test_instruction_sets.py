@@ -13,6 +13,7 @@ from tests.support import python
 LEVELS = ["portable", "avx2", "avx512"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", LEVELS[:-1])
 def test_a_lower_instruction_set_gives_the_right_vectors(level):
     if LEVELS.index(level) >= LEVELS.index(_core.instruction_set()):

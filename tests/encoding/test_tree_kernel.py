@@ -10,6 +10,7 @@ from tests.fragments import counted_kernel
 from tests.support import KERNELS, SENTENCE, trees
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 @settings(max_examples=60)
 @given(

@@ -24,6 +24,7 @@ def test_vectors_match_kermits_and_the_pinned_ones(case, dtype, tolerance):
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * case["norm"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 @settings(max_examples=40)
 @given(tree=trees(), decay=st.sampled_from([0.1, 0.4, 1.0]), seed=st.sampled_from([0, 7]))
@@ -35,6 +36,7 @@ def test_a_vector_is_the_weighted_sum_over_fragments(method, kernel, tree, decay
     assert_close(reference.encode(tree, binding, decay, kernel), expected, 1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
 @pytest.mark.parametrize("seed", [0, 2**64 - 1])
 @pytest.mark.parametrize(

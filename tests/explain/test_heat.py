@@ -58,6 +58,7 @@ def assert_is_the_enumeration(heat, shares, tolerance=1e-9):
     assert [abs(f.score) for f in listed] == sorted((abs(f.score) for f in listed), reverse=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("rule", ["default", "paper"])
 @settings(max_examples=12)
@@ -151,6 +152,7 @@ def test_a_models_heat_is_lrp_over_the_fragments(method, mlp, rule):
     assert about["logit"] == pytest.approx(logit) == about["syntax"] + about["bias"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mlp", ["none", "funnel", "diamond"])
 def test_with_no_hidden_bias_the_fragments_add_up_to_syntaxs_part(mlp):
     torch.manual_seed(0)

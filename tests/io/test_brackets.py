@@ -36,6 +36,7 @@ LABELS = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size
 AWKWARD = st.text("() \t\n\r\f\v\\\"'\u00a0\u2028\x85\x1c\ufeff,;|#{a", min_size=1, max_size=3)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(some=st.lists(trees(LABELS | AWKWARD), min_size=1, max_size=3), gap=st.text(" \t\n\r\f"))
 def test_any_tree_prints_and_reads_back_the_same(some, gap):
@@ -55,6 +56,7 @@ def in_pieces(pieces, recover):
     return rows, reader.title_lines, reader.suspect_line
 
 
+@pytest.mark.slow
 @settings(max_examples=2000)
 @given(
     pieces=st.lists(
@@ -111,12 +113,14 @@ def test_two_faults_that_cancel_are_pointed_out(write):
         assert len(dtk.read(write("t.mrg", "(S (V go)\n(S (V stop)))\n"))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", ["", "\n"])
 def test_a_file_of_many_blocks_reads_whole(gap, write):
     expected = [f"(S (NN 東京{i}) (V go))" for i in range(120_000)]
     assert texts(dtk.read(write("big.txt", gap.join(expected)))) == expected
 
 
+@pytest.mark.slow
 def test_the_limit_on_nodes_refuses():
     with pytest.raises(dtk.InputError, match=r"line 1: .*limit of 5000000 nodes"):
         dtk.read("(S" + " w" * 5_000_000 + ")")

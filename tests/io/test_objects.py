@@ -44,6 +44,7 @@ def test_a_list_within_a_list_is_one_example():
     assert texts(dtk.read(examples, combine="sum")) == [f"{A} {B}", A]
 
 
+@pytest.mark.slow
 def test_spacy_documents_convert_as_conllu_does():
     spacy = pytest.importorskip("spacy")
     vocabulary = spacy.vocab.Vocab()
@@ -62,6 +63,7 @@ def test_spacy_documents_convert_as_conllu_does():
         dtk.read(spacy.tokens.Doc(vocabulary, words=["Go"]))
 
 
+@pytest.mark.slow
 def test_stanza_trees_and_documents():
     stanza = pytest.importorskip("stanza")
     from stanza.models.constituency.tree_reader import read_trees

@@ -24,6 +24,7 @@ def plain(u, v, seed=0):
     return plain_torch.bind("convolution", shuffles, u, v)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shapes", SHAPES)
 @pytest.mark.parametrize("seed", [0, 2**64 - 1])
 def test_values_and_all_derivatives_are_right(shapes, seed):
@@ -36,6 +37,7 @@ def test_values_and_all_derivatives_are_right(shapes, seed):
     assert torch.autograd.gradgradcheck(op, inputs, check_fwd_over_rev=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shapes", SHAPES[:2])
 def test_opcheck(shapes):
     results = torch.library.opcheck(torch.ops.dtk.shuffled_convolution, (*operands(shapes), 3))
@@ -58,6 +60,7 @@ def test_function_transforms_agree_with_plain_torch(transform):
     torch.testing.assert_close(transform(shuffled_convolution, u, v), transform(plain, u, v))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["inductor", "aot_eager"])
 def test_it_compiles_as_one_graph(backend):
     def model(u, v):

@@ -54,6 +54,7 @@ def assert_equals_plain_torch(layer, trees, with_words, tolerance):
         assert (a - b).norm() <= tolerance * b.norm() + floor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize("with_words", [False, True])
@@ -70,6 +71,7 @@ def test_gradcheck(method, kernel, normalize, with_words):
     assert torch.autograd.gradcheck(run, [*layer.parameters(), *words], atol=1e-7, rtol=1e-5)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     trees=st.lists(support.trees(), min_size=1, max_size=3),
@@ -85,6 +87,7 @@ def test_gradients_equal_those_of_plain_torch(trees, method, kernel, size, seed,
     assert_equals_plain_torch(moved_layer(encoder, ["A", "B"]), trees, flags[1], 1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_words", [False, True])
 def test_float32_gradients_on_threads_equal_those_of_plain_torch(method, sample, with_words):
     layer = moved_layer(dtk.Encoder(4000, method=method, threads=3), sample)
@@ -104,6 +107,7 @@ def test_a_gradient_is_the_same_when_it_is_the_only_one_wanted(method, wanted):
     assert (inputs[wanted].grad - expected).norm() < 1e-13 * expected.norm()
 
 
+@pytest.mark.slow
 def test_gradients_are_the_same_bits_from_run_to_run():
     code = """
         import hashlib, dtk
@@ -123,6 +127,7 @@ def test_gradients_are_the_same_bits_from_run_to_run():
     assert len(set(digests)) == 2
 
 
+@pytest.mark.slow
 def test_a_tree_beyond_float32_has_the_gradients_of_float64_if_normalised(method):
     tree = "(ROOT" + f" {SENTENCE}" * 80 + ")"
     with pytest.raises(dtk.RangeError, match="overflows float32"):
@@ -168,6 +173,7 @@ def test_the_gradient_of_a_very_deep_tree_obeys_eulers_theorem(method):
     assert (word.grad * word).sum().item() == pytest.approx(value.item(), rel=1e-9)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_batch():
     growth = python("""
         import resource, dtk

@@ -44,6 +44,7 @@ def test_the_mlps_are_the_papers(mlp, widths):
     assert all(layer.p == 0.25 for layer in model.mlp[2::3])
 
 
+@pytest.mark.slow
 def test_a_padded_batch_gives_each_texts_own_cls_state_beside_its_tree(transformer):
     model = Kermit(ENCODER, 3, transformer=transformer)
     states = torch.stack([state_alone(transformer, text) for text in TEXTS])
@@ -94,6 +95,7 @@ def test_a_saved_model_is_whole_without_its_source_and_has_no_pickle(transformer
     assert {path.suffix for path in (tmp_path / "model").rglob("*.*")} == {".json", ".safetensors"}
 
 
+@pytest.mark.slow
 def test_a_transformer_that_lacks_a_part_is_refused(tmp_path):
     whole = tiny_transformer("bert", tmp_path / "whole")
     no_tokenizer = shutil.copytree(whole, tmp_path / "a", ignore=shutil.ignore_patterns("token*"))

@@ -104,6 +104,7 @@ def test_empty_batches_and_failed_parses(method):
     assert not any(parameter.grad.any() for parameter in layer.parameters())
 
 
+@pytest.mark.slow
 def test_training_fits_what_the_frozen_layer_cannot(method):
     """No line in 16 dimensions separates 120 fixed points with random classes."""
     trees = [f"(S (T{i} w) (U x))" for i in range(120)]
@@ -191,6 +192,7 @@ def test_under_autocast_it_stays_in_float32():
     assert_close(gradients[1], gradients[0], 0.05)
 
 
+@pytest.mark.slow
 def test_a_compiled_model_matches_eager_mode():
     class Model(nn.Module):
         def __init__(self):
@@ -232,6 +234,7 @@ def test_tensors_cross_with_no_copy(monkeypatch):
     assert {tensor.data_ptr() for tensor in tensors} == addresses
 
 
+@pytest.mark.slow
 def test_another_device_is_served_from_the_cpu_with_one_warning():
     """torch's lazy device holds real values, and needs no hardware."""
     printed = python("""
@@ -261,6 +264,7 @@ def test_collate_gathers_trees_wherever_they_are():
         collate([trees, trees[:1]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_a_loader_with_workers_keeps_trees_and_targets_together(sample, context):
     layer = TreeEncoder(dtk.Encoder(64))
@@ -302,6 +306,7 @@ if size > 1:
 """
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does(tmp_path):
     runs = [(0, 1), (0, 2), (1, 2)]
     processes = [

@@ -103,6 +103,7 @@ def test_awkward_tables_are_read_rightly_or_with_a_note(parse, write, name, cont
     assert list(map(letters, words_of(trees._forest))) == list(map(letters, texts))
 
 
+@pytest.mark.slow
 def test_failures_keep_their_rows_on_any_number_of_processes(parse, write):
     lines = [f"sentence number {i}" for i in range(100)]
     lines[3], lines[70] = "", "x" * 1_000_001  # above spaCy's limit
@@ -143,6 +144,7 @@ def test_a_missing_model_is_named(run, write, spacy_model):
     assert "needs --parser-model" in run("parse", "in.txt", "--parser", "bllip")[2]
 
 
+@pytest.mark.slow
 def test_stanzas_adapter_on_its_own_objects(monkeypatch):
     stanza = pytest.importorskip("stanza")
     from stanza.models.constituency.parse_tree import Tree

@@ -213,6 +213,7 @@ def test_the_tree_lstm_cleans_words_as_the_paper_does():
     assert not np.allclose(*map(MAKERS["treelstm"](clean=False).encode, [dirty, clean]))
 
 
+@pytest.mark.slow
 def test_the_tree_lstm_takes_deep_trees_and_summed_examples():
     prior, deep = MAKERS["treelstm"](), "(X a " * 1500 + "soup" + ")" * 1500
     assert np.array_equal(prior.encode(deep), prior.encode("(X " + "a " * 1500 + "soup)"))

@@ -38,6 +38,7 @@ def test_the_paths_by_which_a_release_pickled_its_names_still_lead_to_them(relea
             assert found is now[name], name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reference",
     [

@@ -61,6 +61,7 @@ class ScikitLearn:
         return torch.tensor(np.array([fit.predict(self.x) for fit in fits]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(600,), (400, 0, 200), (300, 150, 150)])
 def test_the_protocol_scores_as_with_scikit_learn(sizes):
     (x, y), splits = problem(600, 30, 3), splits_of(*sizes)
@@ -74,6 +75,7 @@ def test_the_protocol_scores_as_with_scikit_learn(sizes):
     assert 60 < a.accuracy < 95
 
 
+@pytest.mark.slow
 def test_a_nested_score_is_that_of_plain_loops(monkeypatch):
     monkeypatch.setattr(ScikitLearn, "penalties", (30, 1, 0.01))
     x, y = problem(120, 60, 2, noise=3)
@@ -142,6 +144,7 @@ def test_constant_features_and_a_missing_class_give_the_most_common_label():
     assert predicted.tolist() == [[2] * 6]
 
 
+@pytest.mark.slow
 def test_the_mlp_learns_what_no_line_can_and_leaves_global_state_alone(monkeypatch):
     monkeypatch.setattr(MLP, "penalties", (1e-5,))
     random = np.random.RandomState(0)

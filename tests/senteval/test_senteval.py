@@ -83,6 +83,7 @@ def test_all_eight_tasks_are_read_and_solved(run, folder, tmp_path):
         assert any("café" in sentence.words for sentence in task.numbers)
 
 
+@pytest.mark.slow
 def test_every_encoder_runs_and_the_table_has_the_mean_and_deviation(run, tmp_path):
     names = "boe,borep,randlstm,esn:sparsity=0.2,cnn:window=2,attention:positions=no,treelstm,dtk"
     names += ",dtk-words:decay=0.2+borep+boe:pooling=sum"
@@ -105,6 +106,7 @@ def test_the_sample_needs_no_download_and_syntax_tells_its_classes_apart(run, tm
     assert record["accuracy"] > 75
 
 
+@pytest.mark.slow
 def test_a_plot_has_a_panel_a_task_and_a_line_an_encoder(run, folder, tmp_path):
     pytest.importorskip("matplotlib")
     flags = ["--tasks", "cr,SICKEntailment", "--dim", "8,32", "--plot", "p.svg", "-o", "r.json"]
@@ -114,6 +116,7 @@ def test_a_plot_has_a_panel_a_task_and_a_line_an_encoder(run, folder, tmp_path):
     assert [x["dim"] for x in records_in(tmp_path / "r.json")] == [12, 12, 8, 8, 32, 32]
 
 
+@pytest.mark.slow
 def test_a_sweep_resumes_and_a_change_is_computed_afresh(run, folder, write, monkeypatch):
     computed, compute = [], sweep.Sweep._cell
 
@@ -172,6 +175,7 @@ def test_a_sentence_is_parsed_once_but_a_failure_is_tried_and_named_each_time(ru
     assert len(parsed) == 63 + 61
 
 
+@pytest.mark.slow
 def test_a_real_parser_serves_the_command_and_the_batcher(run, folder, tmp_path):
     model = tiny_spacy(tmp_path / "model")
     flags = [
@@ -307,6 +311,7 @@ def test_a_flag_with_no_effect_is_noted(run, folder, parsed, flags, message):
     assert (status, errors.count("no effect"), message in errors) == (0, 1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", ["logistic", "mlp"])
 def test_a_table_of_pairs_under_each_classifier(run, write, classifier):
     pairs = list(itertools.product(saying("good")[:4] + saying("bad")[:4], repeat=2))

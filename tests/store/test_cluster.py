@@ -64,6 +64,7 @@ def assert_equals_local(local):
         assert stored.manifest[name] == local.manifest[name]
 
 
+@pytest.mark.slow
 def test_a_run_that_loses_a_worker_equals_the_local_run(cluster, local):
     address, workers = cluster
     with subprocess.Popen(command(*JOB, "-o", "out.npy", "--scheduler", address)) as process:
@@ -74,6 +75,7 @@ def test_a_run_that_loses_a_worker_equals_the_local_run(cluster, local):
     assert_equals_local(local)
 
 
+@pytest.mark.slow
 def test_a_killed_client_resumes_and_replaces_an_older_file(cluster, local, run):
     run("encode", "--sample", "-o", "out.npy")
     job = [*JOB, "-o", "out.npy", "--scheduler", cluster[0]]

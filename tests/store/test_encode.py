@@ -70,6 +70,7 @@ def test_standard_input_may_be_compressed(tmp_path, sample):
     assert_array_equal(np.load(tmp_path / "out.npy"), dtk.Encoder(64).encode(sample))
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
@@ -169,6 +170,7 @@ def test_parquet_changes_no_value_to_fit_a_type(run, write):
     assert table["s"].to_pylist() == [None, None, None, "w"]
 
 
+@pytest.mark.slow
 def test_parquet_keeps_rows_aligned_across_row_groups(run, write):
     trees = corpus(5000).splitlines()
     write("t.tsv", "".join(f"{i}\t{tree}\n" for i, tree in enumerate(trees)))
@@ -221,6 +223,7 @@ def test_load_refuses_a_file_that_is_cut_short(tmp_path, name):
         dtk.load(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_memory_is_flat_as_the_corpus_and_its_vocabulary_grow(write, tmp_path, method):
     code = """
         import re, sys, dtk.cli

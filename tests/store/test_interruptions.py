@@ -57,6 +57,7 @@ def interrupted(job, how=signal.SIGKILL):
         return process.wait(), process.stderr.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".npy", ".parquet"])
 def test_ten_kills_and_resumes_give_the_bytes_of_an_unbroken_run(job, run, suffix):
     assert run(*job, "-o", "whole" + suffix)[0] == 0
@@ -78,6 +79,7 @@ def test_ten_kills_and_resumes_give_the_bytes_of_an_unbroken_run(job, run, suffi
     assert contents(output) == contents("whole" + suffix)
 
 
+@pytest.mark.slow
 def test_ctrl_c_spares_the_older_output_and_says_how_to_go_on(job, run):
     run("encode", "--sample", "-o", "out.npy")
     older = contents("out.npy")
@@ -94,6 +96,7 @@ def test_ctrl_c_spares_the_older_output_and_says_how_to_go_on(job, run):
     assert contents("out.npy") == contents("whole.npy")
 
 
+@pytest.mark.slow
 def test_a_full_disk_spares_the_older_output_and_resumes(job, run):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (BYTES // 3, BYTES // 3))
@@ -109,6 +112,7 @@ def test_a_full_disk_spares_the_older_output_and_resumes(job, run):
     assert contents("out.npy") == contents("whole.npy")
 
 
+@pytest.mark.slow
 def test_resume_refuses_other_settings_or_inputs_and_keeps_the_run(job, run):
     interrupted(job)
     text = Path("t.tsv").read_text()
@@ -127,6 +131,7 @@ def test_resume_refuses_other_settings_or_inputs_and_keeps_the_run(job, run):
     assert "done before" in run(*job, "-o", "out.npy", "--resume", "--threads", 2)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("renames", range(1, 6))
 def test_a_kill_at_any_rename_leaves_one_whole_result(run, renames):
     run("encode", "--sample", "--dim", 64)
@@ -179,6 +184,7 @@ def test_standard_input_is_never_overwritten(write):
     assert path.read_text() == "(S go)"
 
 
+@pytest.mark.slow
 def test_an_input_that_is_away_for_a_while_does_not_cost_the_run(job, run, write):
     write("later.mrg", "(S go)")
     write("t.tsv", Path("t.tsv").read_text() * 3)

@@ -93,6 +93,7 @@ def test_arrays_and_mappings_give_the_same_encoder(write, tmp_path):
         encoder_of(tmp_path / "v.npy")
 
 
+@pytest.mark.slow
 def test_a_spacy_model_gives_the_same_vectors(tmp_path):
     model = pytest.importorskip("spacy").blank("en")
     with pytest.raises(dtk.InputError, match="no table of word vectors"):
