@@ -44,8 +44,8 @@ def shuffled_convolution(
             raise InputError(
                 f"u and v do not match: their shapes are {left.shape} and {right.shape}"
             )
-        single = np.result_type(left.dtype, right.dtype, np.float32) == np.float32
-        out: Floats = arrays.empty(shape, np.float32 if single else np.float64)
+        is_float32 = np.result_type(left.dtype, right.dtype, np.float32) == np.float32
+        out: Floats = arrays.empty(shape, np.float32 if is_float32 else np.float64)
         left, right = (arrays.ascontiguousarray(x, out.dtype) for x in (left, right))
         convolve_into(left, right, out, seed=seed, threads=threads, strict=True)
     return out

@@ -4,6 +4,7 @@ They go through L-BFGS in step, so an iteration reads the matrix twice, whatever
 Arrays are (fits, outputs, rows or features). Two classes have one output, and more have one each.
 """
 
+import math
 from collections import deque
 
 import torch
@@ -47,10 +48,8 @@ class Logistic:
     ) -> Tensor:
         """The best weights, from a first guess. The last feature is the intercept."""
         mask, penalty = trained_on[:, None].to(weights), penalties[:, None, None].to(weights)
-        logits, history = (
-            _logits(weights, self._features),
-            deque[tuple[Tensor, Tensor, Tensor]]([], _MEMORY),
-        )
+        logits = _logits(weights, self._features)
+        history: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=_MEMORY)
         step = before = None
         for _ in range(_MAX_STEPS):
             chances = self._chances(logits)
@@ -58,11 +57,13 @@ class Logistic:
             pulls = (errors.flatten(0, 1) @ self._features).unflatten(0, errors.shape[:2])
             gradient = torch.cat([pulls + penalty * weights[..., :-1], errors.sum(2, True)], dim=2)
             if step is not None and before is not None:
-                curvature = _dot(step, change := gradient - before)
+                change = gradient - before
+                curvature = _dot(step, change)
                 history.append((step, change, torch.where(curvature > 1e-20, 1 / curvature, 0)))
             spread = (chances * mask).mul_(1 - chances).sum(dim=2, keepdim=True)
             direction = -self._inverse_hessian(gradient, history, spread + 1e-3, penalty)
-            loss = self._loss(logits, mask) + penalty / 2 * _dot(*[weights[..., :-1]] * 2)
+            slopes = weights[..., :-1]
+            loss = self._loss(logits, mask) + penalty / 2 * _dot(slopes, slopes)
             is_going = -_dot(gradient, direction) > tolerance * loss
             if not is_going.any():
                 break
@@ -133,10 +134,8 @@ class Logistic:
             bend = (_dot(weighted, moved) - _dot(means, means) + stiffness).clamp_(min=1e-30)
             low, high = low.where(slope > 0, length), length.where(slope > 0, high)
             newton = (length - slope / bend).minimum(4 * length)
-            last, length = (
-                length,
-                newton.where((low <= newton) & (newton <= high), (low + high) / 2),
-            )
+            last = length
+            length = newton.where((low <= newton) & (newton <= high), (low + high) / 2)
             if ((length - last).abs() <= 0.25 * last).all():
                 break
         return length
@@ -155,7 +154,7 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 
 def _principal_axes(features: Tensor) -> tuple[Tensor, Tensor]:
     """Roughly the leading ones, the least first. They speed a fit up, and do not change its end."""
-    sample = features[:: -(-len(features) // _ROWS_SAMPLED)]
+    sample = features[:: math.ceil(len(features) / _ROWS_SAMPLED)]
     rank = min(_RANK, *sample.shape)
     guess = sample[torch.linspace(0, len(sample) - 1, rank).long()]
     basis = torch.linalg.qr(sample.T @ (sample @ guess.T)).Q

@@ -4,6 +4,8 @@ Each is SentEval's: a hidden layer of sigmoids, trained by Adam and stopped earl
 minibatches, so that all their first layers are one matrix product.
 """
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -42,7 +44,7 @@ class MLP:
         least = torch.full_like(penalties, torch.inf, dtype=learned.dtype)
         waited, checked = torch.zeros_like(least), held_out.any(dim=0).nonzero().flatten()
         for _ in range(_MAX_ROUNDS):
-            epochs = -(-_STEPS_A_ROUND * _BATCH // len(rows))
+            epochs = math.ceil(_STEPS_A_ROUND * _BATCH / len(rows))
             shuffled = [rows[torch.randperm(len(rows), generator=random)] for _ in range(epochs)]
             for batch in torch.cat(shuffled).split(_BATCH):
                 with torch.enable_grad():
@@ -55,7 +57,8 @@ class MLP:
                 is_better = (loss < least - 1e-3) & (waited < _PATIENCE)
                 for kept, x in zip(best, weights, strict=True):
                     kept[is_better] = x[is_better]
-            least, waited = loss.where(is_better, least), (waited + 1) * ~is_better
+            least = torch.where(is_better, loss, least)
+            waited = torch.where(is_better, 0, waited + 1)
             if (waited >= _PATIENCE).all():
                 break
         return torch.cat([self._logits(best, x).argmax(1) for x in self._features.split(4096)], 1)

@@ -140,6 +140,18 @@ def test_a_model_trained_on_the_gpu_works_on_either_device(run, model, tmp_path)
     np.testing.assert_allclose(*heats, atol=1e-4)
 
 
+@pytest.mark.parametrize("classifier", ["logistic", "mlp"])
+def test_senteval_scores_as_on_the_cpu(run, classifier):
+    accuracies = []
+    for device in ("cpu", "cuda"):
+        flags = ["--dim", 256, "--seeds", 1, "--folds", 3, "--classifier", classifier]
+        flags += ["--device", device, "--cache", device, "-o", f"{device}.json"]
+        status, _, error = run("senteval", "--sample", *flags)
+        assert status == 0, error
+        accuracies.append(json.loads(Path(f"{device}.json").read_bytes())[0]["accuracy"])
+    assert accuracies[1] == pytest.approx(accuracies[0], abs=2)  # one row is 1.7
+
+
 def numbers_in(text):
     numbers = []
     json.loads(text, parse_float=lambda number: numbers.append(float(number)))
