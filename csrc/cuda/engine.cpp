@@ -8,26 +8,65 @@
 namespace dtk::cuda {
 namespace {
 
-// Bounds the host's memory for a plan when vectors are short.
-constexpr size_t kMostNodes = 1 << 18;
+// A piece is planned on one thread. Smaller ones share fewer products and need more launches.
+constexpr size_t kPieceSize = 1 << 14;
+// Bounds the host's memory for plans.
+constexpr size_t kMostPiecesAtOnce = 16;
+constexpr double kCostOfPlanningAVector = 500;
 
-// Plans and runs the rows in pieces that fit. `size_before(row)` is about how many vectors the
-// rows before it need. A row that does not fit on its own is tried all the same.
+// Where each piece starts, and the last ends. They do not depend on the number of threads.
+template <class Size>
+std::vector<size_t> cut_into_pieces(size_t rows, Size size_before, size_t room) {
+  const size_t total = size_before(rows), even_share = total / (total / kPieceSize + 1);
+  std::vector<size_t> cuts{0};
+  for (size_t row = 1; row <= rows; ++row) {
+    const auto size_up_to = [&](size_t end) { return size_before(end) - size_before(cuts.back()); };
+    if (row == rows || size_up_to(row) > even_share || size_up_to(row + 1) > room)
+      cuts.push_back(row);
+  }
+  return cuts;
+}
+
+// One plan for the rows, or several if that does not fit. A single row is tried all the same.
+template <class MakePlan>
+std::vector<Plan> plans_that_fit(size_t first, size_t end, size_t room, MakePlan make_plan) {
+  std::vector<Plan> plans;
+  for (size_t rows = end - first; first < end;) {
+    Plan plan = make_plan(first, first + rows);
+    // Each lane may hold the outputs on their way to the host.
+    if (plan.vector_slots + 2 * plan.output_slots > room && rows > 1) {
+      rows = (rows + 1) / 2;
+      continue;
+    }
+    plans.push_back(std::move(plan));
+    first += rows;
+    rows = std::min(rows, end - first);
+  }
+  return plans;
+}
+
+// Plans a piece on each thread, and runs them in order. `size_before(row)` is about how many
+// vectors the rows before it need.
 template <class T, class Size, class MakePlan>
 void run_in_pieces(Runner<T>& runner, Request<T>& request, size_t rows, Size size_before,
                    MakePlan make_plan) {
-  const size_t room = runner.room(), most = std::min(room, kMostNodes);
-  for (size_t first = 0, last; first < rows; first = last) {
-    for (last = first + 1; last < rows && size_before(last + 1) - size_before(first) <= most;)
-      ++last;
-    Plan plan = make_plan(first, last);
-    // Each lane may hold the outputs on their way to the host.
-    while (plan.vector_slots + 2 * plan.output_slots > room && last > first + 1) {
-      last = first + (last - first) / 2;
-      plan = make_plan(first, last);
+  const Job& job = request.call.job;
+  const std::vector<size_t> cuts = cut_into_pieces(rows, size_before, runner.room());
+  const size_t pieces = cuts.size() - 1, at_once = std::min(job.threads, kMostPiecesAtOnce);
+  for (size_t done = 0; done < pieces; done += at_once) {
+    std::vector<std::vector<Plan>> planned(std::min(at_once, pieces - done));
+    const size_t size = size_before(cuts[done + planned.size()]) - size_before(cuts[done]);
+    run_parallel(
+        job, planned.size(), kCostOfPlanningAVector * double(size), [&](WorkerContext& worker) {
+          for (size_t i; worker.next(i);) {
+            planned[i] =
+                plans_that_fit(cuts[done + i], cuts[done + i + 1], runner.room(), make_plan);
+          }
+        });
+    for (std::vector<Plan>& plans : planned) {
+      for (Plan& plan : plans) runner.submit(std::move(plan), request);
+      if (job.poll) job.poll();
     }
-    runner.submit(std::move(plan), request);
-    if (request.call.job.poll) request.call.job.poll();
   }
   runner.finish(request);
 }

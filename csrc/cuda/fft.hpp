@@ -26,19 +26,20 @@ class Fft {
 
   size_t stride() const { return 2 * (dim_ / 2 + 1); }
 
-  // Plans are for powers of two. A count is met by up to three, with a few spare rows at the end.
-  static std::vector<uint32_t> batches(uint32_t count) {
+  // Plans are for powers of two. A count is met by up to three, with spare rows at the end.
+  std::vector<uint32_t> batches(uint32_t count) const {
     std::vector<uint32_t> sizes;
     while (count > 0) {
       uint32_t size = kSmallestBatch;
       while (size < count) size *= 2;
-      if (size > count && size > kSmallestBatch && sizes.size() < 2) size /= 2;
+      const bool is_wasteful = (size - count) * dim_ > kMostSpareNumbers;
+      if (is_wasteful && size > kSmallestBatch && sizes.size() < 2) size /= 2;
       sizes.push_back(size);
       count -= std::min(size, count);
     }
     return sizes;
   }
-  static uint32_t padded(uint32_t count) {
+  uint32_t padded(uint32_t count) const {
     uint32_t rows = 0;
     for (uint32_t size : batches(count)) rows += size;
     return rows;
@@ -60,6 +61,8 @@ class Fft {
 
  private:
   static constexpr uint32_t kSmallestBatch = 8;
+  // Transforming this many spare numbers takes less time than launching one more transform.
+  static constexpr size_t kMostSpareNumbers = 1 << 20;
 
   struct Handle : Immovable {
     Handle() { check(cufftCreate(&id), "cufftCreate"); }

@@ -11,6 +11,8 @@ namespace {
 constexpr uint32_t kThreads = 128;
 // Numbers for each thread, over which it spreads the cost of reading a term.
 constexpr int kEach = 8;
+// Terms that a thread reads at once: of a product's operand, and of a long sum.
+constexpr int kOperandRun = 1, kLongRun = 4;
 constexpr int64_t kZeroShift = INT64_MIN / 4;
 
 template <class T>
@@ -39,23 +41,46 @@ __device__ T shifted(T x, int64_t shift) {
   }
 }
 
+// A run of a sum's terms, with their scales. A read of device memory takes far longer than the
+// arithmetic on it, so a thread starts all the reads for a run before it uses any of them.
+template <class T, int kLength>
+struct TermRun {
+  __device__ TermRun(const Context<T>& c, Sum sum, uint32_t start) : count(sum.count - start) {
+#pragma unroll
+    for (int j = 0; j < kLength; ++j) terms[j] = c.terms[sum.first + start + (has(j) ? j : 0)];
+#pragma unroll
+    for (int j = 0; j < kLength; ++j) {
+      scales[j] =
+          terms[j].value == kNone ? Scale{0, c.label_peak + kPeakBias} : c.scales[terms[j].value];
+    }
+  }
+  // Places past the end of the sum repeat the first term of the run.
+  __device__ bool has(int j) const { return uint32_t(j) < count; }
+
+  uint32_t count;
+  DeviceTerm<T> terms[kLength];
+  Scale scales[kLength];
+};
+
 // The exponent of a term's largest number, or about that for a label.
 template <class T>
-__device__ int64_t size_of(const Context<T>& c, const DeviceTerm<T>& term) {
-  if (term.value == kNone) return term.exponent + c.label_peak;
-  const Scale scale = c.scales[term.value];
+__device__ int64_t size_of(const DeviceTerm<T>& term, Scale scale) {
   if (scale.peak == 0) return kZeroShift;
   const int peak = scale.peak == kNotFinite ? 0 : scale.peak - kPeakBias;
   const int lowest = 8 - Limits<T>::kMaxExponent;  // whose inverse T still holds
   return term.exponent + scale.shift + (peak < lowest ? lowest : peak);
 }
 
-template <class T>
+template <int kRun = kOperandRun, class T>
 __device__ int64_t shift_of(const Context<T>& c, Sum sum) {
   int64_t shift = kZeroShift;
-  for (uint32_t i = 0; i < sum.count; ++i) {
-    const int64_t size = size_of(c, c.terms[sum.first + i]);
-    shift = size > shift ? size : shift;
+  for (uint32_t start = 0; start < sum.count; start += kRun) {
+    const TermRun<T, kRun> run(c, sum, start);
+#pragma unroll
+    for (int j = 0; j < kRun; ++j) {
+      const int64_t size = size_of(run.terms[j], run.scales[j]);
+      shift = size > shift ? size : shift;
+    }
   }
   return shift == kZeroShift ? 0 : shift;
 }
@@ -76,26 +101,40 @@ __device__ Contents contents_of(const Context<T>& c, Sum sum) {
   return contents;
 }
 
-// The sum at these coordinates, over 2^shift. It is zero at a coordinate that is past the end.
+// A spectral label at these coordinates.
 template <class T>
+__device__ void draw_signs(const Context<T>& c, uint64_t key, const uint32_t (&at)[kEach],
+                           T (&x)[kEach]) {
+#pragma unroll
+  for (int k = 0; k < kEach; ++k) {
+    const T size = at[k] < c.dim ? c.label_size : 0;
+    x[k] = stream_bit(key, at[k]) ? -size : size;
+  }
+}
+
+// The sum at these coordinates, over 2^shift. It is zero at a coordinate that is past the end.
+template <int kRun = kOperandRun, class T>
 __device__ void evaluate(const Context<T>& c, Sum sum, int64_t shift, const uint32_t (&at)[kEach],
                          T (&x)[kEach]) {
 #pragma unroll
   for (int k = 0; k < kEach; ++k) x[k] = 0;
-  for (uint32_t i = 0; i < sum.count; ++i) {
-    const DeviceTerm<T> term = c.terms[sum.first + i];
-    const Scale scale = term.value == kNone ? Scale{0, 1} : c.scales[term.value];
-    if (scale.peak == 0) continue;
-    const T factor = shifted(term.mantissa, term.exponent + scale.shift - shift);
+  for (uint32_t start = 0; start < sum.count; start += kRun) {
+    const TermRun<T, kRun> run(c, sum, start);
+    T numbers[kRun][kEach];
 #pragma unroll
-    for (int k = 0; k < kEach; ++k) {
-      if (at[k] >= c.dim) continue;
-      if (term.data) {
-        x[k] += factor * term.data[at[k]];
-      } else {
-        const bool negative = stream_bit(term.key, at[k]);
-        x[k] += factor * (negative ? -c.label_size : c.label_size);
-      }
+    for (int j = 0; j < kRun; ++j) {
+      const T* data = run.has(j) ? run.terms[j].data : nullptr;
+#pragma unroll
+      for (int k = 0; k < kEach; ++k) numbers[j][k] = data && at[k] < c.dim ? data[at[k]] : 0;
+    }
+#pragma unroll
+    for (int j = 0; j < kRun; ++j) {
+      const DeviceTerm<T>& term = run.terms[j];
+      if (!run.has(j) || run.scales[j].peak == 0) continue;
+      if (!term.data) draw_signs(c, term.key, at, numbers[j]);
+      const T factor = shifted(term.mantissa, term.exponent + run.scales[j].shift - shift);
+#pragma unroll
+      for (int k = 0; k < kEach; ++k) x[k] += factor * numbers[j][k];
     }
   }
 }
@@ -145,11 +184,11 @@ __global__ void load_kernel(Context<T> c, const DeviceOp<T>* ops) {
 template <class T>
 __global__ void sum_kernel(Context<T> c, const DeviceOp<T>* ops) {
   const DeviceOp<T> op = ops[blockIdx.x];
-  const int64_t shift = shift_of(c, op.a);
+  const int64_t shift = shift_of<2 * kLongRun>(c, op.a);
   uint32_t at[kEach];
   T x[kEach];
   own_places(at);
-  evaluate(c, op.a, shift, at, x);
+  evaluate<kLongRun>(c, op.a, shift, at, x);
   write_value(c, op, shift, at, x);
 }
 
@@ -254,11 +293,11 @@ __global__ void output_kernel(Context<T> c, const DeviceOp<T>* ops) {
 template <class T>
 __global__ void add_to_kernel(Context<T> c, const DeviceOp<T>* ops) {
   const DeviceOp<T> op = ops[blockIdx.x];
-  const int64_t shift = shift_of(c, op.a);
+  const int64_t shift = shift_of<2 * kLongRun>(c, op.a);
   uint32_t at[kEach];
   T x[kEach];
   own_places(at);
-  evaluate(c, op.a, shift, at, x);
+  evaluate<kLongRun>(c, op.a, shift, at, x);
 #pragma unroll
   for (int k = 0; k < kEach; ++k) {
     if (at[k] >= c.dim) continue;

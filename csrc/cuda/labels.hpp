@@ -21,7 +21,9 @@ class LabelCache {
 
   // Queues the copying of the plan's labels that are not there, through `staging`. When they do not
   // fit, it starts again with no others. It goes over the budget only if the plan alone does.
-  void hold(const Plan& plan, const Job& job, PinnedMemory& staging, cudaStream_t stream) {
+  // Returns where each of the plan's labels will be.
+  std::vector<const T*> hold(const Plan& plan, const Job& job, PinnedMemory& staging,
+                             cudaStream_t stream) {
     std::vector<uint64_t> keys = missing(plan);
     if (const size_t needed = (rows_.size() + keys.size()) * vector_bytes_;
         needed > memory_.bytes()) {
@@ -39,17 +41,18 @@ class LabelCache {
     copy(memory_.as(rows_.size() * vector_bytes_), staging.as(), keys.size() * vector_bytes_,
          cudaMemcpyHostToDevice, stream);
     for (uint64_t key : keys) rows_.emplace(key, rows_.size());
+    std::vector<const T*> places;
+    for (uint64_t key : plan.label_keys)
+      places.push_back(memory_.as<T>(rows_.at(key) * vector_bytes_));
+    return places;
   }
-
-  const T* operator[](uint64_t key) const { return memory_.as<T>(rows_.at(key) * vector_bytes_); }
 
  private:
   std::vector<uint64_t> missing(const Plan& plan) const {
     std::unordered_set<uint64_t> seen;
     std::vector<uint64_t> keys;
-    for (const Term& term : plan.terms) {
-      if (term.value != kNone || rows_.count(term.key)) continue;
-      if (seen.insert(term.key).second) keys.push_back(term.key);
+    for (uint64_t key : plan.label_keys) {
+      if (!rows_.count(key) && seen.insert(key).second) keys.push_back(key);
     }
     return keys;
   }

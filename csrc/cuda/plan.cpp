@@ -1,8 +1,8 @@
 #include "cuda/plan.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <stdexcept>
+#include <utility>
 
 namespace dtk::cuda {
 
@@ -15,50 +15,74 @@ void Plan::for_each_input(const Op& op, Visit visit) const {
   }
 }
 
-Sum Plan::sum(const std::vector<Term>& parts) {
-  if (terms.size() + parts.size() >= kNone) throw std::length_error("the plan has too many terms");
-  const uint32_t first = uint32_t(terms.size());
-  for (const Term& term : parts) {
-    if (term.weight != 0) terms.push_back(term);
-  }
-  return {first, uint32_t(terms.size()) - first};
+Plan::Plan(size_t expected_ops) {
+  ops.reserve(expected_ops);
+  terms.reserve(2 * expected_ops);
 }
 
-uint32_t Plan::add(Op op) {
-  const auto follow = [&](uint32_t input) { op.wave = std::max(op.wave, ops[input].wave + 1); };
-  if (op.kind != Kind::kLoad) op.wave = std::max(op.wave, 1u);  // as if hashed labels were loaded
+Sum Plan::sum(const Term* first, const Term* end) {
+  const size_t start = terms.size();
+  if (start + size_t(end - first) >= kNone) throw std::length_error("the plan has too many terms");
+  for (const Term* term = first; term < end; ++term) {
+    if (term->weight != 0) terms.push_back(*term);
+  }
+  return {uint32_t(start), uint32_t(terms.size() - start)};
+}
+
+Term Plan::hashed(uint64_t key) {
+  label_keys.push_back(key);
+  return {1, kNone, uint32_t(label_keys.size() - 1)};
+}
+
+uint32_t Plan::add(const Op& op) {
+  uint32_t wave = op.wave;
+  const auto follow = [&](uint32_t input) { wave = std::max(wave, ops[input].wave + 1); };
+  if (op.kind != Kind::kLoad) wave = std::max(wave, 1u);  // as if hashed labels were loaded
   for_each_input(op, follow);
   for (uint32_t dot : op.dots) {
     if (dot != kNone) follow(dot);
   }
-  last_wave_ = std::max(last_wave_, op.wave);
-  ops.push_back(op);
+  last_wave_ = std::max(last_wave_, wave);
+  ops.emplace_back(op).wave = wave;
   return uint32_t(ops.size() - 1);
 }
 
 void Plan::schedule() {
-  std::vector<uint64_t> ranks(ops.size());
-  std::vector<uint32_t> last_use(ops.size());
-  for (uint32_t id = 0; id < ops.size(); ++id) {
-    const Op& op = ops[id];
-    ranks[id] = uint64_t(op.wave) << 8 | uint64_t(op.kind);
-    last_use[id] = op.wave;
-    for_each_input(op,
-                   [&](uint32_t input) { last_use[input] = std::max(last_use[input], op.wave); });
+  order_into_launches();
+  assign_slots();
+}
+
+// A counting sort by wave and kind.
+void Plan::order_into_launches() {
+  const auto group_of = [](const Op& op) { return op.wave * kKinds + size_t(op.kind); };
+  std::vector<uint32_t> places((last_wave_ + 1) * kKinds);
+  for (const Op& op : ops) ++places[group_of(op)];
+  uint32_t first = 0;
+  for (size_t group = 0; group < places.size(); ++group) {
+    const uint32_t count = std::exchange(places[group], first);
+    if (count > 0) launches.push_back({Kind(group % kKinds), first, count});
+    first += count;
   }
   order.resize(ops.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return ranks[a] < ranks[b]; });
+  for (uint32_t id = 0; id < ops.size(); ++id) order[places[group_of(ops[id])]++] = id;
+}
 
-  std::vector<std::vector<uint32_t>> freed_after(last_wave_ + 1);
-  std::vector<uint32_t> free;
+void Plan::assign_slots() {
+  std::vector<uint32_t> last_use(ops.size());
+  for (uint32_t id = 0; id < ops.size(); ++id) {
+    const uint32_t wave = last_use[id] = ops[id].wave;
+    for_each_input(ops[id],
+                   [&](uint32_t input) { last_use[input] = std::max(last_use[input], wave); });
+  }
+  // For each wave, a linked list of the slots that are free after it.
+  std::vector<uint32_t> first_freed(last_wave_ + 1, kNone), next_freed(ops.size()), free;
   uint32_t wave = 0;
-  for (uint32_t i = 0; i < order.size(); ++i) {
-    Op& op = ops[order[i]];
-    if (i == 0 || ranks[order[i]] != ranks[order[i - 1]]) launches.push_back({op.kind, i, 0});
-    ++launches.back().count;
+  for (uint32_t id : order) {
+    Op& op = ops[id];
     for (; wave < op.wave; ++wave) {
-      free.insert(free.end(), freed_after[wave].begin(), freed_after[wave].end());
+      for (uint32_t slot = first_freed[wave]; slot != kNone; slot = next_freed[slot]) {
+        free.push_back(slot);
+      }
     }
     if (op.kind == Kind::kDot) op.slot = dot_slots++;
     if (op.kind == Kind::kOutput) op.slot = output_slots++;
@@ -66,7 +90,7 @@ void Plan::schedule() {
     if (free.empty()) free.push_back(vector_slots++);
     op.slot = free.back();
     free.pop_back();
-    freed_after[last_use[order[i]]].push_back(op.slot);
+    next_freed[op.slot] = std::exchange(first_freed[last_use[id]], op.slot);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <vector>
 
 namespace dtk::cuda {
@@ -16,8 +17,8 @@ constexpr uint32_t kNone = UINT32_MAX;
 
 struct Term {
   double weight;
-  uint32_t value;  // or kNone, for the hashed label:
-  uint64_t key = 0;
+  uint32_t value;      // or kNone, for a hashed label:
+  uint32_t label = 0;  // its place in Plan::label_keys
 };
 
 // A run of terms.
@@ -38,6 +39,7 @@ enum class Kind : uint8_t {
   kOutput,  // writes a, which is one value, to a row of kOut; dots[0] is ⟨a, a⟩ or kNone
   kAddTo,   // adds a to a row of a table
 };
+constexpr size_t kKinds = size_t(Kind::kAddTo) + 1;
 
 enum Mode : uint8_t {
   kBind,       // a ⊗ b
@@ -66,15 +68,21 @@ struct Launch {
 
 class Plan {
  public:
+  explicit Plan(size_t expected_ops = 0);
+
   // Terms with no weight are left out.
-  Sum sum(const std::vector<Term>& terms);
+  Sum sum(const Term* first, const Term* end);
+  Sum sum(std::initializer_list<Term> parts) { return sum(parts.begin(), parts.end()); }
+  // A term for a label that no other has yet.
+  Term hashed(uint64_t key);
   // It goes in the first wave after its inputs, and no earlier than op.wave.
-  uint32_t add(Op op);
+  uint32_t add(const Op& op);
   // Orders the operations and gives them slots. A slot is free again after its value's last wave.
   void schedule();
 
   uint32_t last_wave() const { return last_wave_; }
 
+  std::vector<uint64_t> label_keys;
   std::vector<Term> terms;
   std::vector<Op> ops;
   std::vector<uint32_t> order;
@@ -84,6 +92,8 @@ class Plan {
  private:
   template <class Visit>
   void for_each_input(const Op& op, Visit visit) const;
+  void order_into_launches();
+  void assign_slots();
 
   uint32_t last_wave_ = 0;
 };

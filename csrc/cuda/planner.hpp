@@ -13,6 +13,10 @@ struct Task {
   Weights weights;
   const int64_t *label_rows, *word_rows;
   std::vector<uint64_t> keys = label_keys(settings, forest.vocabulary);
+
+  size_t nodes(size_t first, size_t last) const {
+    return forest.starts[last] - forest.starts[first];
+  }
 };
 
 struct Wanted {

@@ -8,10 +8,10 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
-#include <unordered_map>
 
 #include "cuda/engine.hpp"
 #include "cuda/fft.hpp"
+#include "cuda/flat_map.hpp"
 #include "cuda/labels.hpp"
 #include "cuda/orders.hpp"
 
@@ -50,7 +50,7 @@ class Runner {
         slot_bytes_(rounded(vector_bytes_)),
         slots_budget_(convolves_ ? budget_bytes / 8 * 3 : budget_bytes),
         // An eighth is for each staging array and as much for cuFFT, and a quarter is for labels.
-        most_products_(uint32_t(std::clamp<size_t>(budget_bytes / 16 / slot_bytes_, 1, 1 << 20))),
+        most_products_(power_of_two_up_to(budget_bytes / 16 / slot_bytes_)),
         fft_(settings.dim),
         labels_(settings, budget_bytes / 4) {
     const auto orders = orders_for(settings);
@@ -70,7 +70,8 @@ class Runner {
     Lane& lane = lanes_[turn_];
     const cudaStream_t stream = request.call.stream;
     lane.plan = std::move(plan);
-    if (convolves_) labels_.hold(lane.plan, request.call.job, lane.new_labels, stream);
+    if (convolves_)
+      lane.labels = labels_.hold(lane.plan, request.call.job, lane.new_labels, stream);
     reserve(lane, request);
     const Program program = translate(lane, request);
     check(cudaMemsetAsync(scales_.as(), 0, lane.plan.ops.size() * sizeof(Scale), stream),
@@ -104,8 +105,16 @@ class Runner {
 
   static size_t rounded(size_t bytes) { return (bytes + 255) / 256 * 256; }
 
+  // So that the spare rows of a batch of transforms fit in the budget too.
+  static uint32_t power_of_two_up_to(size_t limit) {
+    uint32_t power = 1;
+    while (2 * power <= std::min<size_t>(limit, 1 << 20)) power *= 2;
+    return power;
+  }
+
   struct Lane {
     Plan plan;
+    std::vector<const T*> labels;  // where the plan's hashed labels are, if they are stored
     PinnedMemory program, new_labels, downloaded;
     // The overflow flag, and from these offsets on the statuses, the dots and outputs for the host.
     DeviceMemory results;
@@ -146,12 +155,24 @@ class Runner {
 
   T* slot_of(const Op& op) const { return slots_.as<T>(op.slot * slot_bytes_); }
 
-  DeviceTerm<T> translate(const Plan& plan, const Term& term) const {
-    DeviceTerm<T> result{nullptr, term.key, 0, 0, term.value};
-    result.mantissa = T(std::frexp(term.weight, &result.exponent));
-    if (term.value != kNone) result.data = slot_of(plan.ops[term.value]);
-    if (term.value == kNone && convolves_) result.data = labels_[term.key];
-    return result;
+  void translate_terms(const Lane& lane, DeviceTerm<T>* out) const {
+    const Plan& plan = lane.plan;
+    std::vector<const T*> places(plan.ops.size());
+    for (size_t id = 0; id < places.size(); ++id) {
+      if (plan.ops[id].kind < Kind::kDot) places[id] = slot_of(plan.ops[id]);
+    }
+    for (const Term& term : plan.terms) {
+      DeviceTerm<T> result{nullptr, 0, 0, 0, term.value};
+      result.mantissa = T(std::frexp(term.weight, &result.exponent));
+      if (term.value != kNone) {
+        result.data = places[term.value];
+      } else if (convolves_) {
+        result.data = lane.labels[term.label];
+      } else {
+        result.key = plan.label_keys[term.label];
+      }
+      *out++ = result;
+    }
   }
 
   DeviceOp<T> translate(const Lane& lane, uint32_t id, const Request<T>& request) const {
@@ -173,12 +194,13 @@ class Runner {
 
   // Lists the distinct operands of a run of convolutions, and tells each where its two are.
   static void stage(DeviceOp<T>* ops, uint32_t count, std::vector<Staged>& staged) {
-    std::unordered_map<uint64_t, uint32_t> rows;
+    FlatMap<uint32_t> rows(2 * count);
+    const size_t first = staged.size();
     const auto row_of = [&](Sum sum, Order order) {
-      const uint64_t key = uint64_t(sum.count ? sum.first : kNone) << 8 | order;
-      const auto [found, is_new] = rows.try_emplace(key, uint32_t(rows.size()));
-      if (is_new) staged.push_back({sum, order});
-      return found->second;
+      return rows.get(uint64_t(sum.count ? sum.first : kNone) << 8 | order, [&] {
+        staged.push_back({sum, order});
+        return uint32_t(staged.size() - 1 - first);
+      });
     };
     for (DeviceOp<T>* op = ops; op < ops + count; ++op) {
       op->inputs[0] = row_of(op->a, op->mode == kBind ? kFirst : kReversed);
@@ -196,7 +218,7 @@ class Runner {
     auto* ops = lane.program.template as<DeviceOp<T>>();
     auto* terms = lane.program.template as<DeviceTerm<T>>(terms_at);
     for (size_t i = 0; i < plan.ops.size(); ++i) ops[i] = translate(lane, plan.order[i], request);
-    for (size_t i = 0; i < plan.terms.size(); ++i) terms[i] = translate(plan, plan.terms[i]);
+    translate_terms(lane, terms);
 
     std::vector<Step> steps;
     std::vector<Staged> staged;
@@ -263,13 +285,12 @@ class Runner {
     lane.copied.wait();
     const PinnedMemory& results = lane.downloaded;
     request.overflowed |= *results.as<int>() != 0;
+    std::vector<size_t> rows(request.out_on_host ? lane.plan.output_slots : 0);
     for (const Op& op : lane.plan.ops) {
       if (op.kind == Kind::kOutput) {
         const Status& status = results.as<Status>(lane.statuses_at)[op.slot];
         if (status.failed) request.failures.push_back({op.row, status.log10_norm});
-        if (!request.out_on_host) continue;
-        std::memcpy(request.outputs[kOut] + op.row * settings_.dim,
-                    results.as(lane.outputs_at + op.slot * vector_bytes_), vector_bytes_);
+        if (request.out_on_host) rows[op.slot] = op.row;
       } else if (op.weight_bits) {
         const Dot& dot = results.as<Dot>(lane.dots_at)[op.slot];
         const double sum = std::accumulate(dot.parts, dot.parts + kDotParts, 0.0);
@@ -280,6 +301,14 @@ class Runner {
         }
       }
     }
+    // On several threads, since the caller's array is often fresh pages.
+    run_parallel(request.call.job, rows.size(), double(rows.size() * vector_bytes_),
+                 [&](WorkerContext& worker) {
+                   for (size_t slot; worker.next(slot); worker.tick(vector_bytes_)) {
+                     std::memcpy(request.outputs[kOut] + rows[slot] * settings_.dim,
+                                 results.as(lane.outputs_at + slot * vector_bytes_), vector_bytes_);
+                   }
+                 });
   }
 
   const Settings& settings_;

@@ -52,7 +52,7 @@ void run(const Plan& plan, Results& results) {
         for (uint32_t i = sum.first; i < sum.first + sum.count; ++i) {
           const Term& term = plan.terms[i];
           if (term.value == kNone) {
-            total += term.weight * hashed(term.key);
+            total += term.weight * hashed(plan.label_keys[term.label]);
             continue;
           }
           const Op& input = plan.ops[term.value];
@@ -64,7 +64,7 @@ void run(const Plan& plan, Results& results) {
       };
       const double a = evaluate(op.a), b = evaluate(op.b);
       if (op.kind >= Kind::kOutput) results.tables[op.table].at(op.row) += a;
-      for (size_t i = 0; i < 4; ++i) results.of_weights[i] += (op.weight_bits >> i & 1) * a * b;
+      for (size_t i = 0; i < 4; ++i) results.of_weights[i] += ((op.weight_bits >> i) & 1) * a * b;
       if (op.kind >= Kind::kDot) continue;
       CHECK(read_in[op.slot] != op.wave);
       holders[op.slot] = plan.order[next];

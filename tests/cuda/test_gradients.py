@@ -126,6 +126,11 @@ def test_a_label_that_many_trees_share(compare, method):
     compare(dtk.Encoder(16, kernel="paper", method=method), [f"(A w{i})" for i in range(300)])
 
 
+def test_gradients_add_up_over_the_pieces_of_a_large_batch(compare):
+    encoder = dtk.Encoder(16, method="spectral", threads=3)
+    compare(encoder, corpus(1500).splitlines(), with_words=True)
+
+
 def test_the_convolution_op(on_gpu):
     import torch
 
