@@ -67,6 +67,21 @@ def step(forward: Run, tags: object, device: str) -> None:
         torch.cuda.synchronize()  # the whole device, so CuPy's work too
 
 
+def time_encoding(trees: dtk.Treebank, device: str, rounds: int) -> None:
+    """`Encoder.encode` on the whole treebank, into a new NumPy array and with warm caches."""
+    field = []
+    for method in METHODS:
+        expected = dtk.Encoder(DIM, DECAY, method=method).encode(trees)
+        for place in dict.fromkeys([device, "cpu"]):
+            name = f"dtk {method}, {place}"
+            encoder = dtk.Encoder(DIM, DECAY, method=method, device=place)
+            check_vectors(name, encoder.encode(trees), expected)
+            field.append(Contender(name, 1, len(trees), functools.partial(encoder.encode, trees)))
+    print(f"\n{f'encoding all {len(trees):,} trees':44}     trees/s")
+    for (name, _), rates in laps(field, rounds).items():
+        print(f"{name:44}{np.median(rates):12,.0f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("treebank", nargs="?", default=contenders.SAMPLE)
@@ -100,6 +115,7 @@ def main() -> None:
         for (name, _), own in rates.items():
             rival = rates[BASELINE + (", with backward" if "backward" in name else ""), 1]
             print(f"{name:44}{np.median(own):12,.0f}{ratio(own, rival):9.1f}")
+    time_encoding(trees, flags.device, flags.rounds)
 
 
 if __name__ == "__main__":

@@ -23,8 +23,8 @@ macro(dtk_without_cuda reason) if (DTK_CUDA STREQUAL "AUTO") message(
                     if (NOT CMAKE_CUDA_COMPILER) set(CMAKE_CUDA_COMPILER ${
                         CUDAToolkit_NVCC_EXECUTABLE}) endif()
 #nvcc refuses a host compiler that is newer than it knows, and that must not stop a CPU build.
-                        file(WRITE ${CMAKE_CURRENT_BINARY_DIR} /
-                             probe.cu "__global__ void probe() {}\n")
+                        file(WRITE ${CMAKE_CURRENT_BINARY_DIR} / probe.cu
+                                                                 "__global__ void probe() {}\n")
                             execute_process(
                                 COMMAND ${CMAKE_CUDA_COMPILER} - ccbin ${CMAKE_CXX_COMPILER} -
                                 c probe.cu WORKING_DIRECTORY ${
@@ -43,57 +43,60 @@ macro(dtk_without_cuda reason) if (DTK_CUDA STREQUAL "AUTO") message(
                                                 real) endif() endif() set(CMAKE_CUDA_HOST_COMPILER ${
                                                 CMAKE_CXX_COMPILER}) enable_language(CUDA)
 
-                                                add_library(dtk_kernels OBJECT kernels.cu)
-                                                    target_include_directories(dtk_kernels PRIVATE ${
-                                                                                   PROJECT_SOURCE_DIR} /
-                                                                               csrc)
-                                                        set_target_properties(
-                                                            dtk_kernels PROPERTIES
-                                                                CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET
-                                                                    hidden)
+                                                add_library(dtk_kernels OBJECT kernels.cu) target_include_directories(
+                                                    dtk_kernels
+                                                        PRIVATE
+                                                            ${PROJECT_SOURCE_DIR} /
+                                                    csrc)
+                                                    set_target_properties(
+                                                        dtk_kernels
+                                                            PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET
+                                                                hidden)
 #The first flag lets kernels call hash.hpp.Spills and local memory are warnings, \
     so CI fails on them.
-                                                            target_compile_options(
-                                                                dtk_kernels
-                                                                        PRIVATE-- expt -
-                                                                    relaxed - constexpr -
-                                                                    Xptxas = --warn - on - spills,
-                                                                --warn - on - local - memory -
-                                                                        usage $ <
-                                                                    $ <
-                                                                    BOOL : ${DTK_WERROR} > : --Werror =
-                                                                    all - warnings > $ < $ <
-                                                                    BOOL : ${DTK_WERROR} > : -Xptxas =
-                                                                        --warning - as - error >)
+                                                        target_compile_options(
+                                                            dtk_kernels
+                                                                    PRIVATE-- expt -
+                                                                relaxed - constexpr -
+                                                                Xptxas = --warn -
+                                                                         on - spills,
+                                                            --warn - on - local - memory -
+                                                                    usage $ <
+                                                                $ <
+                                                                BOOL : ${DTK_WERROR} > : --Werror =
+                                                                all - warnings > $ < $ <
+                                                                BOOL : ${DTK_WERROR} > : -Xptxas =
+                                                                    --warning -
+                                                                        as - error >)
 
-                                                                pybind11_add_module(
-                                                                    _cuda NO_EXTRAS ${
-                                                                        PROJECT_SOURCE_DIR} /
-                                                                        bindings /
-                                                                        cuda_module.cpp engine
-                                                                            .cpp $ <
-                                                                    TARGET_OBJECTS : dtk_kernels >)
-                                                                    target_include_directories(
-                                                                        _cuda SYSTEM PRIVATE ${
-                                                                            CUDAToolkit_INCLUDE_DIRS} ${
-                                                                            DTK_CUFFT_INCLUDE})
-                                                                        target_link_libraries(
-                                                                            _cuda PRIVATE dtk_plan
-                                                                                dtk_loops CUDA::
-                                                                                    cudart_static ${
-                                                                                        DTK_CUFFT})
-                                                                            get_filename_component(
-                                                                                cufft_folder ${
-                                                                                    DTK_CUFFT} DIRECTORY)
-                                                                                set_target_properties(
-                                                                                    _cuda
-                                                                                        PROPERTIES INSTALL_RPATH
-                                                                                    "$ORIGIN/../"
-                                                                                    "nvidia/"
-                                                                                    "${wheel}/"
-                                                                                    "lib;${cufft_"
-                                                                                    "folder}")
-                                                                                    install(
-                                                                                        TARGETS _cuda
-                                                                                            DESTINATION
-                                                                                                dtk)
+                                                            pybind11_add_module(
+                                                                _cuda NO_EXTRAS
+                                                                        ${PROJECT_SOURCE_DIR} /
+                                                                    bindings /
+                                                                    cuda_module.cpp
+                                                                        engine.cpp $ <
+                                                                TARGET_OBJECTS : dtk_kernels >)
+                                                                target_include_directories(
+                                                                    _cuda SYSTEM PRIVATE ${
+                                                                        CUDAToolkit_INCLUDE_DIRS} ${
+                                                                        DTK_CUFFT_INCLUDE})
+                                                                    target_link_libraries(
+                                                                        _cuda PRIVATE dtk_plan
+                                                                            dtk_loops CUDA::
+                                                                                cudart_static ${
+                                                                                    DTK_CUFFT})
+                                                                        get_filename_component(
+                                                                            cufft_folder ${
+                                                                                DTK_CUFFT} DIRECTORY)
+                                                                            set_target_properties(
+                                                                                _cuda
+                                                                                    PROPERTIES INSTALL_RPATH
+                                                                                "$ORIGIN/../"
+                                                                                "nvidia/"
+                                                                                "${wheel}/"
+                                                                                "lib;${cufft_"
+                                                                                "folder}")
+                                                                                install(
+                                                                                    TARGETS _cuda
+                                                                                        DESTINATION
+                                                                                            dtk)

@@ -320,7 +320,7 @@ __global__ void gather_kernel(Context<T> c, const Staged* operands, uint32_t cou
   T* out = reals + size_t(blockIdx.x) * c.stride;
 #pragma unroll
   for (int k = 0; k < kEach; ++k) {
-    if (place(k) < c.dim) out[place(k)] = x[k];
+    if (place(k) < c.stride) out[place(k)] = x[k];  // cuFFT may read a row's padding too
   }
 }
 
@@ -404,7 +404,7 @@ cudaError_t Kernels<T>::run(Kind kind, const Context<T>& c, Ops ops, uint32_t co
 template <class T>
 cudaError_t Kernels<T>::gather(const Context<T>& c, const Staged* operands, uint32_t count,
                                uint32_t padded, T* reals, cudaStream_t stream) {
-  const cudaLaunchConfig_t config = grid(padded, c.dim, stream);
+  const cudaLaunchConfig_t config = grid(padded, uint32_t(c.stride), stream);
   return cudaLaunchKernelEx(&config, gather_kernel<T>, c, operands, count, reals);
 }
 

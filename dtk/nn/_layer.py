@@ -1,6 +1,7 @@
 """The encoder as a torch module."""
 
 import hashlib
+import itertools
 import json
 import math
 from collections.abc import Iterable, Sequence
@@ -111,7 +112,8 @@ class TreeEncoder(nn.Module):
             backend.report(forest, backend.encode(forest, native(out), threads=threads))
         else:
             table, word_rows = self._words(forest, words)
-            label_rows = np.array([self._rows.get(x, -1) for x in forest.labels()], np.int64)
+            found = map(self._rows.get, forest.labels(), itertools.repeat(-1))
+            label_rows = np.fromiter(found, np.int64)
             logit = self.decay_logit
             out = Recursion.apply(  # type: ignore[no-untyped-call]
                 PassInputs(encoder, forest, label_rows, word_rows, threads, device),

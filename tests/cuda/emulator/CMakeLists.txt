@@ -59,7 +59,7 @@ function(plant name file right wrong)
   endif()
 endfunction()
 
-plant(missing_bound kernels.cu "if (place(k) < c.dim) out" "out")
+plant(missing_bound kernels.cu "if (place(k) < c.stride) out" "out")
 plant(short_grid kernels.cu "length + kEach * kThreads - 1" "length")
 plant(host_pointer runner.hpp "program_.as<DeviceTerm<T>>(terms_at)" "terms")
 plant(wrong_stride fft.hpp "&in, 1, in, &out" "&in, 1, inverse ? in : length, &out")

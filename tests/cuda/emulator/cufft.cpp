@@ -3,6 +3,7 @@
 // - Null embeddings make the strides and distances count for nothing.
 // - Both arrays, the real one too, must be aligned as complex numbers, and must not overlap.
 // - The inverse is not normalised, demands real first and middle bins, and destroys its input.
+// - The forward transform may read the padding after a row of reals, so that must hold numbers.
 // - Rows are not independent: each gets a rounding error's worth of its neighbour.
 // - A plan belongs to a device, and without automatic allocation it needs a work area there.
 #include "cufft.h"
@@ -70,6 +71,9 @@ void run(const Plan& plan, bool inverse, T* in, T* out) {
       *to = out + row * plan.out_distance * out_width;
     touch(from, ((in_count - 1) * in_step + in_width) * sizeof(T));
     touch(to, ((out_count - 1) * out_step + out_width) * sizeof(T));
+    for (long long k = plan.length; !inverse && k < plan.in_distance; ++k) {
+      if (std::isnan(from[k])) fail("cuFFT reads padding that nothing wrote");
+    }
     for (size_t k = 0; k < in_count; ++k) {
       T* number = from + k * in_step;
       x[k] = {number[0], inverse ? number[1] : 0};
