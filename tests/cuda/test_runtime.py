@@ -156,7 +156,7 @@ def test_the_host_cannot_read_device_memory(controls):
     [
         ("correct", None),
         ("missing_bound", "a kernel used memory that is not its device's"),
-        ("short_grid", "not Hermitian"),
+        ("short_grid", "cuFFT reads padding that nothing wrote"),
         ("host_pointer", "a kernel used memory that is not its device's"),
         ("wrong_stride", "wrong vectors|Error"),
         ("missing_wait", "wrong vectors|Error"),
