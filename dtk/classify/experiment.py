@@ -17,7 +17,6 @@ from dtk.encoding.encoder import Encoder
 from dtk.examples.labels import label_column, labels_of
 from dtk.examples.reading import Examples, Reading, read_examples
 from dtk.examples.training_input import TrainingInput
-from dtk.io.paths import protect_inputs
 from dtk.nn._kermit import Kermit, description_of
 from dtk.nn._saving import save_model
 from dtk.store import model_folder
@@ -39,7 +38,6 @@ class Experiment:
         """Returns a line about the result."""
         started = time.perf_counter()
         model_folder.check_target(output, overwrite)
-        protect_inputs(output, [*self.inputs, *self.tests])
         examples = read_examples(self.inputs, self.reading)
         column = label_column(examples, self.reading.label_column)
         if column in examples.text_columns:

@@ -74,7 +74,7 @@ def _examples(flags: argparse.Namespace, reading: Reading) -> Examples:
 
 
 def _is_file(given: str) -> bool:
-    """Or a glob, or the mistyped name of a file: one word with a slash or a suffix."""
+    """One word with a slash or a suffix counts too, so a glob or a mistyped name is no text."""
     looks_like_a_path = re.fullmatch(r"[^\s(]*(/\S*|\.[a-z]\w{1,6})", given)
     return given == "-" or os.path.exists(given) or bool(looks_like_a_path)
 

@@ -13,7 +13,9 @@ from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.gpu import check_device
 from dtk.examples.reading import Reading
 from dtk.io.options import COMBINE, FORMATS, ON_ERROR, Options
+from dtk.io.paths import protect_inputs
 from dtk.parsing.parsers import PARSERS, Parser
+from dtk.words.vectors import files_of
 
 if TYPE_CHECKING:
     from dtk.nn import Kermit
@@ -174,7 +176,16 @@ def model_from(flags: argparse.Namespace) -> "tuple[Kermit, Reading]":
         wants_trees=model.encoder is not None,
         wants_texts=stages_of(model).texts is not None,
     )
+    if flags.output:  # only now are the model's word vectors and parser known
+        protect_inputs(flags.output, files_needed(model.encoder, reading))
     return model, reading
+
+
+def files_needed(encoder: Encoder | None, reading: Reading) -> list[str]:
+    """The files that a model reads besides its own: its word vectors, and its parser's."""
+    words = encoder.word_vectors if encoder else None
+    parser_files = reading.parser.files() if reading.parser else []
+    return files_of(words.source if words else None) + parser_files
 
 
 def start_torch(threads: int | None, device: str) -> None:

@@ -33,8 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(flags: argparse.Namespace) -> None:
-    check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, [flags.input])
     parser, started = Parser.named(flags.parser, flags.parser_model), time.perf_counter()
+    check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, [flags.input, *parser.files()])
     processes = check_integer("--processes", flags.processes, 1, 1024)
     if flags.input != paths.STDIN and not Path(flags.input).exists():
         raise paths.MissingInputError(f"{flags.input}: there is no such file")

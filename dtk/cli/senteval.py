@@ -75,12 +75,12 @@ def execute(flags: argparse.Namespace) -> None:
     seeds = range(check_integer("--seeds", flags.seeds, 1, 1000))
     folds = check_integer("--folds", 10 if flags.folds is None else flags.folds, 3, 100)
     inputs = list(filter(None, [flags.input, flags.test, flags.validation, *flags.trees]))
-    inputs += files_of(flags.word_vectors)
+    reading, device = shared.examples_from(flags), check_device_name(flags.device)
+    inputs += files_of(flags.word_vectors) + (reading.parser.files() if reading.parser else [])
     check_output(flags.output, [".json"], flags.overwrite, inputs)
     check_output(flags.plot, report.PLOT_SUFFIXES, flags.overwrite, inputs)
     if flags.plot:
         import_extra("matplotlib", "plot")
-    reading, device = shared.examples_from(flags), check_device_name(flags.device)
     found = _tasks(flags, reading)
     shared.start_torch(flags.threads, device)
     from dtk.senteval.sweep import Sweep

@@ -9,6 +9,7 @@ from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_integer
 from dtk.classify.recipe import PRESETS, Recipe, preset
 from dtk.cli import flags as shared
+from dtk.io.paths import protect_inputs
 from dtk.io.writing import show
 
 
@@ -68,10 +69,12 @@ def execute(flags: argparse.Namespace) -> None:
     from dtk.classify.experiment import Experiment
 
     output = flags.output or Path("sample-model")
+    inputs, tests = flags.inputs or [shared.sample_path()], flags.test or []
+    protect_inputs(output, [*inputs, *tests, *shared.files_needed(encoder, reading)])
     first_seed = flags.seed % 2**32
     summary = Experiment(
-        inputs=flags.inputs or [shared.sample_path()],
-        tests=flags.test or [],
+        inputs=inputs,
+        tests=tests,
         reading=reading,
         encoder=None if flags.no_syntax else encoder,
         model={

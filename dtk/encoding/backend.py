@@ -69,7 +69,7 @@ class Backend:
             notice(zeros_notice(len(empty), name_row(forest, empty[0])))
 
     def label_vectors(self, labels: Sequence[str]) -> Floats:
-        """The hashed ones."""
+        """Each label's vector, as drawn from its hash."""
         vectors = np.empty((len(labels), self.dim), self.dtype)
         core.label_vectors(self._native_settings(), labels, vectors)
         return vectors

@@ -28,13 +28,13 @@ def shuffled_convolution(
     both inputs, and otherwise float64. Two CuPy arrays give a CuPy array, computed on their GPU.
     """
     seed, threads = check_seed(seed), thread_count(threads)
-    holder = gpu.gpu_of(u)
-    if holder != gpu.gpu_of(v):
+    array_gpu = gpu.gpu_of(u)
+    if array_gpu != gpu.gpu_of(v):
         raise InputError("u and v do not match: they are on different devices")
-    if holder is not None and hasattr(u, "is_cuda"):
+    if array_gpu is not None and hasattr(u, "is_cuda"):
         raise InputError("u and v are CUDA tensors; dtk.nn.shuffled_convolution takes those")
-    arrays: Any = np if holder is None else sys.modules["cupy"]
-    with contextlib.nullcontext() if holder is None else arrays.cuda.Device(holder):
+    arrays: Any = np if array_gpu is None else sys.modules["cupy"]
+    with contextlib.nullcontext() if array_gpu is None else arrays.cuda.Device(array_gpu):
         left, right = _check_real("u", arrays.asarray(u)), _check_real("v", arrays.asarray(v))
         try:
             shape = np.broadcast_shapes(left.shape, right.shape)

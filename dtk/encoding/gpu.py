@@ -142,15 +142,17 @@ class Passes:
         """The passes on the array's GPU, and the stream to use."""
         if cause := problem():  # an encoder may have been pickled on another machine
             raise InputError(f"device 'cuda' is not available: {cause}")
-        cuda, holder = _module(), gpu_of(array)
-        if holder is not None and self._index not in (None, holder):
-            raise InputError(f"the array is on cuda:{holder}, but the device is cuda:{self._index}")
-        gpu = next(i for i in (holder, self._index, cuda.current_device()) if i is not None)
+        cuda, array_gpu = _module(), gpu_of(array)
+        if array_gpu is not None and self._index not in (None, array_gpu):
+            raise InputError(
+                f"the array is on cuda:{array_gpu}, but the device is cuda:{self._index}"
+            )
+        gpu = next(i for i in (array_gpu, self._index, cuda.current_device()) if i is not None)
         if gpu not in self._by_gpu:
             kind = cuda.Passes32 if self._dtype == "float32" else cuda.Passes64
             made = kind(self._settings, gpu, megabytes("DTK_CUDA_MB", _DEFAULT_MB))
             self._by_gpu.setdefault(gpu, made)
-        return self._by_gpu[gpu], 0 if holder is None else _stream(array)
+        return self._by_gpu[gpu], 0 if array_gpu is None else _stream(array)
 
     def forward(
         self, forest: core.Forest, supplied: Supplied, out: Any, *, threads: int

@@ -36,7 +36,7 @@ class Cache:
     def get(self, key: str) -> Any:
         with self._named_errors():
             rows = self._database.execute("SELECT value FROM kept WHERE key = ?", [key]).fetchall()
-        return json.loads(rows[0][0]) if rows else None
+            return json.loads(rows[0][0]) if rows else None
 
     def put(self, items: Iterable[tuple[str, object]]) -> None:
         rows = [(key, json.dumps(value)) for key, value in items]
@@ -50,5 +50,5 @@ class Cache:
     def _named_errors(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (json.JSONDecodeError, sqlite3.Error) as error:
             raise OSError(f"{self._path}: {error}; delete it, or name another --cache") from None

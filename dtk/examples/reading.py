@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from dtk.base.errors import InputError, notice
 from dtk.base.native import core
@@ -11,7 +12,7 @@ from dtk.io import paths, texts
 from dtk.io.columns import SAMPLE_ROWS
 from dtk.io.formats import holds_trees
 from dtk.io.options import Options
-from dtk.io.pieces import Record, forest_from_records
+from dtk.io.pieces import Piece, Record, forest_from_records
 from dtk.io.reading import errors_notice, read_file
 from dtk.io.source import Source
 from dtk.io.texts import Cells
@@ -117,6 +118,16 @@ def _choose_text(examples: Examples, file: str, head: Sequence[Cells], reading: 
         examples.text_columns = texts.choose_text(file, head, names, label)
 
 
+def _cells_by_row(file: str, piece: Piece) -> Sequence[Cells | None]:
+    columns: Any = piece.columns
+    if hasattr(columns, "to_pylist"):  # an Arrow table
+        try:
+            columns = columns.to_pylist()
+        except (OverflowError, ValueError) as error:
+            raise InputError(f"{file}: a cell beside the trees cannot be read: {error}") from None
+    return columns or [None] * len(piece.forest)
+
+
 def _add_trees(examples: Examples, file: str, reading: Reading) -> None:
     first, errors = len(examples), list[str]()
     examples.came_with_trees = True
@@ -124,11 +135,8 @@ def _add_trees(examples: Examples, file: str, reading: Reading) -> None:
         for piece, _ in read_file(file, reading.options):
             skipped = piece.errors if reading.options.on_error == "skip" else {}
             kept = [row for row in range(len(piece.forest)) if row not in skipped]
-            columns = (
-                piece.columns.to_pylist() if hasattr(piece.columns, "to_pylist") else piece.columns
-            )
             examples.forest.extend(piece.forest, kept)
-            cells_by_row = columns or [None] * len(piece.forest)
+            cells_by_row = _cells_by_row(file, piece)
             examples.cells += [cells_by_row[row] or {} for row in kept]
             errors += piece.errors.values()
     except InputError as error:

@@ -57,7 +57,8 @@ def protect_inputs(
             if not path.exists():  # a pipe
                 continue
             if any(target.samefile(path) or target.resolve() in path.parents for target in targets):
-                raise InputError(f"{file} is an input, and writing {output} would overwrite it")
+                shown = "the file on standard input" if file == STDIN else file
+                raise InputError(f"{shown} is an input, and writing {output} would overwrite it")
 
 
 def _files_of(name: str) -> tuple[list[str], list[str]]:

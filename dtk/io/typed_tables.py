@@ -80,7 +80,7 @@ def read_parquet(source: Source, options: Options) -> Iterator[Piece]:
                 piece.columns, others = others.slice(0, rows), others.slice(rows)
                 yield piece
             first_row += len(batch)
-    except (arrow.ArrowException, OSError) as error:
+    except (arrow.ArrowException, OSError, UnicodeError) as error:
         if getattr(error, "errno", None):  # the disk's fault, not the file's
             raise
         raise InputError(f"{source.name}: it is not a sound Parquet file: {error}") from None

@@ -112,7 +112,7 @@ class Kermit(nn.Module):
         `rule` is as for `dtk.heat`. The text is by default the tree's words.
         """
         if self.encoder is None:
-            raise InputError("explain takes one tree, and a model with an encoder")
+            raise InputError("explain needs a model with an encoder")
         with _evaluating(self):
             return explain(stages_of(self), self.encoder, self.classes, tree, text, label, rule)
 
@@ -128,7 +128,7 @@ class Kermit(nn.Module):
         return model.eval()
 
 
-# The rest of dtk works on a model through these three. They are no methods, which would be public.
+# The rest of dtk works on a model through these three functions. As methods they would be public.
 
 
 def stages_of(model: Kermit) -> Stages:

@@ -30,7 +30,7 @@ def explain(
     check_choice("rule", rule, RULES)
     forest, single = as_forest(tree)
     if not single:
-        raise InputError("explain takes one tree, and a model with an encoder")
+        raise InputError("explain takes one tree")
     if forest.rows_without_fragments():  # its heat tree is empty, which needs no warning
         vector: Tensor | None = stages.head.weight.new_zeros(1, encoder.dim)
     else:

@@ -100,7 +100,7 @@ def load_model(
     path: str | os.PathLike[str], kind: Callable[..., _Model]
 ) -> tuple[_Model, TrainingInput]:
     """`kind` takes the arguments of `Kermit`."""
-    folder = Path(path).expanduser()
+    folder = Path(os.path.expanduser(path))
     place = folder / DESCRIPTION
     if not place.is_file():
         raise InputError(f"{folder}: it is not a model's folder, since it has no {DESCRIPTION}")

@@ -30,6 +30,14 @@ class Parser:
             raise InputError(f"--parser {name} needs --parser-model, the folder of its model")
         return cls(name, os.path.abspath(model) if os.path.isdir(model) else model)
 
+    def files(self) -> list[str]:
+        """The files of its model's folder that an output could replace."""
+        if not os.path.isdir(self.model):
+            return []
+        folder = Path(self.model)
+        found = [folder / "meta.json", *folder.glob("vocab/*"), *folder.glob("parser/*")]
+        return [str(file) for file in found if file.is_file()]
+
 
 @functools.cache  # BLLIP can load only once in a process
 def load(parser: Parser) -> Parse:
@@ -53,7 +61,7 @@ def _spacy(model: str) -> Parse:
         raise InputError(
             f"spaCy has no model {model!r}; run `python -m spacy download {model}`"
         ) from None
-    except ValueError as error:
+    except (AttributeError, TypeError, ValueError) as error:  # as for a package that is no model
         raise InputError(f"the spaCy model {model!r} does not load: {error}") from None
     if not any("token.dep" in pipeline.get_pipe_meta(name).assigns for name in pipeline.pipe_names):
         raise InputError(f"the spaCy model {model!r} has no parser")

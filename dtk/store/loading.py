@@ -36,7 +36,7 @@ def load(path: str | os.PathLike[str]) -> Stored:
     Raises:
         InputError: if it is unfinished, damaged, or in a format newer than this dtk.
     """
-    output = Path(path).expanduser()
+    output = Path(os.path.expanduser(path))
     if not output.name:
         raise InputError(f"{path}: it is a folder; give the name that dtk encode wrote to")
     staging = Staging(output.with_suffix("") if output.suffix == ".json" else output)

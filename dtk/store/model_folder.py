@@ -27,7 +27,7 @@ def check_target(folder: Path, overwrite: bool) -> None:
 
 
 def files_of(path: str) -> list[str]:
-    """Those that there are of a model's own files."""
+    """The model's own files, where they exist."""
     folder = Path(os.path.expanduser(path))
     own = [
         folder / DESCRIPTION,

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,11 +50,14 @@ class CarriedColumns:
                 self._types[field.name] = both.types[0]
             except arrow.ArrowException:
                 self._as_json.add(field.name)
-        with arrow.ipc.new_file(str(self._path(len(self._sizes))), columns.schema) as writer:
+        path = self._path(len(self._sizes))
+        with path.open("wb") as file, arrow.ipc.new_file(file, columns.schema) as writer:
             writer.write_table(columns)
         self._sizes.append(len(piece.forest))
 
     def _array(self, name: str, cells: list[Any]) -> Any:
+        if re.search("[\ud800-\udfff]", name):
+            raise InputError(f"the column {name!r} has a name that is not valid Unicode")
         try:
             if {bool, float} <= set(map(type, cells)):
                 raise self._arrow.ArrowInvalid("Arrow would make true 1.0")
@@ -80,7 +84,7 @@ class CarriedColumns:
 
     def _staged(self) -> Iterator[Any]:
         for index in range(len(self._sizes)):
-            with self._arrow.OSFile(str(self._path(index))) as file:
+            with self._path(index).open("rb") as file:
                 yield self._arrow.ipc.open_file(file).read_all()
 
     def _settle_types(self) -> None:
@@ -131,7 +135,8 @@ class CarriedColumns:
         settings = {"use_dictionary": others, "write_statistics": others, "compression": "none"}
         with (
             self._staging.rows.open("rb") as staged,
-            self._parquet.ParquetWriter(str(self._staging.vectors), schema, **settings) as writer,
+            self._staging.vectors.open("wb") as file,  # Arrow opens only names in UTF-8
+            self._parquet.ParquetWriter(file, schema, **settings) as writer,
         ):
             staged.seek(HEADER_BYTES)
             group: list[Any] = []
@@ -154,9 +159,9 @@ class CarriedColumns:
 
 def open_parquet(path: Path, read_vectors: bool = True) -> tuple[Floats, manifest.Manifest]:
     """The file carries its own manifest, so it opens wherever it is copied."""
-    arrow = import_extra("pyarrow", "parquet")
+    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
     try:
-        with import_extra("pyarrow.parquet", "parquet").ParquetFile(path) as file:
+        with path.open("rb") as stream, parquet.ParquetFile(stream) as file:
             text = (file.schema_arrow.metadata or {}).get(manifest.PARQUET_KEY)
             if text is None:
                 raise InputError(f"{path}: it holds no dtk manifest")
@@ -173,6 +178,6 @@ def open_parquet(path: Path, read_vectors: bool = True) -> tuple[Floats, manifes
                 values = column.combine_chunks().flatten().to_numpy().reshape(len(column), dim)
                 vectors[start : start + len(column)] = values
                 start += len(column)
-    except (arrow.ArrowException, OSError) as error:
+    except (arrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{path}: it is damaged or cut short: {error}") from None
     return vectors, description

@@ -111,7 +111,7 @@ def _text(path: Path) -> Table:
     width = int(cells[1]) if has_header else len(cells) - 1
     rows = lines if has_header else itertools.chain([first], lines)
     words: list[str] = []
-    blocks = [np.empty((0, width), np.float32)]
+    blocks: list[Matrix] = []
     while block := list(itertools.islice(rows, _LINES_AT_ONCE)):
         parts = [(number, *_split(path, number, line, width)) for number, line in block]
         words += [word for _, word, _ in parts]
@@ -122,6 +122,8 @@ def _text(path: Path) -> Table:
             raise InputError(f"{path}, line {number}: a value is not a number") from None
     if has_header and int(cells[0]) != len(words):
         raise InputError(f"{path}, line {first[0]}: it promises {cells[0]} words, not {len(words)}")
+    if not words:
+        raise InputError(f"{path}: it holds no word vectors")
     return _checked(str(path), words, np.concatenate(blocks))
 
 
@@ -147,7 +149,7 @@ def _is_numbers(text: str, width: int) -> bool:
 
 
 def _spacy_model(source: str) -> Table:
-    if not os.path.isdir(source) and not importlib.util.find_spec(source):
+    if not os.path.isdir(source) and (source == "__main__" or not importlib.util.find_spec(source)):
         raise InputError(f"{source}: it is neither a file nor an installed spaCy model")
     spacy = import_extra("spacy", "spacy")
     try:

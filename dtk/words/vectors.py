@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def files_of(source: str | None) -> list[str]:
         return []
     paths = [path := os.path.expanduser(source)]
     if os.path.isdir(path):
-        paths = [os.path.join(path, "vocab", name) for name in ("vectors", "key2row")]
+        paths = list(map(str, [Path(path, "meta.json"), *sorted(Path(path).glob("vocab/*"))]))
     elif path.lower().endswith(".npy"):
         paths += map(str, files.vocabulary_paths(path))
     return list(filter(os.path.isfile, paths))

@@ -1,15 +1,20 @@
 """A user's mistake is one line. A bug of dtk's shows its traceback."""
 
+import contextlib
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import dtk
 from dtk.cli import info
+from dtk.examples.cache import Cache
 from tests.support import CASES, command
 
 
@@ -68,3 +73,42 @@ def test_a_spacy_model_that_does_not_load_is_one_line(run, write, flags):
     output = "out.tsv" if flags[0] == "parse" else "out.npy"
     status, _, error = run(*flags, "model", write("in.txt", "(A b)"), "-o", output)
     assert (status, "does not load" in error) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "arguments", "cause"),
+    [
+        ("w.txt", f"0 {10**20}\n", "encode --sample --word-vectors w.txt", "no word vectors"),
+        ("w.txt", f"1 {10**20}\na 1\n", "encode --sample --word-vectors w.txt", "w.txt, line 2"),
+        ("w.txt", "", "encode --sample --word-vectors __main__", "neither a file nor"),
+        ("t.jsonl", '{"tree": "(A b)", "\\ud800": 1}', "encode t.jsonl -o t.parquet", "Unicode"),
+        ("t.txt", "(A b)", "predict ~no-such-user/m t.txt", "not a model's folder"),
+    ],
+)
+def test_odd_input_is_one_line(run, write, name, content, arguments, cause):
+    write(name, content)
+    status, _, error = run(*arguments.split())
+    assert (status, error.count("\n"), cause in error) == (1, 1, True), error
+
+
+@pytest.mark.parametrize("damaged", [b"(A b)", b"label", b"yes"])
+def test_parquet_with_text_that_is_not_utf_8_is_one_line(run, damaged):
+    plain = {"compression": "none", "store_schema": False}
+    pq.write_table(pa.table({"label": ["yes"], "tree": ["(A b)"]}), "t.parquet", **plain)
+    file = Path("t.parquet")
+    file.write_bytes(file.read_bytes().replace(damaged, b"\xff" + damaged[1:]))
+    status, _, error = run("predict", CASES / "model-1", file)
+    assert (status, error.startswith("dtk: error: t.parquet: ")) == (1, True), error
+
+
+def test_a_parquet_date_that_python_cannot_hold_is_one_line(run):
+    pq.write_table(pa.table({"day": pa.array([2**30], pa.date32()), "t": ["(A b)"]}), "t.parquet")
+    assert "a cell beside the trees" in run("predict", CASES / "model-1", "t.parquet")[2]
+
+
+def test_a_damaged_cache_is_named(tmp_path):
+    with contextlib.closing(Cache(tmp_path)) as cache:
+        with contextlib.closing(sqlite3.connect(tmp_path / "senteval.sqlite")) as other, other:
+            other.execute("INSERT INTO kept VALUES ('key', '{')")
+        with pytest.raises(OSError, match=r"senteval\.sqlite.*delete it"):
+            cache.get("key")

@@ -1,13 +1,18 @@
 """No command replaces one of its own inputs, however that was named."""
 
+import io
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import dtk
 from tests.support import CASES, SAMPLE
+
+PARSER = "--parser spacy --parser-model spacy-model"
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +28,9 @@ def _inputs(run, write):
     os.link("data/test.tsv", "twin.tsv")
     shutil.copytree(CASES / "model-1", "m")
     write("m/transformer/rows.tsv", table)
+    write("m/transformer/words.txt", "a 1 0\n")
+    write("spacy-model/meta.json", "{}")
+    write("spacy-model/vocab/x.tsv", "a")
 
 
 @pytest.mark.parametrize(
@@ -38,6 +46,15 @@ def _inputs(run, write):
         ("parse data/test.tsv -o link/test.tsv", "data/test.tsv"),
         ("encode data --word-vectors words.npy -o words.npy", "words.npy"),
         ("train m/transformer/*.tsv -o m", "m/transformer/rows.tsv"),
+        ("train data/test.tsv --word-vectors m/transformer/words.txt -o m", "m/model.json"),
+        (f"predict m twin.tsv {PARSER} -o spacy-model/vocab/x.tsv", "spacy-model/vocab/x.tsv"),
+        (f"explain m (A(b)) {PARSER} -o spacy-model/meta.json", "spacy-model/meta.json"),
+        (f"parse twin.tsv {PARSER} -o spacy-model/vocab/x.tsv", "spacy-model/vocab/x.tsv"),
+        (f"senteval twin.tsv {PARSER} -o spacy-model/meta.json", "spacy-model/meta.json"),
+        (
+            "senteval twin.tsv --word-vectors spacy-model -o spacy-model/meta.json",
+            "spacy-model/meta.json",
+        ),
         ("senteval data/test.tsv --test r*.json -o rows.json", "rows.json"),
         ("senteval data/test.tsv --trees trees.svg --plot trees.svg", "trees.svg"),
     ],
@@ -57,7 +74,22 @@ def test_an_output_that_is_not_read_may_lie_among_the_inputs(run, command):
         assert run(*command.split(), "--overwrite")[0] == 0
 
 
+def test_a_models_word_vectors_are_not_overwritten(run, write):
+    words = write("words.tsv", "the\t1\t0\n")
+    flags = ["--word-vectors", words, "--dim", 32, "--epochs", 1]
+    assert run("train", "twin.tsv", "-o", "smooth", *flags)[0] == 0
+    assert "is an input" in run("predict", "smooth", "twin.tsv", "-o", words, "--overwrite")[2]
+    assert words.read_text() == "the\t1\t0\n"
+
+
 def test_a_folder_is_not_replaced_by_a_file(run, write):
     kept = write("out.tsv/thesis.tex", "mine")
     assert "is a folder" in run("predict", "m", "twin.tsv", "-o", "out.tsv", "--overwrite")[2]
     assert kept.read_text() == "mine"
+
+
+def test_a_parquet_outputs_name_need_not_be_utf_8(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), errors="surrogateescape"))
+    assert run("encode", "twin.tsv", "--dim", 16, "-o", "caf\udce9.parquet")[0] == 0
+    expected = dtk.Encoder(16).encode(dtk.read("twin.tsv"))
+    np.testing.assert_array_equal(dtk.load("caf\udce9.parquet").vectors, expected)

@@ -34,6 +34,7 @@ def record(folder):
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(made, protocol=4))
         if name in kept.STATE_DICTS:
             torch.save(made.state_dict(), f"{name}.pt")
+    torch.save({"encoder": kept.encoder()}, "encoder.ckpt")
     (folder / "answers.json").write_text(one_a_line(answers))
 
 

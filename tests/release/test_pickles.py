@@ -61,6 +61,13 @@ def test_a_released_state_dict_loads_strictly(file):
     assert_answers(ask(module), file)
 
 
+@each("encoder.ckpt")
+def test_a_released_checkpoint_opens_with_torchs_safe_loader(file):
+    with torch.serialization.safe_globals([dtk.Encoder, (dtk.Encoder, "dtk.Encoder")]):
+        checkpoint = torch.load(file, weights_only=True)
+    assert_answers(kept.of_encoder(checkpoint["encoder"]), file)
+
+
 def test_a_released_pickle_of_a_model_can_be_saved_as_a_folder(tmp_path):
     release = RELEASES[0]
     pickle.loads((release / "kermit-trained.pickle").read_bytes()).save(tmp_path / "model")
