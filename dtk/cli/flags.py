@@ -184,8 +184,7 @@ def model_from(flags: argparse.Namespace) -> "tuple[Kermit, Reading]":
 def files_needed(encoder: Encoder | None, reading: Reading) -> list[str]:
     """The files that a model reads besides its own: its word vectors, and its parser's."""
     words = encoder.word_vectors if encoder else None
-    parser_files = reading.parser.files() if reading.parser else []
-    return files_of(words.source if words else None) + parser_files
+    return files_of(words.source if words else None) + reading.parser_files()
 
 
 def start_torch(threads: int | None, device: str) -> None:

@@ -36,6 +36,9 @@ class Reading:
     parser: Parser | None = None
     processes: int = 1
 
+    def parser_files(self) -> list[str]:
+        return self.parser.files() if self.parser else []
+
 
 @dataclass
 class Examples:

@@ -13,6 +13,7 @@ from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_choice
 from dtk.trees.foreign import brackets_of
 from dtk.trees.tree import escape, unescape
+from dtk.words.vectors import files_of
 
 # It raises if any of the texts cannot be parsed whole.
 Parse = Callable[[Sequence[str]], list[str]]
@@ -34,9 +35,8 @@ class Parser:
         """The files of its model's folder that an output could replace."""
         if not os.path.isdir(self.model):
             return []
-        folder = Path(self.model)
-        found = [folder / "meta.json", *folder.glob("vocab/*"), *folder.glob("parser/*")]
-        return [str(file) for file in found if file.is_file()]
+        weights = [str(file) for file in Path(self.model).glob("parser/*") if file.is_file()]
+        return files_of(self.model) + weights
 
 
 @functools.cache  # BLLIP can load only once in a process
