@@ -72,9 +72,43 @@ class State:
     @classmethod
     def read(cls, path: Path) -> "State":
         try:
-            return cls(**json.loads(path.read_bytes()))
+            state = cls(**json.loads(path.read_bytes()))
+            record = state.identity | vars(state)
         except (TypeError, ValueError):
-            raise InputError(f"{path} is damaged; start again with --overwrite") from None
+            raise _damaged(path) from None
+        check_resumable(record, path)
+        return state
+
+
+def check_resumable(record: manifest.Manifest, path: Path) -> None:
+    """Refuse a manifest or a checkpoint unless the fields that resuming reads have their types."""
+
+    def is_count(value: object) -> bool:
+        return isinstance(value, int) and value >= 0
+
+    def has_counts(value: object) -> bool:
+        return isinstance(value, list) and all(map(is_count, value))
+
+    def has_entries(value: object, **kinds: type) -> bool:
+        return isinstance(value, list) and all(
+            isinstance(entry, dict) and key in entry and isinstance(entry[key], kind)
+            for entry in value
+            for key, kind in kinds.items()
+        )
+
+    if not (
+        all(is_count(record.get(name)) for name in ("examples", "rows"))
+        and all(isinstance(record.get(name), dict) for name in ("encoder", "reading"))
+        and has_entries(record.get("inputs"), path=str, sha256=object)  # a pipe has no digest
+        and has_entries(record.get("errors"), example=int, error=str)
+        and has_counts(record.get("empty"))
+        and has_counts(record.get("shard_rows", []))
+    ):
+        raise _damaged(path)
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged; start again with --overwrite alone")
 
 
 def is_regular(file: str) -> bool:

@@ -16,7 +16,7 @@ from dtk.store.cluster import write_on_cluster
 from dtk.store.loading import check_whole
 from dtk.store.local import write_locally
 from dtk.store.parquet import CarriedColumns
-from dtk.store.plan import Plan, State, first_difference, is_regular
+from dtk.store.plan import Plan, State, check_resumable, first_difference, is_regular
 from dtk.store.staging import Staging
 from dtk.words.vectors import files_of
 
@@ -48,6 +48,7 @@ def run(
             earlier.identity, state = state.identity, earlier
         elif resume and len(existing) == 2 and not overwrite:
             finished = manifest.loads(existing[1].read_bytes(), existing[1])
+            check_resumable(finished, existing[1])
             _check_same(finished, state.identity, plan.output)
             check_whole(plan.output)
             return finished, finished["examples"]

@@ -1,5 +1,6 @@
 """A run that is killed, interrupted or out of disk harms nothing and can be resumed."""
 
+import json
 import os
 import random
 import resource
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import dtk
+from dtk.store.staging import Staging
 from tests.support import SAMPLE, command, corpus, wait_until
 
 ROWS, DIM = 30_000, 256
@@ -204,3 +206,40 @@ def test_resume_checks_a_finished_output_even_among_the_inputs(run, write, outpu
         assert run("encode", "bank", "-o", output, "--resume")[0] == 0
     os.truncate(output, 200)
     assert "cut short" in run("encode", "bank", "-o", output, "--resume")[2]
+
+
+def spoil(path, *keys, value):
+    fields = inner = json.loads(Path(path).read_bytes())
+    for key in keys[:-1]:
+        inner = inner[key]
+    inner[keys[-1]] = value
+    Path(path).write_text(json.dumps(fields))
+
+
+WRONG_VALUES = ["text", ["text"], [{}], 1.5, -1, None]
+SMALL_JOB = ["encode", "--sample", "--dim", 8, "-o", "out.npy", "--resume"]
+
+
+@pytest.mark.parametrize("value", WRONG_VALUES)
+@pytest.mark.parametrize("field", ["encoder", "reading", "inputs", "examples", "rows", "errors"])
+def test_a_damaged_manifest_is_named_on_resuming(run, field, value):
+    assert run(*SMALL_JOB)[0] == 0
+    spoil("out.npy.json", field, value=value)
+    status, _, error = run(*SMALL_JOB)
+    assert (status, error.count("\n"), "out.npy" in error) == (1, 1, True), error
+
+
+@pytest.mark.parametrize("value", WRONG_VALUES)
+@pytest.mark.parametrize(
+    "field", ["identity", "identity.inputs", "examples", "rows", "errors", "empty", "shard_rows"]
+)
+def test_a_damaged_checkpoint_is_named_on_resuming(run, monkeypatch, field, value):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Staging, "commit", interrupt)
+        assert run(*SMALL_JOB)[0] == 130
+    spoil("out.npy.partial/state.json", *field.split("."), value=value)
+    status, _, error = run(*SMALL_JOB)
+    assert (status, "state.json is damaged" in error) == (1, True), error
