@@ -12,6 +12,7 @@ from dtk.base.errors import InputError
 
 KERNELS = ("kermit", "kermit-2020", "paper", "subset-tree", "subtree")
 POOLINGS = ("max", "mean", "min", "sum")
+_MOST_DIGITS = 640  # `int` may refuse a longer text
 
 
 class Weights(NamedTuple):
@@ -57,6 +58,17 @@ def check_integer(name: str, value: object, lowest: int, highest: int) -> int:
     raise InputError(f"{name} must be an integer from {lowest} to {highest:,}, not {value!r}")
 
 
+def number_in(text: object) -> int | None:
+    """The count or position that `text` spells in digits alone, if it does."""
+    digits = str(text)
+    return int(digits) if digits.isdecimal() and len(digits) <= _MOST_DIGITS else None
+
+
+def parse_integer(name: str, text: str, lowest: int, highest: int) -> int:
+    number = number_in(text)
+    return check_integer(name, text if number is None else number, lowest, highest)
+
+
 def check_seed(seed: object) -> int:
     return check_integer("seed", seed, 0, 2**64 - 1)
 
@@ -75,8 +87,7 @@ def check_flag(name: str, value: object) -> bool:
 
 def megabytes(variable: str, default: int) -> int:
     """A budget from the environment, in bytes."""
-    text = os.environ.get(variable) or str(default)
-    return check_integer(variable, int(text) if text.isdecimal() else text, 0, 2**20) << 20
+    return parse_integer(variable, os.environ.get(variable) or str(default), 0, 2**20) << 20
 
 
 def thread_count(threads: object) -> int:

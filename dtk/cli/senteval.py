@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dtk.base.errors import InputError, import_extra, notice
 from dtk.base.progress import progress_bar
-from dtk.base.settings import POOLINGS, check_integer
+from dtk.base.settings import POOLINGS, check_integer, parse_integer
 from dtk.cli import flags as shared
 from dtk.encoding.gpu import check_device_name
 from dtk.examples.cache import Cache, default_folder
@@ -71,7 +71,7 @@ def execute(flags: argparse.Namespace) -> None:
     hidden = 0
     if flags.classifier == "mlp":
         hidden = check_integer("--hidden", 50 if flags.hidden is None else flags.hidden, 1, 2**16)
-    dims = [check_integer("--dim", int(x) if x.isdecimal() else x, 1, 2**31) for x in flags.dim]
+    dims = [parse_integer("--dim", text, 1, 2**31) for text in flags.dim]
     seeds = range(check_integer("--seeds", flags.seeds, 1, 1000))
     folds = check_integer("--folds", 10 if flags.folds is None else flags.folds, 3, 100)
     inputs = list(filter(None, [flags.input, flags.test, flags.validation, *flags.trees]))

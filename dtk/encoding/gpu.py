@@ -52,7 +52,7 @@ def describe() -> list[str]:
 
 
 def check_device_name(device: object) -> str:
-    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]*))?", str(device)):
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]{0,8}))?", str(device)):
         raise InputError(f"device must be cpu, cuda or cuda:N, not {device!r}")
     return str(device)
 

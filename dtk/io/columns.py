@@ -6,6 +6,7 @@ import numpy as np
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.base.settings import number_in
 from dtk.io.options import Options
 from dtk.trees.tree import add_text
 
@@ -60,9 +61,8 @@ def find_name(names: Sequence[str], column: str | int) -> int | None:
             raise InputError(f"several columns are named {column!r}; give a position from 0")
         if matches:
             return matches[0]
-    if str(column).isdecimal() and int(column) < len(names):
-        return int(column)
-    return None
+    position = number_in(column)
+    return position if position is not None and position < len(names) else None
 
 
 def _loosely(name: object) -> str:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from dtk.base.errors import count, notice
+from dtk.base.settings import number_in
 from dtk.io.columns import (
     SAMPLE_ROWS,
     choose_column,
@@ -142,13 +143,14 @@ def _find_layout(source: Source, options: Options) -> Layout | None:
             row.cells.insert(0 if has_last else width, "")
 
     header: Row | None = None
-    by_position = str(options.column).isdecimal()
-    if isinstance(options.column, str) and not by_position:
+    position = number_in(options.column)
+    if isinstance(options.column, str) and position is None:
         wanted = options.column.strip().casefold()
         named = [row for row in above if wanted in (cell.strip().casefold() for cell in row.cells)]
         header = max(named, key=lambda row: sum(map(bool, row.cells)), default=None)
     certain = header is not None
-    guess = int(str(options.column)) if by_position else found[0] if found else width
+    likeliest = found[0] if found else width
+    guess = likeliest if position is None else position
     top = Top([row.cells for row in rows], guess, width) if guess < width else None
     if header is None and top and (index := top.header()) is not None:
         header = rows[index]

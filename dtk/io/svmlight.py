@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dtk.base.errors import notice
+from dtk.base.settings import number_in
 from dtk.io.columns import cell_record_text, choose_column
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect
@@ -39,8 +40,8 @@ def _records(source: Source, column: str | int | None) -> Iterator[Record]:
             for key, rest in zip(parts[::2], parts[1::2], strict=True)
         ]
         names = list(dict.fromkeys(key for key, _ in trees))
-        if names == [""] and str(column).isdecimal():  # unnamed trees are chosen by position
-            chosen = [text for _, text in trees][int(str(column)) :][:1]
+        if names == [""] and (position := number_in(column)) is not None:  # unnamed trees
+            chosen = [text for _, text in trees[position : position + 1]]
         else:
             if name is None:
                 place = f"{source.name}, line {number}"

@@ -25,7 +25,8 @@ _WORD = re.compile(
 
 def read_tables(files: dict[str, str], reading: Reading, pair_column: str | None) -> Task:
     """`files` is by split. The columns that are found in the first must be in the others."""
-    task = Task(Path(files["train"]).name.partition(".")[0] or files["train"])
+    name = Path(files["train"]).name.partition(".")[0] or files["train"]
+    task = Task(name.encode(errors="backslashreplace").decode())  # a file's name may not be UTF-8
     if len(set(map(os.path.realpath, files.values()))) < len(files):
         notice(f"{task.name}: one file is given for two splits, so the score is too high")
     reading = replace(reading, wants_trees=False)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.errors import InputError, count, import_extra, notice
+from dtk.base.settings import number_in
 from dtk.io.source import Source
 
 Matrix = NDArray[np.float32]
@@ -107,7 +108,7 @@ def _text(path: Path) -> Table:
     if first is None:
         raise InputError(f"{path}: it holds no word vectors")
     cells = first[1].split(" ")
-    has_header = len(cells) == 2 and all(cell.isdecimal() for cell in cells)
+    has_header = len(cells) == 2 and all(number_in(cell) is not None for cell in cells)
     width = int(cells[1]) if has_header else len(cells) - 1
     rows = lines if has_header else itertools.chain([first], lines)
     words: list[str] = []

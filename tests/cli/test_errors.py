@@ -91,6 +91,25 @@ def test_odd_input_is_one_line(run, write, name, content, arguments, cause):
     assert (status, error.count("\n"), cause in error) == (1, 1, True), error
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "arguments", "cause"),
+    [
+        ("t.tsv", "1\t(A b)\n", "encode t.tsv -o o.npy --column {}", "no column"),
+        ("t.jsonl", '{{"t": "(A b)"}}', "encode t.jsonl -o o.npy --column {}", "no column"),
+        ("t.dat", "1 |BT| (A b) |ET|", "encode t.dat -o o.npy --column {}", "no column"),
+        ("w.txt", "1 {}\na 1\n", "encode --sample --word-vectors w.txt", "w.txt"),
+        ("w.txt", "{} 2\na 1 2\n", "encode --sample --word-vectors w.txt", "w.txt"),
+        ("t.txt", "", "senteval --sample --dim {}", "--dim must be"),
+        ("t.txt", "", "senteval --sample --device cuda:{}", "device must be"),
+    ],
+)
+def test_a_number_too_long_for_python_is_one_line(run, write, name, content, arguments, cause):
+    digits = "9" * 5000
+    write(name, content.format(digits))
+    status, _, error = run(*arguments.format(digits).split())
+    assert (status, error.count("\n"), cause in error) == (1, 1, True), error[:200]
+
+
 @pytest.mark.parametrize("damaged", [b"(A b)", b"label", b"yes"])
 def test_parquet_with_text_that_is_not_utf_8_is_one_line(run, damaged):
     plain = {"compression": "none", "store_schema": False}

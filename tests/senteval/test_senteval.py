@@ -117,6 +117,16 @@ def test_a_plot_has_a_panel_a_task_and_a_line_an_encoder(run, folder, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_table_whose_name_is_not_utf_8_is_plotted(run, write, tmp_path):
+    pytest.importorskip("matplotlib")
+    rows = "".join(f"{label}\t(S ({label} x{i}))\n" for i in range(20) for label in "AB")
+    table = write("caf\udce9.tsv", "label\ttree\n" + rows)
+    flags = ["--dim", 8, "--seeds", 1, "--folds", 3, "--cache", "cache", "--plot", "p.svg"]
+    assert run("senteval", table, *flags)[0] == 0
+    assert r"<!-- caf\udce9 -->" in (tmp_path / "p.svg").read_text()
+
+
+@pytest.mark.slow
 def test_a_sweep_resumes_and_a_change_is_computed_afresh(run, folder, write, monkeypatch):
     computed, compute = [], sweep.Sweep._cell
 
