@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtk.base.errors import InputError
+from dtk.base.native import core
 
 KERNELS = ("kermit", "kermit-2020", "paper", "subset-tree", "subtree")
 POOLINGS = ("max", "mean", "min", "sum")
@@ -25,8 +26,12 @@ class Weights(NamedTuple):
     scale: float
 
 
-# For work that uses no kernel, such as drawing labels.
-NO_WEIGHTS = Weights(node=1, stop=1, word=1, lone=1, scale=1)
+def settings_without_kernel(method: core.Method, dim: int, seed: int) -> core.Settings:
+    """For work that encodes no tree, such as drawing labels."""
+    unused = Weights(node=1, stop=1, word=1, lone=1, scale=1)
+    return core.Settings(
+        method=method, dim=dim, seed=seed, weights=unused, normalize=False, cache_bytes=0
+    )
 
 
 def kernel_weights(kernel: str, decay: float) -> Weights:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, RangeError
 from dtk.base.native import core
-from dtk.base.settings import NO_WEIGHTS, check_integer, check_seed, thread_count
+from dtk.base.settings import check_integer, check_seed, settings_without_kernel, thread_count
 from dtk.encoding import fftw, gpu
 
 
@@ -83,14 +83,7 @@ def convolve_into(u: Any, v: Any, out: Any, *, seed: int, threads: int, strict: 
 
 @functools.lru_cache(maxsize=2)  # each may hold DTK_CUDA_MB
 def _gpu_passes(dim: int, seed: int, dtype: str) -> gpu.Passes:
-    settings = core.Settings(
-        method=core.Method.convolution,
-        dim=dim,
-        seed=seed,
-        weights=NO_WEIGHTS,
-        normalize=False,
-        cache_bytes=0,
-    )
+    settings = settings_without_kernel(core.Method.convolution, dim, seed)
     return gpu.Passes(settings, dtype, "cuda")
 
 

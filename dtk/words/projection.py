@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from dtk.base.arrays import Floats, Table
 from dtk.base.native import core
-from dtk.base.settings import NO_WEIGHTS
+from dtk.base.settings import settings_without_kernel
 from dtk.words.vectors import WordVectors
 
 
@@ -14,14 +14,7 @@ class Projection:
         self._vectors, self._dtype = vectors, dtype
         width = vectors.matrix.shape[1]
         signs = np.empty((width, dim), np.float32)
-        space = core.Settings(
-            method=core.Method.spectral,
-            dim=dim,
-            seed=seed,
-            weights=NO_WEIGHTS,
-            normalize=False,
-            cache_bytes=0,
-        )
+        space = settings_without_kernel(core.Method.spectral, dim, seed)
         core.label_vectors(space, [f"({row})" for row in range(width)], signs)
         self._signs = np.sign(signs)
         self._sums = self._signs.sum(axis=1, dtype=np.float64)
