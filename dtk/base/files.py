@@ -8,6 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
+def destination(path: Path) -> Path:
+    """What `path` names once its missing folders are made. Check this before writing there:
+    `new/../data` does not exist while `new` does not, and yet writing it replaces `data`.
+    """
+    return Path(os.path.realpath(path))
+
+
 @contextlib.contextmanager
 def replacing(target: Path, *, drafts: Path | None = None) -> Iterator[Path]:
     """Gives a path at which to make a file or a folder, and then puts that in `target`'s place.

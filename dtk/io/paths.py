@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 from dtk.base.errors import InputError, count, notice
+from dtk.base.files import destination
 
 STDIN = "-"
 
@@ -48,17 +49,20 @@ def protect_inputs(
     output: Path, inputs: Iterable[str], *, also_writes: Iterable[Path] = ()
 ) -> None:
     """Raises if writing `output` would replace a file that `inputs` lead to, under any name."""
-    targets = [path for path in (output, *also_writes) if path.exists()]
+    targets = [path for path in map(destination, (output, *also_writes)) if path.exists()]
     if not targets:
         return
     for name in inputs:
         for file in _files_of(name)[0]:
-            path = Path("/dev/stdin" if file == STDIN else file).resolve()
+            path = Path(os.path.realpath("/dev/stdin" if file == STDIN else file))
             if not path.exists():  # a pipe
                 continue
-            if any(target.samefile(path) or target.resolve() in path.parents for target in targets):
+            if any(target.samefile(path) or target in path.parents for target in targets):
                 shown = "the file on standard input" if file == STDIN else file
-                raise InputError(f"{shown} is an input, and writing {output} would overwrite it")
+                found = "" if file == name else f" (found in {name})"
+                raise InputError(
+                    f"{shown} is an input{found}, and writing {output} would overwrite it"
+                )
 
 
 def _files_of(name: str) -> tuple[list[str], list[str]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from dtk.base.errors import InputError, notice
-from dtk.base.files import replacing
+from dtk.base.files import destination, replacing
 from dtk.io.paths import protect_inputs
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl")
@@ -25,9 +25,9 @@ def check_output(
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path}: the output's name must end in {', '.join(suffixes)}")
     protect_inputs(path, inputs)
-    if path.is_dir():
+    if destination(path).is_dir():
         raise InputError(f"{path} is a folder, and the output is a file")
-    if path.exists() and not overwrite:
+    if destination(path).exists() and not overwrite:
         raise InputError(f"{path} exists; replace it with --overwrite")
     path.parent.mkdir(parents=True, exist_ok=True)
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from dtk._version import __version__
 from dtk.base.errors import InputError, import_extra
-from dtk.base.files import replacing
+from dtk.base.files import destination, replacing
 from dtk.encoding.encoder import Encoder
 from dtk.examples.training_input import TrainingInput
 from dtk.nn._transformer import SentenceState
@@ -82,7 +82,7 @@ def save_model(
         stored: state[name].detach().float().cpu().contiguous()
         for name, stored in _stored_names(state).items()
     }
-    folder = Path(path).resolve()
+    folder = destination(Path(path))
     folder.parent.mkdir(parents=True, exist_ok=True)
     with replacing(folder) as draft:
         draft.mkdir()

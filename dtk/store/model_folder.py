@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from dtk.base.errors import InputError
+from dtk.base.files import destination
 
 FORMAT, FORMAT_VERSION = "dtk-model", 1
 DESCRIPTION = "model.json"
@@ -14,11 +15,12 @@ METRICS = "metrics.json"
 
 def check_target(folder: Path, overwrite: bool) -> None:
     """Raises unless a model may be saved there."""
-    if not folder.exists():
+    try:
+        held = set(os.listdir(destination(folder)))
+    except FileNotFoundError:
         return
-    if not folder.is_dir():
-        raise InputError(f"{folder} is a file, and a model is a folder")
-    held = set(os.listdir(folder))
+    except NotADirectoryError:
+        raise InputError(f"{folder} is a file or lies in one, and a model is a folder") from None
     is_model = DESCRIPTION in held and held <= {DESCRIPTION, WEIGHTS, TRANSFORMER, METRICS}
     if held and not is_model:
         raise InputError(f"{folder} is a folder that holds more than a model")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dtk.base.errors import InputError, InputWarning, notice
+from dtk.base.files import destination
 from dtk.io.paths import protect_inputs
 from dtk.io.pieces import Piece
 from dtk.io.reading import read_file
@@ -140,5 +141,6 @@ def _check_output(plan: Plan) -> None:
     words = plan.encoder.word_vectors
     inputs = [*plan.files, *files_of(words.source if words else None)]
     protect_inputs(output, inputs, also_writes=[manifest.path_for(output), Staging(output).folder])
-    if output.is_dir() and not all(re.fullmatch(r"shard-\d+\.npy", n) for n in os.listdir(output)):
+    held = os.listdir(destination(output)) if destination(output).is_dir() else []
+    if not all(re.fullmatch(r"shard-\d+\.npy", name) for name in held):
         raise InputError(f"{output} is a folder that holds more than dtk's shards")

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import dtk
+from dtk.nn import Kermit
+from tests.models import tiny_transformer
 from tests.support import CASES, SAMPLE
 
 PARSER = "--parser spacy --parser-model spacy-model"
@@ -43,6 +45,9 @@ def _inputs(run, write):
         ("explain m data -o data/deep/rows.csv", "data/deep/rows.csv"),
         ("explain m *.json -o rows.json", "rows.json"),
         ("explain m (A(b)) -o m/model.json", "m/model.json"),
+        ("predict m data -o new/../data/test.tsv", "data/test.tsv"),
+        ("train data/test.tsv -o new/../data", "data/test.tsv"),
+        ("encode data --word-vectors words.npy -o new/../words.npy", "words.npy"),
         ("parse data/test.tsv -o link/test.tsv", "data/test.tsv"),
         ("encode data --word-vectors words.npy -o words.npy", "words.npy"),
         ("train m/transformer/*.tsv -o m", "m/transformer/rows.tsv"),
@@ -82,10 +87,53 @@ def test_a_models_word_vectors_are_not_overwritten(run, write):
     assert words.read_text() == "the\t1\t0\n"
 
 
-def test_a_folder_is_not_replaced_by_a_file(run, write):
-    kept = write("out.tsv/thesis.tex", "mine")
-    assert "is a folder" in run("predict", "m", "twin.tsv", "-o", "out.tsv", "--overwrite")[2]
-    assert kept.read_text() == "mine"
+def test_the_error_names_the_folder_that_led_to_the_input(run):
+    error = run("predict", "m", "data", "-o", "data/test.tsv", "--overwrite")[2]
+    assert "data/test.tsv is an input (found in data)" in error
+
+
+@pytest.mark.parametrize("detour", ["", "new/../"])
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [("predict m twin.tsv", "out.tsv"), ("encode twin.tsv", "out.npy"), ("train twin.tsv", "out")],
+)
+class TestAnOutputThatIsThere:
+    def test_a_folder_of_other_files_is_never_replaced(self, run, write, command, output, detour):
+        kept = write(f"{output}/thesis.tex", "mine")
+        assert "is a folder" in run(*command.split(), "-o", detour + output, "--overwrite")[2]
+        assert kept.read_text() == "mine"
+
+    def test_a_file_is_not_replaced_unasked(self, run, write, command, output, detour):
+        kept = write(output, "mine")
+        assert run(*command.split(), "-o", detour + output)[0] == 1
+        assert kept.read_text() == "mine"
+
+
+def test_saving_a_model_spares_a_folder_behind_a_missing_one():
+    with pytest.raises(dtk.InputError, match="holds more than a model"):
+        Kermit.load(CASES / "model-1").save("data/new/..", overwrite=True)
+    assert Path("data/test.tsv").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train twin.tsv -o loop", "symbolic links"),
+        ("train twin.tsv -o twin.tsv/m", "lies in one"),
+        ("encode loop -o words.npy --overwrite", "loop"),
+    ],
+)
+def test_a_path_that_leads_nowhere_is_one_line(run, command, cause):
+    os.symlink("loop", "loop")
+    status, _, error = run(*command.split())
+    assert (status, cause in error, error.count("\n")) == (1, True, 1), error
+
+
+def test_a_model_may_be_trained_on_from_its_own_transformer(run, tmp_path):
+    train = ["train", "twin.tsv", "-o", "tuned", "--dim", 32, "--epochs", 1, "--transformer"]
+    assert run(*train, tiny_transformer("bert", tmp_path / "bert"))[0] == 0
+    assert run(*train, "tuned/transformer", "--overwrite")[0] == 0
+    assert run("predict", "tuned", "twin.tsv")[0] == 0
 
 
 def test_a_parquet_outputs_name_need_not_be_utf_8(run, monkeypatch):
