@@ -1,5 +1,6 @@
 """The kernels' weights, and checks of the settings that several functions share."""
 
+import contextlib
 import math
 import numbers
 import os
@@ -51,9 +52,11 @@ def decay_powers(kernel: str) -> Weights:
 
 
 def check_decay(decay: object) -> float:
-    if isinstance(decay, bool) or not isinstance(decay, numbers.Real) or not 0 < float(decay) <= 1:
-        raise InputError(f"decay must be a number above 0 and at most 1, not {decay!r}")
-    return float(decay)
+    if not isinstance(decay, bool) and isinstance(decay, numbers.Real):
+        with contextlib.suppress(OverflowError):  # an integer too large for a float
+            if 0 < float(decay) <= 1:
+                return float(decay)
+    raise InputError(f"decay must be a number above 0 and at most 1, not {decay!r}")
 
 
 def check_integer(name: str, value: object, lowest: int, highest: int) -> int:

@@ -15,7 +15,7 @@ from dtk.examples.reading import Reading
 from dtk.io.options import COMBINE, FORMATS, ON_ERROR, Options
 from dtk.io.paths import protect_inputs
 from dtk.parsing.parsers import PARSERS, Parser
-from dtk.words.vectors import files_of
+from dtk.words.vectors import word_vector_files
 
 if TYPE_CHECKING:
     from dtk.nn import Kermit
@@ -184,7 +184,7 @@ def model_from(flags: argparse.Namespace) -> "tuple[Kermit, Reading]":
 def files_needed(encoder: Encoder | None, reading: Reading) -> list[str]:
     """The files that a model reads besides its own: its word vectors, and its parser's."""
     words = encoder.word_vectors if encoder else None
-    return files_of(words.source if words else None) + reading.parser_files()
+    return word_vector_files(words.source if words else None) + reading.parser_files()
 
 
 def start_torch(threads: int | None, device: str) -> None:

@@ -21,7 +21,7 @@ from dtk.senteval import folders, report
 from dtk.senteval.encoders import CLASSES, Part, parts_of
 from dtk.senteval.tables import read_tables
 from dtk.senteval.tasks import Task
-from dtk.words.vectors import WordVectors, files_of
+from dtk.words.vectors import WordVectors, word_vector_files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +76,7 @@ def execute(flags: argparse.Namespace) -> None:
     folds = check_integer("--folds", 10 if flags.folds is None else flags.folds, 3, 100)
     inputs = list(filter(None, [flags.input, flags.test, flags.validation, *flags.trees]))
     reading, device = shared.examples_from(flags), check_device_name(flags.device)
-    inputs += files_of(flags.word_vectors) + reading.parser_files()
+    inputs += word_vector_files(flags.word_vectors) + reading.parser_files()
     check_output(flags.output, [".json"], flags.overwrite, inputs)
     check_output(flags.plot, report.PLOT_SUFFIXES, flags.overwrite, inputs)
     if flags.plot:

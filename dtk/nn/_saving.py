@@ -109,14 +109,18 @@ def load_model(
         texts: dict[str, Any] = description["transformer"] or {}
         if texts and not (folder / TRANSFORMER).is_dir():
             raise InputError(f"{folder}: its {TRANSFORMER}/ is missing")
-        with torch.random.fork_rng([]):  # loading draws no numbers
-            model = kind(
-                manifest.restore_encoder(description) if description["encoder"] else None,
-                description["classes"],
-                mlp=description["mlp"],
-                transformer=folder / TRANSFORMER if texts else None,
-                **texts,
-            )
+        encoder = manifest.restore_encoder(description, place) if description["encoder"] else None
+        try:
+            with torch.random.fork_rng([]):  # loading draws no numbers
+                model = kind(
+                    encoder,
+                    description["classes"],
+                    mlp=description["mlp"],
+                    transformer=folder / TRANSFORMER if texts else None,
+                    **texts,
+                )
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
         training_input = TrainingInput.checked(description["input"])
     except (KeyError, TypeError) as error:
         raise InputError(f"{place}: a field is missing or wrong: {error}") from None

@@ -13,7 +13,7 @@ from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_choice
 from dtk.trees.foreign import brackets_of
 from dtk.trees.tree import escape, unescape
-from dtk.words.vectors import files_of
+from dtk.words.vectors import word_vector_files
 
 # It raises if any of the texts cannot be parsed whole.
 Parse = Callable[[Sequence[str]], list[str]]
@@ -36,7 +36,7 @@ class Parser:
         if not os.path.isdir(self.model):
             return []
         weights = [str(file) for file in Path(self.model).glob("parser/*") if file.is_file()]
-        return files_of(self.model) + weights
+        return word_vector_files(self.model) + weights
 
 
 @functools.cache  # BLLIP can load only once in a process

@@ -48,11 +48,11 @@ def load(path: str | os.PathLike[str]) -> Stored:
     try:
         if staging.output.suffix.lower() == ".parquet":
             vectors, description = open_parquet(vectors_path)
-            return Stored(vectors, manifest.restore_encoder(description), description)
+            return Stored(vectors, manifest.restore_encoder(description, vectors_path), description)
         if not manifest_path.exists():
             raise InputError(f"{path}: its manifest {manifest_path.name} is not beside it")
         description = manifest.loads(manifest_path.read_bytes(), manifest_path)
-        encoder = manifest.restore_encoder(description)
+        encoder = manifest.restore_encoder(description, manifest_path)
         if description["layout"] == "shards":
             shards = ShardedArray(
                 vectors_path, description["shard_rows"], encoder.dim, description["dtype"]

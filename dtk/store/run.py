@@ -19,7 +19,7 @@ from dtk.store.local import write_locally
 from dtk.store.parquet import CarriedColumns
 from dtk.store.plan import Plan, State, check_resumable, first_difference, is_regular
 from dtk.store.staging import Staging
-from dtk.words.vectors import files_of
+from dtk.words.vectors import word_vector_files
 
 # Takes the examples done, and an estimate of them all if there is one.
 Progress = Callable[[int, int | None], None]
@@ -139,7 +139,7 @@ def _check_output(plan: Plan) -> None:
     if plan.scheduler and plan.layout == "parquet":
         raise InputError(f"{output}: --scheduler writes .npy shards, so the name must end in .npy")
     words = plan.encoder.word_vectors
-    inputs = [*plan.files, *files_of(words.source if words else None)]
+    inputs = [*plan.files, *word_vector_files(words.source if words else None)]
     protect_inputs(output, inputs, also_writes=[manifest.path_for(output), Staging(output).folder])
     held = os.listdir(destination(output)) if destination(output).is_dir() else []
     if not all(re.fullmatch(r"shard-\d+\.npy", name) for name in held):

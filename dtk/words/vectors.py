@@ -78,7 +78,7 @@ class WordVectors:
         return self
 
 
-def files_of(source: str | None) -> list[str]:
+def word_vector_files(source: str | None) -> list[str]:
     """The files that these word vectors are read from. An installed spaCy model has none."""
     if source is None:
         return []
@@ -91,7 +91,7 @@ def files_of(source: str | None) -> list[str]:
 
 
 def _read(source: str) -> tuple[str, files.Table]:
-    stamp = tuple((s.st_mtime_ns, s.st_size) for s in map(os.stat, files_of(source)))
+    stamp = tuple((s.st_mtime_ns, s.st_size) for s in map(os.stat, word_vector_files(source)))
     return _read_once(source, stamp)
 
 
