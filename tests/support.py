@@ -17,6 +17,7 @@ from dtk.encoding import reference
 
 CASES = Path(__file__).parent / "cases"
 RELEASES = sorted((CASES / "releases").glob("*/"))
+FIRST_RELEASE = CASES / "releases" / "e381965"
 SAMPLE = Path(dtk.__file__).parent / "data" / "sample.tsv"
 KERNELS = ["kermit", "kermit-2020", "paper", "subset-tree", "subtree"]
 BINDINGS = {"convolution": reference.Convolution, "spectral": reference.Spectral}

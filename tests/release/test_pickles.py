@@ -9,7 +9,7 @@ import torch
 
 import dtk
 from tests.release import kept
-from tests.support import RELEASES
+from tests.support import FIRST_RELEASE, RELEASES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 
@@ -69,7 +69,7 @@ def test_a_released_checkpoint_opens_with_torchs_safe_loader(file):
 
 
 def test_a_released_pickle_of_a_model_can_be_saved_as_a_folder(tmp_path):
-    release = RELEASES[0]
+    release = FIRST_RELEASE
     pickle.loads((release / "kermit-trained.pickle").read_bytes()).save(tmp_path / "model")
     before, after = (
         json.loads((folder / "model.json").read_bytes())
@@ -81,4 +81,4 @@ def test_a_released_pickle_of_a_model_can_be_saved_as_a_folder(tmp_path):
 def test_a_removed_path_stops_a_pickle(monkeypatch):
     monkeypatch.setitem(sys.modules, "dtk._tree", None)
     with pytest.raises(ModuleNotFoundError, match=r"dtk\._tree"):
-        pickle.loads((RELEASES[0] / "tree.pickle").read_bytes())
+        pickle.loads((FIRST_RELEASE / "tree.pickle").read_bytes())

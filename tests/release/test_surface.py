@@ -11,7 +11,7 @@ import pytest
 import dtk
 from dtk.cli import predict
 from tests.release import surface
-from tests.support import RELEASES, python
+from tests.support import FIRST_RELEASE, RELEASES, python
 
 
 def recorded(release):
@@ -19,7 +19,7 @@ def recorded(release):
     return {group: json.loads((release / f"{group}.json").read_bytes()) for group in groups}
 
 
-def found_breaks(release=RELEASES[0]):
+def found_breaks(release=FIRST_RELEASE):
     return list(surface.breaks(recorded(release), surface.describe()))
 
 
@@ -90,7 +90,7 @@ def test_a_removed_flag_is_a_break(monkeypatch):
     [{"default": "'skip'"}, {"choices": ["raise", "zero"]}, {"required": True}, {"nargs": "+"}],
 )
 def test_a_changed_flag_is_a_break(change):
-    released = recorded(RELEASES[0])
+    released = recorded(FIRST_RELEASE)
     now = copy.deepcopy(released)
     now["flags"]["dtk encode --on-error"] |= change
     assert len(list(surface.breaks(released, now))) == 1
