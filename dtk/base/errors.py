@@ -3,9 +3,11 @@
 Each class gives `dtk` as its module, so that a traceback shows the name to catch it by.
 """
 
+import contextlib
 import importlib
 import inspect
 import warnings
+from collections.abc import Iterator
 from types import ModuleType
 
 
@@ -25,6 +27,15 @@ class InputWarning(UserWarning):
     """Something in the input was passed over, or has no vector but zeros."""
 
     __module__ = "dtk"
+
+
+@contextlib.contextmanager
+def errors_at(place: object) -> Iterator[None]:
+    """Puts `place` before the message of an InputError, for checks that do not know it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def notice(message: str) -> None:

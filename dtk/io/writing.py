@@ -25,9 +25,10 @@ def check_output(
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path}: the output's name must end in {', '.join(suffixes)}")
     protect_inputs(path, inputs)
-    if destination(path).is_dir():
+    target = destination(path)
+    if target.is_dir():
         raise InputError(f"{path} is a folder, and the output is a file")
-    if destination(path).exists() and not overwrite:
+    if target.exists() and not overwrite:
         raise InputError(f"{path} exists; replace it with --overwrite")
     path.parent.mkdir(parents=True, exist_ok=True)
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from dtk._version import __version__
-from dtk.base.errors import InputError, import_extra
+from dtk.base.errors import InputError, errors_at, import_extra
 from dtk.base.files import destination, replacing
 from dtk.encoding.encoder import Encoder
 from dtk.examples.training_input import TrainingInput
@@ -109,18 +109,14 @@ def load_model(
         texts: dict[str, Any] = description["transformer"] or {}
         if texts and not (folder / TRANSFORMER).is_dir():
             raise InputError(f"{folder}: its {TRANSFORMER}/ is missing")
-        encoder = manifest.restore_encoder(description, place) if description["encoder"] else None
-        try:
-            with torch.random.fork_rng([]):  # loading draws no numbers
-                model = kind(
-                    encoder,
-                    description["classes"],
-                    mlp=description["mlp"],
-                    transformer=folder / TRANSFORMER if texts else None,
-                    **texts,
-                )
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
+        with errors_at(place), torch.random.fork_rng([]):  # loading draws no numbers
+            model = kind(
+                manifest.restore_encoder(description) if description["encoder"] else None,
+                description["classes"],
+                mlp=description["mlp"],
+                transformer=folder / TRANSFORMER if texts else None,
+                **texts,
+            )
         training_input = TrainingInput.checked(description["input"])
     except (KeyError, TypeError) as error:
         raise InputError(f"{place}: a field is missing or wrong: {error}") from None

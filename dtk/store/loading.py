@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dtk.base.errors import InputError
+from dtk.base.errors import InputError, errors_at
 from dtk.encoding.encoder import Encoder
 from dtk.io.paths import MissingInputError
 from dtk.store import manifest
@@ -48,11 +48,13 @@ def load(path: str | os.PathLike[str]) -> Stored:
     try:
         if staging.output.suffix.lower() == ".parquet":
             vectors, description = open_parquet(vectors_path)
-            return Stored(vectors, manifest.restore_encoder(description, vectors_path), description)
+            with errors_at(vectors_path):
+                return Stored(vectors, manifest.restore_encoder(description), description)
         if not manifest_path.exists():
             raise InputError(f"{path}: its manifest {manifest_path.name} is not beside it")
         description = manifest.loads(manifest_path.read_bytes(), manifest_path)
-        encoder = manifest.restore_encoder(description, manifest_path)
+        with errors_at(manifest_path):
+            encoder = manifest.restore_encoder(description)
         if description["layout"] == "shards":
             shards = ShardedArray(
                 vectors_path, description["shard_rows"], encoder.dim, description["dtype"]

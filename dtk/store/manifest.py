@@ -30,15 +30,12 @@ def describe_encoder(encoder: Encoder) -> Manifest:
     }
 
 
-def restore_encoder(manifest: Manifest, place: Path) -> Encoder:
+def restore_encoder(manifest: Manifest) -> Encoder:
     """Its word vectors are not read until they are needed, so they may be gone."""
     settings = {**manifest["encoder"]}
     if source := settings.get("word_vectors"):
         settings["word_vectors"] = WordVectors(source, manifest["word_vectors_sha256"])
-    try:
-        return Encoder(**settings)
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+    return Encoder(**settings)
 
 
 def dumps(manifest: object) -> str:

@@ -141,6 +141,7 @@ def _check_output(plan: Plan) -> None:
     words = plan.encoder.word_vectors
     inputs = [*plan.files, *word_vector_files(words.source if words else None)]
     protect_inputs(output, inputs, also_writes=[manifest.path_for(output), Staging(output).folder])
-    held = os.listdir(destination(output)) if destination(output).is_dir() else []
+    target = destination(output)
+    held = os.listdir(target) if target.is_dir() else []
     if not all(re.fullmatch(r"shard-\d+\.npy", name) for name in held):
         raise InputError(f"{output} is a folder that holds more than dtk's shards")
