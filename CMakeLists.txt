@@ -35,10 +35,17 @@ add_library(dtk_common STATIC
   csrc/forest.cpp
   csrc/hash.cpp
   csrc/parallel.cpp
+  csrc/parse_ahead.cpp
   csrc/prune.cpp
   csrc/shuffles.cpp)
 target_include_directories(dtk_common PUBLIC csrc)
 target_link_libraries(dtk_common PUBLIC Threads::Threads)
+
+# With no fused multiply-adds, the sparse vectors have the same bits on every machine.
+add_library(dtk_sparse STATIC
+  csrc/sparse/listing.cpp csrc/sparse/naming.cpp csrc/sparse/row_builder.cpp)
+target_link_libraries(dtk_sparse PUBLIC dtk_common)
+target_compile_options(dtk_sparse PUBLIC -ffp-contract=off -fno-math-errno)
 
 # The host's part of the CUDA back end, which needs no CUDA.
 add_library(dtk_plan STATIC EXCLUDE_FROM_ALL csrc/cuda/plan.cpp csrc/cuda/planner.cpp)
@@ -76,8 +83,8 @@ if(DTK_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
-    bindings/cpu_module.cpp bindings/differentiable.cpp bindings/forests.cpp)
-  target_link_libraries(_core PRIVATE dtk_cpu)
+    bindings/cpu_module.cpp bindings/differentiable.cpp bindings/forests.cpp bindings/sparse.cpp)
+  target_link_libraries(_core PRIVATE dtk_cpu dtk_sparse)
   install(TARGETS _core DESTINATION dtk)
   if(DTK_CUDA)
     add_subdirectory(csrc/cuda)

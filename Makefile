@@ -27,7 +27,7 @@ EMULATED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-f
 .PHONY: gpu gpu-bytes test-emulated test-gpu bench-gpu
 
 demo: setup
-	"$(BIN)/dtk" encode --sample -o demo.npy --overwrite
+	@"$(BIN)/python" examples/shared_fragments.py
 
 test: $(VENV)/.extra-test
 	$(PYTEST)
@@ -93,7 +93,7 @@ fuzz: $(VENV)/.tools
 		-artifact_prefix=build/fuzz/ build/fuzz/corpus
 
 clean:
-	rm -rf build $(VENV)/.built demo.npy demo.npy.json
+	rm -rf build $(VENV)/.built
 
 $(VENV)/.tools:
 	$(PYTHON) -m venv "$(VENV)"

@@ -81,5 +81,6 @@ inline void check_rows(const Array<int64_t>& rows, size_t count, size_t table_ro
 
 void bind_forests(py::module_& module);
 void bind_differentiable(py::module_& module);
+void bind_sparse(py::module_& module);
 
 }  // namespace dtk::python

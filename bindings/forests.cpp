@@ -3,6 +3,7 @@
 #include "common.hpp"
 #include "exact_kernel.hpp"
 #include "forest.hpp"
+#include "parse_ahead.hpp"
 #include "prune.hpp"
 
 namespace dtk::python {
@@ -102,23 +103,57 @@ void bind_forest(py::module_& module) {
               bool drop_words) {
              return prune(self, {std::move(inner), std::move(words), drop_words});
            })
-      .def("extend", [](Forest& self, const Forest& other, const std::vector<size_t>& rows) {
+      .def("extend",
+           [](Forest& self, const Forest& other, const std::vector<size_t>& rows) {
+             require(&self != &other, "a forest cannot extend itself");
+             for (size_t row : rows) checked(other, row);
+             self.append(other, rows);
+           })
+      .def("extend", [](Forest& self, const Forest& other) {
         require(&self != &other, "a forest cannot extend itself");
-        for (size_t row : rows) checked(other, row);
-        self.append(other, rows);
+        self.append(other);
       });
 }
 
-py::tuple feed(BracketFile& self, std::string_view text, bool last) {
+// Runs `read` without the GIL.
+template <class Read>
+py::tuple read_piece(Read read) {
   BracketFile::Piece piece;
   {
     const py::gil_scoped_release unlocked;
-    piece = self.feed(text, last);
+    piece = read();
   }
   py::list bad_rows;
   for (const auto& bad : piece.bad_rows)
     bad_rows.append(py::make_tuple(bad.row, to_python(bad.fault)));
   return py::make_tuple(std::move(piece.forest), bad_rows, to_python(piece.fatal));
+}
+
+void bind_readers(py::module_& module) {
+  const auto feed = [](BracketFile& self, std::string_view text, bool last) {
+    return read_piece([&] { return self.feed(text, last); });
+  };
+  py::class_<BracketFile>(module, "BracketFile")
+      .def(py::init<std::string, bool, bool>(), "source"_a, "unlabelled"_a, "recover"_a)
+      .def("feed", feed, "text"_a, "last"_a)
+      .def_property_readonly("title_lines", &BracketFile::title_lines)
+      .def_property_readonly("suspect_line", &BracketFile::suspect_line);
+
+  py::enum_<Ending>(module, "Ending")
+      .value("anywhere", Ending::kAnywhere)
+      .value("before_bracket", Ending::kBeforeBracket)
+      .value("of_file", Ending::kOfFile);
+  const auto push = [](ParseAhead& self, const BracketFile& file, std::string text, Ending ending) {
+    self.push({file, std::move(text), ending});
+  };
+  const auto pop = [](ParseAhead& self, BracketFile& file) {
+    return read_piece([&] { return file.feed(self.pop()); });
+  };
+  py::class_<ParseAhead>(module, "ParseAhead")
+      .def(py::init<size_t>(), "threads"_a)
+      .def("push", push)
+      .def("pop", pop)
+      .def("close", &ParseAhead::close);
 }
 
 std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const Forest* b,
@@ -136,11 +171,7 @@ std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const 
 
 void bind_forests(py::module_& module) {
   bind_forest(module);
-  py::class_<BracketFile>(module, "BracketFile")
-      .def(py::init<std::string, bool, bool>(), "source"_a, "unlabelled"_a, "recover"_a)
-      .def("feed", &feed, "text"_a, "last"_a)
-      .def_property_readonly("title_lines", &BracketFile::title_lines)
-      .def_property_readonly("suspect_line", &BracketFile::suspect_line);
+  bind_readers(module);
   module.def("exact_kernel", &kernel, "a"_a, "b"_a, "weights"_a, "normalize"_a, "threads"_a,
              "gram"_a.noconvert());
 }

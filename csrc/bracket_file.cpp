@@ -1,6 +1,7 @@
 #include "bracket_file.hpp"
 
 #include <algorithm>
+#include <new>
 
 namespace dtk {
 namespace {
@@ -43,19 +44,56 @@ bool repeats_root(const Forest& forest, size_t first) {
 
 BracketFile::Piece BracketFile::feed(std::string_view more, bool last) {
   Piece piece;
-  piece.forest.sources.intern(source_);
   pending_.append(more);
   if (!last && pending_.size() < retry_at_) return piece;
+  pending_.erase(0, read(pending_, last, piece));
+  retry_at_ = 2 * pending_.size();
+  return piece;
+}
 
-  Cursor text{pending_.data(), pending_.data() + pending_.size(), line_};
+BracketFile::Piece BracketFile::feed(Stretch stretch) {
+  const BracketFile& guesser = stretch.guesser_;
+  // With nothing pending, the stretch starts the file or a record at the left edge.
+  if (stretch.guess_ && pending_.empty() && !(trust_margin_ && guesser.flush_layout_)) {
+    const uint64_t lines_before = line_ - 1;
+    for (Origin& origin : stretch.guess_->forest.origins) origin.line += lines_before;
+    if (!suspect_line_ && guesser.suspect_line_)
+      suspect_line_ = lines_before + guesser.suspect_line_;
+    line_ = lines_before + guesser.line_;
+    flush_layout_ |= guesser.flush_layout_;
+    in_title_ = false;
+    margin_ = 0;
+    return std::move(*stretch.guess_);
+  }
+  if (stretch.ending_ != Ending::kBeforeBracket) {
+    return feed(stretch.text_, stretch.ending_ == Ending::kOfFile);
+  }
+  // Borrowing the next bracket ends the last record, so that the next guess can hold.
+  Piece piece = feed(stretch.text_ += '(', false);
+  pending_.pop_back();
+  return piece;
+}
+
+void Stretch::make_guess() noexcept {
+  if (ending_ == Ending::kAnywhere) return;
+  try {
+    BracketFile::Piece piece;
+    guesser_.read(text_, true, piece);
+    if (!piece.fatal && !guesser_.title_lines_ && piece.forest.rows()) guess_ = std::move(piece);
+  } catch (const std::bad_alloc&) {
+    // With no guess, the thread that reads the file meets the same error, and can report it.
+  }
+}
+
+size_t BracketFile::read(std::string_view all, bool last, Piece& piece) {
+  piece.forest.sources.intern(source_);
+  Cursor text{all.data(), all.data() + all.size(), line_};
   if (!in_title_ || skip_title(text, last)) {
     while (!text.done() && read_record(text, last, piece)) {
     }
   }
   line_ = text.line;
-  pending_.erase(0, text.at - pending_.data());
-  retry_at_ = 2 * pending_.size();
-  return piece;
+  return size_t(text.at - all.data());
 }
 
 bool BracketFile::skip_title(Cursor& text, bool last) {

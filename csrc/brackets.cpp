@@ -139,6 +139,7 @@ TreeParser::Outcome TreeParser::parse(Cursor& text, Forest& forest, size_t margi
     }
     std::string_view label = opens && unlabelled_ ? "X" : text.token();
     if (label.size() > kMaxLabelBytes) return fail(line, too_long());
+    if (text.done()) break;  // the label may be cut short, even inside a character
     if (label.empty()) {
       if (open_.size() > 1) {
         if (at_margin) return runs_into_next_tree();

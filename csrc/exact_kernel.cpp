@@ -43,10 +43,7 @@ struct IndexedRow {
 class Indexer {
  public:
   std::vector<IndexedRow> index(const Forest& forest, bool with_labels, const Job& job) {
-    std::vector<uint32_t> label_ids(forest.vocabulary.size());
-    for (uint32_t id = 0; id < label_ids.size(); ++id) {
-      label_ids[id] = labels_.intern(forest.vocabulary, id);
-    }
+    const std::vector<uint32_t> label_ids = labels_.intern_all(forest.vocabulary);
     std::vector<IndexedRow> rows(forest.rows());
     run_parallel({1, job.poll}, rows.size(), 0, [&](WorkerContext& worker) {
       for (size_t r; worker.next(r);) {

@@ -25,6 +25,12 @@ uint32_t Vocabulary::intern(std::string_view label, uint64_t hash) {
   return slots_[slot] - 1;
 }
 
+std::vector<uint32_t> Vocabulary::intern_all(const Vocabulary& other) {
+  std::vector<uint32_t> ids(other.size());
+  for (uint32_t id = 0; id < ids.size(); ++id) ids[id] = intern(other, id);
+  return ids;
+}
+
 void Vocabulary::grow() {
   slots_.assign(std::max<size_t>(64, (size() < 4096 ? 8 : 2) * slots_.size()), 0);
   const size_t mask = slots_.size() - 1;
@@ -45,6 +51,19 @@ void Forest::truncate(size_t count) {
   starts.resize(count + 1);
   labels.resize(starts.back());
   sizes.resize(starts.back());
+}
+
+void Forest::append(const Forest& other) {
+  const std::vector<uint32_t> label_ids = vocabulary.intern_all(other.vocabulary);
+  const std::vector<uint32_t> source_ids = sources.intern_all(other.sources);
+  const size_t first = labels.size();
+  sizes.insert(sizes.end(), other.sizes.begin(), other.sizes.end());
+  labels.insert(labels.end(), other.labels.begin(), other.labels.end());
+  for (size_t node = first; node < labels.size(); ++node) labels[node] = label_ids[labels[node]];
+  for (size_t r = 0; r < other.rows(); ++r) {
+    starts.push_back(first + other.starts[r + 1]);
+    origins.push_back({source_ids[other.origins[r].source], other.origins[r].line});
+  }
 }
 
 void Forest::append(const Forest& other, const std::vector<size_t>& rows) {

@@ -26,6 +26,8 @@ class Vocabulary {
   uint32_t intern(const Vocabulary& other, uint32_t id) {
     return intern(other[id], other.hash(id));
   }
+  // The id here of each label of `other`.
+  std::vector<uint32_t> intern_all(const Vocabulary& other);
 
   size_t size() const { return hashes_.size(); }
   uint64_t hash(uint32_t id) const { return hashes_[id]; }
@@ -79,6 +81,7 @@ struct Forest {
   void close_row(Origin origin);
   // Keeps the first `count` rows and no node beyond them.
   void truncate(size_t count);
+  void append(const Forest& other);
   void append(const Forest& other, const std::vector<size_t>& rows);
 
   // False for a row of bare words or of nothing, whose vector is zero.

@@ -23,6 +23,7 @@ from dtk.base.errors import InputError, InputWarning, RangeError
 from dtk.encoding.convolution import shuffled_convolution
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.exact_kernel import tree_kernel
+from dtk.encoding.sparse import SparseEncoder
 from dtk.explain.heat import Heat, heat
 from dtk.io.reading import read
 from dtk.store.loading import Stored, load
@@ -35,6 +36,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "RangeError",
+    "SparseEncoder",
     "Stored",
     "Tree",
     "Treebank",

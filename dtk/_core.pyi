@@ -13,6 +13,8 @@ _Floats: TypeAlias = NDArray[np.floating[Any]]
 _Table: TypeAlias = tuple[_Floats, NDArray[np.int64]] | None
 
 MAX_DIM: int
+MAX_SPARSE_DIM: int
+MAX_FRAGMENT_SIZE: int
 SPECTRAL_BLOCK: int
 COMPILER: str
 
@@ -44,7 +46,8 @@ class Forest:
         self, inner: Sequence[str | None], words: Sequence[str], drop_words: bool, /
     ) -> Forest:
         """Both lists follow `labels()`. None removes the inner nodes that have that label."""
-    def extend(self, other: Forest, rows: Sequence[int], /) -> None: ...
+    def extend(self, other: Forest, rows: Sequence[int] = ..., /) -> None:
+        """Adds those rows of `other`, or all of them."""
 
 class BracketFile:
     def __init__(self, source: str, unlabelled: bool, recover: bool) -> None: ...
@@ -56,6 +59,20 @@ class BracketFile:
     def title_lines(self) -> int: ...
     @property
     def suspect_line(self) -> int: ...
+
+class Ending:
+    anywhere: ClassVar[Ending]
+    before_bracket: ClassVar[Ending]
+    of_file: ClassVar[Ending]
+
+class ParseAhead:
+    """A queue of stretches of files, which other threads parse meanwhile."""
+
+    def __init__(self, threads: int) -> None: ...
+    def push(self, file: BracketFile, text: bytes, ending: Ending, /) -> None: ...
+    def pop(self, file: BracketFile, /) -> tuple[Forest, list[tuple[int, _Fault]], _Fault | None]:
+        """Feeds the oldest stretch to the file that it was pushed for."""
+    def close(self) -> None: ...
 
 class Settings:
     def __init__(
@@ -125,6 +142,54 @@ class _Convolver:
 class Convolver32(_Convolver): ...
 class Convolver64(_Convolver): ...
 
+class Rules:
+    """Which fragments the sparse encoder lists. csrc/sparse/listing.hpp describes them."""
+
+    def __init__(
+        self,
+        *,
+        weights: Weights,
+        seed: int,
+        stop_size: int,
+        word_size: int,
+        largest_size: int,
+        cap: int,
+    ) -> None: ...
+
+class HashedColumns:
+    def __init__(self, dim: int, /) -> None: ...
+    @property
+    def dim(self) -> int: ...
+
+class FittedColumns:
+    def __init__(self, hashes: NDArray[np.uint64], factors: NDArray[np.float64], /) -> None: ...
+    @property
+    def dim(self) -> int: ...
+
+def encode_sparse(
+    forest: Forest,
+    rules: Rules,
+    columns: HashedColumns | FittedColumns,
+    *,
+    normalize: bool,
+    float64: bool,
+    threads: int,
+) -> tuple[tuple[_Floats, NDArray[Any], NDArray[Any]], list[tuple[int, float]]]:
+    """CSR's values, columns and starts; and the rows out of range, as `_Encoder.encode` gives."""
+
+def occurrences(
+    forest: Forest, rules: Rules, *, dim: int, normalize: bool
+) -> tuple[dict[str, NDArray[Any]], float | None]:
+    """The fields of `listing.Occurrences`; and log10 of the norm, if that is out of range."""
+
+def census(
+    forest: Forest, rules: Rules
+) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int64]]:
+    """Each distinct fragment's hash, first row and number of rows, in order of first rows."""
+
+def fragment_brackets(
+    forest: Forest, rules: Rules, rows: NDArray[np.int64], hashes: NDArray[np.uint64]
+) -> list[str]: ...
 def exact_kernel(
     a: Forest, b: Forest | None, weights: Weights, normalize: bool, threads: int, gram: _Floats
 ) -> tuple[int, int, float] | None: ...

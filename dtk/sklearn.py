@@ -1,4 +1,4 @@
-"""dtk for scikit-learn. `TreeVectorizer` is the public interface."""
+"""dtk for scikit-learn. The two vectorizers are the public interface."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,15 +7,26 @@ from numpy.typing import DTypeLike, NDArray
 
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, import_extra
+from dtk.base.native import core
+from dtk.base.settings import check_flag
 from dtk.encoding.encoder import Encoder
+from dtk.encoding.listing import DEFAULT_DETAIL, sparse_rows
+from dtk.encoding.reporting import report
+from dtk.encoding.sparse import SparseEncoder, rules_of
+from dtk.encoding.vocabulary import choose_vocabulary
+from dtk.io.objects import as_forest
 from dtk.trees.foreign import is_single
+from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
     from sklearn import base
+    from sklearn.utils import validation
 else:
     base = import_extra("sklearn.base", "sklearn")
+    validation = import_extra("sklearn.utils.validation", "sklearn")
 
-__all__ = ["TreeVectorizer"]
+__all__ = ["FragmentVectorizer", "TreeVectorizer"]
 
 
 class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
@@ -50,9 +61,7 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
         return self
 
     def transform(self, X: object) -> Floats:
-        if isinstance(X, str) or is_single(X):
-            raise InputError("X must be a sequence of trees, not a single tree")
-        return self._encoder().encode(X)
+        return self._encoder().encode(_many(X))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         return np.array([f"treevectorizer{i}" for i in range(self._encoder().dim)], object)
@@ -66,7 +75,126 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
         return vars(self).get("encoder_") or Encoder(**self.get_params(deep=False))
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit, tags.input_tags.string, tags.input_tags.two_d_array = False, True, False
-        tags.transformer_tags.preserves_dtype = []
+        tags = _for_trees(super().__sklearn_tags__())
+        tags.requires_fit = False
         return tags
+
+
+class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
+    """What `TfidfVectorizer` is for words: a column for each fragment of the trees it is fitted on.
+
+    >>> vectorizer = FragmentVectorizer(min_df=2)
+    >>> vectors = vectorizer.fit_transform(["(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"])
+    >>> vectorizer.get_feature_names_out().tolist()
+    ['(DT the)', '(NP (DT the) (NN))', '(NP (DT) (NN))']
+
+    The fragments and their weights are those of `dtk.SparseEncoder`. No two share a column, none
+    is negative, and those that `fit` did not keep are left out.
+
+    Args:
+        decay, kernel, detail, dtype, threads: as for `dtk.SparseEncoder`.
+        min_df, max_df: keep the fragments that are in at least and at most so many trees. A float
+            is a share of the trees.
+        max_features: keep only so many, those that are in the most trees.
+        use_idf: multiply each column by its `idf_`, 1 + ln((1 + trees) / (1 + trees with it)).
+        norm: "l2" scales each row to unit length, and None leaves it as it is.
+
+    Attributes:
+        vocabulary_: each fragment's column, by its brackets.
+        idf_: one for each column, if `use_idf` is set.
+    """
+
+    def __init__(
+        self,
+        *,
+        decay: float = 0.4,
+        kernel: str = "kermit",
+        detail: int = DEFAULT_DETAIL,
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_features: int | None = None,
+        use_idf: bool = True,
+        norm: str | None = "l2",
+        dtype: DTypeLike = "float32",
+        threads: int | None = None,
+    ) -> None:
+        self.decay, self.kernel, self.detail = decay, kernel, detail
+        self.min_df, self.max_df, self.max_features = min_df, max_df, max_features
+        self.use_idf, self.norm, self.dtype, self.threads = use_idf, norm, dtype, threads
+
+    def fit(self, X: object, y: object = None) -> "FragmentVectorizer":
+        if self.norm not in ("l2", None):
+            raise InputError(f"norm must be 'l2' or None, not {self.norm!r}")
+        use_idf = check_flag("use_idf", self.use_idf)
+        encoder = SparseEncoder(
+            decay=self.decay,
+            kernel=self.kernel,
+            detail=self.detail,
+            normalize=self.norm is not None,
+            dtype=self.dtype,
+            threads=self.threads,
+        )
+        forest, _ = as_forest(_many(X))
+        kept = choose_vocabulary(
+            forest,
+            rules_of(encoder),
+            min_df=self.min_df,
+            max_df=self.max_df,
+            max_features=self.max_features,
+        )
+        self.vocabulary_ = {brackets: column for column, brackets in enumerate(kept.brackets)}
+        factors = np.ones(len(kept.hashes))
+        if use_idf:
+            self.idf_ = factors = 1 + np.log((1 + len(forest)) / (1 + kept.tree_counts))
+        elif hasattr(self, "idf_"):  # from an earlier fit
+            del self.idf_
+        self._encoder, self._columns = encoder, core.FittedColumns(kept.hashes, factors)
+        self._hashes, self._factors = kept.hashes, factors
+        return self
+
+    def transform(self, X: object) -> "csr_array":
+        validation.check_is_fitted(self)
+        forest, _ = as_forest(_many(X))
+        dtype = str(self._encoder.dtype)
+        vectors, failures = sparse_rows(
+            forest,
+            rules_of(self._encoder),
+            self._columns,
+            normalize=self._encoder.normalize,
+            dtype=dtype,
+            threads=self.threads,
+        )
+        report(forest, failures, dtype, normalizing="norm='l2'")
+        return vectors
+
+    def fit_transform(self, X: object, y: object = None) -> "csr_array":
+        trees = Treebank(as_forest(_many(X))[0])  # X may be an iterator, and is parsed only once
+        return self.fit(trees).transform(trees)
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """Each column's fragment. A node where it stops is shown as `(NP)`."""
+        validation.check_is_fitted(self)
+        return np.array(list(self.vocabulary_), object)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in super().__getstate__().items() if name != "_columns"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_hashes" in state:
+            self._columns = core.FittedColumns(self._hashes, self._factors)
+
+    def __sklearn_tags__(self) -> Any:
+        return _for_trees(super().__sklearn_tags__())
+
+
+def _many(trees: object) -> object:
+    if isinstance(trees, str) or is_single(trees):
+        raise InputError("X must be a sequence of trees, not a single tree")
+    return trees
+
+
+def _for_trees(tags: Any) -> Any:
+    tags.input_tags.string, tags.input_tags.two_d_array = True, False
+    tags.transformer_tags.preserves_dtype = []
+    return tags

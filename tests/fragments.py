@@ -59,3 +59,45 @@ def summed_vector(tree, kernel, decay, binding):
         return functools.reduce(binding.bind, map(vector, fragment[1:]), head)
 
     return sum(value * vector(f) for f, value in features(tree, kernel, decay).items())
+
+
+def brackets(fragment):
+    """With no difference between a word and a node where the fragment stops."""
+    if isinstance(fragment, str):
+        return f"({fragment})"
+    return f"({' '.join([fragment[0], *map(brackets, fragment[1:])])})"
+
+
+def listed(tree, kernel, decay, detail):
+    """The sparse encoder's features: at each node the small fragments, and one for the others."""
+    floor = {"subset-tree": max(1, detail - 2), "subtree": 0}.get(kernel, detail)
+    total = defaultdict(float)
+    nodes = [tree]
+    for node in nodes:
+        nodes += node.children
+        if not node.children:
+            continue
+        here = [
+            (fragment, size(kernel, *counts), weight(kernel, decay, *counts))
+            for fragment, *counts in rooted_at(node)
+        ]
+        limit = floor
+        while sum(s <= limit for _, s, _ in here) > detail**3:
+            limit -= 1
+        for fragment, s, value in here:
+            if s <= limit:
+                total[fragment] += value
+        if rest := sum(value**2 for _, s, value in here if s > limit):
+            total[complete(node)] += rest**0.5
+        if kernel == "paper":
+            total[node.label] += decay**0.5
+    return total
+
+
+def size(kernel, expanded, stopped, words):
+    stops_count, words_count = kernel != "subset-tree", kernel in ("kermit-2020", "paper")
+    return expanded + stops_count * stopped + words_count * words
+
+
+def complete(node):
+    return (node.label, *map(complete, node.children)) if node.children else node.label

@@ -100,3 +100,10 @@ def interrupt_renames(monkeypatch, numbers, *, after):
 
     monkeypatch.setattr(Path, "rename", interrupted)
     monkeypatch.setattr(Path, "replace", interrupted)
+
+
+def assert_same_rows(actual, expected):
+    """Two CSR arrays, bit for bit."""
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    for name in ("indptr", "indices", "data"):
+        np.testing.assert_array_equal(getattr(actual, name), getattr(expected, name))

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "cuda/flat_map.hpp"
 #include "differentiable.hpp"
+#include "flat_map.hpp"
 
 namespace dtk::cuda {
 namespace {

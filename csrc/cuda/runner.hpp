@@ -11,9 +11,9 @@
 
 #include "cuda/engine.hpp"
 #include "cuda/fft.hpp"
-#include "cuda/flat_map.hpp"
 #include "cuda/labels.hpp"
 #include "cuda/orders.hpp"
+#include "flat_map.hpp"
 
 namespace dtk::cuda {
 

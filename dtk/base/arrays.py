@@ -1,11 +1,40 @@
-"""Names for the arrays that cross into the core."""
+"""The arrays that cross into the core and out of it."""
 
-from typing import Any
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Floats = NDArray[np.floating[Any]]
 Rows = NDArray[np.int64]
 # Supplied vectors, and the row of them for each label or node: -1 where there is none.
 Table = tuple[Floats, Rows]
+
+
+def is_sparse(value: object) -> bool:
+    """Whether it is one of SciPy's sparse arrays, which is known without loading SciPy."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+def csr_from(
+    values: Floats, columns: NDArray[Any], starts: NDArray[Any], *, dim: int, flat: bool = False
+) -> "csr_array":
+    """Wraps rows whose columns are sorted and distinct. With `flat`, the one row has no axis."""
+    from scipy.sparse import csr_array
+
+    rows = csr_array((values, columns, starts), shape=(dim,) if flat else (len(starts) - 1, dim))
+    rows.has_canonical_format = True
+    return rows
+
+
+def stacked(parts: "Sequence[csr_array]") -> "csr_array":
+    """The rows of one part after another, in new memory."""
+    from scipy.sparse import vstack
+
+    return vstack(parts, format="csr")

@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,28 @@ def kernel_weights(kernel: str, decay: float) -> Weights:
 def decay_powers(kernel: str) -> Weights:
     """Each weight is the decay to this power, or is always zero."""
     return Weights(*(-math.log2(w) / 2 if w else 0 for w in kernel_weights(kernel, 0.25)))
+
+
+def check_shared_settings(encoder: Any) -> dict[str, Any]:
+    """The settings that the dense and the sparse encoder both have, in their plain types."""
+    return {
+        "decay": check_decay(encoder.decay),
+        "kernel": check_choice("kernel", encoder.kernel, KERNELS),
+        "seed": check_seed(encoder.seed),
+        "normalize": check_flag("normalize", encoder.normalize),
+        "dtype": check_dtype(encoder.dtype),
+        "threads": None if encoder.threads is None else thread_count(encoder.threads),
+    }
+
+
+def check_dtype(dtype: Any) -> str:
+    try:
+        name = None if dtype is None or not np.dtype(dtype).isnative else np.dtype(dtype).name
+    except (TypeError, ValueError):
+        name = None
+    if name not in ("float32", "float64"):
+        raise InputError(f"dtype must be float32 or float64, not {dtype!r}")
+    return str(name)
 
 
 def check_decay(decay: object) -> float:

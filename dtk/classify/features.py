@@ -11,9 +11,10 @@ from dtk.base.errors import count, notice
 from dtk.base.progress import progress_bar
 from dtk.examples.reading import Examples
 from dtk.nn._kermit import Kermit, stages_of
-from dtk.store.batches import Batch, encode_batch
+from dtk.store.batches import Batch, Storing, encode_batch
 from dtk.trees.treebank import Treebank, forest_of, take
 
+_IN_FLOAT32 = Storing(sparse=False, dtype="float32", on_error="raise")
 _IN_MEMORY_BYTES = 2 << 30
 _TREES_AT_ONCE = 1024
 _TOKENS_AT_ONCE = 2048
@@ -71,7 +72,7 @@ def tree_vectors(model: Kermit, trees: Treebank) -> Tensor:
     for first in progress_bar(range(0, len(trees), _TREES_AT_ONCE), "batches of trees"):
         rows = range(len(trees))[first : first + _TREES_AT_ONCE]
         batch = Batch(first, take(forest_of(trees), rows))
-        vectors[first : rows.stop] = encode_batch(batch, model.encoder, "float32", "raise")[0]
+        vectors[first : rows.stop] = encode_batch(batch, model.encoder, _IN_FLOAT32)[0]
     return torch.from_numpy(vectors)
 
 

@@ -12,7 +12,7 @@ from dtk.base.settings import check_integer
 from dtk.cli.flags import (
     add_encoder_flags,
     add_reading_flags,
-    encoder_from,
+    any_encoder_from,
     reading_from,
     sample_path,
 )
@@ -21,7 +21,8 @@ from dtk.io.reading import errors_notice
 from dtk.io.writing import show
 from dtk.store import manifest
 from dtk.store.batches import default_batch_rows
-from dtk.store.plan import Plan
+from dtk.store.manifest import SPARSE
+from dtk.store.plan import Plan, stores_sparse
 from dtk.store.run import run
 from dtk.store.staging import Staging
 from dtk.trees.treebank import zeros_notice
@@ -31,8 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", metavar="INPUT", nargs="*", help="files, folders, globs, or - for standard input")
     add("--sample", action="store_true", help="encode the small treebank that comes with dtk")
-    add("-o", "--output", type=Path, help="a .npy or .parquet file; OUTPUT.json is its manifest")
-    add_encoder_flags(parser)
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        help="a .npy, .npz or .parquet file; OUTPUT.json is its manifest",
+    )
+    add_encoder_flags(parser, with_sparse=True)
     add_reading_flags(parser)
     add = parser.add_argument_group("writing").add_argument
     add("--dtype", choices=["float32", "float64", "float16"], default="float32")
@@ -72,13 +78,16 @@ def _plan(flags: argparse.Namespace) -> Plan:
         raise InputError("give either the inputs or --sample")
     if flags.output is None and not flags.sample:
         raise InputError("name the output with -o, as in -o out.npy")
-    encoder = encoder_from(flags, "float32" if flags.dtype == "float16" else flags.dtype)
-    batch_rows = default_batch_rows(encoder) if flags.batch_rows is None else flags.batch_rows
+    encoder = any_encoder_from(flags, "float32" if flags.dtype == "float16" else flags.dtype)
+    output = flags.output or Path("sample.npz" if flags.method == SPARSE else "sample.npy")
+    batch_rows = flags.batch_rows
+    if batch_rows is None:
+        batch_rows = default_batch_rows(encoder, sparse=stores_sparse(encoder, output))
     sample = sample_path()
     return Plan(
         reading=reading_from(flags),
         files=paths.expand(flags.inputs or [sample]),
-        output=flags.output or Path("sample.npy"),
+        output=output,
         encoder=encoder,
         dtype=flags.dtype,
         batch_rows=check_integer("--batch-rows", batch_rows, 1, 10**7),
@@ -93,8 +102,9 @@ def _summarise(plan: Plan, result: manifest.Manifest, already: int, seconds: flo
     if empty := result["empty"]:
         notice(zeros_notice(len(empty), f"tree {empty[0]}") + listed)
     rate = (result["examples"] - already) / seconds
+    rows = count(result["rows"], "sparse row" if plan.stores_sparse else "row")
     show(
-        f"{plan.output}: {count(result['rows'], 'row')} of {plan.encoder.dim} {plan.dtype} "
+        f"{plan.output}: {rows} of {plan.encoder.dim} {plan.dtype} "
         f"in {seconds:.2f} s ({rate:,.0f} trees/s)"
         + (f", {already:,} done before" if already else "")
     )

@@ -8,13 +8,15 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 from dtk.base.errors import InputError, import_extra
-from dtk.base.settings import KERNELS, check_integer, thread_count
+from dtk.base.settings import KERNELS, check_choice, check_integer, thread_count
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.gpu import check_device
+from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.examples.reading import Reading
 from dtk.io.options import COMBINE, FORMATS, ON_ERROR, Options
 from dtk.io.paths import protect_inputs
 from dtk.parsing.parsers import PARSERS, Parser
+from dtk.store.manifest import SPARSE
 from dtk.words.vectors import word_vector_files
 
 if TYPE_CHECKING:
@@ -26,7 +28,13 @@ def sample_path() -> str:
     return str(resources.files("dtk").joinpath("data/sample.tsv"))
 
 
-def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | None = None) -> None:
+class _Unset(int):
+    """The default of --dim. It shows that the flag was not given, which the sparse method needs."""
+
+
+def add_encoder_flags(
+    parser: argparse.ArgumentParser, own: dict[str, Any] | None = None, *, with_sparse: bool = False
+) -> None:
     """A setting in `own` is shown with that default, and is None unless it is given."""
     group, own = parser.add_argument_group("encoder"), own or {}
 
@@ -37,11 +45,18 @@ def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | Non
             f"--{name}", type=kind, default=None if name in own else default, help=about + shown
         )
 
-    add("dim", int, "the length of a vector")
+    if with_sparse:
+        about = f"the length of a vector (default: {Encoder.dim}; for sparse, {SparseEncoder.dim})"
+        group.add_argument("--dim", type=int, default=_Unset(Encoder.dim), help=about)
+    else:
+        add("dim", int, "the length of a vector")
     add("decay", float, "in (0, 1]; the lower, the less large fragments count")
     add("kernel", str, ", ".join(KERNELS))
-    add("method", str, " or ".join(METHODS))
-    add("seed", int, "picks the space of vectors; 0 is kerMIT's")
+    add("method", str, ", ".join([*METHODS, SPARSE] if with_sparse else METHODS))
+    if with_sparse:
+        about = "for sparse, 1 to 32; the higher, the more exact and the larger the vectors"
+        group.add_argument("--detail", type=int, help=f"{about} (default: {SparseEncoder.detail})")
+    add("seed", int, "picks the space of vectors; convolution at 0 is kerMIT's")
     switch: Any = argparse.BooleanOptionalAction if "normalize" in own else "store_true"
     about = "scale each vector to unit length"
     if own.get("normalize"):
@@ -57,6 +72,22 @@ def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | Non
 def encoder_from(flags: argparse.Namespace, dtype: str) -> Encoder:
     names = (field.name for field in fields(Encoder) if field.name != "dtype")
     return Encoder(**{name: getattr(flags, name) for name in names}, dtype=dtype)
+
+
+def any_encoder_from(flags: argparse.Namespace, dtype: str) -> AnyEncoder:
+    if check_choice("method", flags.method, [*METHODS, SPARSE]) != SPARSE:
+        if flags.detail is not None:
+            raise InputError("--detail is for --method sparse")
+        return encoder_from(flags, dtype)
+    if flags.device != "cpu":
+        raise InputError("--method sparse runs on the CPU only; leave out --device")
+    if flags.word_vectors is not None:
+        raise InputError("--word-vectors needs a dense method: convolution or spectral")
+    settings: dict[str, Any] = vars(flags) | {"dtype": dtype}
+    given = {field.name: settings[field.name] for field in fields(SparseEncoder)}
+    return SparseEncoder(
+        **{name: x for name, x in given.items() if x is not None and not isinstance(x, _Unset)}
+    )
 
 
 def add_reading_flags(parser: argparse.ArgumentParser, *, of_files_only: bool = False) -> None:

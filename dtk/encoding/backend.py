@@ -8,12 +8,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dtk.base.arrays import Floats, Table
-from dtk.base.errors import RangeError, notice
 from dtk.base.native import core
 from dtk.base.settings import Weights, megabytes, thread_count
 from dtk.encoding import cpu, fftw, gpu
 from dtk.encoding.passes import Failures, Supplied
-from dtk.trees.treebank import name_row, take, zeros_notice
+from dtk.trees.treebank import take
 from dtk.words.projection import Projection
 from dtk.words.vectors import WordVectors
 
@@ -59,14 +58,6 @@ class Backend:
         if self.device == "cpu":
             return self._cpu_encoder.encode(forest, threads, out)
         return self.passes.forward(forest, Supplied(self.weights), out, threads=threads)
-
-    def report(self, forest: core.Forest, failures: Failures) -> None:
-        """Raises for the first row that is out of range, and warns of rows with no fragments."""
-        if failures:
-            row, log10_norm = failures[0]
-            raise RangeError(f"{name_row(forest, row)}: {range_cause(log10_norm, self.dtype)}")
-        if empty := forest.rows_without_fragments():
-            notice(zeros_notice(len(empty), name_row(forest, empty[0])))
 
     def label_vectors(self, labels: Sequence[str]) -> Floats:
         """Each label's vector, as drawn from its hash."""
@@ -122,14 +113,3 @@ class Backend:
             normalize=self.normalize,
             cache_bytes=megabytes("DTK_CACHE_MB", _DEFAULT_CACHE_MB),
         )
-
-
-def range_cause(log10_norm: float, dtype: str) -> str:
-    large = log10_norm > 0
-    remedies = ["set normalize=True (--normalize)", f"use a {'lower' if large else 'higher'} decay"]
-    if dtype != "float64" and abs(log10_norm) < 300:
-        remedies.append("use dtype float64")
-    return (
-        f"its vector {'overflows' if large else 'underflows'} {dtype}, "
-        f"with a norm of about 1e{round(log10_norm)}; {', or '.join(remedies)}"
-    )

@@ -9,18 +9,10 @@ from numpy.typing import DTypeLike
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError
 from dtk.base.native import core
-from dtk.base.settings import (
-    KERNELS,
-    check_choice,
-    check_decay,
-    check_flag,
-    check_integer,
-    check_seed,
-    kernel_weights,
-    thread_count,
-)
+from dtk.base.settings import check_choice, check_integer, check_shared_settings, kernel_weights
 from dtk.encoding import gpu
 from dtk.encoding.backend import Backend
+from dtk.encoding.reporting import report
 from dtk.io.objects import as_forest
 from dtk.words.vectors import WordVectors
 
@@ -68,14 +60,9 @@ class Encoder:
     def __post_init__(self) -> None:
         vars(self).update(
             dim=check_integer("dim", self.dim, 2, core.MAX_DIM),
-            decay=check_decay(self.decay),
-            kernel=check_choice("kernel", self.kernel, KERNELS),
+            **check_shared_settings(self),
             method=check_choice("method", self.method, METHODS),
-            seed=check_seed(self.seed),
-            normalize=check_flag("normalize", self.normalize),
-            dtype=_check_dtype(self.dtype),
             device=gpu.check_device(self.device),
-            threads=None if self.threads is None else thread_count(self.threads),
         )
         if self.method == "spectral" and (excess := self.dim % core.SPECTRAL_BLOCK):
             below = self.dim - excess
@@ -106,8 +93,7 @@ class Encoder:
             _check_gpu_out(out, shape, self)
         else:
             _check_out(out, shape, np.dtype(self.dtype))
-        backend = backend_of(self)
-        backend.report(forest, backend.encode(forest, out))
+        report(forest, backend_of(self).encode(forest, out), str(self.dtype))
         vectors: Floats = out
         return vectors
 
@@ -133,16 +119,6 @@ def backend_of(encoder: Encoder) -> Backend:
         kept.setdefault("_backend", made)  # another thread may have been faster
     backend: Backend = kept["_backend"]
     return backend
-
-
-def _check_dtype(dtype: Any) -> str:
-    try:
-        name = None if dtype is None or not np.dtype(dtype).isnative else np.dtype(dtype).name
-    except (TypeError, ValueError):
-        name = None
-    if name not in ("float32", "float64"):
-        raise InputError(f"dtype must be float32 or float64, not {dtype!r}")
-    return str(name)
 
 
 def _check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

@@ -5,7 +5,8 @@ Read it beside docs/maths.md. The tests hold the core to it.
 
 import functools
 import math
-from typing import Protocol
+from collections import defaultdict
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,13 +28,10 @@ def encode(tree: Tree, binding: Binding, decay: float = 0.4, kernel: str = "kerm
     """D(tree)."""
     weights = kernel_weights(kernel, decay)
     x = functools.cache(binding.label)
-    nodes = [tree]
-    for node in nodes:  # parents before children
-        nodes.extend(node.children)
 
     total = np.zeros(binding.dim)
     up: dict[int, Vector] = {}
-    for node in reversed(nodes):
+    for node in bottom_up(tree):
         if not node.children:
             up[id(node)] = weights.word * x(node.label)
             continue
@@ -42,6 +40,14 @@ def encode(tree: Tree, binding: Binding, decay: float = 0.4, kernel: str = "kerm
         up[id(node)] = weights.stop * x(node.label) + s
         total += s + weights.lone * x(node.label)
     return weights.scale * total
+
+
+def bottom_up(tree: Tree) -> list[Tree]:
+    """The nodes, with children before their parent."""
+    nodes = [tree]
+    for node in nodes:
+        nodes.extend(node.children)
+    return nodes[::-1]
 
 
 class Convolution:
@@ -94,6 +100,75 @@ class Spectral:
         bins = (left[self.shuffles[0]] * right[self.shuffles[1]]).reshape(-1, 8)
         reals: Vector = np.hstack([bins.real, bins.imag]).ravel()
         return reals * math.sqrt(self.dim / 2)
+
+
+class Part(NamedTuple):
+    """A fragment, or a label where one stops."""
+
+    hash: int
+    size: int
+
+
+def encode_sparse(
+    tree: Tree,
+    dim: int = 2**20,
+    decay: float = 0.4,
+    kernel: str = "kermit",
+    seed: int = 0,
+    detail: int = 6,
+) -> dict[int, float]:
+    """The sparse vector's value in each column that a fragment falls into."""
+    weights = kernel_weights(kernel, decay)
+    floor = {"subset-tree": max(1, detail - 2), "subtree": 0}.get(kernel, detail)
+    stop_size = int(kernel != "subset-tree")
+    word_size = int(kernel in ("kermit-2020", "paper"))
+    vector: dict[int, float] = defaultdict(float)
+
+    def add(hash: int, weight: float) -> None:
+        vector[hash * dim >> 64] += weights.scale * (-weight if hash & 1 else weight)
+
+    offers: dict[int, list[Part]] = {}  # what a parent's fragment can hold of each node
+    subtrees: dict[int, Part] = {}
+    squares: dict[int, float] = {}  # of the weights of all that it can hold, listed or not
+    for node in bottom_up(tree):
+        key, children = label_key(node.label, seed), list(map(id, node.children))
+        if not children:
+            subtrees[id(node)] = Part(key, word_size)
+            offers[id(node)], squares[id(node)] = [Part(key, word_size)], weights.word**2
+            continue
+        listed: list[Part] = []
+        for limit in range(1, floor + 1):
+            choices = choose([offers[child] for child in children], limit - 1)
+            if len(choices) > detail**3:
+                break
+            listed = [expand(key, parts) for parts in choices]
+        subtree = subtrees[id(node)] = expand(key, [subtrees[child] for child in children])
+        delta = decay * math.prod(squares[child] for child in children)
+        for fragment in listed:
+            add(fragment.hash, weights.node**fragment.size)
+        if subtree not in listed:
+            add(subtree.hash, math.sqrt(max(0, delta - sum(decay**x.size for x in listed))))
+        if weights.lone:
+            add(key, weights.lone)
+        offers[id(node)] = [Part(key, stop_size), *listed]
+        squares[id(node)] = weights.stop**2 + delta
+    return dict(vector)
+
+
+def choose(offers: list[list[Part]], room: int) -> list[list[Part]]:
+    """Each way to take one part from each list, with sizes that add up to at most `room`."""
+    choices: list[list[Part]] = [[]]
+    for parts in offers:
+        longer = ([*chosen, part] for chosen in choices for part in parts)
+        choices = [chosen for chosen in longer if sum(part.size for part in chosen) <= room]
+    return choices
+
+
+def expand(key: int, parts: list[Part]) -> Part:
+    """The fragment that has these parts below a node with this key."""
+    total = key + sum(int(stream(part.hash, i + 1)[i]) for i, part in enumerate(parts))
+    hash = int(mix(np.array([total % 2**64], np.uint64))[0])
+    return Part(hash, 1 + sum(part.size for part in parts))
 
 
 def kermit_hash(label: str) -> int:

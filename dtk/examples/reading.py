@@ -13,7 +13,7 @@ from dtk.io.columns import SAMPLE_ROWS
 from dtk.io.formats import holds_trees
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, forest_from_records
-from dtk.io.reading import errors_notice, read_file
+from dtk.io.reading import errors_notice, read_files
 from dtk.io.source import Source
 from dtk.io.texts import Cells
 from dtk.parsing.parsers import Parser
@@ -135,7 +135,7 @@ def _add_trees(examples: Examples, file: str, reading: Reading) -> None:
     first, errors = len(examples), list[str]()
     examples.came_with_trees = True
     try:
-        for piece, _ in read_file(file, reading.options):
+        for piece in read_files([file], reading.options, threads=1):
             skipped = piece.errors if reading.options.on_error == "skip" else {}
             kept = [row for row in range(len(piece.forest)) if row not in skipped]
             examples.forest.extend(piece.forest, kept)

@@ -5,25 +5,29 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from dtk.base.arrays import is_sparse
 from dtk.base.errors import InputError, RangeError
 from dtk.base.native import core
 from dtk.base.settings import Weights, check_choice, check_integer, kernel_weights, thread_count
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.passes import Gradients, Supplied
+from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.explain import fragments, pages
 from dtk.explain.drawing import draw
 from dtk.explain.fragments import Fragment
+from dtk.explain.shares import Shares
 from dtk.io.objects import as_forest
 from dtk.trees.tree import Tree, from_printed
 from dtk.trees.treebank import leaves
 
 RULES = ("default", "paper")
+_OVERFLOW = "the scores overflow float64; use the default rule and normalize=True"
 _COMPLETE_SUBTREES = Weights(node=1, stop=0, word=1, lone=0, scale=1)
 
 
-def heat(encoder: Encoder, tree: object, direction: ArrayLike, *, rule: str = "default") -> "Heat":
+def heat(encoder: AnyEncoder, tree: object, direction: Any, *, rule: str = "default") -> "Heat":
     """Scores each node by the fragments that hold it, in time linear in the tree.
 
     >>> encoder = Encoder(dim=1024)
@@ -34,12 +38,18 @@ def heat(encoder: Encoder, tree: object, direction: ArrayLike, *, rule: str = "d
     A fragment's score is its share of `direction @ encoder.encode(tree)`, and a node's is the sum
     over the fragments that it is in. With `rule="paper"`, fragments have no weights and the vector
     is not normalised, as in the KERMIT paper's section 3.3.
+
+    Under a `SparseEncoder` the scores are sums over its listed fragments, so they have no noise,
+    and `direction` may be sparse too.
     """
-    if not isinstance(encoder, Encoder):
-        raise InputError(f"encoder must be a dtk.Encoder, not {type(encoder).__name__}")
+    if not isinstance(encoder, AnyEncoder):
+        kind = type(encoder).__name__
+        raise InputError(f"encoder must be a dtk.Encoder or a dtk.SparseEncoder, not {kind}")
     forest, single = as_forest(tree)
     if not single:
         raise InputError("heat takes one tree, not a sequence")
+    if is_sparse(direction):
+        direction = direction.toarray().squeeze()
     along = np.asarray(
         direction.detach().cpu().double() if hasattr(direction, "detach") else direction
     )
@@ -49,7 +59,10 @@ def heat(encoder: Encoder, tree: object, direction: ArrayLike, *, rule: str = "d
         )
     if not np.isfinite(along).all():
         raise InputError("direction holds inf or NaN")
-    return Heat(encoder, forest, along, check_choice("rule", rule, RULES))
+    check_choice("rule", rule, RULES)
+    if isinstance(encoder, SparseEncoder):
+        return _SparseHeat(encoder, forest, along, rule)
+    return Heat(encoder, forest, along, rule)
 
 
 class Heat:
@@ -92,7 +105,7 @@ class Heat:
         with np.errstate(over="ignore", invalid="ignore"):
             terms *= self._size
         if not np.isfinite(terms).all():
-            raise RangeError("the scores overflow float64; use the default rule and normalize=True")
+            raise RangeError(_OVERFLOW)
         return terms
 
     @property
@@ -182,6 +195,33 @@ class Heat:
 
     def __repr__(self) -> str:
         return f"<Heat of {len(self.scores):,} nodes: {caption_of(self)}>"
+
+
+class _SparseHeat(Heat):
+    def __init__(
+        self, encoder: SparseEncoder, forest: core.Forest, direction: Any, rule: str
+    ) -> None:
+        self.rule, self._forest, self.prediction = rule, forest, None
+        if rule == "paper":
+            encoder = replace(encoder, decay=1, normalize=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            try:
+                self._shares = Shares(encoder, forest, direction)
+            except RangeError:
+                if rule == "paper":  # the advice on decay and normalize would not help
+                    raise RangeError(_OVERFLOW) from None
+                raise
+            self.scores = self._shares.by_node(self._parents)
+            if not np.isfinite([*self.scores, self.total]).all():
+                raise RangeError(_OVERFLOW)
+
+    @property
+    def total(self) -> float:
+        return float(self._shares.values.sum())
+
+    def fragments(self, top: int = 10, *, candidates: int = 2000) -> list[Fragment]:
+        """The `top` whose scores are largest in size. Every listed fragment is a candidate."""
+        return self._shares.largest(check_integer("top", top, 0, 10**9))
 
 
 def caption_of(heat: Heat) -> str:

@@ -1,28 +1,56 @@
 """Files of bracketed trees, through the native reader."""
 
-import itertools
 from collections.abc import Iterator
 
 from dtk.base.errors import count, notice
 from dtk.base.native import core
+from dtk.io.ahead import Step
 from dtk.io.options import Options
 from dtk.io.pieces import Piece
 from dtk.io.source import Source
 
+_STRETCH_BYTES = 256 << 10
 
-def read_brackets(source: Source, options: Options) -> Iterator[Piece]:
+
+def read_brackets(source: Source, options: Options, parser: core.ParseAhead) -> Iterator[Step]:
     reader = core.BracketFile(
         f"{source.name}, line", options.unlabelled, options.on_error != "raise"
     )
-    rows = 0
-    for block, following in itertools.pairwise(itertools.chain(source.blocks(), [None])):
-        forest, bad_rows, fatal = reader.feed(block or b"", last=following is None)
+    has_rows = False
+
+    def finish(ending: core.Ending) -> Iterator[Piece]:
+        nonlocal has_rows
+        forest, bad_rows, fatal = parser.pop(reader)
         if fatal:
             raise source.error(*fatal)
         if len(forest):
-            rows += len(forest)
+            has_rows = True
             yield Piece(forest, {row: str(source.error(*fault)) for row, fault in bad_rows})
-    if reader.title_lines and not rows:
+        if ending == core.Ending.of_file:
+            _report(source, reader, has_rows)
+
+    for text, ending in _stretches(source.blocks()):
+        parser.push(reader, text, ending)
+        yield Step(finish(ending), len(text))
+
+
+def _stretches(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, core.Ending]]:
+    """The text, cut where a line starts with a bracket. That is a tree's start, as a rule."""
+    rest = b""
+    for block in blocks:
+        if len(rest) > 2 * _STRETCH_BYTES:
+            yield rest, core.Ending.anywhere
+            rest = b""
+        text, start = rest + block, 0
+        while cut := text.find(b"\n(", start + _STRETCH_BYTES) + 1:
+            yield text[start:cut], core.Ending.before_bracket
+            start = cut
+        rest = text[start:]
+    yield rest, core.Ending.of_file
+
+
+def _report(source: Source, reader: core.BracketFile, has_rows: bool) -> None:
+    if reader.title_lines and not has_rows:
         raise source.error(
             1, "found no trees: no line starts with '(', and the file is in no other known format"
         )

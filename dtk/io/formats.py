@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from dtk.base.native import core
 from dtk.io import delimited
+from dtk.io.ahead import Step
 from dtk.io.brackets import read_brackets
 from dtk.io.columns import is_tree
 from dtk.io.conll import read_conll
@@ -15,7 +16,6 @@ from dtk.io.svmlight import BEGIN_TREE, read_svmlight
 from dtk.io.typed_tables import read_jsonl, read_parquet
 
 _READERS: dict[str, Callable[[Source, Options], Iterator[Piece]]] = {
-    "brackets": read_brackets,
     "conllu": read_conll,
     "csv": delimited.read_delimited,
     "tsv": delimited.read_delimited,
@@ -35,8 +35,12 @@ _CONLL_WORD = re.compile(
 _TREE_AFTER_SEPARATOR = re.compile(r"""(^\s*"|[\t,;|] *"?)\(.*\(""")
 
 
-def read_source(source: Source, options: Options) -> Iterator[Piece]:
-    return _READERS[options.format or _detect(source, options)](source, options)
+def read_source(source: Source, options: Options, parser: core.ParseAhead) -> Iterator[Step]:
+    format = options.format or _detect(source, options)
+    if format == "brackets":
+        yield from read_brackets(source, options, parser)
+    else:
+        yield Step(_READERS[format](source, options))
 
 
 def holds_trees(source: Source, options: Options) -> bool:

@@ -31,7 +31,7 @@ def as_forest(trees: object) -> tuple[core.Forest, bool]:
         return forest, True
     for piece in read_objects(trees, _DEFAULTS):
         if len(forest):
-            forest.extend(piece.forest, range(len(piece.forest)))
+            forest.extend(piece.forest)
         else:
             forest = piece.forest
     return forest, is_single(trees)

@@ -16,11 +16,11 @@ _NOT_TREES = re.compile(
       | ^(.*[-_.])?(read[-_]?me|licen[cs]e)([-_.][^.]*)?(\.txt)?$
       | ^(authors|changelog|changes|citation|contributing|copying|copyright|makefile|manifest
           |notes|notice|todo|version)(\.txt)?$
-      | \.(bak|bib|cff|cfg|db|docx?|html?|ini|ipynb|jpe?g|json|log|md|npy|pdf|png|py|rst|sh|svg
+      | \.(bak|bib|cff|cfg|db|docx?|html?|ini|ipynb|jpe?g|json|log|md|np[yz]|pdf|png|py|rst|sh|svg
           |tex|toml|xml|ya?ml)$""",
     re.IGNORECASE | re.VERBOSE,
 )
-_NOT_A_TREEBANK = re.compile(r"^\.[^.]|^__(MACOSX|pycache__)$|\.(npy|partial)$")  # of folders
+_NOT_A_TREEBANK = re.compile(r"^\.[^.]|^__(MACOSX|pycache__)$|\.(np[yz]|partial)$")  # of folders
 
 
 class MissingInputError(InputError, FileNotFoundError):

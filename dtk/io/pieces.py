@@ -21,6 +21,8 @@ class Piece:
     errors: dict[int, str] = field(default_factory=dict)  # by row
     # The input's other columns: one dict a row, or an Arrow table.
     columns: Any = None
+    file: int = 0  # its number among those that are read
+    bytes_read: int = 0  # of that file, so far
 
 
 class Record(NamedTuple):
@@ -69,5 +71,5 @@ def forest_from_records(records: Iterable[Record], source: str, options: Options
     """All the records in one forest, changed as the label options say."""
     forest = core.Forest()
     for piece in collect(records, source, options):
-        forest.extend(options.transform(piece.forest), range(len(piece.forest)))
+        forest.extend(options.transform(piece.forest))
     return forest

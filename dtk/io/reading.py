@@ -1,14 +1,17 @@
 """`dtk.read`, and the stream of pieces behind it and behind the commands."""
 
+import contextlib
 import io
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import IO, Any
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.native import core
+from dtk.base.settings import thread_count
 from dtk.io import paths
+from dtk.io.ahead import Step, in_order
 from dtk.io.formats import read_source
 from dtk.io.objects import read_objects
 from dtk.io.options import Options
@@ -16,6 +19,9 @@ from dtk.io.pieces import Piece
 from dtk.io.source import Source
 from dtk.trees.foreign import is_single
 from dtk.trees.treebank import Treebank, name_row, zeros_notice
+
+Pieces = Generator[Piece, None, None]
+_File = str | IO[Any]
 
 
 def read(
@@ -33,6 +39,7 @@ def read(
     lowercase: bool = False,
     drop_words: bool = False,
     hide_labels: bool = False,
+    threads: int | None = None,
 ) -> Treebank:
     """Read trees into a `Treebank`, in order: row i is the input's example i.
 
@@ -57,6 +64,7 @@ def read(
         lowercase: lower the case of words.
         drop_words: remove the words, so that their tags are the leaves.
         hide_labels: every inner node becomes X, as SST's sentiment labels must.
+        threads: how many parse files of brackets; by default, one for each core.
 
     Raises:
         InputError: naming the file, the line and the cause.
@@ -78,12 +86,15 @@ def read(
     forest = core.Forest()
     errors: dict[int, str] = {}
     examples = 0
-    for piece in _pieces(source, options):
-        rows = range(len(piece.forest))
-        kept = [row for row in rows if row not in piece.errors] if on_error == "skip" else rows
-        forest.extend(piece.forest, kept)
-        errors.update((examples + row, message) for row, message in piece.errors.items())
-        examples += len(rows)
+    with contextlib.closing(_pieces(source, options, thread_count(threads))) as pieces:
+        for piece in pieces:
+            if on_error == "skip" and piece.errors:
+                rows = range(len(piece.forest))
+                forest.extend(piece.forest, [row for row in rows if row not in piece.errors])
+            else:
+                forest.extend(piece.forest)
+            errors.update((examples + row, message) for row, message in piece.errors.items())
+            examples += len(piece.forest)
     if errors:
         notice(errors_notice(on_error, len(errors), next(iter(errors.values()))))
     reported = errors if on_error == "zero" else {}
@@ -97,40 +108,65 @@ def errors_notice(on_error: str, number: int, first: str) -> str:
     return f"{action} {count(number, 'bad tree')}; the first is {first}"
 
 
-def read_file(path: str, options: Options) -> Iterator[tuple[Piece, int]]:
-    """Each piece of one file, with the number of its bytes read so far."""
-    if path != paths.STDIN:
-        with open(path, "rb", buffering=0) as stream:
-            yield from _read_stream(path, stream, options)
+def read_files(files: Iterable[_File], options: Options, threads: int) -> Pieces:
+    """The pieces of paths or open files, in order. Close it, so that its threads end."""
+    with contextlib.closing(core.ParseAhead(threads)) as parser:
+        yield from in_order(_steps(files, options, parser), threads)
+
+
+def _steps(files: Iterable[_File], options: Options, parser: core.ParseAhead) -> Iterator[Step]:
+    for number, file in enumerate(files):
+        with _opened(file) as (name, stream):
+            # A file's name need not be valid Unicode, but a message must be.
+            shown = name.encode(errors="backslashreplace").decode()
+            yield from _steps_of(Source(shown, stream, options.encoding), number, options, parser)
+
+
+@contextlib.contextmanager
+def _opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
+    if not isinstance(file, str):
+        yield str(getattr(file, "name", "the text")), file
+    elif file != paths.STDIN:
+        with open(file, "rb", buffering=0) as stream:
+            yield file, stream
     elif sys.stdin is None:
         raise InputError("standard input is closed")
     else:
-        yield from _read_stream("standard input", sys.stdin.buffer, options)
+        yield "standard input", sys.stdin.buffer
 
 
-def _read_stream(name: str, stream: IO[Any], options: Options) -> Iterator[tuple[Piece, int]]:
-    # A file's name need not be valid Unicode, but a message must be.
-    source = Source(name.encode(errors="backslashreplace").decode(), stream, options.encoding)
+def _steps_of(
+    source: Source, number: int, options: Options, parser: core.ParseAhead
+) -> Iterator[Step]:
     empty = True
-    for piece in read_source(source, options):
-        piece.forest, empty = options.transform(piece.forest), False
-        yield piece, source.bytes_read
-    if empty:
-        notice(f"{source.name}: it holds no trees")
+
+    def transformed(pieces: Iterator[Piece]) -> Iterator[Piece]:
+        nonlocal empty
+        for piece in pieces:
+            piece.forest, empty = options.transform(piece.forest), False
+            piece.file, piece.bytes_read = number, source.bytes_read
+            yield piece
+
+    def end() -> Iterator[Piece]:
+        if empty:
+            notice(f"{source.name}: it holds no trees")
+        yield from ()
+
+    for pieces, bytes_held in read_source(source, options, parser):
+        yield Step(transformed(pieces), bytes_held)
+    yield Step(end(), 0)
 
 
-def _pieces(source: Any, options: Options) -> Iterable[Piece]:
+def _pieces(source: Any, options: Options, threads: int) -> Pieces:
     if isinstance(source, str) and not _is_path(source):
         source = io.StringIO(source, newline="")
     if hasattr(source, "read"):
-        name = str(getattr(source, "name", "the text"))
-        return (piece for piece, _ in _read_stream(name, source, options))
+        return read_files([source], options, threads)
     if isinstance(source, Iterator):
         source = list(source)
     names = source if isinstance(source, list | tuple) and not is_single(source) else [source]
     if names and _is_path(names[0]) and all(map(_is_path, names)):
-        files = paths.expand(map(os.fspath, names))
-        return (piece for file in files for piece, _ in read_file(file, options))
+        return read_files(paths.expand(map(os.fspath, names)), options, threads)
     pieces = read_objects(source, options)
     return (Piece(options.transform(piece.forest), piece.errors) for piece in pieces)
 

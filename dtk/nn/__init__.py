@@ -7,9 +7,10 @@ from dtk.base.errors import import_extra as _import_extra
 
 _import_extra("torch", "torch")
 
+from dtk.nn._bags import bags  # noqa: E402
 from dtk.nn._collate import collate  # noqa: E402
 from dtk.nn._convolution import shuffled_convolution  # noqa: E402
 from dtk.nn._kermit import Kermit  # noqa: E402
 from dtk.nn._layer import TreeEncoder  # noqa: E402
 
-__all__ = ["Kermit", "TreeEncoder", "collate", "shuffled_convolution"]
+__all__ = ["Kermit", "TreeEncoder", "bags", "collate", "shuffled_convolution"]

@@ -5,8 +5,10 @@ from typing import Any
 
 from torch.utils.data import default_collate
 
+from dtk.base.arrays import is_sparse, stacked
 from dtk.base.errors import InputError
 from dtk.io.objects import as_forest
+from dtk.nn._bags import bags
 from dtk.trees.foreign import is_single
 from dtk.trees.treebank import Treebank
 
@@ -15,11 +17,13 @@ def collate(examples: Sequence[Any]) -> Any:
     """torch's default `collate_fn`, except that tree objects become one `Treebank`.
 
     An example is a tree, or tuples, lists and dicts that hold trees among other things. Strings
-    stay a list, which `TreeEncoder` takes as well.
+    stay a list, which `TreeEncoder` takes as well. Rows of a sparse array become `bags`.
     """
     first = examples[0]
     if any(map(is_single, examples)):
         return Treebank(as_forest(examples)[0])
+    if is_sparse(first):
+        return bags(stacked([row.reshape(1, row.shape[-1]) for row in examples]))
     if isinstance(first, Mapping):
         if any(example.keys() != first.keys() for example in examples):
             raise InputError("the examples of a batch have different keys")

@@ -15,6 +15,7 @@ from dtk.base.settings import decay_powers, kernel_weights
 from dtk.encoding import gpu
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.passes import Gradients, Supplied
+from dtk.encoding.reporting import report
 from dtk.nn._devices import native
 from dtk.trees.treebank import name_row
 
@@ -66,7 +67,7 @@ class Recursion(torch.autograd.Function):
             if math.isnan(log10_norm):
                 place = name_row(batch.forest, row)
                 raise InputError(f"{place}: a learned or given vector for it holds inf or NaN")
-        backend.report(batch.forest, failures)
+        report(batch.forest, failures, backend.dtype)
         learns_scale = log_decay is not None and decay_powers(encoder.kernel).scale != 0
         ctx.out = out.clone() if learns_scale and not encoder.normalize else None
         return out

@@ -2,20 +2,35 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from dtk.base.arrays import Floats
 from dtk.base.errors import RangeError
 from dtk.base.native import core
-from dtk.encoding.backend import range_cause
-from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.encoder import backend_of
+from dtk.encoding.reporting import range_cause
+from dtk.encoding.sparse import AnyEncoder, SparseEncoder, encode_forest
 from dtk.io.pieces import Piece
 from dtk.trees.treebank import name_row
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Vectors: TypeAlias = "Floats | csr_array"
 
 _BATCH_BYTES = 32 << 20
 _BATCH_ROWS = 8192
 _BATCH_NODES = 1 << 20
+
+
+class Storing(NamedTuple):
+    """How a batch's rows are stored."""
+
+    sparse: bool
+    dtype: str
+    on_error: str
 
 
 @dataclass
@@ -35,7 +50,9 @@ class Outcome:
     empty: list[int]
 
 
-def default_batch_rows(encoder: Encoder) -> int:
+def default_batch_rows(encoder: AnyEncoder, *, sparse: bool) -> int:
+    if sparse:
+        return _BATCH_ROWS
     return max(
         1, min(_BATCH_ROWS, _BATCH_BYTES // (encoder.dim * np.dtype(encoder.dtype).itemsize))
     )
@@ -65,12 +82,19 @@ def batched(pieces: Iterable[Piece], rows: int, skip: int) -> Iterator[Batch]:
 
 
 def encode_batch(
-    batch: Batch, encoder: Encoder, dtype: str, on_error: str, buffer: Floats | None = None
-) -> tuple[Floats, Outcome]:
-    """The rows to store, in `dtype`. They may be a view of `buffer`."""
-    size = len(batch.forest)
-    vectors = np.empty((size, encoder.dim), encoder.dtype) if buffer is None else buffer[:size]
-    failures = dict(backend_of(encoder).encode(batch.forest, vectors))
+    batch: Batch, encoder: AnyEncoder, storing: Storing, buffer: Floats | None = None
+) -> tuple[Vectors, Outcome]:
+    """The rows to store. Dense ones may be a view of `buffer`."""
+    size, (sparse, dtype, on_error) = len(batch.forest), storing
+    vectors: Vectors
+    if isinstance(encoder, SparseEncoder):
+        vectors, failed = encode_forest(encoder, batch.forest)
+        if not sparse:
+            vectors = vectors.toarray(out=None if buffer is None else buffer[:size])
+    else:
+        vectors = np.empty((size, encoder.dim), encoder.dtype) if buffer is None else buffer[:size]
+        failed = backend_of(encoder).encode(batch.forest, vectors)
+    failures = dict(failed)
     if dtype == "float16":
         vectors = _narrow(vectors, failures)
     errors = dict(batch.errors)
@@ -80,12 +104,12 @@ def encode_batch(
         if on_error == "raise":
             raise RangeError(errors[row])
     if errors and on_error == "skip":
-        vectors = np.delete(vectors, list(errors), axis=0)
+        vectors = vectors[np.delete(np.arange(size), list(errors))]
     empty = [
         batch.first + row for row in batch.forest.rows_without_fragments() if row not in errors
     ]
     listed = [{"example": batch.first + row, "error": errors[row]} for row in sorted(errors)]
-    return vectors, Outcome(size, len(vectors), listed, empty)
+    return vectors, Outcome(size, vectors.shape[0], listed, empty)
 
 
 def _narrow(vectors: Floats, failures: dict[int, float]) -> Floats:

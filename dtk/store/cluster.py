@@ -1,6 +1,6 @@
 """Encodes batches on a Dask cluster, one shard a batch.
 
-The client reads the inputs and sends out trees, which are tens of times smaller than their vectors.
+The client reads the inputs and sends out trees, which are smaller than their vectors.
 Each worker writes its shards itself, so the output's folder must be one that all of them share.
 """
 
@@ -19,9 +19,10 @@ import numpy as np
 from dtk._version import __version__
 from dtk.base.errors import InputError, import_extra, notice
 from dtk.base.files import replacing
-from dtk.encoding.encoder import Encoder
-from dtk.store.batches import Batch, Outcome, encode_batch
+from dtk.encoding.sparse import AnyEncoder
+from dtk.store.batches import Batch, Outcome, Storing, encode_batch
 from dtk.store.local import CHECKPOINT_SECONDS
+from dtk.store.npz import save_npz
 from dtk.store.plan import Plan, State
 from dtk.store.shards import shard_name
 from dtk.store.staging import Staging
@@ -37,7 +38,7 @@ def write_on_cluster(
     folder = staging.vectors.resolve()
     # Dask already runs one task on each of a worker's threads.
     encoder = replace(plan.encoder, threads=plan.encoder.threads or 1)
-    settings = (encoder, plan.dtype, plan.reading.on_error, __version__)
+    suffix = plan.output.suffix.lower()
     pending: deque[Any] = deque()
     checkpointed = -CHECKPOINT_SECONDS
 
@@ -63,7 +64,7 @@ def write_on_cluster(
         if not client.nthreads():
             notice(f"the scheduler at {plan.scheduler} has no workers yet; waiting for one")
         for index, batch in enumerate(batches, len(state.shard_rows)):
-            task = _Task(batch, folder / shard_name(index), *settings)
+            task = _Task(batch, folder / shard_name(index, suffix), encoder, plan.storing)
             pending.append(
                 client.submit(task, key=f"dtk-encode-{uuid.uuid4().hex}", priority=-index)
             )
@@ -73,7 +74,7 @@ def write_on_cluster(
         while pending:
             collect_oldest()
     checkpoint()
-    wanted = {shard_name(index) for index in range(len(state.shard_rows))}
+    wanted = {shard_name(index, suffix) for index in range(len(state.shard_rows))}
     present = {path.name for path in folder.iterdir()}
     if wanted - present:
         raise InputError(f"{folder} lacks shards that were written; start again with --overwrite")
@@ -84,25 +85,26 @@ def write_on_cluster(
 class _Task:
     """Opaque to Dask, which would otherwise look inside its arguments for more tasks."""
 
-    def __init__(
-        self, batch: Batch, shard: Path, encoder: Encoder, dtype: str, on_error: str, version: str
-    ) -> None:
-        self.batch, self.shard, self.encoder = batch, shard, encoder
-        self.dtype, self.on_error, self.version = dtype, on_error, version
+    def __init__(self, batch: Batch, shard: Path, encoder: AnyEncoder, storing: Storing) -> None:
+        self.batch, self.shard, self.encoder, self.storing = batch, shard, encoder, storing
+        self.version = __version__  # the client's
 
     def __call__(self) -> Outcome:
         if self.version != __version__:
             raise OSError(f"a worker has dtk {__version__}, but the client has {self.version}")
         if not self.shard.parent.is_dir():
             raise OSError(f"a worker cannot see {self.shard.parent}; write to a shared file system")
-        vectors, outcome = encode_batch(self.batch, _warm(self.encoder), self.dtype, self.on_error)
+        vectors, outcome = encode_batch(self.batch, _warm(self.encoder), self.storing)
         # A task may run twice. Each try has a draft of its own, and both give the same shard.
         with replacing(self.shard, drafts=self.shard.parent.parent) as draft:
-            np.save(draft, vectors)
+            if isinstance(vectors, np.ndarray):
+                np.save(draft, vectors)
+            else:
+                save_npz(draft, vectors)
         return outcome
 
 
 @functools.lru_cache(maxsize=1)
-def _warm(encoder: Encoder) -> Encoder:
+def _warm(encoder: AnyEncoder) -> AnyEncoder:
     """The worker's first encoder with these settings, so that its cache lasts from task to task."""
     return encoder

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from dtk.base.errors import InputError, errors_at
-from dtk.encoding.encoder import Encoder
+from dtk.encoding.sparse import AnyEncoder
 from dtk.io.paths import MissingInputError
 from dtk.store import manifest
-from dtk.store.parquet import open_parquet
-from dtk.store.shards import ShardedArray, open_npy
+from dtk.store.npy import open_npy
+from dtk.store.npz import open_npz
+from dtk.store.parquet_vectors import open_parquet
+from dtk.store.shards import ShardedArray
+from dtk.store.sparse_shards import SparseShards
 from dtk.store.staging import Staging
 
 
@@ -19,14 +22,15 @@ class Stored:
     """What `dtk.load` returns.
 
     Attributes:
-        vectors: of shape (rows, dim). A .npy file is memory-mapped, shards are read as they are
-            indexed, and Parquet is read into memory.
+        vectors: of shape (rows, dim), and a SciPy CSR array if they were stored sparse. A .npy or
+            .npz file is memory-mapped, shards are read as they are indexed, and Parquet is read
+            into memory.
         encoder: gives these vectors again.
         manifest: how they were made. `dtk.read(path, **manifest["reading"])` reads the same way.
     """
 
     vectors: Any = field(repr=False)
-    encoder: Encoder
+    encoder: AnyEncoder
     manifest: dict[str, Any] = field(repr=False)
 
 
@@ -49,21 +53,25 @@ def load(path: str | os.PathLike[str]) -> Stored:
         if staging.output.suffix.lower() == ".parquet":
             vectors, description = open_parquet(vectors_path)
             with errors_at(vectors_path):
-                return Stored(vectors, manifest.restore_encoder(description), description)
+                return Stored(vectors, manifest.restore_any_encoder(description), description)
         if not manifest_path.exists():
             raise InputError(f"{path}: its manifest {manifest_path.name} is not beside it")
         description = manifest.loads(manifest_path.read_bytes(), manifest_path)
         with errors_at(manifest_path):
-            encoder = manifest.restore_encoder(description)
-        if description["layout"] == "shards":
-            shards = ShardedArray(
-                vectors_path, description["shard_rows"], encoder.dim, description["dtype"]
-            )
-            return Stored(shards, encoder, description)
-        shape = (description["rows"], encoder.dim)
-        return Stored(open_npy(vectors_path, shape, description["dtype"]), encoder, description)
+            encoder = manifest.restore_any_encoder(description)
+        return Stored(_open_vectors(vectors_path, description, encoder.dim), encoder, description)
     except (KeyError, TypeError) as error:
         raise InputError(f"{manifest_path}: a field is missing or wrong: {error}") from None
+
+
+def _open_vectors(path: Path, description: manifest.Manifest, dim: int) -> Any:
+    layout, dtype = description["layout"], description["dtype"]
+    if layout == "shards":
+        return ShardedArray(path, description["shard_rows"], dim, dtype)
+    if layout == "npz-shards":
+        return SparseShards(path, description["shard_rows"], dim, dtype)
+    opener = open_npz if layout == "npz" else open_npy
+    return opener(path, (description["rows"], dim), dtype)
 
 
 def check_whole(output: Path) -> None:

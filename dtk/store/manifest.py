@@ -1,16 +1,19 @@
 """The JSON file that says what a file of vectors holds. docs/storage.md describes each field."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from dtk.base.errors import InputError
 from dtk.encoding.encoder import Encoder
+from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.words.vectors import WordVectors
 
 FORMAT = "dtk-vectors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest
 PARQUET_KEY = b"dtk"
+SPARSE = "sparse"  # as a method, here and in the command
 
 Manifest = dict[str, Any]
 
@@ -19,8 +22,21 @@ def path_for(vectors: Path) -> Path:
     return vectors.with_name(vectors.name + ".json")
 
 
-def describe_encoder(encoder: Encoder) -> Manifest:
+def version_for(encoder: AnyEncoder) -> int:
+    """The oldest format version that can describe it, so that older releases open what they can."""
+    return 2 if isinstance(encoder, SparseEncoder) else 1
+
+
+def is_of_sparse_method(manifest: Manifest) -> bool:
+    return bool(manifest["encoder"]["method"] == SPARSE)
+
+
+def describe_encoder(encoder: AnyEncoder) -> Manifest:
     """The fields that decide the vectors. Threads and the device do not."""
+    if isinstance(encoder, SparseEncoder):
+        settings = {"method": SPARSE, **asdict(encoder)}
+        del settings["threads"]
+        return {"encoder": settings, "word_vectors_sha256": None}
     names = ("dim", "decay", "kernel", "method", "seed", "normalize", "dtype")
     words = encoder.word_vectors
     settings = {name: getattr(encoder, name) for name in names}
@@ -30,8 +46,16 @@ def describe_encoder(encoder: Encoder) -> Manifest:
     }
 
 
+def restore_any_encoder(manifest: Manifest) -> AnyEncoder:
+    if not is_of_sparse_method(manifest):
+        return restore_encoder(manifest)
+    settings = {**manifest["encoder"]}
+    del settings["method"]
+    return SparseEncoder(**settings)
+
+
 def restore_encoder(manifest: Manifest) -> Encoder:
-    """Its word vectors are not read until they are needed, so they may be gone."""
+    """A dense one. Its word vectors are not read until they are needed, so they may be gone."""
     settings = {**manifest["encoder"]}
     if source := settings.get("word_vectors"):
         settings["word_vectors"] = WordVectors(source, manifest["word_vectors_sha256"])

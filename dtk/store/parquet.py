@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, import_extra, notice
 from dtk.io.pieces import Piece
 from dtk.store import manifest
-from dtk.store.local import HEADER_BYTES
+from dtk.store.parquet_vectors import to_arrow
+from dtk.store.rows import StagedRows
 from dtk.store.staging import Staging
 
 VECTOR_COLUMN = "vector"
@@ -116,68 +116,39 @@ class CarriedColumns:
                 yield rows, {name: column.slice(start, rows) for name, column in columns.items()}
             first += size
 
-    def write(self, description: manifest.Manifest, skipped: list[int]) -> None:
+    def write(self, staged: StagedRows, description: manifest.Manifest, skipped: list[int]) -> None:
         """Join the columns to the staged rows, and note the vectors' column in `description`."""
-        arrow, dim = self._arrow, description["encoder"]["dim"]
-        dtype = np.dtype(description["dtype"])
+        arrow = self._arrow
         self._settle_types()
         name = VECTOR_COLUMN
         while name in self._types:
             name = "dtk_" + name
         description["vector_column"] = name
         schema = arrow.schema(
-            [*self._types.items(), (name, arrow.list_(arrow.from_numpy_dtype(dtype), dim))],
+            [*self._types.items(), (name, to_arrow(staged.read(0, 1)).type)],
             metadata={manifest.PARQUET_KEY: manifest.dumps(description)},
         )
-        group_rows = max(1, _GROUP_BYTES // (dim * dtype.itemsize))
+        value_bytes = max(1, staged.numbers) * np.dtype(staged.dtype).itemsize
+        group_rows = max(1, _GROUP_BYTES * description["rows"] // value_bytes)
         # Random numbers gain nothing from a dictionary, statistics or compression.
         others = list(self._types)
         settings = {"use_dictionary": others, "write_statistics": others, "compression": "none"}
         with (
-            self._staging.rows.open("rb") as staged,
             self._staging.vectors.open("wb") as file,  # Arrow opens only names in UTF-8
             self._parquet.ParquetWriter(file, schema, **settings) as writer,
         ):
-            staged.seek(HEADER_BYTES)
             group: list[Any] = []
-            room = group_rows
+            room, done = group_rows, 0
             for rows, columns in self._runs(skipped):
                 start = 0
                 while start < rows:
                     size = min(room, rows - start)
-                    values = np.frombuffer(staged.read(size * dim * dtype.itemsize), dtype)
                     arrays = [column.slice(start, size) for column in columns.values()]
-                    arrays.append(arrow.FixedSizeListArray.from_arrays(values, dim))
+                    arrays.append(to_arrow(staged.read(done, done + size)))
                     group.append(arrow.table(arrays, schema=schema))
-                    start, room = start + size, room - size
+                    start, done, room = start + size, done + size, room - size
                     if room == 0:
                         writer.write_table(arrow.concat_tables(group))
                         group, room = [], group_rows
             if group:
                 writer.write_table(arrow.concat_tables(group))
-
-
-def open_parquet(path: Path, read_vectors: bool = True) -> tuple[Floats, manifest.Manifest]:
-    """The file carries its own manifest, so it opens wherever it is copied."""
-    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
-    try:
-        with path.open("rb") as stream, parquet.ParquetFile(stream) as file:
-            text = (file.schema_arrow.metadata or {}).get(manifest.PARQUET_KEY)
-            if text is None:
-                raise InputError(f"{path}: it holds no dtk manifest")
-            description = manifest.loads(text, path)
-            rows, dim = description["rows"], description["encoder"]["dim"]
-            if file.metadata.num_rows != rows:
-                raise InputError(
-                    f"{path}: it has {file.metadata.num_rows} rows, its manifest {rows}"
-                )
-            vectors = np.empty((rows if read_vectors else 0, dim), description["dtype"])
-            start = 0
-            for group in range(file.num_row_groups if read_vectors else 0):
-                column = file.read_row_group(group, [description["vector_column"]])[0]
-                values = column.combine_chunks().flatten().to_numpy().reshape(len(column), dim)
-                vectors[start : start + len(column)] = values
-                start += len(column)
-    except (arrow.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{path}: it is damaged or cut short: {error}") from None
-    return vectors, description

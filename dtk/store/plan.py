@@ -10,18 +10,19 @@ from typing import Any
 
 from dtk._version import __version__
 from dtk.base.errors import InputError
-from dtk.encoding.encoder import Encoder
+from dtk.base.settings import thread_count
+from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.options import Options
 from dtk.io.paths import STDIN
 from dtk.store import manifest
-from dtk.store.batches import Outcome
+from dtk.store.batches import Outcome, Storing
 
 
 @dataclass(frozen=True)
 class Plan:
     files: list[str]
     output: Path
-    encoder: Encoder
+    encoder: AnyEncoder
     reading: Options
     dtype: str  # as stored
     batch_rows: int
@@ -31,13 +32,30 @@ class Plan:
     def layout(self) -> str:
         if self.output.suffix.lower() == ".parquet":
             return "parquet"
+        if self.stores_sparse:
+            return "npz-shards" if self.scheduler else "npz"
         return "shards" if self.scheduler else "npy"
+
+    @property
+    def stores_sparse(self) -> bool:
+        return stores_sparse(self.encoder, self.output)
+
+    @property
+    def reads_meanwhile(self) -> bool:
+        """Whether to read while encoding. A dense method on the CPU leaves no core to spare."""
+        if isinstance(self.encoder, SparseEncoder):
+            return thread_count(self.encoder.threads) > 1
+        return self.encoder.device != "cpu"
+
+    @property
+    def storing(self) -> Storing:
+        return Storing(self.stores_sparse, self.dtype, self.reading.on_error)
 
     def identity(self) -> manifest.Manifest:
         """The part of the manifest that is known beforehand, and that a resumed run must share."""
         return {
             "format": manifest.FORMAT,
-            "format_version": manifest.FORMAT_VERSION,
+            "format_version": manifest.version_for(self.encoder),
             "dtk_version": __version__,
             "layout": self.layout,
             "dtype": self.dtype,
@@ -45,6 +63,10 @@ class Plan:
             "reading": self.reading.keywords(),
             "inputs": [_fingerprint(file) for file in self.files],
         }
+
+
+def stores_sparse(encoder: AnyEncoder, output: Path) -> bool:
+    return isinstance(encoder, SparseEncoder) and output.suffix.lower() != ".npy"
 
 
 @dataclass
@@ -63,7 +85,7 @@ class State:
         self.rows += outcome.rows
         self.errors += outcome.errors
         self.empty += outcome.empty
-        if self.identity["layout"] == "shards":
+        if self.identity["layout"] in ("shards", "npz-shards"):
             self.shard_rows.append(outcome.rows)
 
     def dumps(self) -> str:

@@ -1,16 +1,21 @@
 """One `dtk encode`, from its inputs to a published output."""
 
+import contextlib
+import itertools
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from dtk.base.errors import InputError, InputWarning, notice
 from dtk.base.files import destination
+from dtk.base.settings import thread_count
+from dtk.encoding.encoder import Encoder
+from dtk.encoding.sparse import SparseEncoder
 from dtk.io.paths import protect_inputs
 from dtk.io.pieces import Piece
-from dtk.io.reading import read_file
+from dtk.io.reading import read_files
 from dtk.store import manifest
 from dtk.store.batches import batched
 from dtk.store.cluster import write_on_cluster
@@ -18,8 +23,12 @@ from dtk.store.loading import check_whole
 from dtk.store.local import write_locally
 from dtk.store.parquet import CarriedColumns
 from dtk.store.plan import Plan, State, check_resumable, first_difference, is_regular
+from dtk.store.rows import staged_rows
+from dtk.store.shards import SHARD_NAME
 from dtk.store.staging import Staging
 from dtk.words.vectors import word_vector_files
+
+_MOST_DENSE_COLUMNS = 65_536  # of the sparse method
 
 # Takes the examples done, and an estimate of them all if there is one.
 Progress = Callable[[int, int | None], None]
@@ -29,6 +38,7 @@ def run(
     plan: Plan, *, resume: bool, overwrite: bool, progress: Progress
 ) -> tuple[manifest.Manifest, int]:
     """Returns the manifest, and how many examples earlier runs had already done."""
+    _check_format(plan)
     _check_output(plan)
     staging = Staging(plan.output)
     with staging.locked():
@@ -73,28 +83,28 @@ def _encode(plan: Plan, staging: Staging, state: State, progress: Progress) -> m
     carried = CarriedColumns(staging) if plan.layout == "parquet" else None
     inputs = [{**entry, "examples": 0} for entry in state.identity["inputs"]]
     sizes = [entry["bytes"] for entry in inputs]
-    total_bytes = None if None in sizes else sum(sizes)
+    bytes_before = None if None in sizes else [0, *itertools.accumulate(sizes)]
+    examples = 0
     estimate: int | None = None
 
-    def pieces() -> Iterator[Piece]:
-        nonlocal estimate
-        examples = bytes_before = 0
-        for entry in inputs:
-            for piece, bytes_read in read_file(entry["path"], plan.reading):
-                entry["examples"] += len(piece.forest)
-                examples += len(piece.forest)
-                if total_bytes and bytes_read:
-                    estimate = examples * total_bytes // (bytes_before + bytes_read)
-                if carried:
-                    carried.add(piece)
-                yield piece
-            bytes_before += entry["bytes"] or 0
-            if entry["bytes"] is not None and entry["bytes"] != os.path.getsize(entry["path"]):
-                notice(f"{entry['path']}: it changed during the run")
+    def noted(piece: Piece) -> Piece:
+        nonlocal examples, estimate
+        inputs[piece.file]["examples"] += len(piece.forest)
+        examples += len(piece.forest)
+        if bytes_before and piece.bytes_read:
+            estimate = examples * bytes_before[-1] // (bytes_before[piece.file] + piece.bytes_read)
+        if carried:
+            carried.add(piece)
+        return piece
 
     write = write_on_cluster if plan.scheduler else write_locally
-    batches = batched(pieces(), plan.batch_rows, state.examples)
-    write(batches, plan, staging, state, lambda: progress(state.examples, estimate))
+    threads = thread_count(plan.encoder.threads) if plan.reads_meanwhile or plan.scheduler else 1
+    with contextlib.closing(read_files(plan.files, plan.reading, threads)) as pieces:
+        batches = batched(map(noted, pieces), plan.batch_rows, state.examples)
+        write(batches, plan, staging, state, lambda: progress(state.examples, estimate))
+    for entry in inputs:
+        if entry["bytes"] is not None and entry["bytes"] != os.path.getsize(entry["path"]):
+            notice(f"{entry['path']}: it changed during the run")
     if state.rows == 0:
         raise InputError(state.errors[0]["error"] if state.errors else "the input holds no trees")
 
@@ -106,23 +116,30 @@ def _encode(plan: Plan, staging: Staging, state: State, progress: Progress) -> m
         "errors": state.errors,
         "empty": state.empty,
     }
-    if plan.layout == "shards":
+    if plan.scheduler:
         description["shard_rows"] = state.shard_rows
     if carried:
         skips = plan.reading.on_error == "skip"
-        carried.write(description, [error["example"] for error in state.errors] if skips else [])
+        skipped = [error["example"] for error in state.errors] if skips else []
+        with staged_rows(plan, staging, state.rows) as staged:
+            carried.write(staged, description, skipped)
     return description
 
 
 def _read_through(plan: Plan) -> None:
     """Where reading is a small share of the time, meet a bad tree now and not hours later."""
-    if (plan.encoder.method, plan.encoder.device) != ("convolution", "cpu") or plan.scheduler:
+    encoder = plan.encoder
+    is_slow = isinstance(encoder, Encoder) and (encoder.method, encoder.device) == (
+        "convolution",
+        "cpu",
+    )
+    if plan.scheduler or not is_slow:
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)  # the real reading gives them
-        for file in filter(is_regular, plan.files):
-            for _ in read_file(file, plan.reading):
-                pass
+        files = [file for file in plan.files if is_regular(file)]
+        for _ in read_files(files, plan.reading, threads=1):
+            pass
 
 
 def _check_same(before: manifest.Manifest, now: manifest.Manifest, output: Path) -> None:
@@ -132,16 +149,33 @@ def _check_same(before: manifest.Manifest, now: manifest.Manifest, output: Path)
         )
 
 
+def _check_format(plan: Plan) -> None:
+    output, suffix = plan.output, plan.output.suffix.lower()
+    is_sparse = isinstance(plan.encoder, SparseEncoder)
+    if suffix not in (".npy", ".parquet", *([".npz"] if is_sparse else [])):
+        names = ".npz, .npy or .parquet" if is_sparse else ".npy or .parquet"
+        hint = "; .npz is for --method sparse" if suffix == ".npz" else ""
+        raise InputError(f"{output}: the output's name must end in {names}{hint}")
+    if plan.scheduler and suffix == ".parquet":
+        wanted = ".npz" if is_sparse else ".npy"
+        raise InputError(
+            f"{output}: --scheduler writes {wanted} shards, so the name must end in {wanted}"
+        )
+    if is_sparse and suffix == ".npy" and plan.encoder.dim > _MOST_DENSE_COLUMNS:
+        raise InputError(
+            f"{output}: a .npy file would store all {plan.encoder.dim:,} columns of each row; "
+            f"write to a .npz file, or give a --dim of at most {_MOST_DENSE_COLUMNS}"
+        )
+    if plan.stores_sparse and plan.dtype == "float16":
+        raise InputError(f"{output}: SciPy's sparse arrays have no float16; use float32")
+
+
 def _check_output(plan: Plan) -> None:
     output = plan.output
-    if output.suffix.lower() not in (".npy", ".parquet"):
-        raise InputError(f"{output}: the output's name must end in .npy or .parquet")
-    if plan.scheduler and plan.layout == "parquet":
-        raise InputError(f"{output}: --scheduler writes .npy shards, so the name must end in .npy")
-    words = plan.encoder.word_vectors
+    words = plan.encoder.word_vectors if isinstance(plan.encoder, Encoder) else None
     inputs = [*plan.files, *word_vector_files(words.source if words else None)]
     protect_inputs(output, inputs, also_writes=[manifest.path_for(output), Staging(output).folder])
     target = destination(output)
     held = os.listdir(target) if target.is_dir() else []
-    if not all(re.fullmatch(r"shard-\d+\.npy", name) for name in held):
+    if not all(re.fullmatch(SHARD_NAME, name) for name in held):
         raise InputError(f"{output} is a folder that holds more than dtk's shards")

@@ -1,35 +1,24 @@
-"""Several .npy files as one read-only array."""
+"""Several files of rows as one read-only array."""
 
+import abc
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dtk.base.arrays import Floats
-from dtk.base.errors import InputError
+from dtk.base.arrays import Floats, Rows
+from dtk.store.npy import open_npy
+
+SHARD_NAME = r"shard-\d+\.np[yz]"
 
 
-def shard_name(index: int) -> str:
-    return f"shard-{index:06d}.npy"
+def shard_name(index: int, suffix: str) -> str:
+    return f"shard-{index:06d}{suffix}"
 
 
-def open_npy(path: Path, shape: tuple[int, int], dtype: str) -> Floats:
-    """Memory-map a file, which must hold what its manifest says."""
-    try:
-        array: Floats = np.load(path, mmap_mode="r")
-    except (EOFError, OSError, ValueError) as error:
-        raise InputError(f"{path}: it is missing, damaged or cut short: {error}") from None
-    if (array.shape, array.dtype.name) != (shape, dtype):
-        raise InputError(
-            f"{path}: it holds {array.dtype} of shape {array.shape}, "
-            f"but the manifest says {dtype} of shape {shape}"
-        )
-    return array
-
-
-class ShardedArray(np.lib.mixins.NDArrayOperatorsMixin):
-    """Indexing reads only the shards that it needs. All else works on `np.asarray` of the whole."""
+class Shards(abc.ABC):
+    """What dense and sparse shards share: finding the rows that an index names."""
 
     ndim = 2
 
@@ -37,45 +26,75 @@ class ShardedArray(np.lib.mixins.NDArrayOperatorsMixin):
         self._folder, self._shard_rows = folder.absolute(), list(shard_rows)
         self._starts = np.cumsum([0, *shard_rows])
         self.shape, self.dtype = (int(self._starts[-1]), dim), np.dtype(dtype)
-        for index in range(len(shard_rows)):
-            self._shard(index)
 
-    def _shard(self, index: int) -> Floats:
-        shape = (self._shard_rows[index], self.shape[1])
-        return open_npy(self._folder / shard_name(index), shape, self.dtype.name)
+    @abc.abstractmethod
+    def _shard(self, index: int) -> Any: ...
+
+    @abc.abstractmethod
+    def _take(self, rows: Rows) -> Any: ...
+
+    def _shape_of(self, index: int) -> tuple[int, int]:
+        return self._shard_rows[index], self.shape[1]
+
+    def _shards(self) -> Iterator[Any]:
+        return map(self._shard, range(len(self._shard_rows)))
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Floats]:
-        for index in range(len(self._shard_rows)):
-            yield from self._shard(index)
+    def __iter__(self) -> Iterator[Any]:
+        for shard in self._shards():
+            yield from shard
 
     def __getitem__(self, key: Any) -> Any:
         first, *rest = key if isinstance(key, tuple) and key else (key,)
         if first is Ellipsis or first is None or isinstance(first, tuple) or np.ndim(first) > 1:
-            return np.asarray(self)[key]
+            return self[:][key]
         if isinstance(first, slice):
-            return self._take(np.arange(*first.indices(len(self))))[(slice(None), *rest)]
+            taken = self._take(np.arange(*first.indices(len(self))))
+            return taken[(slice(None), *rest)] if rest else taken
         rows = np.asarray(first)
         if rows.dtype == bool and rows.shape == (len(self),):
             rows = np.flatnonzero(rows)
         elif rows.size and (rows.dtype.kind not in "iu" or not self._holds(rows)):
             raise IndexError(f"the index does not fit an array of {len(self)} rows")
         taken = self._take(rows.astype(np.int64).ravel() % len(self))
-        return taken[(np.arange(len(taken)) if rows.ndim else 0, *rest)]
+        if rows.ndim and not rest:
+            return taken
+        return taken[(np.arange(rows.size) if rows.ndim else 0, *rest)]
 
     def _holds(self, rows: Any) -> bool:
         return -len(self) <= int(rows.min()) and int(rows.max()) < len(self)
 
-    def _take(self, rows: Any) -> Floats:
-        out = np.empty((len(rows), self.shape[1]), self.dtype)
+    def _locate(self, rows: Rows) -> Iterator[tuple[int, Rows, Rows]]:
+        """Each shard that has some of `rows`, with their places in `rows` and in the shard."""
         shards = np.searchsorted(self._starts, rows, side="right") - 1
         order = np.argsort(shards, kind="stable")
         for places in np.split(order, np.flatnonzero(np.diff(shards[order])) + 1):
             if len(places):
                 index = shards[places[0]]
-                out[places] = self._shard(index)[rows[places] - self._starts[index]]
+                yield index, places, rows[places] - self._starts[index]
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} array of shape {self.shape} in {len(self._shard_rows)} shards>"
+
+
+class ShardedArray(Shards, np.lib.mixins.NDArrayOperatorsMixin):
+    """Indexing reads only the shards that it needs. All else works on `np.asarray` of the whole."""
+
+    def __init__(self, folder: Path, shard_rows: Sequence[int], dim: int, dtype: str) -> None:
+        super().__init__(folder, shard_rows, dim, dtype)
+        for index in range(len(shard_rows)):
+            self._shard(index)
+
+    def _shard(self, index: int) -> Floats:
+        path = self._folder / shard_name(index, ".npy")
+        return open_npy(path, self._shape_of(index), self.dtype.name)
+
+    def _take(self, rows: Rows) -> Floats:
+        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        for index, places, within in self._locate(rows):
+            out[places] = self._shard(index)[within]
         return out
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
@@ -88,6 +107,3 @@ class ShardedArray(np.lib.mixins.NDArrayOperatorsMixin):
             raise ValueError("stored vectors are read-only")
         arrays = [np.asarray(x) if isinstance(x, ShardedArray) else x for x in inputs]
         return getattr(ufunc, method)(*arrays, **options)
-
-    def __repr__(self) -> str:
-        return f"<{self.dtype} array of shape {self.shape} in {len(self._shard_rows)} shards>"

@@ -4,7 +4,8 @@
         lock            held by the live run
         state.json      the last checkpoint
         vectors         the output so far: a file, or a folder of shards
-        rows            for Parquet, the vectors as .npy, which are converted at the end
+        rows            for Parquet, dense vectors, which are converted at the end
+        values, columns, ends    sparse vectors, likewise
         manifest.json   appears only when `vectors` is complete
 
 Until the manifest appears, an older output is untouched. From then on the run counts as finished:

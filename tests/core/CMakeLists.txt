@@ -8,6 +8,10 @@ foreach(level portable avx2 avx512)
   set_tests_properties(core_${level} PROPERTIES ENVIRONMENT DTK_SIMD=${level})
 endforeach()
 
+add_executable(sparse_tests sparse_tests.cpp)
+target_link_libraries(sparse_tests PRIVATE dtk_sparse)
+add_test(NAME sparse COMMAND sparse_tests)
+
 add_executable(plan_tests plan_tests.cpp)
 target_link_libraries(plan_tests PRIVATE dtk_plan)
 add_test(NAME plans COMMAND plan_tests)

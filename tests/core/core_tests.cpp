@@ -7,13 +7,13 @@
 #include <thread>
 #include <vector>
 
-#include "brackets.hpp"
 #include "check.hpp"
 #include "cpu/convolver.hpp"
 #include "cpu/fftw.hpp"
 #include "differentiable.hpp"
 #include "encoder.hpp"
 #include "exact_kernel.hpp"
+#include "forests.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 
@@ -21,35 +21,7 @@ namespace {
 
 using namespace dtk;
 
-std::mt19937 generator(1);
 constexpr Weights kPaper{0.5, 0.5, 0.5, 0.5, 1}, kNoDecay{1, 1, 1, 0, 1};
-
-std::string repeat(const std::string& text, size_t times) {
-  std::string all;
-  while (times--) all += text;
-  return all;
-}
-
-std::string random_tree(int depth) {
-  std::string text = "(n" + std::to_string(generator() % 4);
-  for (size_t children = 1 + generator() % 3; children > 0; --children) {
-    text += depth > 0 && generator() % 3 ? random_tree(depth - 1)
-                                         : " w" + std::to_string(generator() % 5) + " ";
-  }
-  return text + ")";
-}
-
-Forest forest_of(const std::vector<std::string>& rows) {
-  Forest forest;
-  for (const auto& row : rows) CHECK(!add_example(forest, row, {0, 0}, Combine::kSum, false));
-  return forest;
-}
-
-Forest random_forest(size_t count) {
-  std::vector<std::string> rows{"()", "(word)", "(a b) (c d)"};
-  while (rows.size() < count) rows.push_back(random_tree(3));
-  return forest_of(rows);
-}
 
 template <class T>
 std::vector<T> encode(const Forest& forest, const Settings& settings, size_t threads) {

@@ -1,5 +1,5 @@
 // libFuzzer's target for the bracket readers. Beyond not crashing, any bytes must read the same
-// whole and in pieces, and every row must print and read back as itself.
+// whole, in pieces and in stretches, and every row must print and read back as itself.
 #include <string>
 #include <string_view>
 
@@ -33,13 +33,27 @@ void check_pruning(const Forest& forest, bool drop_words) {
   check_rows(pruned);
 }
 
+// Cuts at the first place from `step` bytes on, or with `at_brackets` where the guess may hold.
+BracketFile::Piece feed(BracketFile& file, std::string_view& text, size_t step, bool at_brackets) {
+  const size_t line_break = at_brackets ? text.find("\n(", step - 1) : text.npos;
+  const std::string_view part = text.substr(0, line_break < 2 * step ? line_break + 1 : step);
+  text.remove_prefix(part.size());
+  if (!at_brackets) return file.feed(part, text.empty());
+  Stretch stretch(file, std::string(part),
+                  text.empty()            ? Ending::kOfFile
+                  : line_break < 2 * step ? Ending::kBeforeBracket
+                                          : Ending::kAnywhere);
+  stretch.make_guess();
+  return file.feed(std::move(stretch));
+}
+
 // All that a reading gives, as text to compare.
-std::string read(std::string_view text, size_t step, bool unlabelled, bool recover) {
+std::string read(std::string_view text, size_t step, bool at_brackets, bool unlabelled,
+                 bool recover) {
   BracketFile file("", unlabelled, recover);
   std::string rows, faults;
-  for (size_t start = 0;; start += step) {
-    const bool last = start + step >= text.size();
-    const auto piece = file.feed(text.substr(start, step), last);
+  for (;;) {
+    const auto piece = feed(file, text, step, at_brackets);
     if (piece.fatal) return std::to_string(piece.fatal->line) + piece.fatal->cause;
     check_rows(piece.forest);
     for (size_t r = 0; r < piece.forest.rows(); ++r) {
@@ -47,7 +61,10 @@ std::string read(std::string_view text, size_t step, bool unlabelled, bool recov
     }
     for (const auto& bad : piece.bad_rows)
       faults += std::to_string(bad.fault.line) + bad.fault.cause;
-    if (last) return rows + faults + std::to_string(file.title_lines());
+    if (text.empty()) {
+      return rows + faults + std::to_string(file.title_lines()) + " " +
+             std::to_string(file.suspect_line());
+    }
   }
 }
 
@@ -57,7 +74,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   const std::string_view text(reinterpret_cast<const char*>(data) + 1, size - 1);
   const bool unlabelled = data[0] & 1, recover = data[0] & 2;
-  CHECK(read(text, size, unlabelled, recover) == read(text, 1 + data[0] / 16, unlabelled, recover));
+  const std::string whole = read(text, size, false, unlabelled, recover);
+  for (bool at_brackets : {false, true}) {
+    CHECK(read(text, 1 + data[0] / 16, at_brackets, unlabelled, recover) == whole);
+  }
 
   Forest forest;
   const bool failed =

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from distributed import Client
 from numpy.testing import assert_array_equal
+from scipy.sparse import load_npz
 
 import dtk
-from tests.support import CASES, command, corpus, wait_until
+from tests.support import CASES, assert_same_rows, command, corpus, wait_until
 
 JOB = ["encode", "t.mrg", "--dim", "256", "--on-error", "skip", "--batch-rows", "300"]
 
@@ -51,8 +52,8 @@ def local(run, write):
     return dtk.load("local.npy")
 
 
-def shards_written():
-    folder = "out.npy.partial/vectors"
+def shards_written(output="out.npy"):
+    folder = f"{output}.partial/vectors"
     return len(os.listdir(folder)) if os.path.isdir(folder) else 0
 
 
@@ -92,6 +93,22 @@ def test_a_killed_client_resumes_and_replaces_an_older_file(cluster, local, run)
     assert "sample.tsv, line 2): its vector underflows" in err
     assert run("encode", "--sample", "-o", "out.npy", "--overwrite")[0] == 0
     assert np.load("out.npy").shape == (60, 4000)
+
+
+@pytest.mark.slow
+def test_sparse_shards_of_a_resumed_run_equal_the_local_file(cluster, local, run):
+    job = [*JOB, "--method", "sparse"]
+    assert run(*job, "-o", "local.npz")[0] == 0
+    job += ["--scheduler", cluster[0]]
+    with subprocess.Popen(command(*job, "-o", "out.npz")) as process:
+        wait_until(lambda: shards_written("out.npz") >= 20)
+        process.kill()
+    assert "done before" in run(*job, "-o", "out.npz", "--resume")[1]
+    expected = dtk.load("local.npz").vectors
+    assert_same_rows(dtk.load("out.npz").vectors.tocsr(), expected)
+    assert_same_rows(load_npz("out.npz/shard-000001.npz"), expected[300:600])
+    assert run(*job, "-o", "out.npy")[0] == 0
+    assert_array_equal(dtk.load("out.npy").vectors, expected.toarray(), strict=True)
 
 
 @pytest.mark.parametrize(

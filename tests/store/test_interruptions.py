@@ -40,9 +40,10 @@ def start(*arguments, **options):
     )
 
 
-def staged_bytes(output):
+def staged_bytes(output, name=None):
+    name = name or ("rows" if "parquet" in output else "vectors")
     try:
-        return os.path.getsize(f"{output}.partial/{'rows' if 'parquet' in output else 'vectors'}")
+        return os.path.getsize(f"{output}.partial/{name}")
     except FileNotFoundError:
         return 0
 
@@ -78,6 +79,26 @@ def test_ten_kills_and_resumes_give_the_bytes_of_an_unbroken_run(job, run, suffi
     assert contents(output) == contents("whole" + suffix)
     assert not os.path.exists(output + ".partial")
     assert run(*job, "-o", output, "--resume")[0] == 0  # nothing is left to do
+    assert contents(output) == contents("whole" + suffix)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", [".npz", ".parquet"])
+def test_sparse_runs_that_are_killed_at_random_resume_to_the_same_bytes(write, run, suffix):
+    """Most kills come while rows are staged, and the last while they are joined into the output."""
+    write("t.mrg", corpus(40_000) + "(S (V broken)\n" + corpus(40_000))
+    job = ["encode", "t.mrg", "--method", "sparse", "--on-error", "skip"]
+    assert run(*job, "-o", "whole" + suffix)[0] == 0
+    output, choices = "out" + suffix, random.Random(suffix)
+    values = 4 * dtk.load("whole" + suffix).vectors.nnz
+    marks = [("values", mark) for mark in sorted(choices.sample(range(values * 8 // 10), 8))]
+    for name, mark in [*marks, ("vectors", 0)]:
+        mark = max(mark, staged_bytes(output, name))
+        speed = ["--threads", choices.choice("123"), "--batch-rows", choices.choice(["90", "700"])]
+        with start(*job, *speed, "-o", output, "--resume") as process:
+            wait_until(lambda: staged_bytes(output, name) > mark or os.path.exists(output))  # noqa: B023
+            process.kill()
+    assert "done before" in run(*job, "-o", output, "--resume")[1]
     assert contents(output) == contents("whole" + suffix)
 
 

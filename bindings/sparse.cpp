@@ -1,0 +1,115 @@
+// The sparse encoder.
+#include "common.hpp"
+#include "sparse/matrix.hpp"
+#include "sparse/naming.hpp"
+
+namespace dtk::python {
+namespace {
+
+using namespace sparse;
+
+template <class Index, class T>
+py::tuple csr_arrays(Matrix<T>& matrix, size_t rows, size_t threads) {
+  const py::ssize_t size = py::ssize_t(matrix.size());
+  Array<T> values(size);
+  Array<Index> columns(size), starts(py::ssize_t(rows + 1));
+  T* const value_data = values.mutable_data();
+  Index *const column_data = columns.mutable_data(), *const start_data = starts.mutable_data();
+  {
+    const py::gil_scoped_release unlocked;
+    matrix.move_to(value_data, column_data, start_data, interruptible(threads));
+  }
+  return py::make_tuple(values, columns, starts);
+}
+
+template <class T, class Columns>
+py::tuple encode(const Forest& forest, const Rules& rules, const Columns& columns, bool normalize,
+                 size_t threads) {
+  Matrix<T> matrix = [&] {
+    const py::gil_scoped_release unlocked;
+    return Matrix<T>(forest, rules, columns, normalize, interruptible(threads));
+  }();
+  const bool is_large = std::max(matrix.size(), forest.rows()) > INT32_MAX;
+  const auto arrays = is_large ? csr_arrays<int64_t>(matrix, forest.rows(), threads)
+                               : csr_arrays<int32_t>(matrix, forest.rows(), threads);
+  return py::make_tuple(arrays, to_pairs(matrix.failures()));
+}
+
+template <class Columns>
+void bind_encode(py::module_& module) {
+  const auto in_either_type = [](const Forest& forest, const Rules& rules, const Columns& columns,
+                                 bool normalize, bool float64, size_t threads) {
+    return float64 ? encode<double>(forest, rules, columns, normalize, threads)
+                   : encode<float>(forest, rules, columns, normalize, threads);
+  };
+  module.def("encode_sparse", in_either_type, "forest"_a, "rules"_a, "columns"_a, py::kw_only(),
+             "normalize"_a, "float64"_a, "threads"_a);
+}
+
+size_t checked_dim(size_t dim) {
+  require(dim <= sparse::kMaxDim, "dim is out of range");
+  return dim;
+}
+
+py::tuple occurrences(const Forest& forest, const Rules& rules, size_t dim, bool normalize) {
+  require(forest.rows() == 1, "the forest must have one row");
+  checked_dim(dim);
+  const Occurrences all = [&] {
+    const py::gil_scoped_release unlocked;
+    return describe(forest, 0, rules, dim, normalize, interruptible(1));
+  }();
+  const py::dict arrays("hashes"_a = to_array(all.hashes), "columns"_a = to_array(all.columns),
+                        "values"_a = to_array(all.values), "roots"_a = to_array(all.roots),
+                        "is_rest"_a = to_array(all.is_rest).attr("astype")("bool"),
+                        "expanders"_a = to_array(all.expanders),
+                        "expanded"_a = to_array(all.expanded));
+  return py::make_tuple(arrays, all.out_of_range);
+}
+
+py::tuple census(const Forest& forest, const Rules& rules) {
+  const Census found = [&] {
+    const py::gil_scoped_release unlocked;
+    return take_census(forest, rules, interruptible(1));
+  }();
+  return py::make_tuple(to_array(found.hashes), to_array(found.first_rows),
+                        to_array(found.row_counts));
+}
+
+std::vector<std::string> fragment_brackets(const Forest& forest, const Rules& rules,
+                                           Array<int64_t> rows, Array<uint64_t> hashes) {
+  const size_t count = size_t(hashes.size());
+  check_rows(rows, count, forest.rows(), false);
+  const py::gil_scoped_release unlocked;
+  return brackets(forest, rules, rows.data(), hashes.data(), count, interruptible(1));
+}
+
+}  // namespace
+
+void bind_sparse(py::module_& module) {
+  module.attr("MAX_SPARSE_DIM") = sparse::kMaxDim;
+  module.attr("MAX_FRAGMENT_SIZE") = kMaxSize;
+  py::class_<Rules>(module, "Rules")
+      .def(py::init([](const Weights& weights, uint64_t seed, uint32_t stop_size,
+                       uint32_t word_size, uint32_t largest_size, uint32_t cap) {
+             return Rules{weights, seed, stop_size, word_size, largest_size, cap};
+           }),
+           py::kw_only(), "weights"_a, "seed"_a, "stop_size"_a, "word_size"_a, "largest_size"_a,
+           "cap"_a);
+  py::class_<HashedColumns>(module, "HashedColumns")
+      .def(py::init([](size_t dim) { return HashedColumns{checked_dim(dim)}; }))
+      .def_readonly("dim", &HashedColumns::dim);
+  py::class_<FittedColumns>(module, "FittedColumns")
+      .def(py::init([](Array<uint64_t> hashes, Array<double> factors) {
+        require(hashes.size() == factors.size(), "each fragment needs one factor");
+        return FittedColumns(hashes.data(), factors.data(), checked_dim(size_t(hashes.size())));
+      }))
+      .def_readonly("dim", &FittedColumns::dim);
+  bind_encode<HashedColumns>(module);
+  bind_encode<FittedColumns>(module);
+  module.def("occurrences", &occurrences, "forest"_a, "rules"_a, py::kw_only(), "dim"_a,
+             "normalize"_a);
+  module.def("census", &census, "forest"_a, "rules"_a);
+  module.def("fragment_brackets", &fragment_brackets, "forest"_a, "rules"_a, "rows"_a, "hashes"_a);
+}
+
+}  // namespace dtk::python

@@ -1,0 +1,66 @@
+#include "parse_ahead.hpp"
+
+#include <stdexcept>
+#include <system_error>
+
+namespace dtk {
+
+void ParseAhead::close() {
+  {
+    const std::lock_guard held(lock_);
+    closing_ = true;
+  }
+  pushed_.notify_all();
+  for (std::thread& helper : helpers_) helper.join();
+  helpers_.clear();
+}
+
+void ParseAhead::push(Stretch stretch) {
+  std::unique_lock held(lock_);
+  tasks_.push_back({std::move(stretch)});
+  // A small input, which is one stretch, starts no thread.
+  const bool wants_helper = helpers_.size() < most_helpers_ && tasks_.size() > started_ + 1;
+  held.unlock();
+  pushed_.notify_one();
+  try {
+    if (wants_helper) helpers_.emplace_back([this] { help(); });
+  } catch (const std::system_error&) {
+    most_helpers_ = helpers_.size();  // the system has no more threads to give
+  }
+}
+
+Stretch ParseAhead::pop() {
+  std::unique_lock held(lock_);
+  if (tasks_.empty()) throw std::logic_error("no stretch was pushed");
+  while (!tasks_.front().done) {
+    if (started_ < tasks_.size()) {
+      run_next(held);
+    } else {
+      finished_.wait(held);
+    }
+  }
+  Stretch stretch = std::move(tasks_.front().stretch);
+  tasks_.pop_front();
+  --started_;
+  return stretch;
+}
+
+void ParseAhead::help() {
+  std::unique_lock held(lock_);
+  for (;;) {
+    pushed_.wait(held, [&] { return closing_ || started_ < tasks_.size(); });
+    if (closing_) return;
+    run_next(held);
+    finished_.notify_one();
+  }
+}
+
+void ParseAhead::run_next(std::unique_lock<std::mutex>& held) {
+  Task& task = tasks_[started_++];  // a deque's ends can change without moving it
+  held.unlock();
+  task.stretch.make_guess();
+  held.lock();
+  task.done = true;
+}
+
+}  // namespace dtk

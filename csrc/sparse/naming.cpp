@@ -1,0 +1,127 @@
+#include "sparse/naming.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <stdexcept>
+
+#include "flat_map.hpp"
+#include "sparse/row_builder.hpp"
+
+namespace dtk::sparse {
+namespace {
+
+// Printing every subtree of a deep tree would take time quadratic in its depth.
+constexpr uint32_t kMostNodesPrinted = 500;
+
+std::string print(const Forest& forest, const Row& row, const Listing& listing,
+                  const Occurrence& occurrence) {
+  const std::vector<uint32_t> expanded = listing.expanded_nodes(occurrence);
+  const uint32_t root = expanded[0];
+  const bool is_rest = listing.is_rest(occurrence);
+  std::string text = "(" + std::string(forest.vocabulary[row.labels[root]]);
+  if (listing.is_lone(occurrence)) return text + ")";
+  if (is_rest && row.sizes[root] > kMostNodesPrinted) {
+    char summary[64];
+    std::snprintf(summary, sizeof summary, " … %" PRIu32 " nodes #%016" PRIx64 ")", row.sizes[root],
+                  occurrence.hash);
+    return text + summary;
+  }
+  std::vector<uint32_t> open{row.end(root)};  // where each open bracket ends
+  for (uint32_t node = root + 1; !open.empty();) {
+    const std::string_view label = forest.vocabulary[row.labels[node]];
+    if (row.is_word(node)) {
+      text.append(" ").append(label);
+      ++node;
+    } else if (is_rest || std::binary_search(expanded.begin(), expanded.end(), node)) {
+      text.append(" (").append(label);
+      open.push_back(row.end(node++));
+    } else {
+      text.append(" (").append(label).append(")");
+      node = row.end(node);
+    }
+    for (; !open.empty() && open.back() == node; open.pop_back()) text += ')';
+  }
+  return text;
+}
+
+// Runs `body` on the caller's thread, where Ctrl-C can stop it.
+void run_alone(const Job& job, const std::function<void(WorkerContext&)>& body) {
+  run_parallel({1, job.poll}, 1, 0, body);
+}
+
+}  // namespace
+
+Occurrences describe(const Forest& forest, size_t r, const Rules& rules, size_t dim, bool normalize,
+                     const Job& job) {
+  Listing listing(rules);
+  run_alone(job, [&](WorkerContext& worker) { listing.list(forest, r, worker); });
+  const HashedColumns columns{dim};
+  RowBuilder builder(rules.weights.scale, normalize);
+  builder.build(listing, columns);
+
+  Occurrences all;
+  all.out_of_range = builder.out_of_range<double>();
+  for (const Occurrence& occurrence : listing) {
+    Place place;
+    columns.find(occurrence.hash, place);
+    const double value = builder.value_of(listing.weights()[occurrence.weight]);
+    const std::vector<uint32_t> expanded = listing.expanded_nodes(occurrence);
+    if (!listing.is_rest(occurrence) && !listing.is_lone(occurrence)) {
+      all.expanders.insert(all.expanders.end(), expanded.size(), uint32_t(all.hashes.size()));
+      all.expanded.insert(all.expanded.end(), expanded.begin(), expanded.end());
+    }
+    all.hashes.push_back(occurrence.hash);
+    all.columns.push_back(int32_t(place.column));
+    all.values.push_back(place.negative ? -value : value);
+    all.roots.push_back(expanded[0]);
+    all.is_rest.push_back(listing.is_rest(occurrence));
+  }
+  return all;
+}
+
+Census take_census(const Forest& forest, const Rules& rules, const Job& job) {
+  Census census;
+  std::vector<size_t> last_rows;
+  FlatMap<size_t> indices;
+  Listing listing(rules);
+  run_alone(job, [&](WorkerContext& worker) {
+    for (size_t r = 0; r < forest.rows(); ++r) {
+      listing.list(forest, r, worker);
+      for (const Occurrence& occurrence : listing) {
+        const size_t i = indices.get(occurrence.hash, [&] {
+          census.hashes.push_back(occurrence.hash);
+          census.first_rows.push_back(int64_t(r));
+          census.row_counts.push_back(1);
+          last_rows.push_back(r);
+          return last_rows.size() - 1;
+        });
+        census.row_counts[i] += std::exchange(last_rows[i], r) != r;
+      }
+    }
+  });
+  return census;
+}
+
+std::vector<std::string> brackets(const Forest& forest, const Rules& rules, const int64_t* rows,
+                                  const uint64_t* hashes, size_t count, const Job& job) {
+  std::vector<std::string> texts(count);
+  Listing listing(rules);
+  run_alone(job, [&](WorkerContext& worker) {
+    FlatMap<const Occurrence*> by_hash;
+    for (size_t i = 0; i < count; ++i) {
+      if (i == 0 || rows[i] != rows[i - 1]) {
+        listing.list(forest, size_t(rows[i]), worker);
+        by_hash = FlatMap<const Occurrence*>(listing.size());
+        for (const Occurrence& found : listing) by_hash.get(found.hash, [&] { return &found; });
+      }
+      const auto found = by_hash.find(hashes[i]);
+      if (!found) throw std::invalid_argument("the fragment is not in the row");
+      texts[i] = print(forest, forest.row(size_t(rows[i])), listing, **found);
+      worker.tick(8 * texts[i].size());
+    }
+  });
+  return texts;
+}
+
+}  // namespace dtk::sparse

@@ -1,0 +1,41 @@
+// Fragments for people: what a row holds, what a corpus holds, and their brackets.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sparse/listing.hpp"
+
+namespace dtk::sparse {
+
+// One row's occurrences, as a list for each of their fields.
+struct Occurrences {
+  std::vector<uint64_t> hashes;
+  std::vector<int32_t> columns;
+  std::vector<double> values;  // what each adds to its column, with its sign
+  std::vector<uint32_t> roots;
+  std::vector<uint8_t> is_rest;
+  // Occurrence expanders[i] expands the node expanded[i]. A rest expands all below its root, and
+  // has no such pairs.
+  std::vector<uint32_t> expanders, expanded;
+  std::optional<double> out_of_range;  // log10 of the row's norm, if doubles cannot hold it
+};
+
+Occurrences describe(const Forest& forest, size_t r, const Rules& rules, size_t dim, bool normalize,
+                     const Job& job);
+
+// A forest's distinct fragments, in the order in which they first occur.
+struct Census {
+  std::vector<uint64_t> hashes;
+  std::vector<int64_t> first_rows, row_counts;
+};
+
+Census take_census(const Forest& forest, const Rules& rules, const Job& job);
+
+// The brackets of the fragment with hashes[i], which occurs in rows[i]. Equal rows stand together.
+std::vector<std::string> brackets(const Forest& forest, const Rules& rules, const int64_t* rows,
+                                  const uint64_t* hashes, size_t count, const Job& job);
+
+}  // namespace dtk::sparse

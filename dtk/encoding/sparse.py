@@ -1,0 +1,155 @@
+"""Trees to sparse vectors, with a column for each small fragment."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dtk.base.arrays import csr_from
+from dtk.base.errors import InputError
+from dtk.base.native import core
+from dtk.base.settings import check_integer, check_shared_settings
+from dtk.encoding.encoder import Encoder
+from dtk.encoding.listing import (
+    DEFAULT_DETAIL,
+    Occurrences,
+    brackets_in_tree,
+    check_detail,
+    listing_rules,
+    sparse_rows,
+)
+from dtk.encoding.passes import Failures
+from dtk.encoding.reporting import report
+from dtk.io.objects import as_forest
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class ListedFragment(NamedTuple):
+    """It adds `sign * weight` to `column`. `brackets` shows a node where it stops as `(NP)`."""
+
+    brackets: str
+    weight: float
+    column: int
+    sign: int
+
+
+@dataclass(frozen=True)
+class SparseEncoder:
+    """Encodes parse trees as sparse vectors whose dot products are a tree kernel, almost exactly.
+
+    >>> encoder = SparseEncoder(normalize=True)
+    >>> vectors = encoder.encode(["(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"])
+    >>> vectors.shape, round(float(vectors[0] @ vectors[1]), 3)
+    ((2, 1048576), 0.5)
+
+    Each small fragment of a tree is hashed to a column. The larger ones at a node share one more
+    column, that of the node's complete subtree.
+
+    An encoder is a pure function of its settings. It can be pickled, shared between threads and
+    used after `fork`, and a tree's vector is always the same bit for bit.
+
+    Args:
+        dim: the number of columns. Fragments that share one add an error of about 1/√dim.
+        decay: above 0 and at most 1. The lower it is, the less large fragments count.
+        kernel: "kermit", "kermit-2020", "paper", "subset-tree" or "subtree".
+        seed: each seed gives other columns and signs.
+        normalize: scale each vector to unit length, which also rules out overflow.
+        dtype: "float32" or "float64".
+        threads: how many to use; by default, one for each core.
+        detail: from 1 to 32. A higher one lists larger fragments, so vectors are more exact and
+            take more room. Under the default kernel, it is the most nodes that a listed fragment
+            has besides its words.
+    """
+
+    dim: int = 2**20
+    decay: float = 0.4
+    kernel: str = "kermit"
+    seed: int = 0
+    normalize: bool = False
+    dtype: DTypeLike = "float32"
+    threads: int | None = None
+    _: KW_ONLY
+    detail: int = DEFAULT_DETAIL
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            dim=check_integer("dim", self.dim, 2, core.MAX_SPARSE_DIM),
+            **check_shared_settings(self),
+            detail=check_detail(self.detail),
+        )
+
+    def encode(self, trees: object) -> "csr_array":
+        """A SciPy CSR array in canonical form, of shape (n, dim), or (dim,) for a single tree.
+
+        Trees are given as to `Encoder.encode`. A tree with no fragments, such as a failed parse,
+        gives an empty row and a warning.
+
+        Raises:
+            RangeError: if `dtype` cannot hold a vector.
+        """
+        forest, single = as_forest(trees)
+        vectors, failures = encode_forest(self, forest)
+        report(forest, failures, str(self.dtype))
+        if single:
+            return csr_from(vectors.data, vectors.indices, vectors.indptr, dim=self.dim, flat=True)
+        return vectors
+
+    def fragments(self, tree: object) -> list[ListedFragment]:
+        """What one tree's vector is made of, from the heaviest. Equal fragments are summed.
+
+        >>> for fragment in SparseEncoder(decay=0.25).fragments("(NP (NN soup))"):
+        ...     print(fragment.brackets, fragment.weight)
+        (NN soup) 0.5
+        (NP (NN soup)) 0.25
+        (NP (NN)) 0.25
+
+        Each has its `brackets`, `weight`, `column` and `sign`. A complete subtree that is too large
+        to be listed carries the weight of all such fragments at its root.
+        """
+        forest, single = as_forest(tree)
+        if not single:
+            raise InputError("fragments takes one tree, not a sequence")
+        found = occurrences_in(self, forest)
+        report(forest, [], "float64")
+        hashes, first, group = np.unique(found.hashes, return_index=True, return_inverse=True)
+        fields = (
+            brackets_in_tree(forest, rules_of(self), hashes),
+            np.bincount(group, np.abs(found.values)).tolist(),
+            found.columns[first].tolist(),
+            np.where(np.signbit(found.values[first]), -1, 1).tolist(),
+        )
+        return sorted(map(ListedFragment, *fields), key=lambda x: (-x.weight, x.brackets))
+
+
+AnyEncoder = Encoder | SparseEncoder
+
+
+def rules_of(encoder: SparseEncoder) -> core.Rules:
+    return listing_rules(
+        kernel=encoder.kernel, decay=encoder.decay, detail=encoder.detail, seed=encoder.seed
+    )
+
+
+def encode_forest(encoder: SparseEncoder, forest: core.Forest) -> "tuple[csr_array, Failures]":
+    """It neither raises for the failures nor warns. Their rows are empty."""
+    return sparse_rows(
+        forest,
+        rules_of(encoder),
+        core.HashedColumns(encoder.dim),
+        normalize=encoder.normalize,
+        dtype=str(encoder.dtype),
+        threads=encoder.threads,
+    )
+
+
+def occurrences_in(encoder: SparseEncoder, forest: core.Forest) -> Occurrences:
+    """For a forest of one row. The values are in float64, whatever the encoder's dtype."""
+    arrays, log10_norm = core.occurrences(
+        forest, rules_of(encoder), dim=encoder.dim, normalize=encoder.normalize
+    )
+    if log10_norm is not None:
+        report(forest, [(0, log10_norm)], "float64")
+    return Occurrences(**arrays)

@@ -1,0 +1,53 @@
+"""Several .npz files as one read-only sparse array."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dtk.base.arrays import Floats, Rows, is_sparse, stacked
+from dtk.store.npz import open_npz
+from dtk.store.shards import Shards, shard_name
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class SparseShards(Shards):
+    """Indexing gives a CSR array, and reads only the shards that it needs. `tocsr` reads all."""
+
+    def __init__(self, folder: Path, shard_rows: Sequence[int], dim: int, dtype: str) -> None:
+        super().__init__(folder, shard_rows, dim, dtype)
+        self.nnz = sum(self._shard(index, check=True).nnz for index in range(len(shard_rows)))
+
+    def _shard(self, index: int, *, check: bool = False) -> "csr_array":
+        path, shape = self._folder / shard_name(index, ".npz"), self._shape_of(index)
+        return open_npz(path, shape, self.dtype.name, check=check)
+
+    def _take(self, rows: Rows) -> "csr_array":
+        found = [(places, self._shard(i)[within]) for i, places, within in self._locate(rows)]
+        if not found:
+            return self._shard(0)[:0]
+        places, parts = zip(*found, strict=True)
+        return stacked(parts)[np.argsort(np.concatenate(places))]
+
+    def tocsr(self) -> "csr_array":
+        # Each is copied at once, because a map holds its file open.
+        return stacked([shard.copy() for shard in self._shards()])
+
+    def toarray(self) -> Floats:
+        dense: Floats = self.tocsr().toarray()
+        return dense
+
+    def __matmul__(self, other: Any) -> Any:
+        """One shard at a time. The product with a single vector, dense or not, is dense."""
+        if isinstance(other, Shards):
+            other = other[:]
+        elif is_sparse(other) and other.ndim == 1:
+            other = other.toarray()
+        parts = [shard @ other for shard in self._shards()]
+        return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else stacked(parts)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        raise TypeError("these are sparse shards; `.tocsr()` makes one SciPy array of them")

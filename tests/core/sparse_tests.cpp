@@ -1,0 +1,118 @@
+// Takes the sparse encoder and the threaded reader through their extremes, for the sanitizers.
+#include <cmath>
+#include <cstdio>
+#include <stdexcept>
+
+#include "forests.hpp"
+#include "parse_ahead.hpp"
+#include "sparse/matrix.hpp"
+#include "sparse/naming.hpp"
+
+namespace {
+
+using namespace dtk;
+using namespace dtk::sparse;
+
+constexpr Weights kPaper{0.5, 0.5, 0.5, 0.5, 1}, kSubsetTree{1, 1, 1, 0, 1};
+
+struct Csr {
+  std::vector<double> values;
+  std::vector<int32_t> columns, starts;
+};
+
+template <class Columns>
+Csr encode(const Forest& forest, const Rules& rules, const Columns& columns, size_t threads) {
+  Matrix<double> matrix(forest, rules, columns, true, {threads, {}});
+  CHECK(matrix.failures().empty());
+  Csr csr{std::vector<double>(matrix.size()), std::vector<int32_t>(matrix.size()),
+          std::vector<int32_t>(forest.rows() + 1)};
+  matrix.move_to(csr.values.data(), csr.columns.data(), csr.starts.data(), {threads, {}});
+  return csr;
+}
+
+void rows_are_sorted_unit_vectors_on_any_threads(const Forest& forest, const Rules& rules,
+                                                 size_t dim) {
+  const Csr one = encode(forest, rules, HashedColumns{dim}, 1);
+  const Csr many = encode(forest, rules, HashedColumns{dim}, 5);
+  CHECK(one.values == many.values && one.columns == many.columns && one.starts == many.starts);
+  for (size_t r = 0; r < forest.rows(); ++r) {
+    double squares = 0;
+    for (int32_t i = one.starts[r]; i < one.starts[r + 1]; ++i) {
+      CHECK(size_t(one.columns[i]) < dim);
+      CHECK(i == one.starts[r] || one.columns[i - 1] < one.columns[i]);
+      squares += one.values[i] * one.values[i];
+    }
+    CHECK(std::abs(squares - 1) < 1e-9 || (squares == 0 && (dim < 9 || !forest.has_fragments(r))));
+  }
+}
+
+void every_fragment_has_a_name_and_a_column(const Forest& forest, const Rules& rules) {
+  const Census census = take_census(forest, rules, {});
+  const size_t count = census.hashes.size();
+  const auto names =
+      brackets(forest, rules, census.first_rows.data(), census.hashes.data(), count, {});
+  for (const std::string& name : names) forest_of({name});
+  const std::vector<double> ones(count, 1);
+  const Csr csr = encode(forest, rules, FittedColumns(census.hashes.data(), ones.data(), count), 3);
+  std::vector<int64_t> row_counts(count);
+  for (int32_t column : csr.columns) ++row_counts[column];
+  CHECK(row_counts == census.row_counts);
+  for (size_t r = 0; r < forest.rows(); ++r) {
+    const Occurrences found = describe(forest, r, rules, 64, true, {});
+    for (uint32_t node : found.expanded) CHECK(!forest.row(r).is_word(node));
+  }
+}
+
+void a_throwing_poll_stops_every_thread() {
+  const Forest forest =
+      forest_of(std::vector(8, repeat("(A (B b) (C c) ", 100000) + repeat(")", 100000)));
+  try {
+    const Job job{2, [] { throw std::range_error("stop"); }};
+    Matrix<float>(forest, {kSubsetTree, 0, 0, 0, 4, 216}, HashedColumns{64}, true, job);
+    CHECK(false);
+  } catch (const std::range_error&) {
+  }
+}
+
+void threads_parse_stretches_in_order() {
+  BracketFile file("", false, true);
+  ParseAhead parser(4);
+  for (int i = 0; i < 400; ++i) {
+    const std::string tree = i % 7 ? "(S " + std::to_string(i) + ")\n" : "(S (broken)\n";
+    parser.push({file, repeat(tree, 50), Ending::kBeforeBracket});
+  }
+  size_t rows = 0;
+  for (int i = 0; i < 300; ++i) {  // the others are dropped
+    const Forest forest = file.feed(parser.pop()).forest;
+    for (size_t r = 0; r < forest.rows(); ++r, ++rows) {
+      CHECK(forest.origins[r].line == rows + 1);
+      CHECK(forest.print(r) == (rows / 50 % 7 ? "(S " + std::to_string(rows / 50) + ")" : "()"));
+    }
+  }
+  CHECK(rows == 300 * 50);
+}
+
+}  // namespace
+
+int main() {
+  const Forest small = random_forest(300);
+  const Forest huge =
+      forest_of({repeat("(A ", 20000) + "w" + repeat(")", 20000),
+                 "(A" + repeat(" (B (C w))", 5000) + ")", "(A" + repeat(" (B w)", 215) + ")"});
+  for (uint32_t largest : {0, 1, 4, 7}) {
+    for (uint32_t cap : {1, 2, 216}) {
+      for (const Rules& rules :
+           {Rules{kPaper, 1, 1, 1, largest, cap}, Rules{kSubsetTree, 2, 0, 0, largest, cap}}) {
+        for (size_t dim : {2, 129, 1 << 30})
+          rows_are_sorted_unit_vectors_on_any_threads(small, rules, dim);
+        rows_are_sorted_unit_vectors_on_any_threads(huge, rules, 1 << 20);
+        every_fragment_has_a_name_and_a_column(small, rules);
+      }
+    }
+  }
+  rows_are_sorted_unit_vectors_on_any_threads(random_forest(20),
+                                              {kSubsetTree, 0, 0, 0, kMaxSize, 32768}, 999);
+  a_throwing_poll_stops_every_thread();
+  threads_parse_stretches_in_order();
+  std::printf("all checks hold\n");
+}
