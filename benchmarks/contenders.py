@@ -1,13 +1,16 @@
 """Everything that is timed, each checked first to give the right vectors."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
+import multiprocessing
 import platform
 import re
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,10 +25,12 @@ from dtk.encoding.encoder import METHODS
 DIM, DECAY = 4000, 0.4
 SAMPLE = str(Path(dtk.__file__).parent / "data" / "sample.tsv")
 PLAIN, TUNED = "plain NumPy", "tuned Python"
+SPARSE, SPARSE_PROCESSES = "dtk sparse", "dtk sparse, as processes"
 # The slow baselines cache only labels, so an even sample of the treebank gives their rate.
 _SLOW_TREES = 100
 _CONVOLUTIONS = 4096
 _TURN_SECONDS = 1.0
+_TREES_A_TASK = 50_000  # so that handing a process its task costs next to nothing
 
 
 @dataclass
@@ -84,7 +89,8 @@ def encoders(treebank: str, threads: Sequence[int]) -> Iterator[Contender]:
         yield Contender(name, 1, len(given), functools.partial(encode, given, DIM, DECAY))
 
     def read_and_encode(method: str, count: int) -> Floats:
-        return dtk.Encoder(DIM, DECAY, method=method, threads=count).encode(dtk.read(treebank))
+        encoder = dtk.Encoder(DIM, DECAY, method=method, threads=count)
+        return encoder.encode(dtk.read(treebank, threads=count))
 
     for method in METHODS:
         binding = getattr(reference, method.title())(DIM)
@@ -93,6 +99,44 @@ def encoders(treebank: str, threads: Sequence[int]) -> Iterator[Contender]:
         for count in threads:
             run = functools.partial(read_and_encode, method, count)
             yield Contender(f"dtk {method}", count, len(trees), run)
+
+    check_sparse(few[:20])
+    for count in threads:
+        run = functools.partial(read_and_encode_sparse, treebank, count)
+        yield Contender(SPARSE, count, len(trees), run)
+
+
+def check_sparse(texts: list[str]) -> None:
+    encoder = dtk.SparseEncoder(decay=DECAY)
+    right = np.zeros((len(texts), encoder.dim), np.float32)
+    for text, row in zip(texts, right, strict=True):
+        values = reference.encode_sparse(dtk.Tree.parse(text), decay=DECAY)
+        row[list(values)] = list(values.values())
+    check_vectors(SPARSE, encoder.encode(texts).toarray(), right)
+
+
+def read_and_encode_sparse(treebank: str, threads: int) -> object:
+    encoder = dtk.SparseEncoder(decay=DECAY, threads=threads)
+    return encoder.encode(dtk.read(treebank, threads=threads))
+
+
+@contextlib.contextmanager
+def separate_processes(treebank: str, count: int) -> Iterator[Contender]:
+    """The most that `count` threads could give, since cores may share a cache or a physical core."""
+    trees = len(dtk.read(treebank))
+    repeats = 1 + _TREES_A_TASK // trees
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+
+        def run() -> object:
+            return list(pool.map(_repeat_sparse, [treebank] * count, [repeats] * count))
+
+        run()  # starts the processes
+        yield Contender(SPARSE_PROCESSES, count, count * repeats * trees, run)
+
+
+def _repeat_sparse(treebank: str, repeats: int) -> None:
+    for _ in range(repeats):
+        read_and_encode_sparse(treebank, threads=1)
 
 
 def convolutions(threads: Sequence[int]) -> Iterator[Contender]:

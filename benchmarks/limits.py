@@ -1,13 +1,18 @@
 """The least time that each method could take on this machine, and how near dtk comes."""
 
 import argparse
+import mmap
 from collections.abc import Callable, Hashable
+from pathlib import Path
 
 import numpy as np
 
 import dtk
 from benchmarks import wisdom
-from benchmarks.contenders import DIM, Contender, machine, race
+from benchmarks.contenders import DIM, Contender, machine, race, read_and_encode_sparse
+from dtk.encoding.sparse import occurrences_in
+from dtk.io import paths
+from dtk.trees.treebank import forest_of, take
 
 VECTOR_BYTES = 4 * DIM
 
@@ -49,6 +54,39 @@ def repeated(name: str, action: Callable[[], object], items: int) -> Contender:
     return Contender(name, 1, 100 * items, lambda: [action() for _ in range(100)])
 
 
+def sparse_limit(treebank: str, trees: dtk.Treebank, rounds: int) -> None:
+    """What is left if parsing, listing and hashing are free."""
+    encoder, forest = dtk.SparseEncoder(), forest_of(trees)
+    files = [Path(file) for file in paths.expand([treebank])]
+    rows = (take(forest, [row]) for row in range(len(trees)))
+    listed = sum(len(occurrences_in(encoder, row).hashes) for row in rows) / len(trees)
+    columns = np.random.default_rng(0).integers(encoder.dim, size=(len(trees), round(listed)))
+    columns, scratch = columns.astype(np.int32), np.empty(columns.shape, np.int32)
+    stored_bytes = 8 * (forest.node_count() + encoder.encode(trees).nnz)
+
+    def sort() -> None:
+        scratch[:] = columns
+        scratch.sort(axis=1)
+
+    def fill_new_memory() -> None:
+        with mmap.mmap(-1, stored_bytes, mmap.MAP_PRIVATE) as memory:
+            np.frombuffer(memory, np.uint8).fill(1)
+
+    parts = {
+        "reading the files as text": lambda: [len(file.read_bytes().decode()) for file in files],
+        f"sorting {listed:.0f} columns": sort,
+        f"writing {stored_bytes / len(trees):.0f} bytes to new memory": fill_new_memory,
+        "dtk": lambda: read_and_encode_sparse(treebank, threads=1),
+    }
+    rates = race([Contender(name, 1, len(trees), run) for name, run in parts.items()], rounds)
+    cost = {name: 1e6 / rate for (name, _), rate in rates.items()}
+    taken, limit = cost.pop("dtk"), sum(cost.values())
+    print(
+        f"sparse: {' + '.join(f'{name} {time:.2f}' for name, time in cost.items())} = {limit:.1f}; "
+        f"dtk takes {taken:.1f}, so it runs at {limit / taken:.0%} of the limit"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("treebank")
@@ -63,7 +101,9 @@ def main() -> None:
 
     def encoding(method: str) -> Contender:
         def run() -> object:
-            return dtk.Encoder(DIM, method=method, threads=1).encode(dtk.read(flags.treebank))
+            return dtk.Encoder(DIM, method=method, threads=1).encode(
+                dtk.read(flags.treebank, threads=1)
+            )
 
         return Contender(method, 1, len(trees), run)
 
@@ -88,6 +128,7 @@ def main() -> None:
             f"{method}: {number:.1f} {unit}s × {cost[unit]:.2f} + the row = {limit:.0f}; "
             f"dtk takes {cost[method]:.0f}, so it runs at {limit / cost[method]:.0%} of the limit"
         )
+    sparse_limit(flags.treebank, trees, flags.rounds)
 
 
 if __name__ == "__main__":

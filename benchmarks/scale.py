@@ -1,6 +1,7 @@
 """The reader's speed, and the time and peak memory of `dtk encode` as a corpus grows (Linux)."""
 
 import argparse
+import functools
 import itertools
 import re
 import subprocess
@@ -35,21 +36,24 @@ def main() -> None:
     trees = dtk.read(flags.treebank)
     print(machine())
     with tempfile.TemporaryDirectory() as name:
-        corpus, output = Path(name, "corpus.mrg"), Path(name, "out.npy")
+        corpus = Path(name, "corpus.mrg")
         corpus.write_bytes(b"\n".join(Path(f).read_bytes() for f in paths.expand([flags.treebank])))
         size = corpus.stat().st_size
         readers = [
-            Contender("as one file", 1, size, lambda: dtk.read(corpus)),
-            Contender("as it is", 1, size, lambda: dtk.read(flags.treebank)),
+            Contender(label, threads, size, functools.partial(dtk.read, path, threads=threads))
+            for label, path in (("as one file", corpus), ("as it is", flags.treebank))
+            for threads in (1, 2)
         ]
-        for (label, _), rate in race(readers, 7).items():
-            print(f"dtk.read, {label}: {rate / 1e6:.0f} MB/s")
+        for (label, threads), rate in race(readers, 7).items():
+            print(f"dtk.read, {label}, threads={threads}: {rate / 1e6:.0f} MB/s")
 
         for method, dim, sizes in (
             ("convolution", 4000, (len(trees), 10 * len(trees))),
             ("spectral", 4000, (len(trees), 10 * len(trees))),
             ("spectral", 256, (100_000, 1_000_000)),
+            ("sparse", 2**20, (100_000, 1_000_000)),
         ):
+            output = Path(name, "out.npz" if method == "sparse" else "out.npy")
             for rows in sizes:
                 grow(trees, rows, corpus)
                 arguments = [str(corpus), "-o", str(output), "--method", method, "--dim", str(dim)]

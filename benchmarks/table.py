@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks import contenders
-from benchmarks.contenders import DECAY, DIM, PLAIN, TUNED, laps
+from benchmarks.contenders import DECAY, DIM, PLAIN, SPARSE, SPARSE_PROCESSES, TUNED, laps
 
 
 def ratio(rates: list[float], others: list[float]) -> float:
@@ -21,7 +21,8 @@ def main() -> None:
     flags = parser.parse_args()
     threads = sorted({1, flags.threads})
 
-    trees = laps(list(contenders.encoders(flags.treebank, threads)), flags.rounds)
+    with contenders.separate_processes(flags.treebank, flags.threads) as processes:
+        trees = laps([*contenders.encoders(flags.treebank, threads), processes], flags.rounds)
     pairs = laps(list(contenders.convolutions(threads)), flags.rounds)
     print(f"{flags.treebank}: dim {DIM}, decay {DECAY}, median of {flags.rounds} rounds")
     print(f"{contenders.machine()}\n")
@@ -34,8 +35,11 @@ def main() -> None:
         else:
             library = max(pairs["scipy.fft", count], pairs["torch.fft", count], key=sum)
             cells = f"{'':18}{ratio(rates, library):12.2f}"
-        scaling = f"{ratio(rates, (trees | pairs)[name, 1]):12.2f}" if count > 1 else ""
+        alone = (trees | pairs)[SPARSE if name == SPARSE_PROCESSES else name, 1]
+        scaling = f"{ratio(rates, alone):12.2f}" if count > 1 else ""
         print(f"{name:26}{count:8}{np.median(rates):12,.0f}{cells}{scaling}".rstrip())
+    share = ratio(trees[SPARSE, flags.threads], trees[SPARSE_PROCESSES, flags.threads])
+    print(f"\n{SPARSE}: {flags.threads} threads give {share:.2f} of as many separate processes")
 
 
 if __name__ == "__main__":

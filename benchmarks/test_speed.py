@@ -22,4 +22,4 @@ CASES = [
 def test_speed(benchmark, group, contender):
     benchmark.group = group
     benchmark.extra_info["items"] = contender.items
-    assert len(benchmark.pedantic(contender.run, rounds=3)) == contender.items
+    assert benchmark.pedantic(contender.run, rounds=3).shape[0] == contender.items

@@ -83,6 +83,7 @@ class Stretch {
   Stretch(const BracketFile& file, std::string text, Ending ending)
       : text_(std::move(text)), ending_(ending), guesser_(file.source_, file.unlabelled_, false) {}
 
+  size_t size() const { return text_.size(); }
   // Any thread may call it.
   void make_guess() noexcept;
 

@@ -8,21 +8,13 @@ namespace dtk {
 
 uint32_t Vocabulary::intern(std::string_view label) { return intern(label, label_hash(label)); }
 
-uint32_t Vocabulary::intern(std::string_view label, uint64_t hash) {
-  if (2 * size() >= slots_.size()) grow();
-  const size_t mask = slots_.size() - 1;
-  size_t slot = hash & mask;
-  for (; slots_[slot]; slot = (slot + 1) & mask) {
-    const uint32_t id = slots_[slot] - 1;
-    if (hashes_[id] != hash || (*this)[id].size() != label.size()) continue;
-    // Among labels of one length up to 8 bytes, the hash is one to one.
-    if (label.size() <= 8 || (*this)[id] == label) return id;
-  }
+uint32_t Vocabulary::add(std::string_view label, uint64_t hash, size_t slot) {
   text_.append(label);
   starts_.push_back(text_.size());
   hashes_.push_back(hash);
   slots_[slot] = uint32_t(size());
-  return slots_[slot] - 1;
+  if (4 * size() >= slots_.size()) grow();
+  return uint32_t(size() - 1);
 }
 
 std::vector<uint32_t> Vocabulary::intern_all(const Vocabulary& other) {
@@ -32,7 +24,7 @@ std::vector<uint32_t> Vocabulary::intern_all(const Vocabulary& other) {
 }
 
 void Vocabulary::grow() {
-  slots_.assign(std::max<size_t>(64, (size() < 4096 ? 8 : 2) * slots_.size()), 0);
+  slots_.assign((size() < 4096 ? 8 : 2) * slots_.size(), 0);
   const size_t mask = slots_.size() - 1;
   for (uint32_t id = 0; id < size(); ++id) {
     size_t slot = hashes_[id] & mask;

@@ -23,6 +23,17 @@ constexpr size_t kMaxLabelBytes = 65'536;
 class Vocabulary {
  public:
   uint32_t intern(std::string_view label);
+  // `hash` is its label_hash.
+  uint32_t intern(std::string_view label, uint64_t hash) {
+    const size_t mask = slots_.size() - 1;
+    size_t slot = hash & mask;
+    for (; slots_[slot]; slot = (slot + 1) & mask) {
+      const uint32_t id = slots_[slot] - 1;
+      if (hashes_[id] != hash || (*this)[id].size() != label.size()) continue;
+      if (label.size() <= 8 || (*this)[id] == label) return id;  // see short_label_hash
+    }
+    return add(label, hash, slot);
+  }
   uint32_t intern(const Vocabulary& other, uint32_t id) {
     return intern(other[id], other.hash(id));
   }
@@ -36,13 +47,14 @@ class Vocabulary {
   }
 
  private:
-  uint32_t intern(std::string_view label, uint64_t hash);
+  uint32_t add(std::string_view label, uint64_t hash, size_t slot);
   void grow();
 
   std::string text_;
   std::vector<size_t> starts_{0};
   std::vector<uint64_t> hashes_;
-  std::vector<uint32_t> slots_;  // open addressing: id + 1, or 0 where free
+  // Open addressing: id + 1, or 0 where free.
+  std::vector<uint32_t> slots_ = std::vector<uint32_t>(8);
 };
 
 struct Row {

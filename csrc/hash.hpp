@@ -31,6 +31,12 @@ static constexpr bool stream_bit(uint64_t key, uint64_t index) {
 // 64 bits from a label's UTF-8 bytes.
 uint64_t label_hash(std::string_view label);
 
+// The same for a label of 1 to 8 bytes, given as a little-endian number. For each length, it is one
+// to one.
+static constexpr uint64_t short_label_hash(uint64_t bytes, size_t length) {
+  return mix(stream(length, 0) ^ bytes);
+}
+
 // The key of a label's stream in the space of `seed`.
 inline uint64_t label_key(uint64_t hash, uint64_t seed) { return mix(hash ^ stream(seed, 0)); }
 

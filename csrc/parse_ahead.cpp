@@ -17,13 +17,14 @@ void ParseAhead::close() {
 
 void ParseAhead::push(Stretch stretch) {
   std::unique_lock held(lock_);
+  bytes_since_waking_ += stretch.size();
   tasks_.push_back({std::move(stretch)});
-  // A small input, which is one stretch, starts no thread.
-  const bool wants_helper = helpers_.size() < most_helpers_ && tasks_.size() > started_ + 1;
+  if (bytes_since_waking_ < kBytesWorthAHelper) return;
+  bytes_since_waking_ = 0;
   held.unlock();
   pushed_.notify_one();
   try {
-    if (wants_helper) helpers_.emplace_back([this] { help(); });
+    if (helpers_.size() < most_helpers_) helpers_.emplace_back([this] { help(); });
   } catch (const std::system_error&) {
     most_helpers_ = helpers_.size();  // the system has no more threads to give
   }

@@ -26,6 +26,9 @@ class ParseAhead {
   Stretch pop();
 
  private:
+  // Waking a thread costs as much as parsing several kilobytes.
+  static constexpr size_t kBytesWorthAHelper = 100'000;
+
   struct Task {
     Stretch stretch;
     bool done = false;
@@ -40,6 +43,7 @@ class ParseAhead {
   std::condition_variable pushed_, finished_;
   std::deque<Task> tasks_;
   size_t started_ = 0;  // of tasks_, from the front
+  size_t bytes_since_waking_ = 0;
   bool closing_ = false;
 };
 

@@ -23,8 +23,8 @@ Listing::Listing(const Rules& rules)
       weights_{rules.weights.lone},
       drafts_(2 * size_t(rules.cap) + 1),
       offers_(size_t(rules.cap) + 1) {
-  if (rules.largest_size > kMaxSize || rules.cap == 0 || rules.stop_size > 1 ||
-      rules.word_size > 1) {
+  if (rules.largest_size > kMaxSize || rules.cap == 0 || rules.cap > UINT16_MAX ||
+      rules.stop_size > 1 || rules.word_size > 1) {
     throw std::invalid_argument("the rules of listing are out of range");
   }
   ExtendedFloat power = 1;
@@ -155,11 +155,10 @@ inline size_t Listing::draft(const Row& row, uint32_t node, uint32_t limit) {
 
 // Lists the drafts in order of size. Returns their squared weight, as a multiple of the first's.
 inline double Listing::keep(size_t drafts, uint32_t limit) {
-  uint32_t places[kMaxSize + 1];
-  std::fill_n(places, kMaxSize + 1, 0);
+  uint16_t places[kMaxSize + 1] = {};  // so small that clearing it is a few stores
   for (size_t i = 0; i < drafts; ++i) ++places[drafts_[i].size];
   double listed = 0;
-  uint32_t place = 0;
+  uint16_t place = 0;
   for (uint32_t smallest = drafts_[0].size, size = smallest; size <= limit; ++size) {
     listed += places[size] * decays_[size - smallest];
     place += std::exchange(places[size], place);

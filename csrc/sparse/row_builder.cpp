@@ -5,15 +5,22 @@ namespace dtk::sparse {
 // A radix sort: it has no branch to mispredict, and keeps a column's entries in listed order.
 void RowBuilder::sort_by_column(size_t dim) {
   constexpr unsigned kDigitBits = 7, kDigits = 1 << kDigitBits;
+  const size_t count = count_;
+  uint32_t counts[kDigits] = {}, places[kDigits];
+  for (size_t i = 0; i < count; ++i) ++counts[entries_[i].column % kDigits];
   for (unsigned shift = 0; (size_t(1) << shift) < dim; shift += kDigitBits) {
+    for (uint32_t digit = 0, place = 0; digit < kDigits; ++digit) {
+      places[digit] = place;
+      place += std::exchange(counts[digit], 0);
+    }
     const Entry* const from = entries_.data();
     Entry* const to = spare_.data();
-    const size_t count = count_;
-    uint32_t places[kDigits] = {};
-    for (size_t i = 0; i < count; ++i) ++places[(from[i].column >> shift) % kDigits];
-    uint32_t place = 0;
-    for (uint32_t& first : places) place += std::exchange(first, place);
-    for (size_t i = 0; i < count; ++i) to[places[(from[i].column >> shift) % kDigits]++] = from[i];
+    for (size_t i = 0; i < count; ++i) {
+      const Entry entry = from[i];
+      const uint32_t digits = entry.column >> shift;
+      to[places[digits % kDigits]++] = entry;
+      ++counts[digits / kDigits % kDigits];  // for the next pass
+    }
     entries_.swap(spare_);
   }
 }

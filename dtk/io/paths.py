@@ -72,7 +72,7 @@ def _files_of(name: str) -> tuple[list[str], list[str]]:
     entries = _entries(name) if os.path.isdir(name) else _matches(name)
     passed: list[str] = []
     # A set, because ** matches a folder and its files too.
-    found = sorted({*_walk(list(entries), passed)}, key=lambda path: PurePath(path).parts)
+    found = sorted({*_walk(list(entries), passed)}, key=lambda path: path.split(os.sep))
     if not found and not os.path.isdir(name):  # a glob such as *.json asks for just these
         return sorted(filter(os.path.isfile, entries)), []
     return found, passed

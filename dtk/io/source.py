@@ -130,7 +130,8 @@ class Source:
             yield block if encoding == "utf-8" else text.encode()
 
     def _normalised(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        line, at_start, after_return = 1, True, False
+        # Lines are counted a block late, and so not at all in a small file that is sound.
+        line, uncounted, at_start, after_return = 1, b"", True, False
         advice = self._advice
 
         def with_line_feeds(block: bytes) -> bytes:
@@ -144,17 +145,19 @@ class Source:
                     text = re.sub(rb"\A(\xef\xbb\xbf)+", b"", text) if at_start else text
                     text = _MARK_OF_A_LATER_FILE.sub(b"", text)
                 if (nul := text.find(0)) >= 0:
-                    line += _count_lines(text[:nul])
+                    line += _count_lines(uncounted + text[:nul])
                     raise self.error(line, f"it holds a NUL character; if it is text, {advice}")
-                line, at_start = line + _count_lines(text), False
+                line += _count_lines(uncounted) if uncounted else 0
+                uncounted, at_start = text, False
                 yield text
         except UnicodeError as error:
-            line += _count_lines(with_line_feeds(self._before_fault))
+            line += _count_lines(uncounted + with_line_feeds(self._before_fault))
             cause = f"the text is not valid {getattr(error, 'encoding', 'in this encoding')}"
             raise self.error(line, f"{cause}; {advice}") from None
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             if getattr(error, "errno", None):  # the disk's fault, not the file's
                 raise OSError(f"{self.name}: {error}") from None
+            line += _count_lines(uncounted)
             raise self.error(line, f"the file is damaged or cut short: {error}") from None
 
 

@@ -22,6 +22,7 @@ Vectors: TypeAlias = "Floats | csr_array"
 
 _BATCH_BYTES = 32 << 20
 _BATCH_ROWS = 8192
+_SPARSE_BATCH_ROWS = 2048
 _BATCH_NODES = 1 << 20
 
 
@@ -52,7 +53,7 @@ class Outcome:
 
 def default_batch_rows(encoder: AnyEncoder, *, sparse: bool) -> int:
     if sparse:
-        return _BATCH_ROWS
+        return _SPARSE_BATCH_ROWS
     return max(
         1, min(_BATCH_ROWS, _BATCH_BYTES // (encoder.dim * np.dtype(encoder.dtype).itemsize))
     )
@@ -67,7 +68,10 @@ def batched(pieces: Iterable[Piece], rows: int, skip: int) -> Iterator[Batch]:
         while start < size:
             held = len(batch.forest)
             stop = min(size, start + rows - held)
-            batch.forest.extend(piece.forest, range(start, stop))
+            if stop - start == size:  # all at once is twice as fast
+                batch.forest.extend(piece.forest)
+            else:
+                batch.forest.extend(piece.forest, range(start, stop))
             batch.errors.update(
                 (row - start + held, text)
                 for row, text in piece.errors.items()

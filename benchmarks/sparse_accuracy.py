@@ -1,0 +1,79 @@
+"""How near the sparse encoder comes to the exact kernel, beside a dense encoder."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.sparse.linalg import norm
+
+import dtk
+from dtk.base.settings import KERNELS
+from dtk.encoding.sparse import AnyEncoder
+
+TREES, NEIGHBOURS, JOINED = 400, 10, 10
+
+
+def sample(trees: dtk.Treebank) -> dtk.Treebank:
+    return trees[:: max(1, len(trees) // TREES)]
+
+
+def row(name: str, trees: dtk.Treebank, encoder: AnyEncoder) -> None:
+    vectors = encoder.encode(trees)
+    found = vectors @ vectors.T
+    found = found.toarray() if issparse(found) else found
+    exact = dtk.tree_kernel(trees, decay=encoder.decay, kernel=encoder.kernel, normalize=True)
+    errors = np.abs(found - exact)[np.triu_indices(len(trees), 1)]
+    for matrix in (found, exact):
+        np.fill_diagonal(matrix, -np.inf)
+    # A tree that ties with the exact tenth counts as found.
+    chosen = np.take_along_axis(exact, np.argsort(-found)[:, :NEIGHBOURS], axis=1)
+    recall = np.mean(chosen >= np.sort(exact)[:, [-NEIGHBOURS]] - 1e-12)
+    print(
+        f"| {name} | {vectors.size / len(trees):,.0f} | {np.sqrt(np.mean(errors**2)):.4f} "
+        f"| {errors.max():.2f} | {recall:.3f} |"
+    )
+
+
+def norm_ratios(trees: dtk.Treebank) -> str:
+    ratios = []
+    for decay in np.linspace(0.2, 1, 9):
+        exact = np.sqrt([dtk.tree_kernel(tree, decay=decay, threads=1) for tree in trees])
+        vectors = dtk.SparseEncoder(decay=decay, dtype="float64").encode(trees)
+        ratios.append(norm(vectors, axis=1) / exact)
+    return f"{np.min(ratios):.3f} to {np.max(ratios):.3f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="has gum/, ud/en_ewt-ud-dev.conllu and sst/dev.txt")
+    data = parser.parse_args().data
+    whole_gum = dtk.read(data / "gum")
+    gum = sample(whole_gum)
+    ewt = sample(dtk.read(data / "ud" / "en_ewt-ud-dev.conllu"))
+    sst = sample(dtk.read(data / "sst" / "dev.txt", hide_labels=True))
+
+    print(f"Trees: GUM {len(gum)}, EWT {len(ewt)}, SST {len(sst)}")
+    print("| case | stored numbers | RMS error | worst pair | recall |")
+    for decay in (0.4, 0.8):
+        for method in ("convolution", "spectral"):
+            dense = dtk.Encoder(decay=decay, method=method, normalize=True)
+            row(f"GUM, decay {decay}, {method}", gum, dense)
+        row(f"GUM, decay {decay}, sparse", gum, dtk.SparseEncoder(decay=decay, normalize=True))
+    for detail in (3, 4, 8):
+        row(f"GUM, detail {detail}", gum, dtk.SparseEncoder(normalize=True, detail=detail))
+    for name, trees in (("GUM", gum), ("EWT", ewt)):
+        for kernel in KERNELS:
+            row(f"{name}, {kernel}", trees, dtk.SparseEncoder(kernel=kernel, normalize=True))
+    for decay, detail in ((0.4, 6), (0.8, 6), (0.8, 11)):
+        encoder = dtk.SparseEncoder(decay=decay, normalize=True, detail=detail)
+        row(f"SST, decay {decay}, detail {detail}", sst, encoder)
+
+    starts = range(0, len(whole_gum), JOINED)
+    joined = dtk.read([list(whole_gum[start : start + JOINED]) for start in starts])
+    print(f"Norm over exact norm, decay 0.2 to 1, all of GUM: {norm_ratios(whole_gum)}")
+    print(f"  with {JOINED} sentences joined: {norm_ratios(joined)}")
+
+
+if __name__ == "__main__":
+    main()
