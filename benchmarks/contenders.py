@@ -122,7 +122,7 @@ def read_and_encode_sparse(treebank: str, threads: int) -> object:
 
 @contextlib.contextmanager
 def separate_processes(treebank: str, count: int) -> Iterator[Contender]:
-    """The most that `count` threads could give, since cores may share a cache or a physical core."""
+    """The most that `count` threads could give, since two cores may be one physical core."""
     trees = len(dtk.read(treebank))
     repeats = 1 + _TREES_A_TASK // trees
     with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:

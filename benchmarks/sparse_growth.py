@@ -1,19 +1,19 @@
 """How the sparse encoder's time and memory grow with the size of one tree, at decay 1 (Linux)."""
 
 import argparse
-import functools
 import math
 import re
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import dtk
-from benchmarks.contenders import Contender, machine, race
+from benchmarks.contenders import machine
 from dtk.base.settings import KERNELS
 
 SIZES = {"chain": 100_000, "flat node": 10_000, "review": 200}
-TIMES_LARGER = 10
+TIMES_LARGER, ROUNDS = 10, 3
 
 
 def tree_of(shape: str, size: int, treebank: str) -> dtk.Treebank:
@@ -24,23 +24,28 @@ def tree_of(shape: str, size: int, treebank: str) -> dtk.Treebank:
     return dtk.read([list(dtk.read(treebank)[:size])])
 
 
-def encoder_for(kernel: str) -> dtk.SparseEncoder:
-    return dtk.SparseEncoder(decay=1, kernel=kernel, normalize=True, threads=1)
-
-
 def megabytes(field: str) -> float:
     found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     assert found
     return int(found[1]) / 1024
 
 
-def megabytes_to_encode(kernel: str, tree: dtk.Treebank) -> float:
-    """Run in a new process."""
-    encoder_for(kernel).encode("(A b)")  # loads SciPy
+def cost(kernel: str, tree: dtk.Treebank) -> tuple[float, float]:
+    """Milliseconds and megabytes. In a new process, no size finds its memory ready for it."""
+    encoder = dtk.SparseEncoder(decay=1, kernel=kernel, normalize=True, threads=1)
+    encoder.encode("(A b)")  # loads SciPy
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = megabytes("VmRSS")
-    encoder_for(kernel).encode(tree)
-    return megabytes("VmHWM") - before
+    before, start = megabytes("VmRSS"), time.perf_counter()
+    encoder.encode(tree)
+    return 1e3 * (time.perf_counter() - start), megabytes("VmHWM") - before
+
+
+def least_cost(kernel: str, tree: dtk.Treebank) -> tuple[float, float]:
+    costs = []
+    for _ in range(ROUNDS):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            costs.append(pool.submit(cost, kernel, tree).result())
+    return min(costs)
 
 
 def main() -> None:
@@ -51,17 +56,11 @@ def main() -> None:
     for shape, size in SIZES.items():
         trees = [tree_of(shape, n, treebank) for n in (size, TIMES_LARGER * size)]
         for kernel in KERNELS:
-            runs = (functools.partial(encoder_for(kernel).encode, tree) for tree in trees)
-            rates = race([Contender(str(i), 1, 1, run) for i, run in enumerate(runs)], rounds=1)
-            small, large = (1e3 / rate for rate in rates.values())
-            memory = []
-            for tree in trees:
-                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    memory.append(pool.submit(megabytes_to_encode, kernel, tree).result())
+            (small, small_memory), (large, large_memory) = (least_cost(kernel, x) for x in trees)
             print(
                 f"{shape} of {size:,}, {kernel}: {small:.1f} and {large:.0f} ms "
                 f"(power {math.log(large / small, TIMES_LARGER):.2f}), "
-                f"{memory[0]:.0f} and {memory[1]:.0f} MB"
+                f"{small_memory:.0f} and {large_memory:.0f} MB"
             )
 
 

@@ -64,7 +64,7 @@ inline void Listing::make_room() {
   const size_t most = drafts_.size() + 2;
   if (count_ + most <= occurrences_.size()) return;
   if (count_ + most >= kJoined) throw std::bad_alloc();
-  occurrences_.resize(2 * (count_ + most));
+  occurrences_.resize(count_ + 2 * most);
   joins_.resize(occurrences_.size());
 }
 

@@ -29,7 +29,7 @@ class RowBuilder {
   template <class Columns>
   void build(const Listing& listing, const Columns& columns) {
     if (entries_.size() < listing.size()) {
-      entries_.resize(2 * listing.size());
+      entries_.resize(listing.size());
       spare_.resize(entries_.size());
       sums_.resize(entries_.size());
     }
