@@ -46,9 +46,16 @@ void Forest::truncate(size_t count) {
 }
 
 void Forest::append(const Forest& other) {
+  constexpr size_t kFewNodes = 1 << 20;
   const std::vector<uint32_t> label_ids = vocabulary.intern_all(other.vocabulary);
   const std::vector<uint32_t> source_ids = sources.intern_all(other.sources);
   const size_t first = labels.size();
+  // Growing copies every node to new memory, while room that stays unused costs nothing.
+  const size_t nodes = first + other.labels.size();
+  if (nodes > labels.capacity() && nodes < kFewNodes) {
+    labels.reserve(8 * nodes);
+    sizes.reserve(8 * nodes);
+  }
   sizes.insert(sizes.end(), other.sizes.begin(), other.sizes.end());
   labels.insert(labels.end(), other.labels.begin(), other.labels.end());
   for (size_t node = first; node < labels.size(); ++node) labels[node] = label_ids[labels[node]];
