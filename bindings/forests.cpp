@@ -66,6 +66,7 @@ void bind_forest(py::module_& module) {
       .def(py::pickle(&save, &restore))
       .def("__len__", &Forest::rows)
       .def("node_count", [](const Forest& self) { return self.labels.size(); })
+      .def("make_ample_room", &Forest::make_ample_room)
       .def("labels", [](const Forest& self) { return strings(self.vocabulary); })
       .def("print", [](const Forest& self, size_t row) { return self.print(checked(self, row)); })
       .def("origin",

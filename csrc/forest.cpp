@@ -45,17 +45,19 @@ void Forest::truncate(size_t count) {
   sizes.resize(starts.back());
 }
 
-void Forest::append(const Forest& other) {
+// Growing copies every node to new memory, while room that stays unused is never touched.
+void Forest::make_ample_room(size_t more_nodes) {
   constexpr size_t kFewNodes = 1 << 20;
+  const size_t nodes = labels.size() + more_nodes;
+  if (nodes <= labels.capacity() || nodes > kFewNodes) return;
+  labels.reserve(8 * nodes);
+  sizes.reserve(8 * nodes);
+}
+
+void Forest::append(const Forest& other) {
   const std::vector<uint32_t> label_ids = vocabulary.intern_all(other.vocabulary);
   const std::vector<uint32_t> source_ids = sources.intern_all(other.sources);
   const size_t first = labels.size();
-  // Growing copies every node to new memory, while room that stays unused costs nothing.
-  const size_t nodes = first + other.labels.size();
-  if (nodes > labels.capacity() && nodes < kFewNodes) {
-    labels.reserve(8 * nodes);
-    sizes.reserve(8 * nodes);
-  }
   sizes.insert(sizes.end(), other.sizes.begin(), other.sizes.end());
   labels.insert(labels.end(), other.labels.begin(), other.labels.end());
   for (size_t node = first; node < labels.size(); ++node) labels[node] = label_ids[labels[node]];

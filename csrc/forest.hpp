@@ -93,6 +93,8 @@ struct Forest {
   void close_row(Origin origin);
   // Keeps the first `count` rows and no node beyond them.
   void truncate(size_t count);
+  // For a forest that is likely to grow much further.
+  void make_ample_room(size_t more_nodes);
   void append(const Forest& other);
   void append(const Forest& other, const std::vector<size_t>& rows);
 

@@ -88,6 +88,7 @@ def read(
     examples = 0
     with contextlib.closing(_pieces(source, options, thread_count(threads))) as pieces:
         for piece in pieces:
+            forest.make_ample_room(piece.forest.node_count())
             if on_error == "skip" and piece.errors:
                 rows = range(len(piece.forest))
                 forest.extend(piece.forest, [row for row in rows if row not in piece.errors])
