@@ -4,6 +4,7 @@ import csv
 import gzip
 import os
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -95,3 +96,11 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_demo_lists_shares_that_add_up_to_its_similarity(capsys):
+    runpy.run_path(str(ROOT / "examples" / "shared_fragments.py"))
+    printed = capsys.readouterr().out
+    similarity, exact, *shares = map(float, re.findall(r"\d\.\d{3}", printed))
+    assert [sum(shares), exact] == pytest.approx([similarity] * 2, abs=0.01)
+    assert "(NP (DT the) (NN soup))\n" in printed
