@@ -200,13 +200,19 @@ def test_load_refuses_a_damaged_file(tmp_path, damage, message):
 def test_memory_is_flat_in_encoding_and_in_loading(write, tmp_path):
     code = """
         import re, sys, dtk.cli
+        peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
         assert dtk.cli.main(["encode", *sys.argv[1:], "--method", "sparse", "--overwrite"]) == 0
+        print(peak())
         dtk.load(sys.argv[3]).vectors[-1]
-        print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        print(peak())
     """
-    arguments = ["-o", tmp_path / "out.npz", "--threads", 2]
-    small, large = (
-        int(python(code, write("t.mrg", corpus(size)), *arguments).split()[-1])
-        for size in (150_000, 1_000_000)
+    output = tmp_path / "out.npz"
+    (small, _), (large, loaded) = (
+        map(
+            int,
+            python(code, write("t.mrg", corpus(size)), "-o", output, "--threads", 2).split()[-2:],
+        )
+        for size in (100_000, 1_000_000)
     )
     assert large < 1.15 * small
+    assert 1024 * (loaded - large) < output.stat().st_size / 5
