@@ -1,6 +1,7 @@
 """How near the sparse encoder comes to the exact kernel, beside a dense encoder."""
 
 import argparse
+import math
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,15 @@ def main() -> None:
     for decay, detail in ((0.4, 6), (0.8, 6), (0.8, 11)):
         encoder = dtk.SparseEncoder(decay=decay, normalize=True, detail=detail)
         row(f"SST, decay {decay}, detail {detail}", sst, encoder)
+
+    exact = dtk.tree_kernel(whole_gum, normalize=True)
+    for bits in (20, 24):
+        vectors = dtk.SparseEncoder(2**bits, normalize=True).encode(whole_gum)
+        errors = np.triu(np.abs((vectors @ vectors.T).toarray() - exact), 1)
+        print(
+            f"All {math.comb(len(exact), 2):,} pairs of GUM, dim 2^{bits}: "
+            f"{np.sum(errors > 0.05)} are off by over 0.05, the worst by {errors.max():.2f}"
+        )
 
     starts = range(0, len(whole_gum), JOINED)
     joined = dtk.read([list(whole_gum[start : start + JOINED]) for start in starts])

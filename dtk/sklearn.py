@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, import_extra
@@ -27,6 +27,8 @@ else:
     validation = import_extra("sklearn.utils.validation", "sklearn")
 
 __all__ = ["FragmentVectorizer", "TreeVectorizer"]
+
+_LARGEST_IDF = 1e30  # so that no square overflows
 
 
 class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
@@ -143,14 +145,32 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
             max_features=self.max_features,
         )
         self.vocabulary_ = {brackets: column for column, brackets in enumerate(kept.brackets)}
-        factors = np.ones(len(kept.hashes))
-        if use_idf:
-            self.idf_ = factors = 1 + np.log((1 + len(forest)) / (1 + kept.tree_counts))
-        elif hasattr(self, "idf_"):  # from an earlier fit
-            del self.idf_
-        self._encoder, self._columns = encoder, core.FittedColumns(kept.hashes, factors)
-        self._hashes, self._factors = kept.hashes, factors
+        self._encoder, self._hashes = encoder, kept.hashes
+        self._set_idf(1 + np.log((1 + len(forest)) / (1 + kept.tree_counts)) if use_idf else None)
         return self
+
+    @property
+    def idf_(self) -> NDArray[np.float64]:
+        """Each column's factor. Assign to it to use your own."""
+        validation.check_is_fitted(self)
+        if self._idf is None:
+            raise AttributeError("there is no idf_, because it was fitted with use_idf=False")
+        return self._idf
+
+    @idf_.setter
+    def idf_(self, values: ArrayLike) -> None:
+        validation.check_is_fitted(self)
+        idf = np.array(values, np.float64)
+        if idf.shape != self._hashes.shape or not (np.abs(idf) < _LARGEST_IDF).all():
+            raise InputError(f"idf_ must be {len(self._hashes):,} numbers below {_LARGEST_IDF:g}")
+        self._set_idf(idf)
+
+    def _set_idf(self, idf: NDArray[np.float64] | None) -> None:
+        if idf is not None:
+            idf.flags.writeable = False  # the core has a copy, which a change would not reach
+        self._idf = idf
+        factors = np.ones(len(self._hashes)) if idf is None else idf
+        self._columns = core.FittedColumns(self._hashes, factors)
 
     def transform(self, X: object) -> "csr_array":
         validation.check_is_fitted(self)
@@ -176,13 +196,21 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         validation.check_is_fitted(self)
         return np.array(list(self.vocabulary_), object)
 
+    def inverse_transform(self, X: Any) -> list[NDArray[np.object_]]:
+        """The fragments that each row holds."""
+        names = self.get_feature_names_out()
+        rows = validation.check_array(X, accept_sparse="csr", ensure_min_samples=0)
+        if rows.shape[1] != len(names):
+            raise InputError(f"X must have {len(names):,} columns, not {rows.shape[1]:,}")
+        return [names[row.nonzero()[-1]] for row in rows]
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in super().__getstate__().items() if name != "_columns"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "_hashes" in state:
-            self._columns = core.FittedColumns(self._hashes, self._factors)
+        if "_idf" in state:
+            self._set_idf(self._idf)
 
     def __sklearn_tags__(self) -> Any:
         return _for_trees(super().__sklearn_tags__())

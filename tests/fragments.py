@@ -6,7 +6,7 @@ children. Nothing here is shared with dtk, not even the table of weights.
 
 import functools
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 
 def weight(kernel, decay, expanded, stopped, words):
@@ -27,6 +27,10 @@ def rooted_at(node):
         [(child.label, 0, 1, 0), *rooted_at(child)] if child.children else [(child.label, 0, 0, 1)]
         for child in node.children
     ]
+    return expansions(node, choices)
+
+
+def expansions(node, choices):
     for parts in itertools.product(*choices):
         fragments, expanded, stopped, words = zip(*parts, strict=True)
         yield (node.label, *fragments), 1 + sum(expanded), sum(stopped), sum(words)
@@ -72,25 +76,25 @@ def listed(tree, kernel, decay, detail):
     """The sparse encoder's features: at each node the small fragments, and one for the others."""
     floor = {"subset-tree": max(1, detail - 2), "subtree": 0}.get(kernel, detail)
     total = defaultdict(float)
-    nodes = [tree]
-    for node in nodes:
-        nodes += node.children
+
+    def visit(node):
+        """Adds the features at and below `node`. Returns what its parent's may hold of it."""
         if not node.children:
-            continue
-        here = [
-            (fragment, size(kernel, *counts), weight(kernel, decay, *counts))
-            for fragment, *counts in rooted_at(node)
-        ]
+            return [(node.label, 0, 0, 1)]
+        candidates = list(expansions(node, map(visit, node.children)))
         limit = floor
-        while sum(s <= limit for _, s, _ in here) > detail**3:
+        while len(kept := [x for x in candidates if size(kernel, *x[1:]) <= limit]) > detail**3:
             limit -= 1
-        for fragment, s, value in here:
-            if s <= limit:
-                total[fragment] += value
-        if rest := sum(value**2 for _, s, value in here if s > limit):
+        for fragment, *counts in kept:
+            total[fragment] += weight(kernel, decay, *counts)
+        others = Counter(rooted_at(node)) - Counter(kept)
+        if rest := sum(n * weight(kernel, decay, *x[1:]) ** 2 for x, n in others.items()):
             total[complete(node)] += rest**0.5
         if kernel == "paper":
             total[node.label] += decay**0.5
+        return [(node.label, 0, 1, 0), *kept]
+
+    visit(tree)
     return total
 
 

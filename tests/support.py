@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from pathlib import Path
 
@@ -107,3 +109,24 @@ def assert_same_rows(actual, expected):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     for name in ("indptr", "indices", "data"):
         np.testing.assert_array_equal(getattr(actual, name), getattr(expected, name))
+
+
+def check_in_forks_while_busy(check, forks=5):
+    """Runs `check` in children that are forked while another thread keeps running it."""
+    stop = threading.Event()
+
+    def keep_busy():
+        while not stop.is_set():
+            check()
+
+    busy = threading.Thread(target=keep_busy)
+    busy.start()
+    try:
+        for _ in range(forks):
+            process = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+            process.start()
+            process.join(60)
+            assert process.exitcode == 0
+    finally:
+        stop.set()
+        busy.join()

@@ -54,6 +54,18 @@ def test_max_features_keeps_those_in_the_most_trees_in_any_order_of_trees(sample
     assert clone(some).fit(sample[::-1]).vocabulary_ == some.vocabulary_
 
 
+def test_rows_lead_back_to_their_fragments_and_idf_can_be_replaced(sample):
+    vectorizer = FragmentVectorizer().fit(sample)
+    rows = vectorizer.transform(sample)
+    for same in (rows, rows.toarray()):
+        assert list(map(set, vectorizer.inverse_transform(same))) == list(map(set, weights(sample)))
+    vectorizer.idf_ = np.ones(rows.shape[1])
+    plain = FragmentVectorizer(use_idf=False).fit_transform(sample)
+    assert_same_rows(pickle.loads(pickle.dumps(vectorizer)).transform(sample), plain)
+    with pytest.raises(dtk.InputError, match="idf_ must be"):
+        vectorizer.idf_ = [1]
+
+
 def test_known_fragments_survive_beside_an_unknown_one_that_is_beyond_float64():
     vectorizer = FragmentVectorizer(decay=1, use_idf=False).fit(["(NN chef)"])
     assert vectorizer.transform([f"(S {SENTENCE * 400})", "(A b)"]).toarray().tolist() == [[1], [0]]

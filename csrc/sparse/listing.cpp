@@ -140,7 +140,7 @@ inline size_t Listing::draft(const Row& row, uint32_t node, uint32_t limit) {
       *last++ = {stream(below.hash, place) - bare, growth, below.recipe};
     }
     if (last == offers) continue;
-    last->size = kMaxSize + 1;  // ends the loop below
+    last->size = kUnlisted;  // ends the loop below
     for (uint32_t i = 0, earlier = count; i < earlier; ++i) {
       const Draft upper = drafts[i];
       for (const Draft* offer = offers; upper.size + offer->size <= limit; ++offer, ++count) {
@@ -174,6 +174,7 @@ inline double Listing::keep(size_t drafts, uint32_t limit) {
 }
 
 inline void Listing::add_rest(uint32_t node, ExtendedFloat all, ExtendedFloat listed) {
+  nodes_[node].subtree_size = kUnlisted;  // so each node above has a rest too
   const double share = 1 - (listed / all).value();
   if (share <= 0) return;  // at a tiny decay, the rest is lost in rounding
   occurrences_[count_++] = {nodes_[node].subtree_hash, uint32_t(weights_.size()), node};

@@ -56,9 +56,11 @@ class Listing {
   std::vector<uint32_t> expanded_nodes(const Occurrence& occurrence) const;
 
  private:
+  static constexpr uint32_t kUnlisted = kMaxSize + 1;
   struct Node {
     uint64_t label_hash, subtree_hash;
-    uint32_t bare_size, subtree_size;
+    uint32_t bare_size;
+    uint32_t subtree_size;  // kUnlisted, if its complete subtree is not listed
     uint32_t first, end;    // its listed fragments in occurrences_, from the smallest
     ExtendedFloat offered;  // the squared weight of all that its parent can hold of it
   };

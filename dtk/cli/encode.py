@@ -76,10 +76,11 @@ def execute(flags: argparse.Namespace) -> None:
 def _plan(flags: argparse.Namespace) -> Plan:
     if flags.sample == bool(flags.inputs):
         raise InputError("give either the inputs or --sample")
+    suffix = ".npz" if flags.method == SPARSE else ".npy"
     if flags.output is None and not flags.sample:
-        raise InputError("name the output with -o, as in -o out.npy")
+        raise InputError(f"name the output with -o, as in -o out{suffix}")
     encoder = any_encoder_from(flags, "float32" if flags.dtype == "float16" else flags.dtype)
-    output = flags.output or Path("sample.npz" if flags.method == SPARSE else "sample.npy")
+    output = flags.output or Path(f"sample{suffix}")
     batch_rows = flags.batch_rows
     if batch_rows is None:
         batch_rows = default_batch_rows(encoder, sparse=stores_sparse(encoder, output))

@@ -28,8 +28,8 @@ def sample_path() -> str:
     return str(resources.files("dtk").joinpath("data/sample.tsv"))
 
 
-class _Unset(int):
-    """The default of --dim. It shows that the flag was not given, which the sparse method needs."""
+class _DenseDefault(int):
+    """--dim's default. The sparse method has its own, so it must tell this from `--dim 4000`."""
 
 
 def add_encoder_flags(
@@ -47,7 +47,7 @@ def add_encoder_flags(
 
     if with_sparse:
         about = f"the length of a vector (default: {Encoder.dim}; for sparse, {SparseEncoder.dim})"
-        group.add_argument("--dim", type=int, default=_Unset(Encoder.dim), help=about)
+        group.add_argument("--dim", type=int, default=_DenseDefault(Encoder.dim), help=about)
     else:
         add("dim", int, "the length of a vector")
     add("decay", float, "in (0, 1]; the lower, the less large fragments count")
@@ -86,7 +86,11 @@ def any_encoder_from(flags: argparse.Namespace, dtype: str) -> AnyEncoder:
     settings: dict[str, Any] = vars(flags) | {"dtype": dtype}
     given = {field.name: settings[field.name] for field in fields(SparseEncoder)}
     return SparseEncoder(
-        **{name: x for name, x in given.items() if x is not None and not isinstance(x, _Unset)}
+        **{
+            name: x
+            for name, x in given.items()
+            if x is not None and not isinstance(x, _DenseDefault)
+        }
     )
 
 

@@ -58,6 +58,11 @@ class Encoder:
     word_vectors: Any = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.method, str) and self.method == "sparse":
+            raise InputError(
+                "method must be convolution or spectral here; sparse vectors come from "
+                "dtk.SparseEncoder, dtk.sklearn.FragmentVectorizer and dtk encode"
+            )
         vars(self).update(
             dim=check_integer("dim", self.dim, 2, core.MAX_DIM),
             **check_shared_settings(self),

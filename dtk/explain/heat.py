@@ -49,10 +49,12 @@ def heat(encoder: AnyEncoder, tree: object, direction: Any, *, rule: str = "defa
     if not single:
         raise InputError("heat takes one tree, not a sequence")
     if is_sparse(direction):
-        direction = direction.toarray().squeeze()
+        direction = direction.toarray()
     along = np.asarray(
         direction.detach().cpu().double() if hasattr(direction, "detach") else direction
     )
+    if along.shape == (1, encoder.dim):  # such as a binary classifier's coef_
+        along = along[0]
     if along.shape != (encoder.dim,) or along.dtype.kind not in "fiub":
         raise InputError(
             f"direction must be {encoder.dim} real numbers, not {along.dtype} of {along.shape}"

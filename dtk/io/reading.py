@@ -141,11 +141,11 @@ def _steps_of(
 ) -> Iterator[Step]:
     empty = True
 
-    def transformed(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    def transformed(pieces: Iterator[Piece], bytes_read: int | None) -> Iterator[Piece]:
         nonlocal empty
         for piece in pieces:
             piece.forest, empty = options.transform(piece.forest), False
-            piece.file, piece.bytes_read = number, source.bytes_read
+            piece.file, piece.bytes_read = number, bytes_read or source.bytes_read
             yield piece
 
     def end() -> Iterator[Piece]:
@@ -154,7 +154,9 @@ def _steps_of(
         yield from ()
 
     for pieces, bytes_held in read_source(source, options, parser):
-        yield Step(transformed(pieces), bytes_held)
+        # A step that holds its text may be finished after the file is closed.
+        bytes_read = None if bytes_held is None else source.bytes_read
+        yield Step(transformed(pieces, bytes_read), bytes_held)
     yield Step(end(), 0)
 
 

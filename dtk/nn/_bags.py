@@ -32,10 +32,8 @@ def bags(vectors: Any) -> Bags:
     a batch of one. `bags(vectors).to(device)` moves all three tensors.
     """
     if not is_sparse(vectors):
-        raise InputError(
-            f"bags takes a SciPy sparse array, as SparseEncoder.encode gives, "
-            f"not {type(vectors).__name__}"
-        )
+        hint = "; index it, or call .tocsr()" if hasattr(vectors, "tocsr") else ""
+        raise InputError(f"bags takes a SciPy sparse array, not {type(vectors).__name__}{hint}")
     rows = vectors.tocsr()
     return Bags(
         torch.tensor(rows.indices, dtype=torch.int64),

@@ -23,6 +23,8 @@ def collate(examples: Sequence[Any]) -> Any:
     if any(map(is_single, examples)):
         return Treebank(as_forest(examples)[0])
     if is_sparse(first):
+        if any(row.shape not in ((first.shape[-1],), (1, first.shape[-1])) for row in examples):
+            raise InputError("each sparse example must be one row, and all of one length")
         return bags(stacked([row.reshape(1, row.shape[-1]) for row in examples]))
     if isinstance(first, Mapping):
         if any(example.keys() != first.keys() for example in examples):

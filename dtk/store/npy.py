@@ -2,6 +2,7 @@
 
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -28,9 +29,13 @@ def open_npy(path: Path, shape: tuple[int, int], dtype: str) -> Floats:
         array: Floats = np.load(path, mmap_mode="r")
     except (EOFError, OSError, ValueError) as error:
         raise InputError(f"{path}: it is missing, damaged or cut short: {error}") from None
+    check_against_manifest(path, array, shape, dtype)
+    return array
+
+
+def check_against_manifest(path: Path, array: Any, shape: tuple[int, int], dtype: str) -> None:
     if (array.shape, array.dtype.name) != (shape, dtype):
         raise InputError(
             f"{path}: it holds {array.dtype} of shape {array.shape}, "
             f"but the manifest says {dtype} of shape {shape}"
         )
-    return array

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from dtk.base.arrays import csr_from
 from dtk.base.errors import InputError
-from dtk.store.npy import npy_header
+from dtk.store.npy import check_against_manifest, npy_header
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -74,11 +74,7 @@ def open_npz(path: Path, shape: tuple[int, int], dtype: str, *, check: bool = Tr
         rows = csr_from(values, columns, starts, dim=int(found[1]))
     except (EOFError, LookupError, OSError, ValueError, struct.error, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: it is missing, damaged or cut short: {error}") from None
-    if (rows.shape, rows.dtype.name) != (shape, dtype):
-        raise InputError(
-            f"{path}: it holds {rows.dtype} of shape {rows.shape}, "
-            f"but the manifest says {dtype} of shape {shape}"
-        )
+    check_against_manifest(path, rows, shape, dtype)
     return rows
 
 

@@ -128,12 +128,9 @@ def _encode(plan: Plan, staging: Staging, state: State, progress: Progress) -> m
 
 def _read_through(plan: Plan) -> None:
     """Where reading is a small share of the time, meet a bad tree now and not hours later."""
-    encoder = plan.encoder
-    is_slow = isinstance(encoder, Encoder) and (encoder.method, encoder.device) == (
-        "convolution",
-        "cpu",
-    )
-    if plan.scheduler or not is_slow:
+    if plan.scheduler or isinstance(plan.encoder, SparseEncoder):
+        return
+    if (plan.encoder.method, plan.encoder.device) != ("convolution", "cpu"):
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)  # the real reading gives them

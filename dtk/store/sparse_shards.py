@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class SparseShards(Shards):
-    """Indexing gives a CSR array, and reads only the shards that it needs. `tocsr` reads all."""
+    """Indexing is as on a CSR array, and reads only the shards that it needs. `tocsr` reads all."""
 
     def __init__(self, folder: Path, shard_rows: Sequence[int], dim: int, dtype: str) -> None:
         super().__init__(folder, shard_rows, dim, dtype)
@@ -40,14 +40,19 @@ class SparseShards(Shards):
         dense: Floats = self.tocsr().toarray()
         return dense
 
+    @property
+    def T(self) -> Any:
+        return self.tocsr().T
+
     def __matmul__(self, other: Any) -> Any:
-        """One shard at a time. The product with a single vector, dense or not, is dense."""
-        if isinstance(other, Shards):
-            other = other[:]
-        elif is_sparse(other) and other.ndim == 1:
-            other = other.toarray()
+        """One shard at a time."""
+        other = other[:] if isinstance(other, Shards) else other
         parts = [shard @ other for shard in self._shards()]
-        return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else stacked(parts)
+        if not is_sparse(other):
+            return np.concatenate(parts)
+        if other.ndim == 1:
+            return stacked([part.reshape(-1, 1) for part in parts]).reshape(-1)
+        return stacked(parts)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         raise TypeError("these are sparse shards; `.tocsr()` makes one SciPy array of them")

@@ -78,7 +78,7 @@ void threads_parse_stretches_in_order() {
   BracketFile file("", false, true);
   ParseAhead parser(4);
   for (int i = 0; i < 400; ++i) {
-    const std::string tree = i % 7 ? "(S " + std::to_string(i) + ")\n" : "(S (broken)\n";
+    const std::string tree = i % 7 ? "(S " + std::to_string(i) + ")\n" : "(S broken))\n";
     parser.push({file, repeat(tree, 50), Ending::kBeforeBracket});
   }
   size_t rows = 0;

@@ -1,9 +1,7 @@
 """On one machine a tree's vector is always the same, bit for bit."""
 
 import copy
-import multiprocessing
 import pickle
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import dtk
-from tests.support import SAMPLE, corpus, python
+from tests.support import SAMPLE, check_in_forks_while_busy, corpus, python
 
 
 @pytest.fixture(scope="module")
@@ -69,26 +67,8 @@ def test_a_pickled_or_copied_encoder_gives_the_same(trees, settings, expected):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_an_encoder_works_after_a_fork_in_the_middle_of_a_call(trees, settings, expected):
-    encoder, stop = dtk.Encoder(**settings, threads=2), threading.Event()
-
-    def keep_busy():
-        while not stop.is_set():
-            encoder.encode(trees)
-
-    def child():
-        assert_array_equal(encoder.encode(trees), expected)
-
-    busy = threading.Thread(target=keep_busy)
-    busy.start()
-    try:
-        for _ in range(5):
-            process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
-            process.start()
-            process.join(60)
-            assert process.exitcode == 0
-    finally:
-        stop.set()
-        busy.join()
+    encoder = dtk.Encoder(**settings, threads=2)
+    check_in_forks_while_busy(lambda: assert_array_equal(encoder.encode(trees), expected))
 
 
 def test_the_address_of_out_changes_nothing(trees, settings, expected):

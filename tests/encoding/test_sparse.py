@@ -74,6 +74,21 @@ def test_the_cap_drops_whole_sizes_at_a_flat_node(kernel, tags, detail):
     assert_row(encoder.encode(tree), reference.encode_sparse(tree, kernel=kernel, detail=detail))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kernel", "tags", "detail"),
+    [("kermit", 12, 14), ("subset-tree", 13, 7), ("subset-tree", 12, 15)],
+)
+def test_the_nodes_above_a_capped_one_keep_their_weight(kernel, tags, detail):
+    flat = f"(S {' '.join(f'(T{i} w)' for i in range(tags))})"
+    for tree in map(dtk.Tree.parse, (f"(R {flat})", f"(R {flat} (U (V (W w))))")):
+        encoder = dtk.SparseEncoder(decay=1, kernel=kernel, dtype="float64", detail=detail)
+        found = weights_by_brackets(encoder, tree)
+        assert found == pytest.approx(named(fragments.listed(tree, kernel, 1, detail)))
+        squares = sum(weight**2 for weight in found.values())
+        assert squares == pytest.approx(dtk.tree_kernel(tree, decay=1, kernel=kernel))
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-7)])
 @pytest.mark.parametrize("case", cases("golden-sparse.jsonl"))
 def test_vectors_match_the_pinned_ones(case, dtype, tolerance):
@@ -115,6 +130,11 @@ def test_shapes_and_rows_with_no_fragments():
         assert encoder.fragments("(word)") == []
     with pytest.raises(dtk.InputError, match="one tree"):
         encoder.fragments([SENTENCE])
+
+
+def test_the_dense_encoder_points_to_this_one():
+    with pytest.raises(dtk.InputError, match=r"dtk\.SparseEncoder"):
+        dtk.Encoder(method="sparse")
 
 
 def test_a_summed_example_is_the_sum_of_its_trees(sample):

@@ -2,10 +2,8 @@
 
 import copy
 import math
-import multiprocessing
 import pickle
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,7 +12,14 @@ from scipy.sparse import vstack
 from scipy.sparse.linalg import norm
 
 import dtk
-from tests.support import KERNELS, SENTENCE, assert_same_rows, corpus, python
+from tests.support import (
+    KERNELS,
+    SENTENCE,
+    assert_same_rows,
+    check_in_forks_while_busy,
+    corpus,
+    python,
+)
 
 
 def chain(size):
@@ -64,27 +69,11 @@ def test_it_can_be_shared_pickled_and_copied(trees, settings, expected):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_reading_and_encoding_work_after_a_fork_in_the_middle_of_them(write):
-    path, encoder, stop = write("t.mrg", corpus(20_000)), dtk.SparseEncoder(), threading.Event()
+    path, encoder = write("t.mrg", corpus(20_000)), dtk.SparseEncoder()
     expected = encoder.encode(dtk.read(path))
-
-    def check():
-        assert_same_rows(encoder.encode(dtk.read(path, threads=3)), expected)
-
-    def keep_busy():
-        while not stop.is_set():
-            check()
-
-    busy = threading.Thread(target=keep_busy)
-    busy.start()
-    try:
-        for _ in range(10):
-            process = multiprocessing.get_context("fork").Process(target=check, daemon=True)
-            process.start()
-            process.join(60)
-            assert process.exitcode == 0
-    finally:
-        stop.set()
-        busy.join()
+    check_in_forks_while_busy(
+        lambda: assert_same_rows(encoder.encode(dtk.read(path, threads=3)), expected), forks=10
+    )
 
 
 @pytest.mark.slow

@@ -35,7 +35,8 @@ def test_scores_are_sums_of_the_listed_shares(kernel, tree, detail, normalize):
 
 def test_another_trees_vector_heats_only_what_they_share():
     encoder = dtk.SparseEncoder()
-    for direction in (encoder.encode("(NN chef)"), encoder.encode(["(NN chef)"])):
+    row = encoder.encode(["(NN chef)"])
+    for direction in (encoder.encode("(NN chef)"), row, row.toarray()):
         heat = dtk.heat(encoder, SENTENCE, direction)
         assert [heat.labels[node] for node in np.flatnonzero(heat.scores)] == ["NN", "chef"]
         assert heat.fragments(1) == [("(NN chef)", pytest.approx(0.4), (4, 5))]

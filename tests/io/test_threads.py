@@ -88,6 +88,11 @@ def test_a_word_may_be_cut_inside_a_character(write):
         assert set(texts(dtk.read(path, lowercase=True))) == {f"(S {'語' * 300})"}
 
 
+def test_a_file_may_be_closed_before_its_trees_are_parsed(write):
+    (found, _, _), _ = outcome(write("t.mrg", "PAR1\n(A a)"), format="brackets", threads=2)
+    assert found == ["(A a)"]
+
+
 def test_no_thread_outlives_a_reading_that_fails(write):
     path, before = write("t.mrg", "(S ))\n" + corpus(40_000)), len(os.listdir("/proc/self/task"))
     with pytest.raises(dtk.InputError, match="line 1") as kept:

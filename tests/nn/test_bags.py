@@ -33,6 +33,8 @@ def test_a_loader_collates_rows_into_bags(vectors):
         torch.testing.assert_close(batch, dtk.nn.bags(vectors[rows.numpy()]))
 
 
-def test_a_dense_array_is_refused():
+def test_what_is_not_sparse_rows_is_refused(vectors):
+    with pytest.raises(dtk.InputError, match="must be one row"):
+        dtk.nn.collate([vectors[:2], vectors[2:4]])
     with pytest.raises(dtk.InputError, match=r"SciPy sparse array.*not ndarray"):
         dtk.nn.bags(np.ones((2, 2)))

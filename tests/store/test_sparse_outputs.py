@@ -157,9 +157,9 @@ def test_shards_multiply_and_join_as_one_array():
     assert (shards.shape, shards.nnz, len(list(shards))) == (whole.shape, whole.nnz, 5)
     assert_same_rows(shards.tocsr(), whole)
     gram = (whole @ whole.T).toarray()
-    np.testing.assert_allclose((shards @ whole.T).toarray(), gram, rtol=1e-6)
-    for vector in (whole[1], whole[1].toarray()):
-        np.testing.assert_allclose(shards @ vector, gram[1], rtol=1e-6)
+    np.testing.assert_allclose((shards @ shards.T).toarray(), gram, rtol=1e-6)
+    for product in ((shards @ whole[1]).toarray(), shards @ whole[1].toarray()):
+        np.testing.assert_allclose(product, gram[1], rtol=1e-6, strict=True)
     with pytest.raises(TypeError, match="tocsr"):
         np.asarray(shards)
 
