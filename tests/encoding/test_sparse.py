@@ -48,7 +48,7 @@ def test_with_floor_and_cap_lifted_it_is_the_kernel(kernel, a, b, decay):
     expected = named(fragments.features(a, kernel, decay))
     assert weights_by_brackets(encoder, a) == pytest.approx(expected, rel=1e-12)
     rows = encoder.encode([a, b])
-    dots = [rows[[0]].multiply(rows[[other]]).sum() for other in (0, 1)]
+    dots = [rows[[0]].multiply(rows[[other]]).data.sum() for other in (0, 1)]
     assert dots == pytest.approx(dtk.tree_kernel(a, [a, b], decay, kernel), rel=1e-12)
     assert dots[1] == pytest.approx(fragments.counted_kernel(a, b, kernel, decay), rel=1e-12)
 
