@@ -84,11 +84,20 @@ def _encode(plan: Plan, staging: Staging, state: State, progress: Progress) -> m
     inputs = [{**entry, "examples": 0} for entry in state.identity["inputs"]]
     sizes = [entry["bytes"] for entry in inputs]
     bytes_before = None if None in sizes else [0, *itertools.accumulate(sizes)]
-    examples = 0
+    examples = files_checked = 0
     estimate: int | None = None
+
+    def check_files_before(end: int) -> None:
+        """Soon after each is read, since it may be moved away before a long run ends."""
+        nonlocal files_checked
+        for entry in inputs[files_checked:end]:
+            if entry["bytes"] is not None and entry["bytes"] != os.path.getsize(entry["path"]):
+                notice(f"{entry['path']}: it changed during the run")
+        files_checked = end
 
     def noted(piece: Piece) -> Piece:
         nonlocal examples, estimate
+        check_files_before(piece.file)
         inputs[piece.file]["examples"] += len(piece.forest)
         examples += len(piece.forest)
         if bytes_before and piece.bytes_read:
@@ -102,9 +111,7 @@ def _encode(plan: Plan, staging: Staging, state: State, progress: Progress) -> m
     with contextlib.closing(read_files(plan.files, plan.reading, threads)) as pieces:
         batches = batched(map(noted, pieces), plan.batch_rows, state.examples)
         write(batches, plan, staging, state, lambda: progress(state.examples, estimate))
-    for entry in inputs:
-        if entry["bytes"] is not None and entry["bytes"] != os.path.getsize(entry["path"]):
-            notice(f"{entry['path']}: it changed during the run")
+    check_files_before(len(inputs))
     if state.rows == 0:
         raise InputError(state.errors[0]["error"] if state.errors else "the input holds no trees")
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import dtk
+from dtk.store.rows import DenseRows
 from dtk.store.staging import Staging
 from tests.support import SAMPLE, command, corpus, wait_until
 
@@ -264,3 +265,17 @@ def test_a_damaged_checkpoint_is_named_on_resuming(run, monkeypatch, field, valu
     spoil("out.npy.partial/state.json", *field.split("."), value=value)
     status, _, error = run(*SMALL_JOB)
     assert (status, "state.json is damaged" in error) == (1, True), error
+
+
+def test_an_input_may_be_moved_once_it_is_read_and_a_change_is_noted(run, write, monkeypatch):
+    files = [write(f"{name}.mrg", "(S go)") for name in "abc"]
+    finish = DenseRows.finish
+
+    def meddling(rows):
+        files[0].unlink()
+        files[2].write_text("(S go) (S on)")
+        finish(rows)
+
+    monkeypatch.setattr(DenseRows, "finish", meddling)
+    code, _, err = run("encode", *files, "-o", "out.npy", "--dim", 8)
+    assert (code, err) == (0, f"dtk: note: {files[2]}: it changed during the run\n")
