@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 namespace dtk {
 
@@ -50,5 +51,12 @@ class ExtendedFloat {
   double mantissa_;
   int64_t exponent_;
 };
+
+// Whether T can hold a vector whose largest coordinate has this size.
+template <class T>
+bool peak_fits(double peak) {
+  return peak >= std::numeric_limits<T>::min() &&
+         peak <= std::numeric_limits<T>::max() * (1 - 0x1p-20);
+}
 
 }  // namespace dtk

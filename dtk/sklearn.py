@@ -1,5 +1,6 @@
 """dtk for scikit-learn. The two vectorizers are the public interface."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from dtk.base.errors import InputError, import_extra
 from dtk.base.native import core
 from dtk.base.settings import check_flag
 from dtk.encoding.encoder import Encoder
-from dtk.encoding.listing import DEFAULT_DETAIL, sparse_rows
+from dtk.encoding.listing import DEFAULT_DETAIL
 from dtk.encoding.reporting import report
-from dtk.encoding.sparse import SparseEncoder, rules_of
+from dtk.encoding.sparse import SparseEncoder, encode_forest, rules_of
 from dtk.encoding.vocabulary import choose_vocabulary
 from dtk.io.objects import as_forest
 from dtk.trees.foreign import is_single
@@ -175,16 +176,9 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
     def transform(self, X: object) -> "csr_array":
         validation.check_is_fitted(self)
         forest, _ = as_forest(_many(X))
-        dtype = str(self._encoder.dtype)
-        vectors, failures = sparse_rows(
-            forest,
-            rules_of(self._encoder),
-            self._columns,
-            normalize=self._encoder.normalize,
-            dtype=dtype,
-            threads=self.threads,
-        )
-        report(forest, failures, dtype, normalizing="norm='l2'")
+        encoder = replace(self._encoder, threads=self.threads)  # which may change after `fit`
+        vectors, failures = encode_forest(encoder, forest, self._columns)
+        report(forest, failures, str(encoder.dtype), normalizing="norm='l2'")
         return vectors
 
     def fit_transform(self, X: object, y: object = None) -> "csr_array":

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <optional>
 
 #include "cpu/denormals.hpp"
@@ -109,8 +108,7 @@ class RowSum {
     std::optional<double> out_of_range;
     if (norm == 0 || (peak > 0x1p-60 && peak < 0x1p60)) {
       loops_.scale(out, T(scale.value()), data(), dim_);
-    } else if (peak >= std::numeric_limits<T>::min() &&
-               peak <= std::numeric_limits<T>::max() * (1 - 0x1p-20)) {
+    } else if (peak_fits<T>(peak)) {
       const Denormals kept(Denormals::kKeep);
       for (size_t i = 0; i < dim_; ++i) out[i] = T(data()[i] / double(extent.peak) * peak);
     } else {

@@ -60,10 +60,7 @@ class RowBuilder {
   // The base 10 logarithm of the row's norm, if T cannot hold the row.
   template <class T>
   std::optional<double> out_of_range() const {
-    const double peak = (factor_ * peak_).value();
-    const bool fits = peak >= std::numeric_limits<T>::min() &&
-                      peak <= std::numeric_limits<T>::max() * (1 - 0x1p-20);
-    if (fits || norm_ == 0) return std::nullopt;
+    if (norm_ == 0 || peak_fits<T>((factor_ * peak_).value())) return std::nullopt;
     return (factor_ * norm_).log10();
   }
 

@@ -83,14 +83,15 @@ def any_encoder_from(flags: argparse.Namespace, dtype: str) -> AnyEncoder:
         raise InputError("--method sparse runs on the CPU only; leave out --device")
     if flags.word_vectors is not None:
         raise InputError("--word-vectors needs a dense method: convolution or spectral")
-    settings: dict[str, Any] = vars(flags) | {"dtype": dtype}
-    given = {field.name: settings[field.name] for field in fields(SparseEncoder)}
     return SparseEncoder(
-        **{
-            name: x
-            for name, x in given.items()
-            if x is not None and not isinstance(x, _DenseDefault)
-        }
+        dim=SparseEncoder.dim if isinstance(flags.dim, _DenseDefault) else flags.dim,
+        decay=flags.decay,
+        kernel=flags.kernel,
+        seed=flags.seed,
+        normalize=flags.normalize,
+        dtype=dtype,
+        threads=flags.threads,
+        detail=SparseEncoder.detail if flags.detail is None else flags.detail,
     )
 
 

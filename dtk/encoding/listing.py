@@ -1,17 +1,12 @@
 """The core's listing of fragments, for `SparseEncoder` and all that names fragments."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk.base.arrays import csr_from
 from dtk.base.native import core
-from dtk.base.settings import check_integer, decay_powers, kernel_weights, thread_count
-from dtk.encoding.passes import Failures
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from dtk.base.settings import decay_powers, kernel_weights
 
 DEFAULT_DETAIL = 6
 
@@ -29,13 +24,9 @@ class Occurrences(NamedTuple):
     expanded: NDArray[np.uint32]
 
 
-def check_detail(detail: object) -> int:
-    return check_integer("detail", detail, 1, core.MAX_FRAGMENT_SIZE)
-
-
 def listing_rules(*, kernel: str, decay: float, detail: int, seed: int) -> core.Rules:
     weights, powers = kernel_weights(kernel, decay), decay_powers(kernel)
-    largest = check_detail(detail)
+    largest = detail
     if kernel == "subset-tree":  # stops add nothing to the size, so each size has more fragments
         largest = max(1, detail - 2)
     elif kernel == "subtree":  # a node's rest is its one fragment
@@ -48,27 +39,6 @@ def listing_rules(*, kernel: str, decay: float, detail: int, seed: int) -> core.
         largest_size=largest,
         cap=detail**3,
     )
-
-
-def sparse_rows(
-    forest: core.Forest,
-    rules: core.Rules,
-    columns: core.HashedColumns | core.FittedColumns,
-    *,
-    normalize: bool,
-    dtype: str,
-    threads: int | None,
-) -> "tuple[csr_array, Failures]":
-    """It neither raises for the failures nor warns. Their rows are empty."""
-    arrays, failures = core.encode_sparse(
-        forest,
-        rules,
-        columns,
-        normalize=normalize,
-        float64=dtype == "float64",
-        threads=thread_count(threads),
-    )
-    return csr_from(*arrays, dim=columns.dim), failures
 
 
 def brackets_in_tree(

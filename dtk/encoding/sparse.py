@@ -9,16 +9,9 @@ from numpy.typing import DTypeLike
 from dtk.base.arrays import csr_from
 from dtk.base.errors import InputError
 from dtk.base.native import core
-from dtk.base.settings import check_integer, check_shared_settings
+from dtk.base.settings import check_integer, check_shared_settings, thread_count
 from dtk.encoding.encoder import Encoder
-from dtk.encoding.listing import (
-    DEFAULT_DETAIL,
-    Occurrences,
-    brackets_in_tree,
-    check_detail,
-    listing_rules,
-    sparse_rows,
-)
+from dtk.encoding.listing import DEFAULT_DETAIL, Occurrences, brackets_in_tree, listing_rules
 from dtk.encoding.passes import Failures
 from dtk.encoding.reporting import report
 from dtk.io.objects import as_forest
@@ -78,7 +71,7 @@ class SparseEncoder:
         vars(self).update(
             dim=check_integer("dim", self.dim, 2, core.MAX_SPARSE_DIM),
             **check_shared_settings(self),
-            detail=check_detail(self.detail),
+            detail=check_integer("detail", self.detail, 1, core.MAX_FRAGMENT_SIZE),
         )
 
     def encode(self, trees: object) -> "csr_array":
@@ -133,16 +126,23 @@ def rules_of(encoder: SparseEncoder) -> core.Rules:
     )
 
 
-def encode_forest(encoder: SparseEncoder, forest: core.Forest) -> "tuple[csr_array, Failures]":
-    """It neither raises for the failures nor warns. Their rows are empty."""
-    return sparse_rows(
+def encode_forest(
+    encoder: SparseEncoder, forest: core.Forest, fitted: core.FittedColumns | None = None
+) -> "tuple[csr_array, Failures]":
+    """It neither raises for the failures nor warns. Their rows are empty.
+
+    `fitted` columns take the place of the encoder's hashed ones.
+    """
+    columns = core.HashedColumns(encoder.dim) if fitted is None else fitted
+    arrays, failures = core.encode_sparse(
         forest,
         rules_of(encoder),
-        core.HashedColumns(encoder.dim),
+        columns,
         normalize=encoder.normalize,
-        dtype=str(encoder.dtype),
-        threads=encoder.threads,
+        float64=encoder.dtype == "float64",
+        threads=thread_count(encoder.threads),
     )
+    return csr_from(*arrays, dim=columns.dim), failures
 
 
 def occurrences_in(encoder: SparseEncoder, forest: core.Forest) -> Occurrences:

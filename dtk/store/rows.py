@@ -52,10 +52,16 @@ class _Column:
 
 
 class _Rows(contextlib.ExitStack):
+    _values: _Column
+
     def __init__(self, plan: Plan, staging: Staging) -> None:
         super().__init__()
         self.dim, self.dtype, self._staging = plan.encoder.dim, plan.dtype, staging
         self._open_columns: list[_Column] = []
+
+    @property
+    def numbers(self) -> int:
+        return self._values.length
 
     def _open(self, column: _Column) -> _Column:
         self.enter_context(column.file)
@@ -74,10 +80,6 @@ class DenseRows(_Rows):
     def __init__(self, plan: Plan, staging: Staging, rows: int) -> None:
         super().__init__(plan, staging)
         self._values = self._open(_Column(staging.rows, self.dtype, rows * self.dim, HEADER_BYTES))
-
-    @property
-    def numbers(self) -> int:
-        return self._values.length
 
     def append(self, vectors: Floats) -> None:
         self._values.append(vectors)
@@ -101,10 +103,6 @@ class SparseRows(_Rows):
         numbers = int(self._ends.read(rows - 1, rows)[0])
         self._columns = self._open(_Column(staging.folder / "columns", np.int32, numbers))
         self._values = self._open(_Column(staging.folder / "values", self.dtype, numbers))
-
-    @property
-    def numbers(self) -> int:
-        return self._values.length
 
     def append(self, vectors: "csr_array") -> None:
         self._ends.append(vectors.indptr[1:].astype(np.int64) + self.numbers)
