@@ -41,7 +41,7 @@ add_library(dtk_common STATIC
 target_include_directories(dtk_common PUBLIC csrc)
 target_link_libraries(dtk_common PUBLIC Threads::Threads)
 
-# With no fused multiply-adds, the sparse vectors have the same bits on every machine.
+# Fused multiply-adds would round the sparse vectors differently on the machines that have them.
 add_library(dtk_sparse STATIC
   csrc/sparse/listing.cpp csrc/sparse/naming.cpp csrc/sparse/row_builder.cpp)
 target_link_libraries(dtk_sparse PUBLIC dtk_common)

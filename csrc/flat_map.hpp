@@ -1,4 +1,4 @@
-// A map from 64-bit keys, in one array. It is several times as fast as std::unordered_map.
+// A map from 64-bit keys, in one array. std::unordered_map is too slow for the hot paths.
 #pragma once
 
 #include <cstddef>

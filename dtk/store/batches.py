@@ -68,7 +68,7 @@ def batched(pieces: Iterable[Piece], rows: int, skip: int) -> Iterator[Batch]:
         while start < size:
             held = len(batch.forest)
             stop = min(size, start + rows - held)
-            if stop - start == size:  # all at once is twice as fast
+            if stop - start == size:  # all at once is faster
                 batch.forest.extend(piece.forest)
             else:
                 batch.forest.extend(piece.forest, range(start, stop))
