@@ -29,17 +29,26 @@ find_package(Threads REQUIRED)
 
 # What every back end shares. It knows nothing of FFTW or Python.
 add_library(dtk_common STATIC
-  csrc/bracket_file.cpp
   csrc/brackets.cpp
   csrc/exact_kernel.cpp
   csrc/forest.cpp
   csrc/hash.cpp
   csrc/parallel.cpp
-  csrc/parse_ahead.cpp
   csrc/prune.cpp
   csrc/shuffles.cpp)
 target_include_directories(dtk_common PUBLIC csrc)
 target_link_libraries(dtk_common PUBLIC Threads::Threads)
+
+add_library(dtk_reading STATIC
+  csrc/reading/asides.cpp
+  csrc/reading/between_trees.cpp
+  csrc/reading/bracket_file.cpp
+  csrc/reading/conll.cpp
+  csrc/reading/delimited.cpp
+  csrc/reading/dependencies.cpp
+  csrc/reading/notation.cpp
+  csrc/reading/parse_ahead.cpp)
+target_link_libraries(dtk_reading PUBLIC dtk_common)
 
 # Fused multiply-adds would round the sparse vectors differently on the machines that have them.
 add_library(dtk_sparse STATIC
@@ -83,8 +92,9 @@ if(DTK_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
-    bindings/cpu_module.cpp bindings/differentiable.cpp bindings/forests.cpp bindings/sparse.cpp)
-  target_link_libraries(_core PRIVATE dtk_cpu dtk_sparse)
+    bindings/cpu_module.cpp bindings/differentiable.cpp bindings/forests.cpp
+    bindings/readers.cpp bindings/sparse.cpp)
+  target_link_libraries(_core PRIVATE dtk_cpu dtk_reading dtk_sparse)
   install(TARGETS _core DESTINATION dtk)
   if(DTK_CUDA)
     add_subdirectory(csrc/cuda)

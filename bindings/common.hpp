@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "brackets.hpp"
 #include "differentiable.hpp"
 #include "errors.hpp"
 
@@ -22,6 +23,16 @@ struct pybind11::detail::type_caster<dtk::Weights> {
     value.lone = weights.attr("lone").cast<double>();
     value.scale = weights.attr("scale").cast<double>();
     return true;
+  }
+};
+
+// A fault reaches Python as its line and its cause.
+template <>
+struct pybind11::detail::type_caster<dtk::Fault> {
+  PYBIND11_TYPE_CASTER(dtk::Fault, const_name("tuple[int, str]"));
+
+  static handle cast(const dtk::Fault& fault, return_value_policy, handle) {
+    return pybind11::make_tuple(fault.line, fault.cause).release();
   }
 };
 
@@ -80,6 +91,7 @@ inline void check_rows(const Array<int64_t>& rows, size_t count, size_t table_ro
 }
 
 void bind_forests(py::module_& module);
+void bind_readers(py::module_& module);
 void bind_differentiable(py::module_& module);
 void bind_sparse(py::module_& module);
 

@@ -57,6 +57,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("SPECTRAL_BLOCK") = kBlockReals;
   module.attr("COMPILER") = __VERSION__;
   bind_forests(module);
+  bind_readers(module);
   py::enum_<Method>(module, "Method")
       .value("convolution", Method::kConvolution)
       .value("spectral", Method::kSpectral);

@@ -1,19 +1,12 @@
-// Forests, the bracket readers and the exact kernel.
-#include "bracket_file.hpp"
+// Forests and the exact kernel.
+#include "brackets.hpp"
 #include "common.hpp"
 #include "exact_kernel.hpp"
 #include "forest.hpp"
-#include "parse_ahead.hpp"
 #include "prune.hpp"
 
 namespace dtk::python {
 namespace {
-
-using PyFault = std::optional<std::pair<uint64_t, std::string>>;
-
-PyFault to_python(const std::optional<Fault>& fault) {
-  return fault ? PyFault({fault->line, fault->cause}) : std::nullopt;
-}
 
 size_t checked(const Forest& forest, size_t row) {
   if (row >= forest.rows()) throw py::index_error("row out of range");
@@ -74,6 +67,16 @@ void bind_forest(py::module_& module) {
              const Origin origin = self.origins[checked(self, row)];
              return std::pair(self.sources[origin.source], origin.line);
            })
+      .def("origins",
+           [](const Forest& self) {
+             std::vector<uint32_t> sources;
+             std::vector<uint64_t> lines;
+             for (const Origin& origin : self.origins) {
+               sources.push_back(origin.source);
+               lines.push_back(origin.line);
+             }
+             return std::tuple(strings(self.sources), sources, lines);
+           })
       .def("nodes",
            [](const Forest& self, size_t r) {
              const Row row = self.row(checked(self, r));
@@ -97,7 +100,7 @@ void bind_forest(py::module_& module) {
            [](Forest& self, std::string_view text, std::string_view source, uint64_t line,
               Combine combine, bool unlabelled) {
              const Origin origin{self.sources.intern(source), line};
-             return to_python(add_example(self, text, origin, combine, unlabelled));
+             return add_example(self, text, origin, combine, unlabelled);
            })
       .def("pruned",
            [](const Forest& self, decltype(Pruning::inner) inner, decltype(Pruning::words) words,
@@ -116,47 +119,6 @@ void bind_forest(py::module_& module) {
       });
 }
 
-// Runs `read` without the GIL.
-template <class Read>
-py::tuple read_piece(Read read) {
-  BracketFile::Piece piece;
-  {
-    const py::gil_scoped_release unlocked;
-    piece = read();
-  }
-  py::list bad_rows;
-  for (const auto& bad : piece.bad_rows)
-    bad_rows.append(py::make_tuple(bad.row, to_python(bad.fault)));
-  return py::make_tuple(std::move(piece.forest), bad_rows, to_python(piece.fatal));
-}
-
-void bind_readers(py::module_& module) {
-  const auto feed = [](BracketFile& self, std::string_view text, bool last) {
-    return read_piece([&] { return self.feed(text, last); });
-  };
-  py::class_<BracketFile>(module, "BracketFile")
-      .def(py::init<std::string, bool, bool>(), "source"_a, "unlabelled"_a, "recover"_a)
-      .def("feed", feed, "text"_a, "last"_a)
-      .def_property_readonly("title_lines", &BracketFile::title_lines)
-      .def_property_readonly("suspect_line", &BracketFile::suspect_line);
-
-  py::enum_<Ending>(module, "Ending")
-      .value("anywhere", Ending::kAnywhere)
-      .value("before_bracket", Ending::kBeforeBracket)
-      .value("of_file", Ending::kOfFile);
-  const auto push = [](ParseAhead& self, const BracketFile& file, std::string text, Ending ending) {
-    self.push({file, std::move(text), ending});
-  };
-  const auto pop = [](ParseAhead& self, BracketFile& file) {
-    return read_piece([&] { return file.feed(self.pop()); });
-  };
-  py::class_<ParseAhead>(module, "ParseAhead")
-      .def(py::init<size_t>(), "threads"_a)
-      .def("push", push)
-      .def("pop", pop)
-      .def("close", &ParseAhead::close);
-}
-
 std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const Forest* b,
                                                          const Weights& weights, bool normalize,
                                                          size_t threads, Array<double> gram) {
@@ -172,7 +134,6 @@ std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const 
 
 void bind_forests(py::module_& module) {
   bind_forest(module);
-  bind_readers(module);
   module.def("exact_kernel", &kernel, "a"_a, "b"_a, "weights"_a, "normalize"_a, "threads"_a,
              "gram"_a.noconvert());
 }

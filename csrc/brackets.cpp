@@ -69,10 +69,6 @@ void join_under_root(Forest& forest) {
   forest.sizes.insert(forest.sizes.begin() + first, uint32_t(nodes + 1));
 }
 
-std::string too_long() {
-  return "a label is longer than the limit of " + std::to_string(kMaxLabelBytes) + " bytes";
-}
-
 std::string too_large() {
   return "the tree has more than the limit of " + std::to_string(kMaxRowNodes) +
          " nodes, or lacks a closing bracket";
@@ -109,10 +105,38 @@ std::string_view Cursor::token() {
 
 Fault Cursor::stray() const {
   if (*at == ')') return {line, "a closing bracket has no opening bracket"};
-  const std::string_view word = Cursor(*this).token();
-  size_t shown = std::min<size_t>(word.size(), 40);
-  while (shown > 0 && shown < word.size() && (word[shown] & 0xC0) == 0x80) --shown;
-  return {line, "text outside any tree: '" + std::string(word.substr(0, shown)) + "'"};
+  return {line, "text outside any tree: '" + std::string(excerpt(Cursor(*this).token())) + "'"};
+}
+
+void Cursor::advance(size_t bytes) {
+  line += std::count(at, at + bytes, '\n');
+  at += bytes;
+}
+
+void Cursor::skip_line() { at += std::min(rest().find('\n'), rest().size()); }
+
+size_t first_stray_closing(std::string_view text) {
+  ptrdiff_t depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    depth += (text[at] == '(') - (text[at] == ')');
+    if (depth < 0) return at;
+  }
+  return text.npos;
+}
+
+bool balances(std::string_view text) {
+  return first_stray_closing(text) == text.npos &&
+         std::count(text.begin(), text.end(), '(') == std::count(text.begin(), text.end(), ')');
+}
+
+std::string_view excerpt(std::string_view text) {
+  size_t shown = std::min<size_t>(text.size(), 40);
+  while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;
+  return text.substr(0, shown);
+}
+
+std::string label_too_long() {
+  return "a label is longer than the limit of " + std::to_string(kMaxLabelBytes) + " bytes";
 }
 
 TreeParser::Outcome TreeParser::fail(uint64_t line, std::string cause) {
@@ -165,7 +189,7 @@ TreeParser::Outcome TreeParser::parse(Cursor& text, Forest& forest, size_t margi
     } else {
       uint64_t hash;
       const std::string_view label = hashed_token(text, hash);
-      if (label.size() > kMaxLabelBytes) return fail(line, too_long());
+      if (label.size() > kMaxLabelBytes) return fail(line, label_too_long());
       if (text.done()) break;  // the label may be cut short, even inside a character
       if (label.empty()) {
         if (open_.size() > 1) {
@@ -200,7 +224,7 @@ std::optional<Fault> add_example(Forest& forest, std::string_view example, Origi
       const std::string_view word = ahead.token();
       ahead.skip_space();
       if (!unlabelled || trees > 0 || !ahead.done()) return refuse(text.stray());
-      if (word.size() > kMaxLabelBytes) return refuse({text.line, too_long()});
+      if (word.size() > kMaxLabelBytes) return refuse({text.line, label_too_long()});
       forest.add_node(forest.vocabulary.intern(word), 1);
       break;
     }

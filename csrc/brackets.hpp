@@ -1,4 +1,4 @@
-// The grammar of one bracketed tree. bracket_file.hpp finds the trees in a file.
+// The grammar of one bracketed tree. reading/bracket_file.hpp finds the trees in a file.
 #pragma once
 
 #include <optional>
@@ -24,6 +24,10 @@ struct Cursor {
   uint64_t line;
 
   bool done() const { return at == end; }
+  std::string_view rest() const { return {at, size_t(end - at)}; }
+  void advance(size_t bytes);
+  // Up to the line break.
+  void skip_line();
   // Returns the indent reached if a line break was passed, or else kMidLine.
   size_t skip_space();
   // The characters up to the next white space or bracket.
@@ -31,6 +35,14 @@ struct Cursor {
   // The fault of the character here, which stands outside every tree.
   Fault stray() const;
 };
+
+// Where a bracket first closes none that the text has opened, or npos.
+size_t first_stray_closing(std::string_view text);
+bool balances(std::string_view text);
+
+// For messages: the start of a text, in whole characters.
+std::string_view excerpt(std::string_view text);
+std::string label_too_long();
 
 class TreeParser {
  public:

@@ -35,6 +35,8 @@ class Forest:
     def labels(self) -> list[str]: ...
     def print(self, row: int, /) -> str: ...
     def origin(self, row: int, /) -> tuple[str, int]: ...
+    def origins(self) -> tuple[list[str], list[int], list[int]]:
+        """The sources, and each row's index among them and its line."""
     def nodes(self, row: int, /) -> tuple[list[int], list[int]]:
         """Label ids and subtree sizes, in preorder."""
     def arrays(self) -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.int64]]:
@@ -50,30 +52,71 @@ class Forest:
     def extend(self, other: Forest, rows: Sequence[int] = ..., /) -> None:
         """Adds those rows of `other`, or all of them."""
 
-class BracketFile:
-    def __init__(self, source: str, unlabelled: bool, recover: bool) -> None: ...
-    def feed(
-        self, text: str | bytes, last: bool
-    ) -> tuple[Forest, list[tuple[int, _Fault]], _Fault | None]:
-        """The rows completed, those of them that are bad, and the fault that ends the reading."""
-    @property
-    def title_lines(self) -> int: ...
-    @property
-    def suspect_line(self) -> int: ...
+class Cells:
+    def __len__(self) -> int: ...
+    def rows(self) -> list[list[str]]: ...
+
+class Piece:
+    """csrc/reading/piece.hpp describes it."""
+
+    bad_rows: list[tuple[int, _Fault]]
+    doubts: list[_Fault]
+    fatal: _Fault | None
+    def take_forest(self) -> Forest: ...
+    def take_cells(self) -> Cells: ...
 
 class Ending:
     anywhere: ClassVar[Ending]
-    before_bracket: ClassVar[Ending]
+    at_cut: ClassVar[Ending]
     of_file: ClassVar[Ending]
+
+class Layout:
+    title_lines: int
+    asides: int
+    adjacent: int
+    first_gap: int
+    one_a_line: bool
+
+class BracketFile:
+    layout: Layout
+    def __init__(self, source: str, unlabelled: bool, recover: bool) -> None: ...
+    def feed(self, text: bytes, ending: Ending, /) -> Piece: ...
+    def guess(
+        self, text: bytes, ending: Ending, first_line: int, /
+    ) -> tuple[Piece, Layout] | None: ...
+    def accept(self, guessed: Layout, /) -> bool: ...
 
 class ParseAhead:
     """A queue of stretches of files, which other threads parse meanwhile."""
 
     def __init__(self, threads: int) -> None: ...
     def push(self, file: BracketFile, text: bytes, ending: Ending, /) -> None: ...
-    def pop(self, file: BracketFile, /) -> tuple[Forest, list[tuple[int, _Fault]], _Fault | None]:
+    def pop(self, file: BracketFile, /) -> Piece:
         """Feeds the oldest stretch to the file that it was pushed for."""
     def close(self) -> None: ...
+
+def is_failure_mark(line: str, /) -> bool: ...
+def scores_and_tags(line: str, /) -> int: ...
+def foreign_notation(forest: Forest, text: str, unlabelled: bool, /) -> _Fault | None: ...
+def read_conll(
+    text: bytes, first_line: int, last: bool, source: str, columns: str, recover: bool
+) -> tuple[Piece, int, str]:
+    """The piece, the bytes read, and the columns in force after them."""
+
+def dependency_brackets(words: Sequence[tuple[str, str, int, str]], /) -> tuple[int | None, str]:
+    """None and the tree, or the faulty word's index and the cause."""
+
+class Dialect:
+    def __init__(self, separator: str, width: int, tree_column: int) -> None: ...
+
+class TableRows:
+    bytes_read: int
+    def rows(self) -> list[tuple[int, list[str], bool, int]]: ...
+
+def split_rows(text: bytes, first_line: int, last: bool, dialect: Dialect) -> TableRows: ...
+def read_plain_trees(
+    rows: TableRows, dialect: Dialect, source: str, combine: Combine, unlabelled: bool
+) -> Piece | None: ...
 
 class Settings:
     def __init__(

@@ -6,6 +6,9 @@ from typing import Any
 from dtk.base.errors import InputError, notice
 from dtk.examples.reading import Examples
 from dtk.io import texts
+from dtk.io.columns import LABEL_NAMES
+
+_CONLL_COMMENT = re.compile(r"sent_id|text(_\w+)?|new(doc|par)( id)?|translit")
 
 
 def label_column(examples: Examples, wanted: str | None) -> str:
@@ -14,8 +17,10 @@ def label_column(examples: Examples, wanted: str | None) -> str:
     if wanted is not None:
         return examples.column(place, examples.names, wanted)
     names = [name for name in examples.names if name not in examples.text_columns]
-    if usual := texts.named(names, texts.LABEL_NAMES):
+    if usual := texts.named(names, LABEL_NAMES):
         return usual
+    if "sent_id" in names:  # CoNLL-U's other comments are no labels either
+        names = [name for name in names if not _CONLL_COMMENT.fullmatch(name)]
     if not names:
         raise InputError(f"{place}: there is no column for the labels")
     if len(names) > 1:

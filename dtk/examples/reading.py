@@ -1,21 +1,19 @@
 """Tables of label, tree and text, with the trees given or parsed on the way."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from dtk.base.errors import InputError, notice
+from dtk.base.errors import InputError, errors_at, notice
 from dtk.base.native import core
 from dtk.base.progress import progress_bar
 from dtk.io import paths, texts
-from dtk.io.columns import SAMPLE_ROWS
-from dtk.io.formats import holds_trees
+from dtk.io.columns import SAMPLE_ROWS, TEXT_NAMES, Cells, names_in
+from dtk.io.formats import is_mostly_trees
 from dtk.io.options import Options
-from dtk.io.pieces import Piece, Record, forest_from_records
-from dtk.io.reading import errors_notice, read_files
+from dtk.io.pieces import Record, forest_from_records
+from dtk.io.reading import errors_notice, gather, read_files
 from dtk.io.source import Source
-from dtk.io.texts import Cells
+from dtk.io.tables import TEXT_FORMATS, read_text_table
 from dtk.parsing.parsers import Parser
 from dtk.parsing.running import parse_all, report_failures
 from dtk.trees.treebank import Treebank, words_of
@@ -58,7 +56,7 @@ class Examples:
 
     @property
     def names(self) -> list[str]:
-        return _names_in(self.cells)
+        return names_in(self.cells)
 
     def place(self, row: int) -> str:
         return "{} {}".format(*self.forest.origin(row))
@@ -69,10 +67,6 @@ class Examples:
         if f"column_{wanted}" not in names:
             raise InputError(f"{place}: give column {wanted} by its name: {', '.join(names)}")
         return f"column_{wanted}"
-
-
-def _names_in(cells: Sequence[Cells]) -> list[str]:
-    return list(dict.fromkeys(name for row in cells for name in row))
 
 
 def read_examples(inputs: Sequence[str], reading: Reading) -> Examples:
@@ -100,16 +94,11 @@ def _holds_trees(file: str, options: Options) -> bool:
     if file == paths.STDIN:
         raise InputError("standard input cannot be looked at twice; give a file, or --column")
     with open(file, "rb") as stream:
-        source = Source(file, stream, options.encoding)
-        if not source.is_parquet:
-            return holds_trees(source, options)
-        head = texts.read_table(source, None, None).head
-    is_tree = re.compile(r"""[\['"\s]*\(.*\)\s*\)['"\]\s]*""", re.DOTALL).fullmatch
-    return 2 * sum(any(map(is_tree, map(str, cells.values()))) for cells in head) > len(head)
+        return is_mostly_trees(Source(file, stream, options.encoding), options)
 
 
 def _choose_text(examples: Examples, file: str, head: Sequence[Cells], reading: Reading) -> None:
-    names, usual = _names_in(head), reading.usual_text_columns
+    names, usual = names_in(head), reading.usual_text_columns
     if reading.text_columns:
         examples.text_columns = [examples.column(file, names, x) for x in reading.text_columns]
     elif usual and set(usual) <= set(names):
@@ -121,39 +110,26 @@ def _choose_text(examples: Examples, file: str, head: Sequence[Cells], reading: 
         examples.text_columns = texts.choose_text(file, head, names, label)
 
 
-def _cells_by_row(file: str, piece: Piece) -> Sequence[Cells | None]:
-    columns: Any = piece.columns
-    if hasattr(columns, "to_pylist"):  # an Arrow table
-        try:
-            columns = columns.to_pylist()
-        except (OverflowError, ValueError) as error:
-            raise InputError(f"{file}: a cell beside the trees cannot be read: {error}") from None
-    return columns or [None] * len(piece.forest)
-
-
 def _add_trees(examples: Examples, file: str, reading: Reading) -> None:
-    first, errors = len(examples), list[str]()
+    first, options = len(examples), reading.options
     examples.came_with_trees = True
     try:
-        for piece in read_files([file], reading.options, threads=1):
-            skipped = piece.errors if reading.options.on_error == "skip" else {}
-            kept = [row for row in range(len(piece.forest)) if row not in skipped]
-            examples.forest.extend(piece.forest, kept)
-            cells_by_row = _cells_by_row(file, piece)
-            examples.cells += [cells_by_row[row] or {} for row in kept]
-            errors += piece.errors.values()
+        forest, errors, carried = gather(read_files([file], options, threads=1), options)
     except InputError as error:
-        if len(examples) > first or file == paths.STDIN or _holds_trees(file, reading.options):
+        if file == paths.STDIN or _holds_trees(file, options):
             raise
         raise InputError(f"{error}; if it is raw text, name a --parser") from None
+    examples.forest.extend(forest)
+    with errors_at(file):
+        examples.cells += carried.dicts()
     if errors:
-        notice(errors_notice(reading.options.on_error, len(errors), errors[0]))
+        notice(errors_notice(options.on_error, len(errors), next(iter(errors.values()))))
     if not reading.wants_texts:
         return
     cells = examples.cells[first:]
     has_prose = any(str(value).count(" ") > 2 for row in cells[:20] for value in row.values())
-    is_named = {name.casefold() for name in _names_in(cells)} & {
-        *texts.TEXT_NAMES,
+    is_named = {name.casefold() for name in names_in(cells)} & {
+        *TEXT_NAMES,
         *reading.usual_text_columns,
     }
     if reading.text_columns or is_named or has_prose:
@@ -167,12 +143,25 @@ def _add_trees(examples: Examples, file: str, reading: Reading) -> None:
 def _add_texts(examples: Examples, file: str, reading: Reading) -> None:
     with open(file, "rb") as stream:
         source, given = Source(file, stream, reading.options.encoding), reading.options.format
-        format = given if given in texts.FORMATS else None
+        format = given if given in TEXT_FORMATS else None
         if reading.is_lines:
             format = "text"
-        table = texts.read_table(source, format, reading.header)
+        table = read_text_table(source, format, reading.header)
         _choose_text(examples, file, table.head, reading)
-        _add_parsed(examples, file, list(table.rows), reading)
+        rows = list(table.rows)
+    faults = [str(source.error(line, fault)) for line, _, fault in rows if fault]
+    on_error = reading.options.on_error
+    if faults and on_error == "raise":
+        raise InputError(faults[0])
+    if faults:
+        notice(errors_notice(on_error, len(faults), faults[0]).replace("bad tree", "bad row", 1))
+    no_text = dict.fromkeys(examples.text_columns)
+    kept = [
+        (line, cells | no_text if fault else cells)
+        for line, cells, fault in rows
+        if not (fault and on_error == "skip")
+    ]
+    _add_parsed(examples, file, kept, reading)
 
 
 def _add_parsed(

@@ -1,37 +1,91 @@
 """Files of bracketed trees, through the native reader."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from dtk.base.errors import count, notice
+from dtk.base.errors import InputError, count, notice
 from dtk.base.native import core
 from dtk.io.ahead import Step
-from dtk.io.options import Options
-from dtk.io.pieces import Piece
+from dtk.io.cells import ESCAPED_BREAKS_IN_BYTES
+from dtk.io.pieces import Piece, from_native
 from dtk.io.source import Source
+from dtk.io.stretches import Grammar, Guess, Reader
+from dtk.trees.carried import UNNAMED
 
 _STRETCH_BYTES = 256 << 10
 
 
-def read_brackets(source: Source, options: Options, parser: core.ParseAhead) -> Iterator[Step]:
-    reader = core.BracketFile(
-        f"{source.name}, line", options.unlabelled, options.on_error != "raise"
-    )
-    has_rows = False
+@dataclass(frozen=True)
+class Brackets(Grammar):
+    cut = re.compile(rb"\n(?=\()")
+
+    def reader(self) -> "_BracketReader":
+        return _BracketReader(self)
+
+    def guess(self, text: bytes, first_line: int) -> Guess | None:
+        guess = self.native().guess(_unescaped(text), core.Ending.at_cut, first_line)
+        if guess is None or guess[0].doubts:
+            return None
+        return Guess(list(from_native(guess[0], self.name)), guess[1])
+
+    def native(self) -> core.BracketFile:
+        recover = self.options.on_error != "raise"
+        return core.BracketFile(f"{self.name}, line", self.options.unlabelled, recover)
+
+
+class _BracketReader(Reader):
+    def __init__(self, grammar: Brackets) -> None:
+        self._name, self.file, self._has_rows = grammar.name, grammar.native(), False
+
+    def feed(self, text: bytes, ending: core.Ending) -> Iterator[Piece]:
+        return self.finish(self.file.feed(_unescaped(text), ending), ending)
+
+    def accept(self, terms: Any, lines: int) -> bool:
+        holds = self.file.accept(terms)
+        self._has_rows |= holds
+        return holds
+
+    def finish(self, found: core.Piece, ending: core.Ending) -> Iterator[Piece]:
+        for piece in from_native(found, self._name):
+            self._has_rows |= piece.rows > 0
+            yield piece
+        if ending == core.Ending.of_file:
+            self._report(self.file.layout)
+
+    def _report(self, layout: core.Layout) -> None:
+        if (layout.title_lines or layout.asides) and not self._has_rows:
+            raise InputError(
+                f"{self._name}, line 1: found no trees: no line starts with '(', "
+                "and the file is in no other known format"
+            )
+        if layout.title_lines:
+            lines = count(layout.title_lines, "title line")
+            notice(f"{self._name}: skipped {lines} above the trees")
+        # Text in a program often starts with a line break.
+        has_gap = layout.first_gap > (self._name == UNNAMED)
+        if has_gap and layout.one_a_line and layout.adjacent:
+            notice(
+                f"{self._name}, line {layout.first_gap}: a blank line among trees of one line each "
+                "is no row; if it stands for a failed parse, write () there"
+            )
+
+
+def read_brackets(source: Source, grammar: Brackets, parser: core.ParseAhead) -> Iterator[Step]:
+    reader = grammar.reader()
 
     def finish(ending: core.Ending) -> Iterator[Piece]:
-        nonlocal has_rows
-        forest, bad_rows, fatal = parser.pop(reader)
-        if fatal:
-            raise source.error(*fatal)
-        if len(forest):
-            has_rows = True
-            yield Piece(forest, {row: str(source.error(*fault)) for row, fault in bad_rows})
-        if ending == core.Ending.of_file:
-            _report(source, reader, has_rows)
+        yield from reader.finish(parser.pop(reader.file), ending)
 
-    for text, ending in _stretches(source.blocks()):
-        parser.push(reader, text, ending)
+    for text, ending in _stretches(map(_unescaped, source.blocks())):
+        parser.push(reader.file, text, ending)
         yield Step(finish(ending), len(text))
+
+
+def _unescaped(text: bytes) -> bytes:
+    has_escapes = b"\\" in text and b"\\n" in text  # one byte is far faster to find
+    return ESCAPED_BREAKS_IN_BYTES.sub(b" ", text) if has_escapes else text
 
 
 def _stretches(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, core.Ending]]:
@@ -43,21 +97,7 @@ def _stretches(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, core.Ending]]:
             rest = b""
         text, start = rest + block, 0
         while cut := text.find(b"\n(", start + _STRETCH_BYTES) + 1:
-            yield text[start:cut], core.Ending.before_bracket
+            yield text[start:cut], core.Ending.at_cut
             start = cut
         rest = text[start:]
     yield rest, core.Ending.of_file
-
-
-def _report(source: Source, reader: core.BracketFile, has_rows: bool) -> None:
-    if reader.title_lines and not has_rows:
-        raise source.error(
-            1, "found no trees: no line starts with '(', and the file is in no other known format"
-        )
-    if reader.title_lines:
-        notice(f"{source.name}: skipped {count(reader.title_lines, 'title line')} above the trees")
-    if reader.suspect_line:
-        notice(
-            f"{source.name}, line {reader.suspect_line}: this looks like a new tree, but the "
-            "brackets put it inside the one before; check that none is misplaced"
-        )

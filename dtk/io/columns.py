@@ -1,41 +1,40 @@
-"""Which column of a table holds the trees."""
+"""A table's columns: their names, and which of them holds the trees."""
 
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.base.settings import number_in
-from dtk.io.options import Options
-from dtk.trees.tree import add_text
+from dtk.io.cells import holds_trees
 
 SAMPLE_ROWS = 1000
+TEXT_NAMES = ("text", "sentence", "review", "content", "question", "body", "description")
+LABEL_NAMES = ("label", "class", "target", "category", "sentiment", "labels")
+
+Cells = dict[str, Any]
 
 
-def is_tree(cell: object, options: Options) -> bool:
-    if isinstance(cell, list):
-        return any(is_tree(item, options) for item in cell if isinstance(item, str))
-    if not isinstance(cell, str) or not cell.lstrip().startswith("("):
-        return False
-    return not add_text(core.Forest(), cell, "", 0, core.Combine.sum, options.unlabelled)
+class TableRow(NamedTuple):
+    line: int
+    cells: Cells
+    fault: str | None = None  # then the cells are what could be read
 
 
-def opens_a_bracket(cell: object) -> bool:
-    first = cell[0] if isinstance(cell, list | np.ndarray) and len(cell) else cell
-    return isinstance(first, str) and first.lstrip().startswith("(")
+def names_in(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
 
 
 def tree_columns(columns: Sequence[Sequence[object]]) -> list[int]:
-    """The columns whose cells mostly open with a bracket, as prose only now and then does."""
-    shares = []
+    """The columns whose cells mostly look like trees, as prose only now and then does."""
+    shares, deep = [], []
     for cells in columns:
         filled = [
             cell for cell in cells if not isinstance(cell, str | None) or (cell or "").strip()
         ]
-        shares.append(sum(map(opens_a_bracket, filled)) / max(len(filled), 1))
+        trees = list(filter(holds_trees, filled))
+        shares.append(len(trees) / max(len(filled), 1))
+        deep.append(any(str(cell).count("(") > 1 for cell in trees))
     # Remarks such as "(laughs)" count only if no column has more than that.
-    deep = [any(opens_a_bracket(cell) and "))" in str(cell) for cell in cells) for cells in columns]
     if any(deep):
         shares = [share if is_deep else 0 for share, is_deep in zip(shares, deep, strict=True)]
     found = [index for index, share in enumerate(shares) if share > 0.5]
@@ -83,14 +82,3 @@ def choose_column(
         cause = "several columns hold trees" if found else "no column holds trees"
     choices = ", ".join(repr(names[i]) if names[i] else str(i) for i in found or range(len(names)))
     raise InputError(f"{place}: {cause}; choose one with --column or column=: {choices}")
-
-
-def cell_record_text(cell: object) -> tuple[str, str | None]:
-    """The text and fault of a typed cell: a tree, a list of trees, or null for a failed parse."""
-    parts = cell if isinstance(cell, list) else [cell]
-    if not all(isinstance(part, str | None) or part != part for part in parts):
-        return "", f"the tree's cell holds {str(cell)[:40]}, which is not text"
-    texts = [part for part in parts if isinstance(part, str)]
-    if len(texts) > 1 and any(text.count("(") != text.count(")") for text in texts):
-        return "", "the brackets of one tree in the list do not balance"
-    return " ".join(texts), None

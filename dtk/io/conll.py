@@ -1,73 +1,95 @@
-"""CoNLL-U and CoNLL-X files."""
+"""Dependency parses with one word a line: CoNLL-U and its kin, through the native reader."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 from dtk.base.native import core
 from dtk.io.options import Options
-from dtk.io.pieces import Piece, Record, collect
+from dtk.io.pieces import from_native
 from dtk.io.source import Source
-from dtk.trees.dependencies import Word, WordError, dependency_brackets
+from dtk.io.stretches import Progress, RowGrammar
+from dtk.trees.carried import Dicts
 
-_COLUMNS = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
-_NEEDED = ["ID", "FORM", "UPOS", "HEAD", "DEPREL"]
-_NOT_A_NODE = re.compile(r"\d+[-.]\d+")  # a multiword token or an empty node
-_STARTS_AGAIN = re.compile(r"[1-9]\d*(\.\d+)? 1(-\d+)?")  # two IDs in a row
-_NAMES_A_SENTENCE = re.compile(r"#\s*(sent_id|text)\s*=")
-
-
-def read_conll(source: Source, options: Options) -> Iterator[Piece]:
-    return collect(_records(source), f"{source.name}, line", options)
-
-
-def _records(source: Source) -> Iterator[Record]:
-    columns = _COLUMNS
-    rows: list[tuple[int, list[str]]] = []
-    announced: dict[str, int] = {}  # the lines of the sentence's sent_id and text
-    for number, line in source.lines():
-        if not line.strip(" \t\f\v"):
-            if rows:
-                yield _sentence(rows, columns)
-                rows, announced = [], {}
-        elif not line.lstrip(" ").startswith("#"):
-            fields = line.split("\t") if "\t" in line else re.findall("[^ ]+", line)
-            if rows and _STARTS_AGAIN.fullmatch(f"{rows[-1][1][0]} {fields[0]}"):
-                yield Record(number, fault="a sentence starts here with no blank line before it")
-                rows = []
-            rows.append((number, fields))
-        elif match := re.match(r"#\s*global\.columns\s*=(.*)", line):
-            columns = match[1].split()
-            if missing := [name for name in _NEEDED if name not in columns]:
-                raise source.error(number, f"the columns lack {', '.join(missing)}")
-        elif match := _NAMES_A_SENTENCE.match(line):
-            if match[1] in announced and not rows:
-                yield Record(min(announced.values()))  # a sentence with no words keeps its row
-                announced = {}
-            announced[match[1]] = number
-    if rows:
-        yield _sentence(rows, columns)
-    elif announced:
-        yield Record(min(announced.values()))
+_CONLL_U = "ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC"  # and CoNLL-X
+_ID, _ANY, _HEAD, _RELATION = r"\d+([-.]\d+)?", r"\t[^\t]*", r"\t *(\d+|_) *", r"\t[^\t(\d][^\t]*"
+# Each format's columns, and what a word's line looks like in it.
+_LAYOUTS = {
+    "ID FORM LEMMA PLEMMA UPOS XPOS FEAT PFEAT HEAD PHEAD DEPREL PDEPREL ...": (  # CoNLL-2009
+        rf"{_ID}({_ANY}){{7}}({_HEAD}){{2}}({_RELATION}){{2}}({_ANY})*"
+    ),
+    "ID FORM LEMMA UPOS XPOS FORM_ LEMMA_ POS_ HEAD DEPREL ...": (  # CoNLL-2008
+        rf"{_ID}({_ANY}){{7}}\t\d+{_RELATION}({_ANY})+"
+    ),
+    _CONLL_U: rf"{_ID}({_ANY}){{5}}{_HEAD}\t[^\t(].*",
+    "ID FORM LEMMA XPOS NER HEAD DEPREL": rf"{_ID}({_ANY}){{4}}{_HEAD}{_RELATION}",  # CoreNLP
+    "FORM XPOS HEAD DEPREL": rf"[^\t]+{_ANY}\t\d+{_RELATION}",  # Malt-TAB
+    "FORM XPOS HEAD": rf"[^\t]+{_ANY}\t\d+",  # which has no relations, and is refused for that
+}
 
 
-def _sentence(rows: list[tuple[int, list[str]]], columns: list[str]) -> Record:
-    places = [columns.index(name) for name in _NEEDED]
-    words: list[Word] = []
-    lines: list[int] = []
-    for number, fields in rows:
-        if len(fields) <= max(places) or any(fields[len(columns) :]):
-            return Record(number, fault=f"found {len(fields)} columns in place of {len(columns)}")
-        index, form, tag, head, relation = (fields[place] for place in places)
-        index, head = index.strip(" "), head.strip(" ")
-        if index != str(len(words) + 1):
-            if _NOT_A_NODE.fullmatch(index):
-                continue
-            return Record(number, fault=f"the ID is {index[:40]!r} where {len(words) + 1} is due")
-        if not head.isdecimal() or len(head) > 9:
-            return Record(number, fault=f"the head is {head[:40]!r}, not a word's number")
-        words.append(Word(form, tag.strip(" "), int(head), relation.strip(" ")))
-        lines.append(number)
-    try:
-        return Record(rows[0][0], dependency_brackets(words), combine=core.Combine.refuse)
-    except WordError as error:
-        return Record(lines[error.index], fault=error.cause)
+@dataclass(frozen=True)
+class Conll(RowGrammar):
+    cut = re.compile(rb"\n\r?\n")
+    columns: str
+
+    def read(self, text: bytes, first_line: int, *, last: bool) -> Progress:
+        recover = self.options.on_error != "raise"
+        found, bytes_read, columns = core.read_conll(
+            text, first_line, last, f"{self.name}, line", self.columns, recover
+        )
+        pieces = from_native(found, self.name, _Comments(found.take_cells()))
+        return Progress(pieces, bytes_read, replace(self, columns=columns))
+
+
+def conll_grammar(source: Source, options: Options) -> Conll:
+    head = source.head(200)
+    columns = _columns_of(head) or _CONLL_U
+    if columns == "FORM XPOS HEAD":
+        line = next(number for number, line in enumerate(head, 1) if _words([line]))
+        raise source.error(line, "the words have heads but no relations, so this is not a parse")
+    return Conll(source.name, options, columns)
+
+
+def is_conll(head: list[str]) -> bool:
+    """A table may have such columns too, but its numbers are not the heads of sentences."""
+    if any(re.match(r"#\s*global\.columns\s*=", line) for line in head[:5]):
+        return True
+    columns, words = _columns_of(head), _words(head)
+    if columns is None or any("))" in line for line in words[:5]):
+        return False
+    if columns == _CONLL_U:
+        return bool(re.fullmatch(_LAYOUTS[columns], words[0]))
+    place = columns.split().index("HEAD")
+    heads = [line.split("\t")[place : place + 2] for line in words]
+    has_trees = any(re.search(r"\t\(.*\)", line) for line in words[:1])
+    return not has_trees and any("0" in both for both in heads)
+
+
+def _words(lines: Iterable[str]) -> list[str]:
+    """The lines that are no comments, with tabs between their fields."""
+    filled = (line.strip() for line in lines)
+    words = (line for line in filled if line and not line.startswith("#"))
+    return [line if "\t" in line else re.sub(" +", "\t", line) for line in words]
+
+
+def _columns_of(head: list[str]) -> str | None:
+    words = _words(head)[:20]
+    for columns, pattern in _LAYOUTS.items():
+        if 2 * sum(bool(re.fullmatch(pattern, line)) for line in words) > len(words):
+            return columns
+    return None
+
+
+class _Comments:
+    """Each sentence's comments of the form `# name = value`."""
+
+    def __init__(self, cells: core.Cells) -> None:
+        self._cells = cells
+
+    def to_pylist(self) -> list[dict[str, Any]]:
+        return [dict(zip(row[::2], row[1::2], strict=True)) for row in self._cells.rows()]
+
+    def to_pydict(self) -> dict[str, list[Any]]:
+        return Dicts(self.to_pylist()).to_pydict()

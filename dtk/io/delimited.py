@@ -1,205 +1,152 @@
-"""CSV and TSV: the separator, the header and the column of trees are found from the first rows."""
+"""CSV and TSV: finds the separator, and has the native core split the rows."""
 
-import contextlib
-import importlib.util
-import itertools
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
-from types import ModuleType
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from dtk.base.errors import count, notice
-from dtk.base.settings import number_in
-from dtk.io.columns import (
-    SAMPLE_ROWS,
-    choose_column,
-    is_tree,
-    tree_columns,
-    unique_names,
-)
-from dtk.io.headers import NAMES_TREES, Top, is_tree_like
-from dtk.io.options import Options
-from dtk.io.pieces import Piece, Record, collect
-from dtk.io.source import Source
+from dtk.base.native import core
+from dtk.io.cells import holds_whole_trees
+from dtk.io.columns import SAMPLE_ROWS
+from dtk.io.grid import Layout, Row
+from dtk.io.headers import names_columns
+from dtk.io.pieces import Piece, collect
+from dtk.io.source import Source, count_lines
+from dtk.io.stretches import Progress, RowGrammar
 
 _SEPARATORS = "\t,;|"
-_MAX_QUOTED = 1 << 27
+_NO_COLUMN, _ANY_COLUMN = -1, -2
+_ROWS_TO_COMPARE = 100  # the separators
 
 
-def _own_csv_module() -> ModuleType:
-    """The limit on a cell's length belongs to the module, and the program's own must not change."""
-    spec = importlib.util.find_spec("_csv")
-    assert spec is not None
-    assert spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module.field_size_limit(_MAX_QUOTED)
-    return module
+@dataclass(frozen=True)
+class Sample:
+    """A file's first rows, under one separator."""
 
-
-_csv = _own_csv_module()
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-    fault: str | None = None
-    lines_spanned: int = 1
-
-
-class Layout(NamedTuple):
     separator: str
-    names: list[str]  # empty strings if there is no header
-    column: int
-    first_line: int  # of the data
+    rows: list[Row]
+
+    @property
+    def trees(self) -> int:
+        return sum(any(map(holds_whole_trees, row.cells)) for row in self.rows)
+
+    @property
+    def has_names(self) -> bool:
+        return any(len(row.cells) > 1 and names_columns(row.cells) for row in self.rows[:10])
+
+    @property
+    def evenness(self) -> float:
+        """The share of the rows that agree on having some number of cells above one."""
+        sound = (row.cells for row in self.rows if not row.is_badly_quoted)
+        widths = Counter(len(cells) for cells in sound if sum(map(bool, cells)) > 1)
+        return max(widths.values(), default=0) / max(len(self.rows), 1)
+
+    @property
+    def is_punctuation(self) -> bool:
+        """Prose has a space after its commas and semicolons, and tables seldom do."""
+        split = [row.cells[1:] for row in self.rows if len(row.cells) > 1]
+        spaced = sum(all(cell.startswith(" ") for cell in cells) for cells in split)
+        return self.separator in ",;" and 2 * spaced > len(split)
 
 
-def split_rows(
-    lines: Iterable[tuple[int, str]], separator: str, is_whole: Callable[[list[str]], bool]
-) -> Iterator[Row]:
-    """The rows that are not blank.
+def sample(source: Source, format: str | None) -> Sample:
+    """Under the separator that leaves the most trees whole, or else makes the likeliest table."""
+    head = source.head(SAMPLE_ROWS)
+    is_whole = len(head) < SAMPLE_ROWS
+    usual = "," if (format or source.suffix[1:]) == "csv" else "\t"
+    # Rows may be long and quoted over many lines, and all samples must have the same lines.
+    samples = [_sample(head, s, is_whole=is_whole) for s in _SEPARATORS]
+    lines = max(x.rows[:_ROWS_TO_COMPARE][-1].line if x.rows else 0 for x in samples)
 
-    Many TSV files have no quoting, and a text that starts with a quotation mark would swallow the
-    rows after it. So quotes count only where they do not run from one line that `is_whole` into
-    another.
-    """
-    remaining = iter(lines)
-    put_back: deque[tuple[int, str]] = deque()
+    def merit(whole: Sample) -> tuple[int, bool, bool, bool, float, bool]:
+        part = Sample(whole.separator, [row for row in whole.rows if row.line <= lines])
+        is_usual = part.separator == usual
+        if trees := part.trees:
+            return trees, False, False, False, 0, is_usual
+        first = part.rows[0].cells if part.rows else []
+        is_one_column = is_usual and len(first) == 1 and names_columns(first)
+        is_plain = part.evenness > 0.5 and not part.is_punctuation
+        evenness = part.evenness if is_plain or (is_usual and part.evenness) else 0
+        return 0, part.has_names, is_one_column, is_plain, evenness, is_usual
 
-    def take() -> tuple[int, str] | None:
-        return put_back.popleft() if put_back else next(remaining, None)
-
-    def feed(taken: list[tuple[int, str]], whole: bool) -> Iterator[str]:
-        length = 0
-        while (length := length + len(taken[-1][1]) + 1) < _MAX_QUOTED:
-            yield taken[-1][1] + "\n"
-            if (following := take()) is None:
-                return
-            taken.append(following)
-            if whole and is_whole(following[1].split(separator)):
-                return
-
-    while first := take():
-        number, line = first
-        row = Row(number, line.split(separator))
-        if '"' in line and any(cell.lstrip(" ").startswith('"') for cell in row.cells):
-            taken, whole = [first], is_whole(row.cells)
-            reader = _csv.reader(
-                feed(taken, whole), delimiter=separator, skipinitialspace=True, strict=True
-            )
-            try:
-                quoted = Row(number, next(reader), None, len(taken))
-            except (_csv.Error, StopIteration):
-                quoted = Row(number, row.cells, "a quoted cell is not closed properly", len(taken))
-            if quoted.fault and len(taken) == 1 and not whole:  # perhaps a space after the quote
-                tight = re.sub(f'" +(?=[{separator}]|$)', '"', line)
-                reader = _csv.reader(
-                    [tight], delimiter=separator, skipinitialspace=True, strict=True
-                )
-                with contextlib.suppress(_csv.Error):
-                    quoted = Row(number, next(reader))
-            if whole and (quoted.fault or not is_whole(quoted.cells)):
-                put_back.extendleft(reversed(taken[1:]))
-            else:
-                row = quoted
-        # In a table of one column, pandas writes a missing value as two quotation marks.
-        if line == '""' or any(cell.strip() for cell in row.cells):
-            yield row
+    return max(samples, key=merit)
 
 
-def sample(source: Source, options: Options) -> tuple[str, list[Row]]:
-    """The separator that leaves the most trees whole, and the first rows under it."""
-    head = list(enumerate(source.head(SAMPLE_ROWS), 1))
-    likeliest = "," if (options.format or source.suffix[1:]) == "csv" else "\t"
-
-    def has_tree(cells: list[str]) -> bool:
-        return any(map(_is_bracketed, cells))
-
-    def merit(candidate: tuple[str, list[Row]]) -> tuple[int, int, bool]:
-        separator, rows = candidate
-        trees = sum(any(is_tree(cell, options) for cell in row.cells) for row in rows)
-        widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1 and not row.fault)
-        # Where no tree is whole, the shape decides, so that the error names the right cause.
-        return trees, 0 if trees else max(widths.values(), default=0), separator == likeliest
-
-    return max(((s, list(split_rows(head, s, has_tree))) for s in _SEPARATORS), key=merit)
+def _sample(lines: Sequence[str], separator: str, *, is_whole: bool) -> Sample:
+    widths = Counter(line.count(separator) + 1 for line in lines if line.strip())
+    width = widths.most_common(1)[0][0] if widths else 0
+    text = "\n".join([*lines, ""]).encode()
+    dialect = core.Dialect(separator, width, _ANY_COLUMN)
+    # A quoted cell that runs past the sample is no fault, unless it leaves next to nothing.
+    rows = _filled(core.split_rows(text, 1, is_whole, dialect))
+    if len(rows) < 3 and not is_whole:
+        rows = _filled(core.split_rows(text, 1, True, dialect))
+    return Sample(separator, rows)
 
 
-def _find_layout(source: Source, options: Options) -> Layout | None:
-    separator, rows = sample(source, options)
-    if not rows:
-        return None
-    data = [row for row in rows if any(is_tree(cell, options) for cell in row.cells)] or rows
-    width = Counter(len(row.cells) for row in data).most_common(1)[0][0]
-    padded = [[*row.cells, *[""] * width][:width] for row in rows]
-    found = tree_columns(list(zip(*padded, strict=True)))
-
-    above = list(itertools.takewhile(lambda row: not any(map(is_tree_like, row.cells)), rows))
-    for row in above:
-        # A header is one name short if R wrote row names, or if the data end in a separator.
-        if 1 < len(row.cells) == width - 1 and not any(map(str.isdecimal, row.cells)):
-            has_last = any(cells[-1].strip() for cells in padded[len(above) :])
-            row.cells.insert(0 if has_last else width, "")
-
-    header: Row | None = None
-    position = number_in(options.column)
-    if isinstance(options.column, str) and position is None:
-        wanted = options.column.strip().casefold()
-        named = [row for row in above if wanted in (cell.strip().casefold() for cell in row.cells)]
-        header = max(named, key=lambda row: sum(map(bool, row.cells)), default=None)
-    certain = header is not None
-    likeliest = found[0] if found else width
-    guess = likeliest if position is None else position
-    top = Top([row.cells for row in rows], guess, width) if guess < width else None
-    if header is None and top and (index := top.header()) is not None:
-        header = rows[index]
-    names = [name.strip() for name in header.cells] if header else []
-    names += [""] * (width - len(names))
-    place = f"{source.name}, line {(header or rows[0]).line}"
-    column = choose_column(place, names, found, options.column)
-
-    if header:
-        titles, first_line = rows.index(header), header.line + header.lines_spanned
-        if not (certain or NAMES_TREES.search(names[column])):
-            notice(f"{place}: took this for a header, with the trees under {names[column]!r}")
-    else:
-        titles = min(top.first_data_row() if top else 0, len(rows) - 1)
-        first_line = rows[titles].line
-    if titles:
-        notice(f"{source.name}: skipped {count(titles, 'title row')} above the table")
-    return Layout(separator, names, column, first_line)
+def _filled(found: core.TableRows) -> list[Row]:
+    """The core knows only ASCII's white space. It keeps a lone "", which is a missing value."""
+    rows = map(Row._make, found.rows())
+    return [row for row in rows if row.cells == [""] or any(map(str.strip, row.cells))]
 
 
-def _is_bracketed(cell: str) -> bool:
-    return cell.lstrip().startswith("(") and cell.rstrip().endswith(")")
+def _split(layout: Layout, text: bytes, line: int, *, last: bool) -> tuple[core.TableRows, int]:
+    """The whole rows of data at the start of `text`, and where they end."""
+    above = max(layout.first_line - line, 0)
+    match = re.match(rb"(?:[^\n]*\n){0,%d}" % above, text)
+    start = match.end() if match else 0
+    rest = text[start:] if text.count(b"\n", 0, start) == above else b""
+    found = core.split_rows(rest, line + above, last, _dialect(layout))
+    return found, start + found.bytes_read
 
 
-def read_delimited(source: Source, options: Options) -> Iterator[Piece]:
-    layout = _find_layout(source, options)
-    records = _records(source, layout) if layout else ()
-    return collect(records, f"{source.name}, line", options, spans_lines=True)
+def _dialect(layout: Layout) -> core.Dialect:
+    column = _NO_COLUMN if layout.tree_column is None else layout.tree_column
+    return core.Dialect(layout.separator, len(layout.names), column)
 
 
-def _records(source: Source, layout: Layout) -> Iterator[Record]:
-    column, width = layout.column, len(layout.names)
-    names = unique_names(layout.names)
+def delimited_rows(source: Source, layout: Layout) -> Iterator[Row]:
+    pending, line = b"", 1
+    for block in source.blocks():
+        pending += block
+        found, end = _split(layout, pending, line, last=False)
+        yield from _filled(found)
+        pending, line = pending[end:], line + count_lines(pending[:end])
+    yield from _filled(_split(layout, pending, line, last=True)[0])
 
-    def is_whole(cells: list[str]) -> bool:
-        # Quoted text often holds commas, but seldom enough tabs to pass for a row.
-        full = layout.separator == "\t" and 1 < width <= len(cells)
-        return full or (column < len(cells) and _is_bracketed(cells[column]))
 
-    lines = itertools.islice(source.lines(), layout.first_line - 1, None)
-    for line, cells, fault, lines_spanned in split_rows(lines, layout.separator, is_whole):
-        if not fault and (len(cells) <= column or any(map(str.strip, cells[width:]))):
-            fault = f"the row has {count(len(cells), 'cell')} where the table has {width}"
-            if len(cells) > width:
-                fault += f"; a cell that holds {layout.separator!r} needs quotes"
-        if fault and lines_spanned > 1:  # it may have swallowed other rows
-            raise source.error(line, fault)
-        others = dict(zip(names, cells, strict=False))
-        tree = others.pop(names[column], "")
-        if lines_spanned > 1:
-            line += sum(cell.count("\n") for cell in cells[:column])
-        yield Record(line, tree, fault, others)
+@dataclass(frozen=True)
+class DelimitedTrees(RowGrammar):
+    layout: Layout
+
+    def read(self, text: bytes, first_line: int, *, last: bool) -> Progress:
+        found, end = _split(self.layout, text, first_line, last=last)
+        return Progress(self._pieces(found), end, self)
+
+    def starts_below(self) -> int:
+        return self.layout.first_line - 1
+
+    def _pieces(self, found: core.TableRows) -> Iterator[Piece]:
+        layout, options = self.layout, self.options
+        plain = core.read_plain_trees(
+            found, _dialect(layout), layout.place, options.combining, options.unlabelled
+        )
+        if plain is None:
+            records = layout.records(_filled(found))
+            yield from collect(records, layout.place, options, spans_lines=True)
+        else:
+            names = [name for i, name in enumerate(layout.names) if i != layout.tree_column]
+            yield Piece(plain.take_forest(), columns=_OtherCells(names, plain.take_cells()))
+
+
+class _OtherCells:
+    def __init__(self, names: list[str], cells: core.Cells) -> None:
+        self._names, self._cells = names, cells
+
+    def to_pylist(self) -> list[dict[str, Any]]:
+        return [dict(zip(self._names, row, strict=True)) for row in self._cells.rows()]
+
+    def to_pydict(self) -> dict[str, list[Any]]:
+        columns = map(list, zip(*self._cells.rows(), strict=True))
+        return dict(zip(self._names, columns, strict=False))

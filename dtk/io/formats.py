@@ -1,76 +1,115 @@
 """Tells a file's format, and hands it to that format's reader."""
 
+import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from dtk.base.native import core
-from dtk.io import delimited
+from dtk.io import delimited, tables
 from dtk.io.ahead import Step
-from dtk.io.brackets import read_brackets
-from dtk.io.columns import is_tree
-from dtk.io.conll import read_conll
+from dtk.io.brackets import Brackets, read_brackets
+from dtk.io.cells import holds_trees, holds_whole_trees
+from dtk.io.columns import SAMPLE_ROWS
+from dtk.io.conll import conll_grammar, is_conll
+from dtk.io.corenlp import SENTENCE_HEADING, is_corenlp_document, read_corenlp
+from dtk.io.json_tables import json_rows
 from dtk.io.options import Options
+from dtk.io.parquet import parquet_rows
+from dtk.io.parse_bits import has_parse_bits, read_parse_bits
 from dtk.io.pieces import Piece
 from dtk.io.source import Source
+from dtk.io.stretches import Grammar, read_all
 from dtk.io.svmlight import BEGIN_TREE, read_svmlight
-from dtk.io.typed_tables import read_jsonl, read_parquet
+from dtk.io.workbooks import workbook_rows
 
-_READERS: dict[str, Callable[[Source, Options], Iterator[Piece]]] = {
-    "conllu": read_conll,
-    "csv": delimited.read_delimited,
-    "tsv": delimited.read_delimited,
-    "jsonl": read_jsonl,
-    "parquet": read_parquet,
-    "svmlight": read_svmlight,
-}
-_SUFFIXES = {
-    **dict.fromkeys([".mrg", ".ptb", ".psd"], "brackets"),
-    **dict.fromkeys([".conllu", ".conllx", ".conll", ".conllup"], "conllu"),
-    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
-    **dict.fromkeys([".parquet"], "parquet"),
-}
-_CONLL_WORD = re.compile(
-    r"\d+([-.]\d+)?(\t[^\t]*){5}\t(\d+|_)\t[^\t(]|\d+( +\S+){5} +\d+( +\S+){3} *$"
-)
-_TREE_AFTER_SEPARATOR = re.compile(r"""(^\s*"|[\t,;|] *"?)\(.*\(""")
+_BRACKET_SUFFIXES = (".mrg", ".ptb", ".psd")
+_CONLL_SUFFIXES = (".conllu", ".conllx", ".conll", ".conllup", ".conll09")
+
+
+def open_format(source: Source, options: Options) -> Grammar | Iterator[Piece]:
+    """How to read any stretch of the file, or if it cannot be cut, its pieces."""
+    return _open(source, options.format or _detect(source, options), options)
+
+
+def _open(source: Source, format: str, options: Options) -> Grammar | Iterator[Piece]:
+    if format == "brackets":
+        return Brackets(source.name, options)
+    if format == "conllu" and has_parse_bits(_first_line(source.head(200))):
+        return read_parse_bits(source, options)
+    if format == "conllu":
+        return conll_grammar(source, options)
+    if format == "corenlp":
+        return read_corenlp(source, options)
+    if format == "svmlight":
+        return read_svmlight(source, options)
+    return tables.read_tree_table(source, format, options)
 
 
 def read_source(source: Source, options: Options, parser: core.ParseAhead) -> Iterator[Step]:
     format = options.format or _detect(source, options)
     if format == "brackets":
-        yield from read_brackets(source, options, parser)
+        yield from read_brackets(source, Brackets(source.name, options), parser)
     else:
-        yield Step(_READERS[format](source, options))
+        yield Step(_pieces(source, format, options))
 
 
-def holds_trees(source: Source, options: Options) -> bool:
-    """Whether most of a text file is trees, as against prose that now and then has brackets."""
+def _pieces(source: Source, format: str, options: Options) -> Iterator[Piece]:
+    """A generator, so that its warnings wait for their turn."""
+    opened = _open(source, format, options)
+    yield from read_all(source, opened) if isinstance(opened, Grammar) else opened
+
+
+def is_mostly_trees(source: Source, options: Options) -> bool:
+    """As against prose that now and then has brackets. It uses the source up."""
     format = options.format or _detect(source, options)
-    if format in ("conllu", "svmlight") or _SUFFIXES.get(source.suffix) == "brackets":
-        return True
+    rows: list[list[object]]
+    if format == "brackets":
+        return source.suffix in _BRACKET_SUFFIXES or _has_mostly_brackets(source, options)
     if format in ("csv", "tsv"):
-        rows = delimited.sample(source, options)[1]
-        with_trees = sum(any(is_tree(cell, options) for cell in row.cells) for row in rows)
-        return with_trees > 0 and 2 * with_trees >= len(rows) - 1  # one may be a header
-    lines = [line.strip() for line in source.head(200) if line.strip()]
-    sign = r'"\(.*\)"' if format == "jsonl" else r"^\(.*[^.!?]$"
-    return 2 * sum(bool(re.search(sign, line)) for line in lines) > len(lines)
+        rows = [[*row.cells] for row in delimited.sample(source, format).rows]
+    elif format == "xlsx":
+        rows = [[*row.cells] for row in workbook_rows(source)[:SAMPLE_ROWS]]
+    elif format in tables.TABLE_FORMATS:
+        found_rows = (parquet_rows if format == "parquet" else json_rows)(source)
+        head = [row.cells for row in itertools.islice(found_rows, SAMPLE_ROWS)]
+        if any(map(is_corenlp_document, head)):
+            return True
+        rows = [[*cells.values()] for cells in head]
+    else:
+        return True
+    with_trees = sum(any(map(holds_trees, cells)) for cells in rows)
+    return with_trees > 0 and 2 * with_trees >= len(rows) - 1  # one may be a header
+
+
+def _has_mostly_brackets(source: Source, options: Options) -> bool:
+    head = [line for line in source.head(200) if line.strip()]
+    if 2 * sum(map(holds_trees, head)) > len(head):
+        return True
+    # A tree may run over many lines, or have comments above it.
+    reader = core.BracketFile("", options.unlabelled, recover=True)
+    forest = reader.feed("\n".join(head).encode(), core.Ending.of_file).take_forest()
+    nested = sum("))" in forest.print(row) for row in range(len(forest)))
+    return 2 * nested > len(forest) + reader.layout.title_lines
+
+
+def _first_line(head: list[str]) -> str:
+    return next((line for line in map(str.strip, head) if line and line[0] != "#"), "")
 
 
 def _detect(source: Source, options: Options) -> str:
-    if source.is_parquet:
-        return "parquet"
-    if source.suffix in _SUFFIXES:
-        return _SUFFIXES[source.suffix]
+    if source.suffix in _BRACKET_SUFFIXES and not (source.is_parquet or source.is_workbook):
+        return "brackets"
+    if format := tables.typed_format(source):
+        return format
     head = source.head(200)
+    first = _first_line(head)
+    if source.suffix in _CONLL_SUFFIXES or has_parse_bits(first) or is_conll(head):
+        return "conllu"
     filled = [line for line in map(str.strip, head) if line and line[0] != "#"]
-    first = filled[0] if filled else ""
     if not first.startswith("(") and any(map(BEGIN_TREE.search, filled[:5])):
         return "svmlight"
-    if re.match(r'\[?\s*\{\s*("|$)|\[$', first):
-        return "jsonl"
-    if _CONLL_WORD.match(first) and "))" not in first:
-        return "conllu"
+    if any(map(SENTENCE_HEADING.match, filled[:5])):
+        return "corenlp"
     if source.suffix in (".csv", ".tsv") or options.column is not None:
         return "csv" if source.suffix == ".csv" else "tsv"
     return "tsv" if _is_table(source, head, options) else "brackets"
@@ -79,15 +118,17 @@ def _detect(source: Source, options: Options) -> str:
 def _is_table(source: Source, head: list[str], options: Options) -> bool:
     """Trees indented with tabs look like a table too, so brackets that read well come first."""
     reader = core.BracketFile("", options.unlabelled, recover=False)
-    fault = reader.feed("\n".join(head) + "\n", last=False)[2]
+    fault = reader.feed("\n".join([*head, ""]).encode(), core.Ending.anywhere).fatal
     filled = [line for line in head if line.strip()]
-    title, rest = filled[: reader.title_lines], filled[reader.title_lines :]
+    title = list(itertools.takewhile(lambda line: not line.lstrip().startswith("("), filled))
+    rest = filled[len(title) :]
     if title and rest and title[-1].count("\t") == rest[0].lstrip().count("\t") > 0:
         return True  # a header above columns of trees
-    only_title = not any(line.lstrip().startswith("(") for line in filled)
-    if not (fault or only_title or any(map(_TREE_AFTER_SEPARATOR.search, title))):
+    if not (fault or reader.layout.asides or not rest):
         return False
-    _, rows = delimited.sample(source, options)
-    with_trees = [row.cells for row in rows if any(is_tree(cell, options) for cell in row.cells)]
+    rows = delimited.sample(source, None).rows
+    with_trees = [row.cells for row in rows if any(map(holds_whole_trees, row.cells))]
     with_more = sum(sum(bool(cell.strip()) for cell in cells) > 1 for cells in with_trees)
-    return 2 * with_more > len(with_trees) or (only_title and bool(with_trees))
+    only_titles = not rest and reader.layout.title_lines >= len(filled) - 1
+    is_most = 2 * with_more > len(with_trees) and 2 * len(with_trees) > len(rest)
+    return is_most or (only_titles and bool(with_trees))

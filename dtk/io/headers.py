@@ -1,38 +1,53 @@
-"""Tells the title, the header and the data apart in the first rows of a CSV or TSV file.
+"""Tells the title, the header and the data apart in a table's first rows.
 
 A data row that passed for a header would shift every later row. So a row that resembles the data in
-any way is data, and is an error if it has no tree.
+any way is data, and is an error if it has no tree. With no trees to go by, a doubt is an error.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from dtk.io.columns import opens_a_bracket
+from dtk.base.native import core
+from dtk.io.cells import holds_trees
+from dtk.io.columns import LABEL_NAMES, TEXT_NAMES
 
 Cells = Sequence[str]
 
 NAMES_TREES = re.compile(r"tree|pars|bracket|synta|constit|ptb", re.IGNORECASE)
 _FAILURE = re.compile(r"fail|error|skip|timeout|^(un|no)[ _-]?pars|^(none|null|nan?|n/a|-)$", re.I)
+_MISSING = re.compile(r"\W+|none|null|nan?|n/a|unknown|missing", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_NAME = re.compile(r"([^\W\d][\w.-]*( [\w:-]+){0,3}|#)?")
+_USUAL_NAMES = {*TEXT_NAMES, *LABEL_NAMES}
 _LONGEST_NAME = 60
+_MOST_TITLE_ROWS = 10
 
 
-def is_tree_like(cell: str) -> bool:
-    """True of a broken tree too, but not of a title such as "(draft)"."""
-    has_children = opens_a_bracket(cell) and bool(re.search(r"\S[\s(]", cell.strip()))
+def may_be_tree(cell: str) -> bool:
+    """True of what is left of a broken tree too, but not of a title such as "(draft)"."""
+    has_children = holds_trees(cell) and bool(re.search(r"\S[\s(]", cell.strip()))
     return has_children or "))" in cell or cell.count("(") != cell.count(")")
+
+
+def names_columns(row: Cells) -> bool:
+    """Whether all its cells could be names, and one is a usual name."""
+    names = [cell.strip() for cell in row]
+    is_usual = any(name.casefold() in _USUAL_NAMES for name in names)
+    return is_usual and all(map(_NAME.fullmatch, names))
 
 
 def _kind(cell: str) -> str:
     return "number" if _NUMBER.fullmatch(cell) else "phrase" if " " in cell else cell and "word"
 
 
-class Top:
+class TreeTop:
     """The rows above the first tree in `column`, each with its cells stripped."""
 
     def __init__(self, rows: Sequence[Cells], column: int, width: int) -> None:
         padded = [[*map(str.strip, row), *[""] * width][:width] for row in rows]
-        first = next((i for i, row in enumerate(padded) if is_tree_like(row[column])), len(rows))
+        first = next((i for i, row in enumerate(padded) if may_be_tree(row[column])), len(rows))
         self._column, self._rows = column, padded[:first]
         self._short = [len(row) < width for row in rows]
         self._values = [{row[i] for row in padded[first:]} for i in range(width)]
@@ -47,11 +62,12 @@ class Top:
             return False  # as `dtk parse` writes it
         if name.isdecimal() and all(cell.isdecimal() for _, cell in others):
             return False  # pandas numbers the columns that have no names
-        if others and (len(name) > _LONGEST_NAME or opens_a_bracket(name)):
+        if others and (len(name) > _LONGEST_NAME or holds_trees(name)):
             return True
         # A header that is repeated further down is among the values, its name for the trees too.
         repeated = bool(name) and name in self._values[self._column] and NAMES_TREES.search(name)
-        return bool(_FAILURE.search(name)) or any(
+        has_failed = bool(_FAILURE.search(name)) or core.is_failure_mark(name)
+        return has_failed or any(
             (cell in self._values[i] and not repeated)
             or (_kind(cell) == "number" in self._kinds[i])
             for i, cell in others
@@ -63,7 +79,7 @@ class Top:
             name = row[self._column]
             if (name or candidates) and self._resembles_data(row):
                 break
-            if name and not opens_a_bracket(name) and not self._short[index]:
+            if name and not holds_trees(name) and not self._short[index]:
                 candidates.append(index)
 
         def merit(index: int) -> tuple[int, bool, bool]:
@@ -84,3 +100,89 @@ class Top:
             if self._resembles_data(row) or (fits and not self._short[index]):
                 return index
         return len(self._rows)
+
+
+class TextTop(NamedTuple):
+    titles: int  # how many rows stand above the table
+    has_header: bool
+    is_doubtful: bool = False
+
+
+def text_top(rows: Sequence[Cells], header: bool | None) -> TextTop:
+    """The top of a table that has no trees. With `header` None it is detected."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    titles = _titles(rows, header)
+    first, below = rows[titles], rows[titles + 1 :]
+    columns = [[row[i] for row in below if i < len(row) and row[i]] for i in range(len(first))]
+    verdict = _is_header(first, columns, is_repeated=first in below) if header is None else header
+    return TextTop(titles, bool(verdict), verdict is None)
+
+
+def _titles(rows: Sequence[Cells], header: bool | None) -> int:
+    """Rows that have fewer cells than the table's, or fill fewer and are not like its rows."""
+    later = rows[len(rows) // 2 :]
+    width = Counter(map(len, later)).most_common(1)[0][0]
+    filled = Counter(sum(map(bool, row)) for row in later).most_common(1)[0][0]
+    kinds = [{_kind(row[i]) for row in later if i < len(row)} for i in range(width)]
+    top = rows[: min(_MOST_TITLE_ROWS, len(rows) - 1)]
+    if header is not False:
+        for index, row in enumerate(top):
+            if names_columns(row) and (len(row) == 1 or sum(map(bool, row)) > 1):
+                if all(sum(map(bool, above)) < len(row) for above in top[:index]):
+                    return index
+                break
+    for index, row in enumerate(top):
+        if len(row) < width:
+            is_title = sum(map(bool, row)) == 1
+        else:
+            is_lone = sum(map(bool, row)) == 1 < filled and bool(row[0])
+            is_title = is_lone and _kind(row[0]) == "phrase" not in kinds[0]
+        if not is_title:
+            return index
+    return len(top) if len(rows[len(top)]) >= width else 0
+
+
+def _is_header(first: Cells, columns: Sequence[Cells], *, is_repeated: bool) -> bool | None:
+    """None if it is doubtful. `columns` have the cells below it that are not empty."""
+    pairs = list(zip(first, columns, strict=True))
+    numeric = [name for name, cells in pairs if cells and all(map(_NUMBER.fullmatch, cells))]
+    text = max(pairs, key=lambda pair: sum(map(len, pair[1])))[0]
+    is_usual = any(name.casefold() in _USUAL_NAMES for name in first)
+    are_names = all(map(_NAME.fullmatch, first))
+    numbered = [str(i) for i in range(len(first))]
+    if len(first) == 1 and (is_usual or first == numbered):
+        return True
+    if first in (numbered, ["", *numbered[:-1]]) and text not in numeric:
+        return True  # pandas numbers the columns that have no names
+    if not is_usual and any(map(_NUMBER.fullmatch, first)):
+        return False
+
+    is_sentence = text.count(" ") > 1 and not (text.istitle() or _mentions_a_name(text))
+    above_numbers = [name for name in numeric if name and not _NUMBER.fullmatch(name)]
+    if above_numbers and not is_usual and all(map(_MISSING.fullmatch, above_numbers)):
+        return None if _NAME.fullmatch(text) else False  # a first row with no label
+    if above_numbers:
+        return None if is_sentence and text.count(" ") > 2 and text[-1] not in "?:" else True
+    recurs = not is_repeated and any(name in cells for name, cells in pairs)
+    if is_usual and are_names and not recurs:
+        # A class may be called "question", and a sentence may be as short as a name.
+        names_labels = any(name.casefold() in LABEL_NAMES for name in first)
+        is_name = " " not in text or text.istitle() or _mentions_a_name(text)
+        return True if is_name or (names_labels and not is_sentence) else None
+    if are_names or (is_usual and not recurs):
+        return None
+    return None if not recurs and any(_stands_out(*pair) for pair in pairs) else False
+
+
+def _mentions_a_name(cell: str) -> bool:
+    return not _USUAL_NAMES.isdisjoint(cell.casefold().split())
+
+
+def _stands_out(name: str, cells: Cells) -> bool:
+    """As a survey's question does above its answers."""
+    if len(cells) < 2:
+        return False
+    is_phrase_above_words = " " in name and not any(" " in cell for cell in cells)
+    is_only_question = name.endswith(("?", ":")) and not any(x[-1] in "?:" for x in cells)
+    has_few_values = 2 * len(set(cells)) <= len(cells)
+    return is_phrase_above_words or is_only_question or (" " in name and has_few_values)

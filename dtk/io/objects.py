@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from dtk.base.errors import InputError
+from dtk.base.errors import InputError, notice
 from dtk.base.native import core
-from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns
+from dtk.io.cells import brackets_in
+from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns, unique_names
 from dtk.io.options import Options
-from dtk.io.pieces import Piece, Record, collect
+from dtk.io.pieces import Doubts, Piece, Record, collect
 from dtk.trees.foreign import brackets_of, is_single
 from dtk.trees.tree import Tree, add_text
 from dtk.trees.treebank import Treebank, forest_of
@@ -28,8 +29,12 @@ def as_forest(trees: object) -> tuple[core.Forest, bool]:
         if fault := add_text(forest, trees, "", 0, core.Combine.refuse):
             hint = "" if "(" in trees and "second" not in fault[1] else "; dtk.read takes files"
             raise InputError(f"line {fault[0]}: {fault[1]}{hint}")
+        if doubt := core.foreign_notation(forest, trees, False):
+            notice(f"line {doubt[0]}: {doubt[1]}")
         return forest, True
+    doubts = Doubts()
     for piece in read_objects(trees, _DEFAULTS):
+        doubts.tell_of(piece)
         if len(forest):
             forest.extend(piece.forest)
         else:
@@ -42,15 +47,29 @@ def read_objects(trees: Any, options: Options) -> Iterator[Piece]:
     return collect((_record(i, item, options) for i, item in enumerate(items)), "", options)
 
 
+def other_columns(table: Any, options: Options) -> dict[str, list[Any]]:
+    """Those beside the trees, if it is a table."""
+    if is_single(table) or not (columns := _columns(table)):
+        return {}
+    trees = _tree_column(columns, options)
+    named = enumerate(zip(unique_names([name for name, _ in columns]), columns, strict=True))
+    return {name: list(_values(column)) for i, (name, (_, column)) in named if i != trees}
+
+
 def _items(trees: Any, options: Options) -> Iterable[object]:
-    if hasattr(trees, "column_names"):  # an Arrow table or a Hugging Face data set
-        names, columns = trees.column_names, [trees[name] for name in trees.column_names]
-        trees = _tree_column(names, columns, options)
-    elif hasattr(trees, "columns"):  # a pandas frame
-        trees = _tree_column(trees.columns, [column for _, column in trees.items()], options)
+    if (columns := _columns(trees)) is not None:
+        trees = columns[_tree_column(columns, options)][1]
     if isinstance(trees, bytes | Mapping | Set) or not isinstance(trees, Iterable):
         raise InputError(f"expected a tree or a sequence of trees, not {type(trees).__name__}")
     return _values(trees)
+
+
+def _columns(table: Any) -> list[tuple[str, Any]] | None:
+    if hasattr(table, "column_names"):  # an Arrow table or a Hugging Face data set
+        return [(name, table[name]) for name in table.column_names]
+    if hasattr(table, "columns"):  # a pandas frame
+        return [(str(name), column) for name, column in table.items()]
+    return None
 
 
 def _values(column: Any) -> Iterable[object]:
@@ -58,10 +77,10 @@ def _values(column: Any) -> Iterable[object]:
     return values
 
 
-def _tree_column(names: Iterable[object], columns: list[Any], options: Options) -> Any:
-    heads = [getattr(column, "iloc", column)[:SAMPLE_ROWS] for column in columns]
-    found = tree_columns([["(" if is_single(x) else x for x in _values(head)] for head in heads])
-    return columns[choose_column("the table", list(map(str, names)), found, options.column)]
+def _tree_column(columns: list[tuple[str, Any]], options: Options) -> int:
+    heads = [list(_values(getattr(x, "iloc", x)[:SAMPLE_ROWS])) for _, x in columns]
+    names = [name for name, _ in columns]
+    return choose_column("the table", names, tree_columns(heads), options.column)
 
 
 def _record(index: int, item: Any, options: Options) -> Record:
@@ -73,17 +92,21 @@ def _record(index: int, item: Any, options: Options) -> Record:
     several = not is_single(item) and (
         isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
     )
+    parts = list(item) if several else [item]
     try:
-        text = " ".join(_brackets(part, options) for part in (item if several else [item]))
+        text = " ".join(_brackets(part, options) for part in parts)
     except InputError as error:
         return Record(index, fault=str(error))
-    return Record(index, text, combine=getattr(core.Combine, options.combine))
+    if not options.unlabelled and all(isinstance(part, str) for part in parts):
+        return Record(index, " ".join(map(brackets_in, parts)))  # to be checked as any text is
+    return Record(index, text, combine=options.combining)
 
 
 def _brackets(item: Any, options: Options) -> str:
     if isinstance(item, str):
         forest = core.Forest()
-        if fault := add_text(forest, item, "", 0, core.Combine.sum, options.unlabelled):
+        text = brackets_in(item)
+        if fault := add_text(forest, text, "", 0, core.Combine.sum, options.unlabelled):
             raise InputError(fault[1])
         return forest.print(0)
     if _is_missing(item):

@@ -11,7 +11,7 @@ from dtk.base.native import core
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.trees.tree import escape
 
-FORMATS = ("brackets", "conllu", "csv", "tsv", "jsonl", "parquet", "svmlight")
+FORMATS = ("brackets", "conllu", "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight", "corenlp")
 ON_ERROR = ("raise", "zero", "skip")
 COMBINE = ("join", "sum")
 _FORMAT_ALIASES = {"conllx": "conllu", "conll": "conllu", "kelp": "svmlight", "ptb": "brackets"}
@@ -54,6 +54,10 @@ class Options:
         if not isinstance(labels, Collection) or not all(isinstance(x, str) for x in labels):
             raise InputError(f"drop_labels must be a list of labels, not {labels!r}")
         vars(self).update(checked, drop_labels=sorted(set(map(escape, labels))))
+
+    @property
+    def combining(self) -> core.Combine:
+        return core.Combine.join if self.combine == "join" else core.Combine.sum
 
     def keywords(self) -> dict[str, Any]:
         return asdict(self)

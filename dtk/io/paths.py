@@ -12,7 +12,7 @@ from dtk.base.files import destination
 STDIN = "-"
 
 _NOT_TREES = re.compile(
-    r"""^\. | ~$
+    r"""^\. | ~$ | ^~\$
       | ^(.*[-_.])?(read[-_]?me|licen[cs]e)([-_.][^.]*)?(\.txt)?$
       | ^(authors|changelog|changes|citation|contributing|copying|copyright|makefile|manifest
           |notes|notice|todo|version)(\.txt)?$

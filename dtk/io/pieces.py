@@ -1,12 +1,14 @@
-"""What every format's reader yields, and the way there from one record of text a row."""
+"""What every format's reader yields, and the ways there: from records, or from a native reader."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dtk.base.errors import InputError
+from dtk.base.errors import InputError, notice
 from dtk.base.native import core
+from dtk.io.cells import brackets_in
 from dtk.io.options import Options
+from dtk.trees.carried import Chunk, Dicts
 from dtk.trees.tree import add_text
 
 _PIECE_ROWS = 4096
@@ -19,10 +21,18 @@ class Piece:
 
     forest: core.Forest = field(default_factory=core.Forest)
     errors: dict[int, str] = field(default_factory=dict)  # by row
-    # The input's other columns: one dict a row, or an Arrow table.
-    columns: Any = None
+    columns: Chunk | None = None  # what else the input's rows held
+    doubts: dict[str, str] = field(default_factory=dict)  # each cause for a warning, and its place
     file: int = 0  # its number among those that are read
     bytes_read: int = 0  # of that file, so far
+
+    @property
+    def rows(self) -> int:
+        return len(self.forest)
+
+    @property
+    def nodes(self) -> int:
+        return self.forest.node_count()
 
 
 class Record(NamedTuple):
@@ -32,6 +42,7 @@ class Record(NamedTuple):
     columns: dict[str, Any] | None = None
     # Set if dtk printed the text from a structure, so that options about notation do not apply.
     combine: core.Combine | None = None
+    passed: str | None = None  # why this is no row at all
 
 
 def collect(
@@ -41,35 +52,86 @@ def collect(
 
     With `spans_lines`, a line break in a record's text is one in the file too.
     """
-    combine = getattr(core.Combine, options.combine)
-    piece, rows, characters = Piece(columns=[]), 0, 0
-    for line, text, cause, columns, printed in records:
-        fault = None if cause is None else (1, cause)
-        if fault is None:
-            notation = (combine, options.unlabelled) if printed is None else (printed, False)
-            fault = add_text(piece.forest, text, source, line, *notation)
+
+    def place(line: int, line_within: int) -> str:
+        if not source:
+            return f"tree {line}, line {line_within}"
+        return f"{source} {line + line_within - 1 if spans_lines else line}"
+
+    cells = Dicts()
+    piece, characters = Piece(columns=cells), 0
+    for record in records:
+        if record.passed:
+            piece.doubts.setdefault(record.passed, place(record.line, 1))
+            continue
+        fault, doubt = _add(piece.forest, record, source, options)
+        if doubt:
+            piece.doubts.setdefault(doubt[1], place(record.line, doubt[0]))
         if fault:
-            line_within, why = fault
-            if not source:
-                place = f"tree {line}, line {line_within}"
-            else:
-                place = f"{source} {line + line_within - 1 if spans_lines else line}"
-            piece.errors[rows] = f"{place}: {why}"
+            piece.errors[len(cells)] = f"{place(record.line, fault[0])}: {fault[1]}"
             if options.on_error == "raise":
-                raise InputError(piece.errors[rows])
-            add_text(piece.forest, "", source, line, combine)
-        piece.columns.append(columns)
-        rows, characters = rows + 1, characters + len(text)
-        if rows == _PIECE_ROWS or characters >= _PIECE_CHARACTERS:
+                raise InputError(piece.errors[len(cells)])
+            add_text(piece.forest, "", source, record.line, core.Combine.sum)
+        cells.append(record.columns)
+        characters += len(record.text)
+        if len(cells) == _PIECE_ROWS or characters >= _PIECE_CHARACTERS:
             yield piece
-            piece, rows, characters = Piece(columns=[]), 0, 0
-    if rows:
+            cells = Dicts()
+            piece, characters = Piece(columns=cells), 0
+    if cells or piece.doubts:
         yield piece
+
+
+_Fault = tuple[int, str] | None
+
+
+def _add(
+    forest: core.Forest, record: Record, source: str, options: Options
+) -> tuple[_Fault, _Fault]:
+    """Returns the fault that kept the row out, and any doubt about the row that is in."""
+    if record.fault:
+        return (1, record.fault), None
+    if record.combine is not None:
+        return add_text(forest, record.text, source, record.line, record.combine), None
+    try:
+        text = brackets_in(record.text)
+    except InputError as error:
+        return (1, str(error)), None
+    if fault := add_text(forest, text, source, record.line, options.combining, options.unlabelled):
+        return fault, None
+    return None, core.foreign_notation(forest, text, options.unlabelled)
+
+
+def from_native(found: core.Piece, name: str, columns: Chunk | None = None) -> Iterator[Piece]:
+    """The piece, and then the error if it has a fatal one."""
+    doubts = {cause: f"{name}, line {line}" for line, cause in found.doubts}
+    errors = {row: f"{name}, line {line}: {cause}" for row, (line, cause) in found.bad_rows}
+    if fatal := found.fatal:
+        yield Piece(doubts=doubts)
+        raise InputError(f"{name}, line {fatal[0]}: {fatal[1]}")
+    yield Piece(found.take_forest(), errors, columns, doubts)
+
+
+class Doubts:
+    """Warns of each cause once for an input."""
+
+    def __init__(self) -> None:
+        self._told: set[str] = set()
+
+    def tell(self, place: str, cause: str) -> None:
+        if cause not in self._told:
+            self._told.add(cause)
+            notice(f"{place}: {cause}")
+
+    def tell_of(self, piece: Piece) -> None:
+        for cause, place in piece.doubts.items():
+            self.tell(place, cause)
 
 
 def forest_from_records(records: Iterable[Record], source: str, options: Options) -> core.Forest:
     """All the records in one forest, changed as the label options say."""
-    forest = core.Forest()
+    forest, doubts = core.Forest(), Doubts()
     for piece in collect(records, source, options):
+        doubts.tell_of(piece)
         forest.extend(options.transform(piece.forest))
     return forest

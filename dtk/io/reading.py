@@ -4,21 +4,25 @@ import contextlib
 import io
 import os
 import sys
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from typing import IO, Any
+
+import numpy as np
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.native import core
 from dtk.base.settings import thread_count
 from dtk.io import paths
 from dtk.io.ahead import Step, in_order
+from dtk.io.cells import holds_trees
 from dtk.io.formats import read_source
-from dtk.io.objects import read_objects
+from dtk.io.objects import other_columns, read_objects
 from dtk.io.options import Options
-from dtk.io.pieces import Piece
+from dtk.io.pieces import Doubts, Piece
 from dtk.io.source import Source
+from dtk.trees.carried import UNNAMED, Carried, Lists
 from dtk.trees.foreign import is_single
-from dtk.trees.treebank import Treebank, name_row, zeros_notice
+from dtk.trees.treebank import Treebank, changed, concatenated, name_row, with_provenance, zeros_notice
 
 Pieces = Generator[Piece, None, None]
 _File = str | IO[Any]
@@ -49,9 +53,9 @@ def read(
 
     Args:
         source: a file, folder or glob, a list of those, "-", an open file, text in brackets, or
-            any trees that `Encoder.encode` takes.
-        format: "brackets", "conllu", "csv", "tsv", "jsonl", "parquet" or "svmlight". By default it
-            is detected for each file.
+            any trees that `Encoder.encode` takes. A list of treebanks is concatenated.
+        format: "brackets", "conllu", "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight"
+            or "corenlp". By default it is detected for each file.
         column: the name, or the position from 0, of a table's column of trees.
         encoding: for text that is neither UTF-8 nor UTF-16.
         on_error: for a tree that cannot be read, "raise", "zero" (keep its row, empty) or "skip".
@@ -83,25 +87,40 @@ def read(
         drop_words=drop_words,
         hide_labels=hide_labels,
     )
-    forest = core.Forest()
-    errors: dict[int, str] = {}
-    examples = 0
-    with contextlib.closing(_pieces(source, options, thread_count(threads))) as pieces:
-        for piece in pieces:
-            forest.make_ample_room(piece.forest.node_count())
-            if on_error == "skip" and piece.errors:
-                rows = range(len(piece.forest))
-                forest.extend(piece.forest, [row for row in rows if row not in piece.errors])
-            else:
-                forest.extend(piece.forest)
-            errors.update((examples + row, message) for row, message in piece.errors.items())
-            examples += len(piece.forest)
+    threads = thread_count(threads)
+    if isinstance(source, Iterator) and not hasattr(source, "read"):
+        source = list(source)
+    banks = source if isinstance(source, list | tuple) else [source]
+    if banks and all(isinstance(bank, Treebank) for bank in banks):
+        return changed(concatenated(banks), options.transform)
+    with contextlib.closing(_pieces(source, options, threads)) as pieces:
+        forest, errors, carried = gather(pieces, options)
     if errors:
         notice(errors_notice(on_error, len(errors), next(iter(errors.values()))))
     reported = errors if on_error == "zero" else {}
     if empty := [row for row in forest.rows_without_fragments() if row not in reported]:
         notice(zeros_notice(len(empty), name_row(forest, empty[0])))
-    return Treebank(forest, errors)
+    examples = len(forest) + len(errors) - len(reported)
+    return with_provenance(Treebank(forest, errors), carried, examples)
+
+
+def gather(pieces: Iterable[Piece], options: Options) -> tuple[core.Forest, dict[int, str], Carried]:
+    """The rows that `on_error` keeps, the errors by example, and the rows' other columns."""
+    forest, errors, chunks, examples = core.Forest(), dict[int, str](), [], 0
+    skips = options.on_error == "skip"
+    for piece in pieces:
+        forest.make_ample_room(piece.nodes)
+        if skips and piece.errors:
+            forest.extend(piece.forest, [i for i in range(piece.rows) if i not in piece.errors])
+        else:
+            forest.extend(piece.forest)
+        errors.update((examples + row, message) for row, message in piece.errors.items())
+        chunks.append((piece.rows, piece.columns))
+        examples += piece.rows
+    carried = Carried.of(chunks)
+    if skips and errors:
+        carried = carried.take(np.delete(np.arange(examples), list(errors)))
+    return forest, errors, carried
 
 
 def errors_notice(on_error: str, number: int, first: str) -> str:
@@ -118,15 +137,19 @@ def read_files(files: Iterable[_File], options: Options, threads: int) -> Pieces
 def _steps(files: Iterable[_File], options: Options, parser: core.ParseAhead) -> Iterator[Step]:
     for number, file in enumerate(files):
         with _opened(file) as (name, stream):
-            # A file's name need not be valid Unicode, but a message must be.
-            shown = name.encode(errors="backslashreplace").decode()
-            yield from _steps_of(Source(shown, stream, options.encoding), number, options, parser)
+            source = Source(shown_name(name), stream, options.encoding)
+            yield from _steps_of(source, number, options, parser)
+
+
+def shown_name(name: str) -> str:
+    """A file's name need not be valid Unicode, but a message must be."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 @contextlib.contextmanager
 def _opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
     if not isinstance(file, str):
-        yield str(getattr(file, "name", "the text")), file
+        yield str(getattr(file, "name", UNNAMED)), file
     elif file != paths.STDIN:
         with open(file, "rb", buffering=0) as stream:
             yield file, stream
@@ -136,28 +159,36 @@ def _opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
         yield "standard input", sys.stdin.buffer
 
 
+class FileEnd:
+    """What is done with each piece of one file, and after the last."""
+
+    def __init__(self, name: str, number: int, options: Options) -> None:
+        self._name, self._number, self._options = name, number, options
+        self._doubts, self.has_rows = Doubts(), False
+
+    def finish(self, pieces: Iterator[Piece], bytes_read: Callable[[], int]) -> Iterator[Piece]:
+        for piece in pieces:
+            self._doubts.tell_of(piece)
+            if piece.rows:
+                piece.forest, self.has_rows = self._options.transform(piece.forest), True
+                piece.file, piece.bytes_read = self._number, bytes_read()
+                yield piece
+
+    def close(self) -> Iterator[Piece]:
+        if not self.has_rows:
+            notice(f"{self._name}: it holds no trees")
+        yield from ()
+
+
 def _steps_of(
     source: Source, number: int, options: Options, parser: core.ParseAhead
 ) -> Iterator[Step]:
-    empty = True
-
-    def transformed(pieces: Iterator[Piece], bytes_read: int | None) -> Iterator[Piece]:
-        nonlocal empty
-        for piece in pieces:
-            piece.forest, empty = options.transform(piece.forest), False
-            piece.file, piece.bytes_read = number, bytes_read or source.bytes_read
-            yield piece
-
-    def end() -> Iterator[Piece]:
-        if empty:
-            notice(f"{source.name}: it holds no trees")
-        yield from ()
-
+    end = FileEnd(source.name, number, options)
     for pieces, bytes_held in read_source(source, options, parser):
         # A step that holds its text may be finished after the file is closed.
-        bytes_read = None if bytes_held is None else source.bytes_read
-        yield Step(transformed(pieces, bytes_read), bytes_held)
-    yield Step(end(), 0)
+        now = None if bytes_held is None else source.bytes_read
+        yield Step(end.finish(pieces, lambda now=now: now or source.bytes_read), bytes_held)  # type: ignore[misc]
+    yield Step(end.close(), 0)
 
 
 def _pieces(source: Any, options: Options, threads: int) -> Pieces:
@@ -165,17 +196,23 @@ def _pieces(source: Any, options: Options, threads: int) -> Pieces:
         source = io.StringIO(source, newline="")
     if hasattr(source, "read"):
         return read_files([source], options, threads)
-    if isinstance(source, Iterator):
-        source = list(source)
     names = source if isinstance(source, list | tuple) and not is_single(source) else [source]
     if names and _is_path(names[0]) and all(map(_is_path, names)):
         return read_files(paths.expand(map(os.fspath, names)), options, threads)
-    pieces = read_objects(source, options)
-    return (Piece(options.transform(piece.forest), piece.errors) for piece in pieces)
+    return _object_pieces(source, options)
+
+
+def _object_pieces(source: Any, options: Options) -> Pieces:
+    doubts, columns, start = Doubts(), other_columns(source, options), 0
+    for piece in read_objects(source, options):
+        doubts.tell_of(piece)
+        own = Lists({name: cells[start : start + piece.rows] for name, cells in columns.items()})
+        yield Piece(options.transform(piece.forest), piece.errors, own if columns else None)
+        start += piece.rows
 
 
 def _is_path(item: object) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    looks_like_trees = item.lstrip().startswith("(") or "\n" in item or not item.strip()
-    return not looks_like_trees or os.path.exists(item)
+    is_text = item.lstrip().startswith("(") or "\n" in item or not item.strip() or holds_trees(item)
+    return not is_text or os.path.exists(item)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from dtk.base.errors import notice
 from dtk.base.settings import number_in
-from dtk.io.columns import cell_record_text, choose_column
+from dtk.io.cells import text_and_fault
+from dtk.io.columns import choose_column
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect
 from dtk.io.source import Source
@@ -48,6 +49,6 @@ def _records(source: Source, column: str | int | None) -> Iterator[Record]:
                 name = names[choose_column(place, names, range(len(names)), column)]
             chosen = [text for key, text in trees if key == name]
         if chosen:
-            yield Record(number, *cell_record_text(chosen), columns)
+            yield Record(number, *text_and_fault(chosen), columns)
         else:
             yield Record(number, fault=f"the line has no tree {name or column!r}", columns=columns)

@@ -11,11 +11,12 @@ from dtk.base.errors import InputError, notice
 from dtk.examples.labels import label_column, labels_of
 from dtk.examples.reading import Examples, Reading, read_examples
 from dtk.examples.sentence import Sentence
+from dtk.io.cells import holds_trees
+from dtk.io.columns import Cells
 from dtk.io.options import Options
 from dtk.io.pieces import Record, forest_from_records
-from dtk.io.texts import Cells, text_of
+from dtk.io.texts import text_of
 from dtk.senteval.tasks import Task
-from dtk.trees.tree import looks_like_tree
 from dtk.trees.treebank import leaves
 
 _WORD = re.compile(
@@ -61,7 +62,7 @@ def _first_sentences(found: Examples) -> list[Sentence]:
 
 def _second_sentences(found: Examples, column: str, options: Options) -> list[Sentence]:
     contents = [str(cells.get(column) or "") for cells in found.cells]
-    if 2 * sum(map(looks_like_tree, contents)) <= sum(map(bool, contents)):
+    if 2 * sum(map(holds_trees, contents)) <= sum(map(bool, contents)):
         return [_from_text(cells, [column]) for cells in found.cells]
     records = (Record(found.forest.origin(row)[1], text) for row, text in enumerate(contents))
     # The first column's bad rows were dealt with when it was read. These must keep theirs.

@@ -1,4 +1,4 @@
-"""Parquet output: the vectors, beside the input's other columns."""
+"""Parquet output: the vectors, beside the input's other columns and each row's origin."""
 
 import itertools
 import json
@@ -16,6 +16,7 @@ from dtk.store import manifest
 from dtk.store.parquet_vectors import to_arrow
 from dtk.store.rows import StagedRows
 from dtk.store.staging import Staging
+from dtk.trees.carried import origin_columns, own_name
 
 VECTOR_COLUMN = "vector"
 _GROUP_BYTES = 16 << 20
@@ -28,17 +29,17 @@ class CarriedColumns:
         self._arrow = import_extra("pyarrow", "parquet")
         self._parquet = import_extra("pyarrow.parquet", "parquet")
         self._staging = staging
+        self._origin_schema = self._arrow.schema([("file", "string"), ("line", "int64")])
         self._sizes: list[int] = []
         self._types: dict[str, Any] = {}
         self._as_json: set[str] = set()
         self._promoted: set[str] = set()  # to a type that may not hold every value
 
     def add(self, piece: Piece) -> None:
-        arrow, columns = self._arrow, piece.columns or []
-        if isinstance(columns, list):
-            names = dict.fromkeys(name for row in columns for name in row or ())
-            cells = {name: [row.get(name) if row else None for row in columns] for name in names}
-            columns = arrow.table({name: self._array(name, cells[name]) for name in names})
+        arrow, columns = self._arrow, piece.columns
+        if not isinstance(columns, arrow.Table):
+            cells = columns.to_pydict() if columns is not None else {}
+            columns = arrow.table({name: self._array(name, cells[name]) for name in cells})
         for field in columns.schema:
             known = arrow.schema([(field.name, self._types.get(field.name, field.type))])
             try:
@@ -50,10 +51,10 @@ class CarriedColumns:
                 self._types[field.name] = both.types[0]
             except arrow.ArrowException:
                 self._as_json.add(field.name)
-        path = self._path(len(self._sizes))
-        with path.open("wb") as file, arrow.ipc.new_file(file, columns.schema) as writer:
-            writer.write_table(columns)
-        self._sizes.append(len(piece.forest))
+        origins = origin_columns(piece.forest, taken=())
+        self._stage("columns", columns)
+        self._stage("origins", arrow.table(origins, schema=self._origin_schema))
+        self._sizes.append(piece.rows)
 
     def _array(self, name: str, cells: list[Any]) -> Any:
         if re.search("[\ud800-\udfff]", name):
@@ -79,12 +80,17 @@ class CarriedColumns:
             [None if c is None else text(c) for c in cells], self._arrow.string()
         )
 
-    def _path(self, index: int) -> Path:
-        return self._staging.folder / f"columns-{index}.arrow"
+    def _path(self, kind: str, index: int) -> Path:
+        return self._staging.folder / f"{kind}-{index}.arrow"
 
-    def _staged(self) -> Iterator[Any]:
+    def _stage(self, kind: str, table: Any) -> None:
+        path = self._path(kind, len(self._sizes))
+        with path.open("wb") as file, self._arrow.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+
+    def _staged(self, kind: str = "columns") -> Iterator[Any]:
         for index in range(len(self._sizes)):
-            with self._path(index).open("rb") as file:
+            with self._path(kind, index).open("rb") as file:
                 yield self._arrow.ipc.open_file(file).read_all()
 
     def _settle_types(self) -> None:
@@ -101,7 +107,8 @@ class CarriedColumns:
     def _runs(self, skipped: list[int]) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each run of kept rows: its length, and its columns in their final types."""
         first = 0
-        for table, size in zip(self._staged(), self._sizes, strict=True):
+        tables = zip(self._staged(), self._staged("origins"), self._sizes, strict=True)
+        for table, origins, size in tables:
             columns = {}
             for name, kind in self._types.items():
                 if name not in table.column_names:
@@ -110,6 +117,8 @@ class CarriedColumns:
                     columns[name] = self._text(table[name].to_pylist())
                 else:
                     columns[name] = table[name].cast(kind)
+            for name in origins.column_names:
+                columns[own_name(name, self._types)] = origins[name]
             gaps = skipped[bisect_left(skipped, first) : bisect_left(skipped, first + size)]
             for gap, end in itertools.pairwise([first - 1, *gaps, first + size]):
                 start, rows = gap + 1 - first, end - gap - 1
@@ -120,18 +129,16 @@ class CarriedColumns:
         """Join the columns to the staged rows, and note the vectors' column in `description`."""
         arrow = self._arrow
         self._settle_types()
-        name = VECTOR_COLUMN
-        while name in self._types:
-            name = "dtk_" + name
-        description["vector_column"] = name
+        description["vector_column"] = name = own_name(VECTOR_COLUMN, self._types)
+        types = self._types | {own_name(x.name, self._types): x.type for x in self._origin_schema}
         schema = arrow.schema(
-            [*self._types.items(), (name, to_arrow(staged.read(0, 1)).type)],
+            [*types.items(), (name, to_arrow(staged.read(0, 1)).type)],
             metadata={manifest.PARQUET_KEY: manifest.dumps(description)},
         )
         value_bytes = max(1, staged.numbers) * np.dtype(staged.dtype).itemsize
         group_rows = max(1, _GROUP_BYTES * description["rows"] // value_bytes)
         # Random numbers gain nothing from a dictionary, statistics or compression.
-        others = list(self._types)
+        others = list(types)
         settings = {"use_dictionary": others, "write_statistics": others, "compression": "none"}
         with (
             self._staging.vectors.open("wb") as file,  # Arrow opens only names in UTF-8

@@ -8,7 +8,13 @@ from dtk.base.errors import InputError
 from dtk.base.native import core
 
 _ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r\f\v", "\u00a0"))
-_TREE = re.compile(r"\(\s*[^\s()]*\s*\(.*\)\s*\)|\((\S.*\S|\S?)\)", re.DOTALL)
+_TREE = re.compile(
+    r"""\(\s*[^\s()]*\s*\(.*\)\s*\)            # a bracket that starts with another,
+      | \((\s*|[^\s()]+\s*)\(.*[^.!?]           # even one that is cut short;
+      | \((?![^()]*\)\s*[^\s(])(\S.*\S|\S?)\)  # or words, but no remark before other text
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
 def escape(label: str) -> str:
@@ -22,7 +28,10 @@ def unescape(label: str) -> str:
 
 
 def looks_like_tree(text: str) -> bool:
-    """A text may be in brackets too. But if its words have spaces between, so do its brackets."""
+    """The one rule that tells a tree, sound or not, from prose.
+
+    Prose may be in brackets too. But if its words have spaces between, so do its brackets.
+    """
     return bool(_TREE.fullmatch(text.strip()))
 
 

@@ -1,28 +1,46 @@
 """Many trees, with no Python object for each."""
 
+import functools
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
 from dtk.base.errors import count
 from dtk.base.native import core
+from dtk.trees.carried import Carried, Lists, origin_columns
 from dtk.trees.tree import Tree, from_printed, unescape
 
 
 class Treebank(Sequence[Tree]):
     """What `dtk.read` returns: an immutable sequence of trees in flat native arrays.
 
-    An integer index gives a `Tree`. A slice, a list of integers or a mask gives a `Treebank`.
+    An integer index gives a `Tree`. A slice, a list of integers or a mask gives a `Treebank`, and
+    so does `+`.
     """
+
+    # A pickle from before these were added has neither.
+    _carried: Carried | None = None
+    _examples: int | None = None  # in the input, with those that were skipped
 
     def __init__(self, forest: core.Forest, errors: dict[int, str] | None = None) -> None:
         if not isinstance(forest, core.Forest):  # torch's pin_memory tries, and then uses a list
             raise TypeError("dtk.read makes a Treebank")
         self._forest, self._errors = forest, errors or {}
+
+    @functools.cached_property
+    def columns(self) -> dict[str, list[Any]]:
+        """One value a row under each name: `file`, `line`, and what the input had beside its trees.
+
+        >>> import dtk
+        >>> dtk.read("label,tree\\nyes,(S (V go))\\n").columns
+        {'file': [None], 'line': [2], 'label': ['yes']}
+        """
+        carried = self._carried.lists() if self._carried else {}
+        return origin_columns(self._forest, taken=carried) | carried
 
     @property
     def errors(self) -> dict[int, str]:
@@ -40,14 +58,36 @@ class Treebank(Sequence[Tree]):
         rows = range(len(self))
         try:
             if isinstance(index, slice):
-                return Treebank(take(self._forest, rows[index]))
+                return self._take(rows[index])
             if np.ndim(index) == 0:
                 return from_printed(self._forest.print(rows[operator.index(index)]))
             if np.asarray(index).dtype == bool:
                 index = np.arange(len(self))[np.asarray(index)]
-            return Treebank(take(self._forest, [rows[row] for row in index]))
+            return self._take([rows[row] for row in index])
         except IndexError:
             raise IndexError(f"the index does not fit a treebank of {len(self)} trees") from None
+
+    def _take(self, rows: Sequence[int]) -> "Treebank":
+        taken = Treebank(take(self._forest, rows))
+        taken._carried = self._carried and self._carried.take(rows)
+        return taken
+
+    def __add__(self, other: "Treebank") -> "Treebank":
+        return concatenated([self, other]) if isinstance(other, Treebank) else NotImplemented
+
+    def __radd__(self, other: object) -> "Treebank":
+        """For `sum`, which starts from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only built-in types are added to the forest, so that the classes here may change."""
+        lists = self._carried.lists() if self._carried else {}
+        state = {"_forest": self._forest, "_errors": self._errors, "_examples": self._examples}
+        return {**state, "carried": lists}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._carried = Carried.of([(len(self), Lists(vars(self).pop("carried", {})))])
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Treebank):
@@ -61,6 +101,28 @@ class Treebank(Sequence[Tree]):
 def forest_of(trees: Treebank) -> core.Forest:
     """The treebank's own arrays, which must not be changed."""
     return trees._forest
+
+
+def with_provenance(trees: Treebank, carried: Carried, examples: int) -> Treebank:
+    trees._carried, trees._examples = carried, examples
+    return trees
+
+
+def changed(trees: Treebank, change: Callable[[core.Forest], core.Forest]) -> Treebank:
+    """The same rows, with other trees in them."""
+    result = Treebank(change(trees._forest), trees._errors)
+    result._carried, result._examples = trees._carried, trees._examples
+    return result
+
+
+def concatenated(banks: Sequence[Treebank]) -> Treebank:
+    forest, errors, examples = core.Forest(), dict[int, str](), 0
+    for bank in banks:
+        forest.extend(bank._forest)
+        errors.update((examples + example, text) for example, text in bank._errors.items())
+        examples += bank._examples or len(bank)
+    parts = [bank._carried or Carried.of([(len(bank), None)]) for bank in banks]
+    return with_provenance(Treebank(forest, errors), Carried.joined(parts), examples)
 
 
 def take(forest: core.Forest, rows: Sequence[int]) -> core.Forest:

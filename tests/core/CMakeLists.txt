@@ -1,6 +1,6 @@
 # The core with no Python around it, so that sanitizers see all of it.
 add_executable(core_tests core_tests.cpp fuzz_reader.cpp)
-target_link_libraries(core_tests PRIVATE dtk_cpu)
+target_link_libraries(core_tests PRIVATE dtk_cpu dtk_reading)
 
 set(DTK_TEST_FFTW "" CACHE STRING "The float and the double FFTW library, or pyFFTW's bundled ones")
 foreach(level portable avx2 avx512)
@@ -19,6 +19,6 @@ add_test(NAME plans COMMAND plan_tests)
 # `make fuzz` builds this with Clang.
 if(DTK_SANITIZE MATCHES "fuzzer-no-link")
   add_executable(fuzz_reader fuzz_reader.cpp)
-  target_link_libraries(fuzz_reader PRIVATE dtk_common)
+  target_link_libraries(fuzz_reader PRIVATE dtk_reading)
   target_link_options(fuzz_reader PRIVATE -fsanitize=fuzzer)
 endif()

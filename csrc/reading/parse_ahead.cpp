@@ -1,5 +1,6 @@
-#include "parse_ahead.hpp"
+#include "reading/parse_ahead.hpp"
 
+#include <new>
 #include <stdexcept>
 #include <system_error>
 
@@ -17,7 +18,7 @@ void ParseAhead::close() {
 
 void ParseAhead::push(Stretch stretch) {
   std::unique_lock held(lock_);
-  bytes_since_waking_ += stretch.size();
+  bytes_since_waking_ += stretch.text.size();
   tasks_.push_back({std::move(stretch)});
   if (bytes_since_waking_ < kBytesWorthAHelper) return;
   bytes_since_waking_ = 0;
@@ -59,7 +60,12 @@ void ParseAhead::help() {
 void ParseAhead::run_next(std::unique_lock<std::mutex>& held) {
   Task& task = tasks_[started_++];  // a deque's ends can change without moving it
   held.unlock();
-  task.stretch.make_guess();
+  try {
+    auto& [source, unlabelled, text, ending, guess] = task.stretch;
+    guess = BracketFile::guess(source, unlabelled, text, ending);
+  } catch (const std::bad_alloc&) {
+    // With no guess, the thread that reads the file meets the same error, and can report it.
+  }
   held.lock();
   task.done = true;
 }

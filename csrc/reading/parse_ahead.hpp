@@ -8,9 +8,17 @@
 #include <thread>
 #include <vector>
 
-#include "bracket_file.hpp"
+#include "reading/bracket_file.hpp"
 
 namespace dtk {
+
+struct Stretch {
+  std::string source;
+  bool unlabelled;
+  std::string text;
+  Ending ending;
+  std::optional<BracketFile::Guess> guess;
+};
 
 class ParseAhead {
  public:

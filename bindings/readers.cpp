@@ -1,0 +1,152 @@
+// The native readers of brackets, CoNLL and delimited text. They run without the GIL.
+#include "common.hpp"
+#include "reading/asides.hpp"
+#include "reading/bracket_file.hpp"
+#include "reading/conll.hpp"
+#include "reading/delimited.hpp"
+#include "reading/dependencies.hpp"
+#include "reading/notation.hpp"
+#include "reading/parse_ahead.hpp"
+
+namespace dtk::python {
+namespace {
+
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+py::list cells_of(const Cells& cells, size_t row) {
+  py::list list(cells.width(row));
+  for (size_t column = 0; column < cells.width(row); ++column) {
+    list[column] = cells.cell(row, column);
+  }
+  return list;
+}
+
+void bind_piece(py::module_& module) {
+  py::class_<Cells>(module, "Cells").def("__len__", &Cells::rows).def("rows", [](const Cells& self) {
+    py::list rows(self.rows());
+    for (size_t row = 0; row < self.rows(); ++row) rows[row] = cells_of(self, row);
+    return rows;
+  });
+  py::class_<Piece>(module, "Piece")
+      .def("take_forest", [](Piece& self) { return std::exchange(self.forest, {}); })
+      .def("take_cells", [](Piece& self) { return std::exchange(self.cells, {}); })
+      .def_readonly("doubts", &Piece::doubts)
+      .def_readonly("fatal", &Piece::fatal)
+      .def_property_readonly("bad_rows", [](const Piece& self) {
+        std::vector<std::pair<size_t, Fault>> rows;
+        for (const auto& bad : self.bad_rows) rows.emplace_back(bad.row, bad.fault);
+        return rows;
+      });
+}
+
+void bind_brackets(py::module_& module) {
+  py::enum_<Ending>(module, "Ending")
+      .value("anywhere", Ending::kAnywhere)
+      .value("at_cut", Ending::kAtCut)
+      .value("of_file", Ending::kOfFile);
+
+  using State = std::tuple<uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, bool, bool>;
+  const auto fields = [](auto& x) {
+    return std::tie(x.lines, x.title_lines, x.asides, x.adjacent, x.gaps, x.first_gap, x.one_a_line,
+                    x.flush);
+  };
+  const auto restore = [=](const State& state) {
+    Layout layout;
+    fields(layout) = state;
+    return layout;
+  };
+  py::class_<Layout>(module, "Layout")
+      .def(py::pickle([=](const Layout& self) { return State(fields(self)); }, restore))
+      .def_readonly("title_lines", &Layout::title_lines)
+      .def_readonly("asides", &Layout::asides)
+      .def_readonly("adjacent", &Layout::adjacent)
+      .def_readonly("first_gap", &Layout::first_gap)
+      .def_readonly("one_a_line", &Layout::one_a_line);
+
+  const auto guess = [](const BracketFile& self, std::string_view text, Ending ending, uint64_t first_line) {
+    auto made = BracketFile::guess(self.source(), self.unlabelled(), text, ending);
+    if (made) made->piece.move_down(first_line - 1);
+    return made ? std::optional(std::pair(std::move(made->piece), made->layout)) : std::nullopt;
+  };
+  py::class_<BracketFile>(module, "BracketFile")
+      .def(py::init<std::string, bool, bool>(), "source"_a, "unlabelled"_a, "recover"_a)
+      .def("feed", py::overload_cast<std::string_view, Ending>(&BracketFile::feed), WithoutGil())
+      .def("guess", guess, WithoutGil())
+      .def("accept", &BracketFile::accept)
+      .def_property_readonly("layout", [](const BracketFile& self) { return self.layout(); });
+
+  const auto push = [](ParseAhead& self, const BracketFile& file, std::string text, Ending ending) {
+    self.push({file.source(), file.unlabelled(), std::move(text), ending, std::nullopt});
+  };
+  const auto pop = [](ParseAhead& self, BracketFile& file) {
+    Stretch stretch = self.pop();
+    return file.feed(stretch.text, stretch.ending, std::move(stretch.guess));
+  };
+  py::class_<ParseAhead>(module, "ParseAhead")
+      .def(py::init<size_t>(), "threads"_a)
+      .def("push", push)
+      .def("pop", pop, WithoutGil())
+      .def("close", &ParseAhead::close);
+
+  module.def("is_failure_mark", &is_failure_mark);
+  module.def("scores_and_tags", &scores_and_tags);
+  module.def("foreign_notation", [](const Forest& forest, std::string_view text, bool unlabelled) {
+    require(forest.rows() > 0, "the forest has no rows");
+    return foreign_notation(forest, text, unlabelled);
+  });
+}
+
+void bind_dependencies(py::module_& module) {
+  const auto read = [](std::string_view text, uint64_t first_line, bool last, std::string source,
+                       std::string columns, bool recover) {
+    auto result = read_conll(text, first_line, last, {source, columns, recover});
+    return std::tuple(std::move(result.piece), result.bytes_read, result.columns);
+  };
+  module.def("read_conll", read, "text"_a, "first_line"_a, "last"_a, "source"_a, "columns"_a,
+             "recover"_a, WithoutGil());
+
+  using Fields = std::tuple<std::string, std::string, size_t, std::string>;
+  module.def("dependency_brackets", [](const std::vector<Fields>& fields) {
+    std::vector<Word> words;
+    for (const auto& [form, tag, head, relation] : fields) {
+      words.push_back({form, tag, head, relation});
+    }
+    Forest forest;
+    if (auto fault = DependencyTree().add(words, forest)) {
+      return std::pair(std::optional(fault->word), fault->cause);
+    }
+    forest.close_row({0, 0});
+    return std::pair(std::optional<size_t>(), forest.print(0));
+  });
+}
+
+void bind_tables(py::module_& module) {
+  const auto list_rows = [](const TableRows& self) {
+    py::list rows(self.places.size());
+    for (size_t row = 0; row < self.places.size(); ++row) {
+      const auto [line, lines_spanned, badly_quoted] = self.places[row];
+      rows[row] = py::make_tuple(line, cells_of(self.cells, row), badly_quoted, lines_spanned);
+    }
+    return rows;
+  };
+  py::class_<TableRows>(module, "TableRows")
+      .def_readonly("bytes_read", &TableRows::bytes_read)
+      .def("rows", list_rows);
+  py::class_<Dialect>(module, "Dialect")
+      .def(py::init<char, size_t, ptrdiff_t>(), "separator"_a, "width"_a, "tree_column"_a);
+  module.def("split_rows", &split_rows, "text"_a, "first_line"_a, "last"_a, "dialect"_a,
+             WithoutGil());
+  module.def("read_plain_trees", &read_plain_trees, "rows"_a, "dialect"_a, "source"_a, "combine"_a,
+             "unlabelled"_a, WithoutGil());
+}
+
+}  // namespace
+
+void bind_readers(py::module_& module) {
+  bind_piece(module);
+  bind_brackets(module);
+  bind_dependencies(module);
+  bind_tables(module);
+}
+
+}  // namespace dtk::python

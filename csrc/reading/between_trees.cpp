@@ -1,0 +1,166 @@
+// The part of BracketFile that finds where the text between trees ends. asides.hpp says what it is.
+#include "reading/asides.hpp"
+#include "reading/bracket_file.hpp"
+#include "reading/text.hpp"
+
+namespace dtk {
+namespace {
+
+constexpr size_t kLongLine = 1 << 14;  // no more of a line is looked at
+constexpr int kMostLinesAbove = 8;     // from a sentence to its tree
+constexpr const char* kPassedOver = "passed over text that is no tree, here and wherever it recurs";
+
+// Unlike a remark in brackets, a tree opens another bracket, goes on, or is a failed parse.
+bool opens_a_tree(std::string_view text) {
+  const size_t next = text.find_first_of("()", 1);
+  return starts_with(text, "(") && (next == kNowhere || text[next] == '(' || next == 1);
+}
+
+// Where the first tree at or after `from` starts.
+size_t find_tree(std::string_view text, size_t from) {
+  size_t at = text.find('(', from);
+  while (at != kNowhere && !opens_a_tree(text.substr(at))) at = text.find('(', at + 1);
+  return at;
+}
+
+}  // namespace
+
+std::optional<std::string_view> BracketFile::rest_of_line(Cursor text) const {
+  const std::string_view ahead = text.rest().substr(0, kLongLine);
+  const size_t end = ahead.find('\n');
+  if (end == kNowhere && ahead.size() < kLongLine && !last_) return std::nullopt;
+  return ahead.substr(0, end);
+}
+
+std::optional<std::string_view> BracketFile::rest_of_record(Cursor text, size_t margin) const {
+  const std::string_view ahead = text.rest().substr(0, kLongRecord);
+  text.end = text.at + ahead.size();
+  for (;;) {
+    text.skip_line();
+    const std::string_view record = ahead.substr(0, text.at - ahead.data());
+    const size_t indent = text.skip_space();
+    if (!text.done() && (indent > margin || *text.at == ')')) continue;
+    if (text.done() && ahead.size() == kLongRecord) return ahead;
+    if (text.done() && !last_) return std::nullopt;
+    return record;
+  }
+}
+
+BracketFile::Aside BracketFile::pass_whole_line(Cursor& text) const {
+  text.skip_line();
+  return text.done() && !last_ ? Aside::kNeedsText : Aside::kPassed;
+}
+
+BracketFile::Aside BracketFile::pass_line(Cursor& text, Piece& piece, Layout& seen) const {
+  const auto found = rest_of_line(text);
+  if (!found) return Aside::kNeedsText;
+  const std::string_view line = *found;
+  if (const std::string_view end = block_comment_end(line); !end.empty()) {
+    const std::string_view ahead = text.rest().substr(0, kLongRecord);
+    if (const size_t at = ahead.find(end, 2); at != kNowhere) {
+      text.advance(at + end.size());
+      return Aside::kPassed;
+    }
+    return last_ || ahead.size() == kLongRecord ? Aside::kNone : Aside::kNeedsText;
+  }
+  if (is_comment(line)) return pass_whole_line(text);
+
+  const size_t prefix = scores_and_tags(line);
+  const std::string_view rest = line.substr(prefix);
+  if (prefix && starts_with(rest, "(") && first_stray_closing(rest) == kNowhere &&
+      (has_rows_ || opens_a_tree(rest))) {
+    text.advance(prefix);
+    return Aside::kPassed;
+  }
+  const bool is_mark = is_failure_mark(line);
+  if (!is_mark && (is_annotation(line) || (rest.empty() && !is_heading(line)))) {
+    return pass_whole_line(text);
+  }
+  if (const Aside aside = pass_sentence_above(text); aside != Aside::kNone) return aside;
+  if (is_mark) return Aside::kNone;
+  if (!has_rows_ && !ends_with(trimmed(line), "))")) {  // or else it is a damaged first tree
+    ++seen.title_lines;
+    return pass_whole_line(text);
+  }
+  if (!is_heading(line)) return Aside::kNone;
+  piece.doubt({text.line, kPassedOver});
+  return pass_whole_line(text);
+}
+
+BracketFile::Aside BracketFile::pass_beside_tree(Cursor& text) const {
+  // Of brackets, only a short one such as (p=0.01) can be a score.
+  const std::string_view ahead = text.rest().substr(0, 12);
+  const size_t sign = ahead.find_first_of("= ()\n", 1);
+  if (*text.at == '(' && (sign == kNowhere ? ahead.size() == 12 : ahead[sign] != '=')) {
+    return Aside::kNone;
+  }
+  const auto line = rest_of_line(text);
+  if (!line) return Aside::kNeedsText;
+  // What is left of a tree that closed early has the bracket that should have closed it.
+  if (first_stray_closing(*line) != kNowhere) return Aside::kNone;
+  if (is_comment(*line) || (!block_comment_end(*line).empty() &&
+                            ends_with(trimmed(*line), block_comment_end(*line)))) {
+    return find_tree(*line, 0) == kNowhere ? pass_whole_line(text) : Aside::kNone;
+  }
+  const size_t length = scores_and_tags(*line);
+  text.advance(length);
+  return length ? Aside::kPassed : Aside::kNone;
+}
+
+BracketFile::Aside BracketFile::pass_sentence_above(Cursor& text) const {
+  if (unlabelled_) return Aside::kNone;
+  const auto line = rest_of_line(text);
+  if (!line) return Aside::kNeedsText;
+  const bool in_brackets = *text.at == '(';
+  Cursor next = text;
+  for (int lines = 0; lines < kMostLinesAbove; ++lines) {
+    if (!rest_of_line(next)) return Aside::kNeedsText;
+    if (rest_of_line(next)->size() == kLongLine) return Aside::kNone;
+    next.skip_line();
+    const size_t indent = next.skip_space();
+    if (next.done()) return last_ ? Aside::kNone : Aside::kNeedsText;
+    if (*next.at != '(') continue;
+    const auto tree = rest_of_record(next, indent);
+    if (!tree) return Aside::kNeedsText;
+    // A failed parse has no words to compare, so only a line of several just above it passes.
+    const bool has_failed = tree->find_first_not_of("() \t\n") == kNowhere;
+    const bool passes = has_failed ? lines == 0 && contains(trimmed(*line), " ") && !in_brackets &&
+                                         !contains(*line, "))") && !is_failure_mark(*line)
+                                   : is_sentence_of(*line, tree->substr(0, 16 * kLongLine));
+    const bool has_bracket = contains(*tree, "-LRB-") && !contains(*line, "-LRB-");
+    return passes && (!in_brackets || has_bracket) ? pass_whole_line(text) : Aside::kNone;
+  }
+  return Aside::kNone;
+}
+
+BracketFile::Aside BracketFile::pass_sentence_below(Cursor& text, std::string_view tree) const {
+  if (unlabelled_) return Aside::kNone;
+  const auto line = rest_of_line(text);
+  if (!line) return Aside::kNeedsText;
+  const bool is_other = is_comment(*line) || !block_comment_end(*line).empty() ||
+                        line->size() == kLongLine || find_tree(*line, 0) != kNowhere ||
+                        (*text.at == ')');
+  return !is_other && is_sentence_of(*line, tree) ? pass_whole_line(text) : Aside::kNone;
+}
+
+// Where faults do not stop the reading, a word beside a sound tree must not cost the tree.
+BracketFile::Aside BracketFile::pass_text_beside_sound_tree(Cursor& text, bool after_tree,
+                                                            Piece& piece) const {
+  const auto record = rest_of_record(text, margin_), line = rest_of_line(text);
+  if (!record || !line) return Aside::kNeedsText;
+  if (record->size() == kLongRecord || !balances(*record)) return Aside::kNone;
+  const size_t tree = find_tree(*record, 0);
+  if (!after_tree && (tree == kNowhere || is_failure_mark(*line))) return Aside::kNone;
+  if (tree != kNowhere) {
+    // Several trees after a word are the children of one that lost its outer brackets.
+    const size_t end = tree + 1 + first_stray_closing(record->substr(tree + 1));
+    if (!balances(record->substr(0, tree)) || find_tree(*record, end) != kNowhere) {
+      return Aside::kNone;
+    }
+  }
+  piece.doubt({text.line, kPassedOver});
+  text.advance(std::min(tree, record->size()));
+  return Aside::kPassed;
+}
+
+}  // namespace dtk

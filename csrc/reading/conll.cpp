@@ -1,0 +1,287 @@
+#include "reading/conll.hpp"
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "reading/dependencies.hpp"
+#include "reading/text.hpp"
+
+namespace dtk {
+namespace {
+
+using Fields = std::vector<std::string_view>;
+
+// At tabs, or if there are none, at runs of spaces.
+void split(std::string_view line, Fields& fields) {
+  fields.clear();
+  const char *start = line.data(), *at = start, *end = start + line.size();
+  for (; end - at >= 8; at += 8) {
+    constexpr uint64_t kLow = 0x7f7f7f7f7f7f7f7f;
+    uint64_t bytes;
+    std::memcpy(&bytes, at, 8);
+    bytes ^= 0x0909090909090909;
+    for (uint64_t tabs = ~(((bytes & kLow) + kLow) | bytes | kLow); tabs; tabs &= tabs - 1) {
+      const char* tab = at + __builtin_ctzll(tabs) / 8;
+      fields.emplace_back(start, tab - start);
+      start = tab + 1;
+    }
+  }
+  for (; at != end; ++at) {
+    if (*at != '\t') continue;
+    fields.emplace_back(start, at - start);
+    start = at + 1;
+  }
+  if (!fields.empty()) {
+    fields.emplace_back(start, end - start);
+    return;
+  }
+  for (size_t from = 0; (from = line.find_first_not_of(' ', from)) != kNowhere;) {
+    fields.push_back(line.substr(from, line.find(' ', from) - from));
+    from += fields.back().size();
+  }
+}
+
+struct Columns {
+  explicit Columns(std::string_view all) : names(all) {
+    Fields list;
+    split(all, list);
+    const auto find = [&](std::string_view name) {
+      const auto at = std::find(list.begin(), list.end(), name);
+      return at == list.end() ? kNowhere : size_t(at - list.begin());
+    };
+    const auto need = [&](std::string_view name) {
+      if (find(name) == kNowhere) missing += (missing.empty() ? "" : ", ") + std::string(name);
+      least = std::max(least, find(name) + 1);
+      return find(name);
+    };
+    id = find("ID");
+    form = need("FORM");
+    tag = {find("XPOS") != kNowhere && find("UPOS") == kNowhere ? need("XPOS") : need("UPOS"),
+           find("XPOS")};
+    head = {need("HEAD"), find("PHEAD")};
+    relation = {need("DEPREL"), find("PDEPREL")};
+    if (id != kNowhere) least = std::max(least, id + 1);
+    usual = list.size();
+    most = find("...") == kNowhere ? usual : kNowhere;
+  }
+
+  std::string names, missing;
+  size_t id, form, least = 0, usual, most;
+  std::array<size_t, 2> tag, head, relation;  // the second stands in for an empty first
+};
+
+bool is_empty(std::string_view field) { return field.empty() || field == "_"; }
+
+std::string_view either(const Fields& fields, std::array<size_t, 2> places) {
+  const std::string_view first = trimmed(fields[places[0]]);
+  if (!is_empty(first) || places[1] >= fields.size()) return first;
+  const std::string_view second = trimmed(fields[places[1]]);
+  return is_empty(second) ? first : second;
+}
+
+// kNowhere if it is no number.
+size_t number_in(std::string_view field) {
+  if (field.size() > 9 || !is_digits(field)) return kNowhere;
+  size_t number = 0;
+  for (char digit : field) number = 10 * number + (digit - '0');
+  return number;
+}
+
+// The ID of a multiword token, or of an empty node.
+bool is_no_node(std::string_view id) {
+  const size_t sign = id.find_first_of("-.");
+  return sign != kNowhere && is_digits(id.substr(0, sign)) && is_digits(id.substr(sign + 1));
+}
+
+std::string quoted(std::string_view field) { return "'" + std::string(excerpt(field)) + "'"; }
+
+class Reader {
+ public:
+  Reader(const ConllSettings& settings, bool last)
+      : settings_(settings), last_(last), columns_(settings.columns) {}
+
+  ConllResult read(Cursor text) {
+    const char* start = text.at;
+    piece_.forest.sources.intern(settings_.source);
+    std::string columns = columns_.names;
+    if (!columns_.missing.empty()) piece_.fatal = lacking_columns(text.line);
+    while (!text.done() && !piece_.fatal && read_sentence(text)) {
+      if (columns != columns_.names) columns = columns_.names;
+    }
+    piece_.cells.truncate(piece_.forest.rows());
+    return {std::move(piece_), size_t(text.at - start), std::move(columns)};
+  }
+
+ private:
+  struct Sentence {
+    uint64_t first_word_line = 0, announced_line = 0;
+    bool has_id = false, has_text = false, has_comments = false, has_relations = false;
+    std::optional<Fault> fault, headless;
+    std::string_view constituents;
+    uint64_t constituents_line = 0;
+  };
+
+  Fault lacking_columns(uint64_t line) const {
+    return {line, "the columns lack " + columns_.missing};
+  }
+
+  // Moves `text` past a sentence, or a blank line. Returns false if it needs more text.
+  bool read_sentence(Cursor& text) {
+    sentence_ = {};
+    words_.clear();
+    lines_.clear();
+    std::string_view last_id;
+    Cursor at = text, after_words = text;
+    while (!at.done()) {
+      const Cursor before = at;
+      at.skip_line();
+      if (at.done() && !last_) return false;
+      const std::string_view line(before.at, at.at - before.at), content = trimmed(line);
+      if (!at.done()) ++at.at, ++at.line;
+
+      if (content.empty()) {
+        if (sentence_.has_comments && !sentence_.first_word_line) continue;
+        text = at;
+        return finish();
+      }
+      split(line, fields_);
+      if (content.front() == '#' && !is_word_without_id()) {
+        if (sentence_.first_word_line || read_comment(content.substr(1), before.line)) continue;
+        text = before;  // a sentence with no words keeps its row
+        return !piece_.fatal && finish();
+      }
+      const bool has_id = columns_.id < fields_.size();
+      const std::string_view id = has_id ? trimmed(fields_[columns_.id]) : "";
+      if ((id == "1" || starts_with(id, "1-")) && !last_id.empty() && last_id.front() > '0' &&
+          is_digit(last_id.front()) && !contains(last_id, "-")) {
+        Fault fault{before.line, "a sentence starts here with no blank line before it"};
+        if (!settings_.recover) piece_.fatal = fault;
+        if (settings_.recover) piece_.doubt(std::move(fault));
+        text = after_words;
+        return settings_.recover && finish();
+      }
+      if (!sentence_.first_word_line) sentence_.first_word_line = before.line;
+      if (!sentence_.fault) sentence_.fault = read_word(id, before.line);
+      last_id = id;
+      after_words = at;
+    }
+    if (!last_) return false;
+    text = at;
+    return finish();
+  }
+
+  // Where a line starts with its word, that may be "#".
+  bool is_word_without_id() const {
+    return columns_.form == 0 && fields_.size() == columns_.usual &&
+           is_digits(either(fields_, columns_.head));
+  }
+
+  // Returns false if the comment ends the sentence, or the reading.
+  bool read_comment(std::string_view comment, uint64_t line) {
+    sentence_.has_comments = true;
+    const size_t sign = comment.find('=');
+    const std::string_view name = trimmed(comment.substr(0, sign));
+    if (sign == kNowhere || name.empty()) return true;
+    const std::string_view value = trimmed(comment.substr(sign + 1));
+    if (name == "global.columns") {
+      columns_ = Columns(value);
+      if (!columns_.missing.empty()) piece_.fatal = lacking_columns(line);
+      return !piece_.fatal;
+    }
+    if (name == "sent_id" || name == "text") {
+      if (std::exchange(name == "text" ? sentence_.has_text : sentence_.has_id, true)) return false;
+      if (!sentence_.announced_line) sentence_.announced_line = line;
+    }
+    if (name == "constituency") {
+      sentence_.constituents = value;
+      sentence_.constituents_line = line;
+    } else {
+      piece_.cells.add(name);
+      piece_.cells.add(value);
+    }
+    return true;
+  }
+
+  std::optional<Fault> read_word(std::string_view id, uint64_t line) {
+    const auto beyond = fields_.begin() + std::min(columns_.most, fields_.size());
+    if (fields_.size() < columns_.least ||
+        std::any_of(beyond, fields_.end(), [](auto field) { return !field.empty(); })) {
+      return Fault{line, "found " + std::to_string(fields_.size()) + " columns in place of " +
+                             std::to_string(columns_.usual)};
+    }
+    const size_t due = words_.size() + 1;
+    if (columns_.id != kNowhere && number_in(id) != due) {
+      if (is_no_node(id)) return std::nullopt;
+      return Fault{line, "the ID is " + quoted(id) + " where " + std::to_string(due) + " is due"};
+    }
+    const std::string_view head = either(fields_, columns_.head);
+    const Word& word = words_.emplace_back(Word{fields_[columns_.form],
+                                                either(fields_, columns_.tag), number_in(head),
+                                                either(fields_, columns_.relation)});
+    lines_.push_back(line);
+    sentence_.has_relations |= !is_empty(word.relation);
+    if (word.head == kNowhere && !sentence_.headless) {
+      sentence_.headless = Fault{line, "the head is " + quoted(head) + ", not a word's number"};
+    }
+    return std::nullopt;
+  }
+
+  // Makes a row of the sentence, if there is one.
+  bool finish() {
+    const uint64_t line = sentence_.first_word_line ? sentence_.first_word_line
+                                                    : sentence_.announced_line;
+    if (!line) {
+      piece_.cells.truncate(piece_.forest.rows());
+      return true;
+    }
+    if (std::optional<Fault> fault = sentence_.fault ? sentence_.fault : add_row(line)) {
+      piece_.forest.truncate(piece_.forest.rows());
+      if (!settings_.recover) {
+        piece_.fatal = std::move(fault);
+        return false;
+      }
+      piece_.add_bad_row(*fault, fault->line);
+    }
+    piece_.cells.close_row();
+    return true;
+  }
+
+  std::optional<Fault> add_row(uint64_t line) {
+    if (!sentence_.has_relations && sentence_.constituents_line) {
+      auto fault =
+          add_example(piece_.forest, sentence_.constituents, {0, line}, Combine::kRefuse, false);
+      if (fault) fault->line = sentence_.constituents_line;
+      return fault;
+    }
+    if (sentence_.headless) return sentence_.headless;
+    if (!sentence_.has_relations && !words_.empty()) {
+      return Fault{line, "the sentence has heads but no relations, so it is not a parse"};
+    }
+    if (auto fault = tree_.add(words_, piece_.forest)) {
+      return Fault{lines_[fault->word], std::move(fault->cause)};
+    }
+    piece_.forest.close_row({0, line});
+    return std::nullopt;
+  }
+
+  const ConllSettings& settings_;
+  bool last_;
+  Columns columns_;
+  Piece piece_;
+
+  Sentence sentence_;
+  Fields fields_;
+  std::vector<Word> words_;
+  std::vector<uint64_t> lines_;  // of the words
+  DependencyTree tree_;
+};
+
+}  // namespace
+
+ConllResult read_conll(std::string_view text, uint64_t first_line, bool last,
+                       const ConllSettings& settings) {
+  return Reader(settings, last).read({text.data(), text.data() + text.size(), first_line});
+}
+
+}  // namespace dtk

@@ -1,0 +1,87 @@
+#include "reading/dependencies.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "brackets.hpp"
+#include "reading/text.hpp"
+
+namespace dtk {
+namespace {
+
+std::optional<std::string> fault_of(const Word& word, size_t words) {
+  if (word.form.empty() || word.tag.empty() || word.relation.empty()) {
+    return "the word's form, tag or relation is empty";
+  }
+  if (word.head > words) {
+    return "the head " + std::to_string(word.head) + " is not a word of this sentence";
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+// As `escape` in dtk/trees/tree.py.
+uint32_t DependencyTree::intern(std::string_view label, Forest& forest) {
+  if (std::all_of(label.begin(), label.end(), [](char c) { return uint8_t(c) > ')'; })) {
+    return forest.vocabulary.intern(label);
+  }
+  escaped_.clear();
+  for (char c : label) {
+    if (c == '(' || c == ')') {
+      escaped_ += c == '(' ? "-LRB-" : "-RRB-";
+    } else if (is_space(c)) {
+      escaped_ += "\xc2\xa0";
+    } else {
+      escaped_ += c;
+    }
+  }
+  return forest.vocabulary.intern(escaped_);
+}
+
+std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, Forest& forest) {
+  const size_t count = words.size();
+  if (3 * count >= kMaxRowNodes) return WordFault{0, "the sentence has too many words"};
+  for (size_t i = 0; i < count; ++i) {
+    if (auto cause = fault_of(words[i], count)) return WordFault{i, std::move(*cause)};
+  }
+  first_dependent_.assign(count + 1, 0);
+  next_sibling_.resize(count + 1);
+  reached_.assign(count + 1, false);
+  for (size_t i = count; i > 0; --i) {
+    next_sibling_[i] = std::exchange(first_dependent_[words[i - 1].head], i);
+  }
+
+  const size_t root = forest.labels.size();
+  const bool has_roots = first_dependent_[0] && next_sibling_[first_dependent_[0]];
+  if (has_roots) forest.add_node(forest.vocabulary.intern("ROOT"), 0);
+  size_t longest = 0;
+  const auto add_node = [&](std::string_view label, uint32_t size) {
+    forest.add_node(intern(label, forest), size);
+    longest = std::max(longest, forest.vocabulary[forest.labels.back()].size());
+  };
+  open_.assign(1, {0, root, true});
+  while (!open_.empty()) {
+    Open& top = open_.back();
+    const size_t dependent = first_dependent_[top.word];
+    if (!top.has_own_tag && (dependent == 0 || dependent > top.word)) {
+      add_node(words[top.word - 1].tag, 2);
+      add_node(words[top.word - 1].form, 1);
+      top.has_own_tag = true;
+      if (longest > kMaxLabelBytes) return WordFault{top.word - 1, label_too_long()};
+    } else if (dependent != 0) {
+      first_dependent_[top.word] = next_sibling_[dependent];
+      reached_[dependent] = true;
+      open_.push_back({dependent, forest.labels.size(), false});
+      add_node(words[dependent - 1].relation, 0);
+    } else {
+      if (top.word || has_roots) forest.sizes[top.node] = uint32_t(forest.sizes.size() - top.node);
+      open_.pop_back();
+    }
+  }
+  const size_t unreached = std::find(reached_.begin() + 1, reached_.end(), false) - reached_.begin();
+  if (unreached > count) return std::nullopt;
+  return WordFault{unreached - 1, "the heads form a cycle: this word leads to no root"};
+}
+
+}  // namespace dtk

@@ -1,0 +1,45 @@
+// A dependency parse as a tree. Each word becomes
+// (relation left-dependents... (tag form) right-dependents...), and several roots go under ROOT.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "forest.hpp"
+
+namespace dtk {
+
+struct Word {
+  std::string_view form, tag;
+  size_t head;  // counted from 1, with 0 for the root
+  std::string_view relation;
+};
+
+struct WordFault {
+  size_t word;  // from 0
+  std::string cause;
+};
+
+class DependencyTree {
+ public:
+  // Adds the sentence's nodes and closes no row. After a fault the caller drops what was added.
+  std::optional<WordFault> add(const std::vector<Word>& words, Forest& forest);
+
+ private:
+  struct Open {
+    size_t word, node;
+    bool has_own_tag;
+  };
+
+  uint32_t intern(std::string_view label, Forest& forest);
+
+  // By a word's number, or 0 for none. These last from one sentence to the next, for speed.
+  std::vector<size_t> first_dependent_, next_sibling_;
+  std::vector<bool> reached_;
+  std::vector<Open> open_;
+  std::string escaped_;
+};
+
+}  // namespace dtk

@@ -1,0 +1,83 @@
+"""CoreNLP's output, as text and as JSON. Each sentence is a row."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from dtk.base.native import core
+from dtk.io.options import Options
+from dtk.io.pieces import Piece, Record, collect
+from dtk.io.source import Source
+from dtk.trees.dependencies import Word, WordError, dependency_brackets
+
+SENTENCE_HEADING = re.compile(r"Sentence #\d+ \(\d+ tokens?[,)]")
+_AFTER_THE_TEXT = re.compile(r"\[Text=|Tokens:|Constituency parse:|\(ROOT\b|\s*$")
+_TREE_START = re.compile(r"\(ROOT\b|\(X \(X+ |SENTENCE_SKIPPED")
+_NO_TREE = (
+    "the sentence has no constituency parse; run the annotator parse, "
+    "or for dependencies, -outputFormat conllu or json"
+)
+
+_Lines = list[tuple[int, str]]
+
+
+def read_corenlp(source: Source, options: Options) -> Iterator[Piece]:
+    records = map(_sentence, _sections(source))
+    return collect(records, f"{source.name}, line", options, spans_lines=True)
+
+
+def _sections(source: Source) -> Iterator[_Lines]:
+    section: _Lines = []
+    for number, line in source.lines():
+        if SENTENCE_HEADING.match(line):
+            if section:
+                yield section
+            section = [(number, line)]
+        elif section:
+            section.append((number, line))
+        elif line.startswith("("):
+            raise source.error(number, "a tree stands above CoreNLP's first 'Sentence #'")
+    if section:
+        yield section
+
+
+def _sentence(section: _Lines) -> Record:
+    lines = [line for _, line in section]
+    text = list(itertools.takewhile(lambda line: not _AFTER_THE_TEXT.match(line), lines[1:]))
+    columns = {"text": "\n".join(text)}
+    for at in range(len(text) + 1, len(lines)):
+        if _TREE_START.match(lines[at]) or lines[at - 1].startswith("Constituency parse:"):
+            below = itertools.takewhile(lambda x: x[:1].isspace() and x.strip(), lines[at + 1 :])
+            return Record(section[at][0], "\n".join([lines[at], *below]), None, columns)
+    return Record(section[0][0], fault=_NO_TREE, columns=columns)
+
+
+def is_corenlp_document(value: object) -> bool:
+    sentences = value.get("sentences") if isinstance(value, dict) else None
+    return (
+        isinstance(sentences, list)
+        and all(isinstance(x, dict) and "tokens" in x for x in sentences)
+        and any("parse" in x or "basicDependencies" in x for x in sentences)
+    )
+
+
+def sentence_record(line: int, document: dict[str, Any], sentence: dict[str, Any]) -> Record:
+    """Its constituents, or else its basic dependencies."""
+    plain = {**document, **sentence}.items()
+    columns = {name: value for name, value in plain if not isinstance(value, list | dict)}
+    if isinstance(parse := columns.pop("parse", None), str):
+        return Record(line, parse, None, columns)
+    try:
+        tokens = sentence["tokens"]
+        arcs = {arc["dependent"]: arc for arc in sentence["basicDependencies"]}
+        words = [
+            Word(token["word"], token.get("pos", "_"), arcs[i]["governor"], arcs[i]["dep"])
+            for i, token in enumerate(tokens, 1)
+        ]
+        return Record(line, dependency_brackets(words), None, columns, core.Combine.refuse)
+    except WordError as error:
+        return Record(line, fault=f"word {error.index + 1}: {error.cause}", columns=columns)
+    except (KeyError, TypeError, AttributeError):
+        cause = "the sentence has neither a parse nor a basic dependency for each token"
+        return Record(line, fault=cause, columns=columns)
