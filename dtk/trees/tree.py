@@ -1,11 +1,13 @@
 """One tree as a Python object."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from numbers import Number
 from typing import Any
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.trees.walk import Parts, walk
 
 _ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r\f\v", "\u00a0"))
 _TREE = re.compile(
@@ -92,6 +94,47 @@ class Tree:
             raise InputError(f"line {fault[0]}: {fault[1]}")
         return from_printed(forest.print(0))
 
+    @classmethod
+    def from_object(
+        cls,
+        root: object,
+        *,
+        label: Callable[[Any], str | float],
+        children: Callable[[Any], Iterable[object] | None],
+    ) -> "Tree":
+        """Convert any tree, given how to read one of its nodes.
+
+        >>> root = {"op": "+", "args": [{"op": "x"}, {"op": 1}]}
+        >>> print(Tree.from_object(root, label=lambda n: n["op"], children=lambda n: n.get("args")))
+        (+ x 1)
+
+        Args:
+            root: the top node.
+            label: gives a node's label, as a string or a number.
+            children: gives a node's children in order. For a leaf it gives none, or None.
+
+        Raises:
+            InputError: if a function gives anything else, or the nodes form a cycle.
+        """
+        if not (callable(label) and callable(children)):
+            raise InputError("label and children must be functions that take a node")
+
+        def parts_of(node: object) -> Parts:
+            name, below = label(node), children(node)
+            if not isinstance(name, str | Number):
+                raise InputError(f"a label must be a string or a number, not {type(name).__name__}")
+            if below is None:
+                return Parts(name)
+            if isinstance(below, str | bytes | set | frozenset) or not isinstance(below, Iterable):
+                kind = type(below).__name__
+                raise InputError(f"the children of {name!r} must be nodes in order, not {kind}")
+            return Parts(name, below)
+
+        forest = core.Forest()
+        if fault := add_text(forest, print_nested(root, parts_of), "", 0, core.Combine.refuse):
+            raise InputError(fault[1])
+        return from_printed(forest.print(0))
+
     @property
     def label(self) -> str:
         if self._children is None:
@@ -101,6 +144,19 @@ class Tree:
     @property
     def children(self) -> "tuple[Tree, ...]":
         return self._expand() if self._children is None else self._children
+
+    @property
+    def words(self) -> list[str]:
+        """The leaves, in order. A failed parse has none."""
+        words = []
+        stack = [self]
+        while stack:
+            node = stack.pop()
+            if node.children:
+                stack.extend(reversed(node.children))
+            elif node.label:
+                words.append(node.label)
+        return words
 
     def _expand(self) -> "tuple[Tree, ...]":
         forest = core.Forest()
@@ -164,3 +220,8 @@ def from_printed(text: str) -> Tree:
     tree = Tree.__new__(Tree)
     tree._children, tree._text = None, text
     return tree
+
+
+def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[Any]]]) -> str:
+    """Any tree in brackets. `parts_of` gives a node's label and its children."""
+    return "".join(")" if label is None else "(" + escape(label) for label in walk(root, parts_of))
