@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dtk.base.errors import InputError
 from dtk.trees.tree import escape
+
+_MISSING = (None, "", "_")
 
 
 class Word(NamedTuple):
@@ -11,6 +14,17 @@ class Word(NamedTuple):
     tag: str
     head: int  # counted from 1, with 0 for the root
     relation: str
+
+
+class Token(NamedTuple):
+    """A word as another library holds it. What it lacks is None, "" or "_"."""
+
+    id: int  # the library's own number for it
+    form: str
+    upos: str | None
+    xpos: str | None
+    head: int | None  # an id, or `root` in `token_brackets`
+    relation: str | None
 
 
 class WordError(Exception):
@@ -46,3 +60,38 @@ def dependency_brackets(words: Sequence[Word]) -> str:
     if unreached:
         raise WordError(min(unreached) - 1, "the heads form a cycle: this word leads to no root")
     return f"(ROOT{''.join(parts)})" if len(below[0]) > 1 else "".join(parts)
+
+
+def has_relations(tokens: Sequence[Token]) -> bool:
+    return any(token.relation not in _MISSING for token in tokens)
+
+
+def token_brackets(tokens: Sequence[Token], root: int = 0) -> str:
+    """One sentence, whose ids may have gaps. A word whose head is `root` depends on no other."""
+    if tokens and not has_relations(tokens):
+        if all(token.head is None for token in tokens):
+            raise InputError("the sentence has neither constituents nor dependencies")
+        raise InputError("heads with no relations are not a parse")
+    try:
+        return dependency_brackets(_as_words(tokens, root))
+    except WordError as error:
+        token = tokens[error.index]
+        raise InputError(f"word {token.id} ({token.form!r}): {error.cause}") from None
+
+
+def _as_words(tokens: Sequence[Token], root: int) -> list[Word]:
+    positions = {root: 0} | {token.id: i for i, token in enumerate(tokens, 1)}
+    words = []
+    previous_id = root
+    for index, token in enumerate(tokens):
+        if token.id <= previous_id:
+            raise WordError(index, f"the ID is not above {previous_id}")
+        if token.head is None:
+            raise WordError(index, "the word has no head")
+        if token.head not in positions:
+            raise WordError(index, f"the head {token.head!r} is not a word of this sentence")
+        tag = (token.xpos if token.upos in _MISSING else token.upos) or "_"
+        relation = "_" if token.relation is None else token.relation
+        words.append(Word(token.form, tag, positions[token.head], relation))
+        previous_id = token.id
+    return words
