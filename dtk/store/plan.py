@@ -1,9 +1,6 @@
 """What a run is to do, and how far it has come."""
 
-import hashlib
 import json
-import os
-import stat
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,9 +10,9 @@ from dtk.base.errors import InputError
 from dtk.base.settings import thread_count
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.options import Options
-from dtk.io.paths import STDIN
 from dtk.store import manifest
 from dtk.store.batches import Outcome, Storing
+from dtk.store.inputs import fingerprint
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Plan:
             "dtype": self.dtype,
             **manifest.describe_encoder(self.encoder),
             "reading": self.reading.keywords(),
-            "inputs": [_fingerprint(file) for file in self.files],
+            "inputs": [fingerprint(file) for file in self.files],
         }
 
 
@@ -131,22 +128,6 @@ def check_resumable(record: manifest.Manifest, path: Path) -> None:
 
 def _damaged(path: Path) -> InputError:
     return InputError(f"{path} is damaged; start again with --overwrite alone")
-
-
-def is_regular(file: str) -> bool:
-    """False for a pipe, which can be read only once."""
-    return file != STDIN and stat.S_ISREG(os.stat(file).st_mode)
-
-
-def _fingerprint(file: str) -> dict[str, Any]:
-    if not is_regular(file):
-        return {"path": file, "bytes": None, "sha256": None}
-    digest, size = hashlib.sha256(), 0
-    with open(file, "rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-            size += len(block)
-    return {"path": file, "bytes": size, "sha256": digest.hexdigest()}
 
 
 def first_difference(before: manifest.Manifest, now: manifest.Manifest) -> str | None:

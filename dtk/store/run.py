@@ -19,10 +19,11 @@ from dtk.io.reading import read_files
 from dtk.store import manifest
 from dtk.store.batches import batched
 from dtk.store.cluster import write_on_cluster
+from dtk.store.inputs import is_regular
 from dtk.store.loading import check_whole
 from dtk.store.local import write_locally
 from dtk.store.parquet import CarriedColumns
-from dtk.store.plan import Plan, State, check_resumable, first_difference, is_regular
+from dtk.store.plan import Plan, State, check_resumable, first_difference
 from dtk.store.rows import staged_rows
 from dtk.store.shards import SHARD_NAME
 from dtk.store.staging import Staging
