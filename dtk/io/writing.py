@@ -1,6 +1,8 @@
 """Small outputs that appear whole or not at all: tables, and single files of text."""
 
 import contextlib
+import csv
+import io
 import json
 import re
 import sys
@@ -40,11 +42,13 @@ def whole_file(path: Path | None) -> Iterator[IO[str]]:
         with _standard_output() as file:
             yield file
         return
-    with (
-        replacing(path) as draft,
-        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
+    with replacing(path) as draft, open_text(draft, "w") as file:
         yield file
+
+
+def open_text(path: Path, mode: str) -> IO[str]:
+    """For writing: UTF-8 with line feeds, whatever the system's habits."""
+    return path.open(mode, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def show(text: str) -> None:
@@ -70,37 +74,73 @@ def table_writer(
     path: Path | None, names: Sequence[str], *, for_spreadsheets: bool
 ) -> Iterator[Callable[[dict[str, Any]], None]]:
     """With `for_spreadsheets`, a CSV cell that would run as a formula gets an apostrophe first."""
-    suffix = path.suffix.lower() if path else ".tsv"
-
-    separator, has_spaced = "," if suffix == ".csv" else "\t", False
-
-    def cell(value: Any) -> str:
-        nonlocal has_spaced
-        if isinstance(value, list | dict):
-            value = json.dumps(value, ensure_ascii=False, default=str)
-        text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-        is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
-        if is_formula and for_spreadsheets and suffix == ".csv":
-            text = "'" + text
-        has_lines = "\n" in text or "\r" in text
-        if has_lines and separator == "\t" and "\t" in text:  # a reader could take it for rows
-            text, has_spaced = text.replace("\t", " "), True
-        if has_lines or separator in text or '"' in text:
-            text = '"' + text.replace('"', '""') + '"'
-        return "" if value is None else text
-
     with whole_file(path) as file:
+        writer = TableWriter(file, table_suffix(path), names, for_spreadsheets=for_spreadsheets)
+        writer.write_header()
+        yield writer.write
 
-        def write(row: dict[str, Any]) -> None:
-            if suffix == ".jsonl":
-                print(json.dumps(row, ensure_ascii=False, default=str), file=file)
-            elif late := row.keys() - set(names):
-                raise InputError(f"only later rows have {min(late)!r}; write .jsonl to keep it")
-            else:
-                print(separator.join(cell(row.get(name)) for name in names), file=file)
 
-        if suffix != ".jsonl":
-            print(separator.join(map(cell, names)), file=file)
-        yield write
-    if has_spaced:
-        notice("tabs became spaces in cells of several lines; .csv and .jsonl keep them")
+def table_suffix(path: Path | None) -> str:
+    """Standard output gets TSV."""
+    return path.suffix.lower() if path else ".tsv"
+
+
+def unwritable(row: dict[str, Any], suffix: str, names: Sequence[str]) -> str | None:
+    """Why a table with these columns cannot hold `row`, if it cannot."""
+    if suffix != ".jsonl" and (late := row.keys() - set(names)):
+        return f"only later rows have {min(late)!r}; write .jsonl to keep it"
+    return None
+
+
+class TableWriter:
+    """Writes rows to an open file, in the format that one of `TABLE_SUFFIXES` names."""
+
+    def __init__(
+        self, file: IO[str], suffix: str, names: Sequence[str], *, for_spreadsheets: bool
+    ) -> None:
+        self._file, self._suffix, self._names = file, suffix, names
+        self._guards_formulas = for_spreadsheets and suffix == ".csv"
+        self._has_replaced_tabs = False
+
+    def write_header(self) -> None:
+        if self._suffix != ".jsonl":
+            self._write_cells(self._names)
+
+    def write(self, row: dict[str, Any]) -> None:
+        if cause := unwritable(row, self._suffix, self._names):
+            raise InputError(cause)
+        if self._suffix == ".jsonl":
+            print(json.dumps(row, ensure_ascii=False, default=str), file=self._file)
+        else:
+            self._write_cells([row.get(name) for name in self._names])
+
+    def _write_cells(self, values: Sequence[Any]) -> None:
+        line = io.StringIO()
+        csv.writer(line, "excel" if self._suffix == ".csv" else "excel-tab").writerow(
+            map(self._cell, values)
+        )
+        # Told to end rows on a line feed, the csv module would not quote a carriage return.
+        print(line.getvalue().removesuffix("\r\n"), file=self._file)
+
+    def _cell(self, value: Any) -> str:
+        text = _as_text(value).replace("\0", r"\x00")  # a file with a NUL does not pass for text
+        if self._guards_formulas and _is_formula(text):
+            return "'" + text
+        if self._suffix == ".tsv" and "\t" in text and ("\n" in text or "\r" in text):
+            if not self._has_replaced_tabs:
+                notice("tabs became spaces in cells of several lines; .csv and .jsonl keep them")
+            self._has_replaced_tabs = True
+            return text.replace("\t", " ")  # or a reader could take its lines for rows
+        return text
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
+
+
+def _is_formula(text: str) -> bool:
+    return text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
