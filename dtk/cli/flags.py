@@ -15,7 +15,7 @@ from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.examples.reading import Reading
 from dtk.io.options import COMBINE, FORMATS, ON_ERROR, Options
 from dtk.io.paths import protect_inputs
-from dtk.parsing.parsers import PARSERS, Parser
+from dtk.parsing.parsers import MAX_CHARS, PARSERS, Parser
 from dtk.store.manifest import SPARSE
 from dtk.words.vectors import word_vector_files
 
@@ -162,6 +162,16 @@ def add_parser_flags(parser: argparse.ArgumentParser, default: str | None = None
         "--parser-model", metavar="MODEL", help="a spaCy model, BLLIP's folder or Stanza's language"
     )
     add("--processes", metavar="N", type=int, default=1, help="each loads the parser (default: 1)")
+    about = f"refuse a longer text, which could use up the memory (default: {MAX_CHARS})"
+    add("--max-chars", metavar="N", type=int, default=MAX_CHARS, help=about)
+
+
+def parser_from(flags: argparse.Namespace) -> Parser:
+    return Parser.named(flags.parser, flags.parser_model, _max_chars(flags))
+
+
+def _max_chars(flags: argparse.Namespace) -> int:
+    return check_integer("--max-chars", flags.max_chars, 1, 10**9)
 
 
 def add_example_flags(parser: argparse.ArgumentParser) -> None:
@@ -182,7 +192,7 @@ def examples_from(flags: argparse.Namespace) -> Reading:
         label_column=flags.label_column,
         text_columns=flags.text_column,
         header=flags.header,
-        parser=Parser.named(flags.parser, flags.parser_model) if flags.parser else None,
+        parser=parser_from(flags) if flags.parser else None,
         processes=check_integer("--processes", flags.processes, 1, 1024),
     )
 
@@ -212,6 +222,8 @@ def model_from(flags: argparse.Namespace) -> "tuple[Kermit, Reading]":
         wants_trees=model.encoder is not None,
         wants_texts=stages_of(model).texts is not None,
     )
+    if reading.parser:  # it may be the model's, which remembers no limit
+        reading = replace(reading, parser=replace(reading.parser, max_chars=_max_chars(flags)))
     if flags.output:  # only now are the model's word vectors and parser known
         protect_inputs(flags.output, files_needed(model.encoder, reading))
     return model, reading

@@ -1,7 +1,7 @@
 """What a model remembers of its input, so that new examples are read and parsed the same way."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dtk.base.errors import notice
@@ -29,12 +29,12 @@ class TrainingInput:
     @classmethod
     def of(cls, reading: Reading, examples: Examples, label_column: str) -> "TrainingInput":
         options = reading.options.keywords()
-        tags = inner_labels(examples.forest)
+        tags, parser = inner_labels(examples.forest), reading.parser
         fields = {
             "reading": {name: options[name] for name in options if name not in _FILE_OPTIONS},
             "label_column": label_column,
             "text_columns": list(examples.text_columns),
-            "parser": asdict(reading.parser) if reading.parser else None,
+            "parser": {"name": parser.name, "model": parser.model} if parser else None,
             "tags": sorted(tags) if len(tags) <= _TAGS_KEPT else None,
         }
         return cls(fields)

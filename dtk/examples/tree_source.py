@@ -75,6 +75,7 @@ class TreeSource:
                 f"given trees for {count(own, 'sentence')} and the parser's for {len(missing):,}, "
                 f"such as {places[missing[0]]}; their labels may not agree"
             )
+        self._check_sizes(missing, places)
         parsed = self._parse(missing)
         failures = [f"{places[x]}: {parsed[x].fault}" for x in missing if parsed[x].fault]
         report_failures(failures, len(places))
@@ -103,6 +104,14 @@ class TreeSource:
             or self._by_words.loosely.get(loose)
             or self._by_text.loosely.get(loose)
         )
+
+    def _check_sizes(self, sentences: Sequence[Sentence], places: Mapping[Sentence, str]) -> None:
+        """Unless errors raise, a text that is too long becomes a failed parse."""
+        if not self._parser or self._options.on_error != "raise":
+            return
+        for sentence in sentences:
+            if fault := self._parser.size_fault(sentence.raw or sentence.text, "raise"):
+                raise InputError(f"{places[sentence]}: {fault}")
 
     def _parse(self, sentences: Sequence[Sentence]) -> dict[Sentence, Parsed]:
         if not (sentences and self._parser):

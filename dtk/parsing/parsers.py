@@ -4,8 +4,9 @@ import contextlib
 import functools
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
@@ -18,18 +19,40 @@ from dtk.words.vectors import word_vector_files
 # It raises if any of the texts cannot be parsed whole.
 Parse = Callable[[Sequence[str]], list[str]]
 
+# spaCy needs about 3 KB for a character of prose, and up to 15 KB for one of punctuation.
+MAX_CHARS = 100_000
+_SPACY_OWN_LIMIT = 1_000_000
+
 
 @dataclass(frozen=True)
 class Parser:
     name: str
     model: str
+    max_chars: int = field(default=MAX_CHARS, compare=False)  # of one text
 
     @classmethod
-    def named(cls, name: str, model: str | None) -> "Parser":
+    def named(cls, name: str, model: str | None, max_chars: int = MAX_CHARS) -> "Parser":
         default = _ADAPTERS[check_choice("--parser", name, _ADAPTERS)][1]
         if not (model := model or default):
             raise InputError(f"--parser {name} needs --parser-model, the folder of its model")
-        return cls(name, os.path.abspath(model) if os.path.isdir(model) else model)
+        return cls(name, os.path.abspath(model) if os.path.isdir(model) else model, max_chars)
+
+    def oversize(self, text: str) -> str | None:
+        """Why `text` must not reach the parser, if it must not."""
+        if len(text) <= self.max_chars:
+            return None
+        return (
+            f"the text has {len(text):,} characters, above the limit of {self.max_chars:,}; "
+            "split it, or raise --max-chars if there is memory for it"
+        )
+
+    def size_fault(self, text: str, on_error: str) -> str | None:
+        """Why the row of `text` is a bad one, for `on_error` to deal with, if it is.
+
+        A text above spaCy's own limit never stops a run. It is a failed parse, as released.
+        """
+        spacy_refuses = self.name == "spacy" and max(map(len, text.split("\n"))) > _SPACY_OWN_LIMIT
+        return None if spacy_refuses and on_error == "raise" else self.oversize(text)
 
     def files(self) -> list[str]:
         """The files of its model's folder that an output could replace."""
@@ -44,12 +67,18 @@ def load(parser: Parser) -> Parse:
     return _ADAPTERS[check_choice("--parser", parser.name, _ADAPTERS)][0](parser.model)
 
 
-def version_of(parser: Parser) -> list[object]:
-    """What changes when the parser's trees may. It does not load the parser."""
-    found: list[object] = [parser.name, parser.model]
+def package_versions(parser: Parser) -> dict[str, str]:
+    """Those of the parser and of its model, where they are installed as packages."""
+    versions = {}
     for package in ("bllipparser" if parser.name == "bllip" else parser.name, parser.model):
         with contextlib.suppress(metadata.PackageNotFoundError, ValueError, OSError):
-            found.append(metadata.version(package))
+            versions[package] = metadata.version(package)
+    return versions
+
+
+def version_of(parser: Parser) -> list[object]:
+    """What changes when the parser's trees may. It does not load the parser."""
+    found = [parser.name, parser.model, *package_versions(parser).values()]
     files = sorted(Path(parser.model).rglob("*")) if os.path.isdir(parser.model) else []
     return [*found, *((x.stat().st_size, x.stat().st_mtime_ns) for x in files if x.is_file())]
 
@@ -65,6 +94,7 @@ def _spacy(model: str) -> Parse:
         raise InputError(f"the spaCy model {model!r} does not load: {error}") from None
     if not any("token.dep" in pipeline.get_pipe_meta(name).assigns for name in pipeline.pipe_names):
         raise InputError(f"the spaCy model {model!r} has no parser")
+    pipeline.max_length = sys.maxsize  # `max_chars` is the limit, and may be above spaCy's
     return _by_lines(lambda lines: list(map(brackets_of, pipeline.pipe(lines))))
 
 
