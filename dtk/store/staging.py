@@ -3,7 +3,7 @@
     out.npy.partial/
         lock            held by the live run
         state.json      the last checkpoint
-        vectors         the output so far: a file, or a folder of shards
+        vectors         the output so far: a file, a folder of shards, or the table of `dtk parse`
         rows            for Parquet, dense vectors, which are converted at the end
         values, columns, ends    sparse vectors, likewise
         manifest.json   appears only when `vectors` is complete

@@ -52,6 +52,8 @@ def test_every_row_keeps_its_columns_and_its_words(parse, source, target):
     }[source](f"in.{source}")
     assert parse(f"in.{source}", "-o", f"out.{target}")[::2] == (0, "")
     rows = rows_of(f"out.{target}")
+    if target == "csv":  # a spreadsheet would run these
+        frame.loc[3, ["Review", "note"]] = ["'=1+1 é 好", "'-"]
     assert [{k: v for k, v in row.items() if k != "tree"} for row in rows] == frame.to_dict(
         "records"
     )
