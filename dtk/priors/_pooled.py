@@ -82,6 +82,7 @@ class Pooled(Prior):
             ids: dict[str, int] = {}
             tokens = [ids.setdefault(x, len(ids)) for row in rows for x in sentences.words[row]]
             found = self.word_vectors.rows(ids)
+            self.word_vectors.coverage.add(list(ids), np.bincount(tokens), found >= 0)
             vectors = np.where(found[:, None] < 0, 0, self.word_vectors.matrix[found])
             yield PackedSentences(
                 torch.from_numpy(vectors).to(self._like),

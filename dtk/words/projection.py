@@ -23,8 +23,10 @@ class Projection:
         """A vector for each distinct word that has one, and the row of it for each node."""
         labels, sizes, _ = forest.arrays()
         names = forest.labels()
-        ids = np.unique(labels[sizes == 1])
-        rows = self._vectors.rows(names[i] for i in ids.tolist())
+        ids, uses = np.unique(labels[sizes == 1], return_counts=True)
+        words = [names[i] for i in ids.tolist()]
+        rows = self._vectors.rows(words)
+        self._vectors.coverage.add(words, uses, rows >= 0)
         ids, rows = ids[rows >= 0], rows[rows >= 0]
         projected, has_direction = self._project(self._vectors.matrix[rows])
         by_label = np.full(len(names), -1, np.int64)

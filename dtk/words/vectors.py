@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import os
 from collections.abc import Iterable
@@ -13,17 +14,23 @@ from numpy.typing import NDArray
 
 from dtk.base.errors import InputError
 from dtk.trees.tree import unescape
-from dtk.words import files
+from dtk.words import files, npy
+from dtk.words.coverage import Coverage
+from dtk.words.table import Matrix, Table
+
+_WORDS_HASHED_AT_ONCE = 4096
 
 
 class WordVectors:
     """A table of vectors, known by the digest of its words and numbers.
 
     One that has a `source` is pickled and stored as that name, and read again when it is needed.
+    Its `coverage` is shared by every encoder that was derived from one, and is not pickled.
     """
 
-    def __init__(self, source: str | None, sha256: str, table: files.Table | None = None) -> None:
+    def __init__(self, source: str | None, sha256: str, table: Table | None = None) -> None:
         self.source, self.sha256, self._table = source, sha256, table
+        self.coverage = Coverage(source or "word_vectors")
 
     @classmethod
     def of(cls, value: Any) -> "WordVectors":
@@ -37,7 +44,7 @@ class WordVectors:
         return cls(source, *_read(source))
 
     @property
-    def matrix(self) -> files.Matrix:
+    def matrix(self) -> Matrix:
         return self._loaded()[1]
 
     def rows(self, words: Iterable[str]) -> NDArray[np.int64]:
@@ -45,14 +52,15 @@ class WordVectors:
         index = self._loaded()[0]
 
         def find(word: str) -> int:
-            if (row := index.get(word)) is not None:
-                return row
-            plain = unescape(word)
-            return index.get(plain, index.get(plain.lower(), -1))
+            if (row := index.get(word)) is None:
+                plain = unescape(word)
+                if (row := index.get(plain)) is None:
+                    row = index.get(plain.lower())
+            return -1 if row is None else row
 
         return np.fromiter(map(find, words), np.int64)
 
-    def _loaded(self) -> files.Table:
+    def _loaded(self) -> Table:
         if self._table is None:
             sha256, table = _read(str(self.source))
             if sha256 != self.sha256:
@@ -72,7 +80,10 @@ class WordVectors:
         return repr(self.source) if self.source else f"<word vectors {self.sha256[:12]}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WordVectors, (self.source, self.sha256, None if self.source else self._table)
+        if self.source:
+            return WordVectors, (self.source, self.sha256, None)
+        index, matrix = self._loaded()
+        return WordVectors, (None, self.sha256, (dict(index.items()), matrix))
 
     def __deepcopy__(self, memo: object) -> "WordVectors":
         return self
@@ -86,22 +97,29 @@ def word_vector_files(source: str | None) -> list[str]:
     if os.path.isdir(path):
         paths = list(map(str, [Path(path, "meta.json"), *sorted(Path(path).glob("vocab/*"))]))
     elif path.lower().endswith(".npy"):
-        paths += map(str, files.vocabulary_paths(path))
+        paths += map(str, npy.vocabulary_paths(path))
     return list(filter(os.path.isfile, paths))
 
 
-def _read(source: str) -> tuple[str, files.Table]:
+def _read(source: str) -> tuple[str, Table]:
     stamp = tuple((s.st_mtime_ns, s.st_size) for s in map(os.stat, word_vector_files(source)))
     return _read_once(source, stamp)
 
 
 @functools.lru_cache(maxsize=1)  # a grid search makes many encoders from one file
-def _read_once(source: str, stamp: object) -> tuple[str, files.Table]:
+def _read_once(source: str, stamp: object) -> tuple[str, Table]:
     table = files.read(source)
     return _digest(table), table
 
 
-def _digest(table: files.Table) -> str:
-    digest = hashlib.sha256(json.dumps([table[1].shape, table[0]]).encode())
-    digest.update(table[1].data)
+def _digest(table: Table) -> str:
+    """Of `json.dumps([shape, {word: row}])`, made piece by piece, and then of the numbers."""
+    index, matrix = table
+    digest = hashlib.sha256(f"[{json.dumps(matrix.shape)}, {{".encode())
+    items, separator = iter(index.items()), ""
+    while piece := dict(itertools.islice(items, _WORDS_HASHED_AT_ONCE)):
+        digest.update((separator + json.dumps(piece)[1:-1]).encode())
+        separator = ", "
+    digest.update(b"}]")
+    digest.update(matrix.data)
     return digest.hexdigest()

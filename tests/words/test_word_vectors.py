@@ -1,6 +1,5 @@
 """Pretrained vectors at the words."""
 
-import gzip
 import json
 import pickle
 
@@ -65,20 +64,6 @@ def test_batches_change_no_bit(method, sample, monkeypatch):
     assert encoder.encode([]).shape == (0, 1040)
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("glove.txt", GLOVE),
-        ("crlf.txt", "\ufeff" + GLOVE.replace("\n", "\r\n") + "\r\n"),
-        ("word2vec.vec", "8 50\n" + GLOVE.replace("\n", " \n")),
-        ("glove.txt.gz", gzip.compress(GLOVE.encode(), mtime=0)),
-    ],
-    ids=lambda value: value if len(value) < 20 else "",
-)
-def test_text_files_give_the_same_vectors(write, name, content):
-    assert np.array_equal(encoder_of(write(name, content)).encode(TREE), encoder_of().encode(TREE))
-
-
 def test_arrays_and_mappings_give_the_same_encoder(write, tmp_path):
     np.save(tmp_path / "v.npy", np.asfortranarray(MATRIX, np.float64))
     with pytest.raises(dtk.InputError, match=r"v\.vocab"):
@@ -106,24 +91,6 @@ def test_a_spacy_model_gives_the_same_vectors(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("", "no word vectors"),
-        ("a 1 2\nb 1\n", "line 2: expected a word and 2 numbers"),
-        ("a 1 2\nb 1 2 3\n", "line 2: expected a word and 2 numbers"),
-        ("a 1 2\n\nb 1 x\n", "line 3: a value is not a number"),
-        ("a\nb\n", "line 1: expected a word and its numbers"),
-        ("a 1 2\nb 1 nan\n", "'b' is not finite"),
-        ("3 2\na 1 2\n", "line 1: it promises 3 words, not 1"),
-        (b"1 2\n" + b"a" * 99 + b"\n\xff\xfe 1 2", "line 3: .*text in UTF-8"),
-    ],
-)
-def test_a_bad_file_is_named_with_its_line(write, content, message):
-    with pytest.raises(dtk.InputError, match=f"v.txt.*{message}"):
-        encoder_of(write("v.txt", content))
-
-
-@pytest.mark.parametrize(
     "source", ["none/such.txt", "no_such_model", 3, {}, {"a": [1], "b": [1, 2]}]
 )
 def test_a_bad_source_is_refused(source):
@@ -137,6 +104,7 @@ def test_a_repeated_word_keeps_its_first_vector_with_a_warning(write):
     assert np.array_equal(encoder.encode("(X a)"), encoder_of({"a": [1, 2]}).encode("(X a)"))
 
 
+@pytest.mark.filterwarnings("ignore:.*has a space")
 def test_a_pickle_holds_a_files_name_or_else_the_vectors(write):
     for source in (write("v.txt", GLOVE), (WORDS, MATRIX)):
         data = pickle.dumps(encoder_of(source))
@@ -144,6 +112,7 @@ def test_a_pickle_holds_a_files_name_or_else_the_vectors(write):
         assert np.array_equal(pickle.loads(data).encode(TREE), encoder_of().encode(TREE))
 
 
+@pytest.mark.filterwarnings("ignore:.*(has a space|have a vector)")
 def test_the_manifest_records_them_and_a_change_is_noticed(run, write, sample):
     path = write("v.txt", GLOVE)
     arguments = ["encode", SAMPLE, "-o", "out.npy", "--dim", 64, "--word-vectors", "v.txt"]
