@@ -90,7 +90,7 @@ fuzz: $(VENV)/.tools
 	cmake --build build/fuzz --target fuzz_reader
 	mkdir -p build/fuzz/corpus
 	build/fuzz/tests/core/fuzz_reader -max_total_time=$(FUZZ_SECONDS) -max_len=1024 \
-		-artifact_prefix=build/fuzz/ build/fuzz/corpus
+		-dict=tests/core/fuzz_reader.dict -artifact_prefix=build/fuzz/ build/fuzz/corpus
 
 clean:
 	rm -rf build $(VENV)/.built

@@ -4,6 +4,7 @@ Each class gives `dtk` as its module, so that a traceback shows the name to catc
 """
 
 import contextlib
+import contextvars
 import importlib
 import inspect
 import warnings
@@ -38,8 +39,25 @@ def errors_at(place: object) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+_held: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("held", default=None)
+
+
+@contextlib.contextmanager
+def held_notices() -> Iterator[list[str]]:
+    """Lists this thread's notices in place of giving them, which `warnings` cannot do."""
+    notices: list[str] = []
+    token = _held.set(notices)
+    try:
+        yield notices
+    finally:
+        _held.reset(token)
+
+
 def notice(message: str) -> None:
     """Warn, on behalf of the first caller outside dtk."""
+    if (held := _held.get()) is not None:
+        held.append(message)
+        return
     frame = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("dtk."):

@@ -28,7 +28,7 @@ def predict(
     logits = features.compute(model, examples, learning=False).all_logits(model, rows)
     probabilities, predictions = logits.softmax(1).max(1)
     names = unique_names([*examples.names, "prediction", "probability"])
-    with table_writer(output, names, for_spreadsheets=True) as write:
+    with table_writer(output, names) as write:
         for cells, index, share in zip(
             examples.cells, predictions.tolist(), probabilities.tolist(), strict=True
         ):

@@ -23,8 +23,8 @@ from dtk.store import manifest
 from dtk.store.batches import default_batch_rows
 from dtk.store.manifest import SPARSE
 from dtk.store.plan import Plan, stores_sparse
+from dtk.store.resuming import advice_to_resume
 from dtk.store.run import run
-from dtk.store.staging import Staging
 from dtk.trees.treebank import zeros_notice
 
 
@@ -59,17 +59,10 @@ def execute(flags: argparse.Namespace) -> None:
             bar.total = max(estimate, done) if estimate else None
             bar.update(done - bar.n)
 
-        try:
+        with advice_to_resume(plan.output):
             result, already = run(
                 plan, resume=flags.resume, overwrite=flags.overwrite, progress=progress
             )
-        except (KeyboardInterrupt, OSError) as error:
-            if not Staging(plan.output).state.exists():
-                raise
-            advice = f"{plan.output} is unfinished; continue it with --resume"
-            if isinstance(error, OSError):
-                raise OSError(f"{error}; {advice}") from None
-            raise KeyboardInterrupt(advice) from None
     _summarise(plan, result, already, time.perf_counter() - started)
 
 

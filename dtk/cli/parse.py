@@ -7,8 +7,9 @@ from pathlib import Path
 from dtk.base.errors import InputError, count, notice
 from dtk.base.settings import check_integer
 from dtk.cli.flags import add_parser_flags, add_text_flags, parser_from
-from dtk.io import paths, texts
+from dtk.io import paths
 from dtk.io.options import ON_ERROR, check_encoding
+from dtk.io.tables import TEXT_FORMATS
 from dtk.io.writing import show
 from dtk.parsing.running import report_failures
 from dtk.parsing.table import Job, Tally
@@ -36,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="raise",
         help="stop at a bad row or a text that is too long (default), give it (), or leave it out",
     )
-    add("--format", choices=texts.FORMATS, help="of the input (default: by its name, or else text)")
+    add("--format", choices=TEXT_FORMATS, help="of the input (default: detected)")
     add("--encoding", help="for text that is neither UTF-8 nor UTF-16, such as cp1252")
     add_text_flags(parser, "--column")
     add_parser_flags(parser, "spacy")

@@ -7,7 +7,7 @@ from dtk.base.errors import InputError, errors_at, notice
 from dtk.base.native import core
 from dtk.base.progress import progress_bar
 from dtk.io import paths, texts
-from dtk.io.columns import SAMPLE_ROWS, TEXT_NAMES, Cells, names_in
+from dtk.io.columns import SAMPLE_ROWS, TEXT_NAMES, Cells, TableRow, names_in
 from dtk.io.formats import is_mostly_trees
 from dtk.io.options import Options
 from dtk.io.pieces import Record, forest_from_records
@@ -148,7 +148,7 @@ def _add_texts(examples: Examples, file: str, reading: Reading) -> None:
             format = "text"
         table = read_text_table(source, format, reading.header)
         _choose_text(examples, file, table.head, reading)
-        rows = list(table.rows)
+        rows = [_with_size_fault(row, examples.text_columns, reading) for row in table.rows]
     faults = [str(source.error(line, fault)) for line, _, fault in rows if fault]
     on_error = reading.options.on_error
     if faults and on_error == "raise":
@@ -162,6 +162,13 @@ def _add_texts(examples: Examples, file: str, reading: Reading) -> None:
         if not (fault and on_error == "skip")
     ]
     _add_parsed(examples, file, kept, reading)
+
+
+def _with_size_fault(row: TableRow, columns: Sequence[str], reading: Reading) -> TableRow:
+    if row.fault or not (reading.parser and reading.wants_trees):
+        return row
+    text = texts.text_of(row.cells, columns)
+    return row._replace(fault=reading.parser.size_fault(text, reading.options.on_error))
 
 
 def _add_parsed(

@@ -14,9 +14,7 @@ SUFFIXES = (".html", ".svg", ".json", ".csv")
 def write(heats: Iterable[Heat], path: Path | None, top: int) -> None:
     suffix = path.suffix.lower() if path else None
     if suffix == ".csv":
-        with table_writer(
-            path, ["row", "node", "label", "parent", "score"], for_spreadsheets=True
-        ) as add:
+        with table_writer(path, ["row", "node", "label", "parent", "score"]) as add:
             for row, heat in enumerate(heats):
                 for node, cells in enumerate(heat.to_dict(0)["nodes"]):
                     add({"row": row, "node": node, **cells})

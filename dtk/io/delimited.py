@@ -124,8 +124,9 @@ class DelimitedTrees(RowGrammar):
         found, end = _split(self.layout, text, first_line, last=last)
         return Progress(self._pieces(found), end, self)
 
-    def starts_below(self) -> int:
-        return self.layout.first_line - 1
+    @property
+    def first_line_to_guess(self) -> int:
+        return max(self.layout.first_line, 2)
 
     def _pieces(self, found: core.TableRows) -> Iterator[Piece]:
         layout, options = self.layout, self.options

@@ -1,7 +1,6 @@
 """Tells a file's format, and hands it to that format's reader."""
 
 import itertools
-import re
 from collections.abc import Iterator
 
 from dtk.base.native import core

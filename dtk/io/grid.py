@@ -120,7 +120,9 @@ def tree_layout(
     chosen = choose_column(here, names, found, column)
     if header and not (is_certain or NAMES_TREES.search(names[chosen])):
         notice(f"{here}: took this for a header, with the trees under {names[chosen]!r}")
-    titles = rows.index(header) if header else min(top.first_data_row() if top else 0, len(rows) - 1)
+    titles = (
+        rows.index(header) if header else min(top.first_data_row() if top else 0, len(rows) - 1)
+    )
     return _layout(place, separator, rows, titles, names, header is not None, chosen)
 
 

@@ -11,7 +11,18 @@ from dtk.base.native import core
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.trees.tree import escape
 
-FORMATS = ("brackets", "conllu", "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight", "corenlp")
+FORMATS = (
+    "brackets",
+    "conllu",
+    "csv",
+    "tsv",
+    "jsonl",
+    "json",
+    "parquet",
+    "xlsx",
+    "svmlight",
+    "corenlp",
+)
 ON_ERROR = ("raise", "zero", "skip")
 COMBINE = ("join", "sum")
 _FORMAT_ALIASES = {"conllx": "conllu", "conll": "conllu", "kelp": "svmlight", "ptb": "brackets"}

@@ -35,6 +35,7 @@ def _sentence(lines: list[tuple[int, str]]) -> Record:
             return Record(number, fault="expected a word with its brackets in the sixth column")
         if word["number"] != str(due):
             return Record(number, fault=f"the word's number is {word['number']} where {due} is due")
-        parts.append(f"{word['opens']}({escape(word['tag'])} {escape(word['form'])}){word['closes']}")
+        leaf = f"({escape(word['tag'])} {escape(word['form'])})"
+        parts.append(word["opens"] + leaf + word["closes"])
         columns = {"document": word["document"], "part": word["part"]}
     return Record(lines[0][0], "".join(parts), None, columns, core.Combine.refuse)

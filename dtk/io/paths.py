@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
@@ -28,9 +29,13 @@ class MissingInputError(InputError, FileNotFoundError):
 
 
 def expand(names: Iterable[str]) -> list[str]:
-    """A named file is always read. In folders and globs, documentation is passed over."""
+    """In folders and globs, documentation is passed over."""
     files: list[str] = []
+    names = list(names)
+    given = set(names)
     for name in names:
+        if name.endswith(".json") and name[:-5] in given and _is_manifest(name, b'"dtk-parse"'):
+            continue  # a table's record, which a shell's * names too
         found, passed = _files_of(name)
         if passed:
             names_passed = sorted({os.path.basename(path) for path in passed})
@@ -43,6 +48,11 @@ def expand(names: Iterable[str]) -> list[str]:
         else:
             raise MissingInputError(f"{name}: there is no such file or folder")
     return files
+
+
+def is_regular(file: str) -> bool:
+    """False for a pipe, which can be read only once."""
+    return file != STDIN and stat.S_ISREG(os.stat(file).st_mode)
 
 
 def protect_inputs(
@@ -82,11 +92,11 @@ def _matches(pattern: str) -> list[str]:
     return glob.glob(os.path.expanduser(pattern), recursive=True)
 
 
-def _is_manifest(path: str) -> bool:
+def _is_manifest(path: str, format: bytes = b'"dtk-vectors"') -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
-        return b'"dtk-vectors"' in file.read(64)
+        return format in file.read(64)
 
 
 def _entries(folder: str) -> list[str]:

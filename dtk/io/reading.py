@@ -1,6 +1,7 @@
 """`dtk.read`, and the stream of pieces behind it and behind the commands."""
 
 import contextlib
+import functools
 import io
 import os
 import sys
@@ -22,7 +23,14 @@ from dtk.io.pieces import Doubts, Piece
 from dtk.io.source import Source
 from dtk.trees.carried import UNNAMED, Carried, Lists
 from dtk.trees.foreign import is_single
-from dtk.trees.treebank import Treebank, changed, concatenated, name_row, with_provenance, zeros_notice
+from dtk.trees.treebank import (
+    Treebank,
+    changed,
+    concatenated,
+    name_row,
+    with_provenance,
+    zeros_notice,
+)
 
 Pieces = Generator[Piece, None, None]
 _File = str | IO[Any]
@@ -104,7 +112,9 @@ def read(
     return with_provenance(Treebank(forest, errors), carried, examples)
 
 
-def gather(pieces: Iterable[Piece], options: Options) -> tuple[core.Forest, dict[int, str], Carried]:
+def gather(
+    pieces: Iterable[Piece], options: Options
+) -> tuple[core.Forest, dict[int, str], Carried]:
     """The rows that `on_error` keeps, the errors by example, and the rows' other columns."""
     forest, errors, chunks, examples = core.Forest(), dict[int, str](), [], 0
     skips = options.on_error == "skip"
@@ -186,9 +196,15 @@ def _steps_of(
     end = FileEnd(source.name, number, options)
     for pieces, bytes_held in read_source(source, options, parser):
         # A step that holds its text may be finished after the file is closed.
-        now = None if bytes_held is None else source.bytes_read
-        yield Step(end.finish(pieces, lambda now=now: now or source.bytes_read), bytes_held)  # type: ignore[misc]
+        bytes_read = functools.partial(
+            _bytes_read, source, None if bytes_held is None else source.bytes_read
+        )
+        yield Step(end.finish(pieces, bytes_read), bytes_held)
     yield Step(end.close(), 0)
+
+
+def _bytes_read(source: Source, known: int | None) -> int:
+    return known or source.bytes_read
 
 
 def _pieces(source: Any, options: Options, threads: int) -> Pieces:

@@ -7,6 +7,7 @@ import io
 import lzma
 import os
 import re
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
@@ -32,7 +33,7 @@ _UNREADABLE = {
 _BYTE_ORDER_MARKS = {  # UTF-32's first: one of them begins with UTF-16's
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
@@ -43,14 +44,15 @@ _MARK_OF_A_LATER_FILE = re.compile('^\ufeff(?=[(#{"]|1\t)', re.MULTILINE)
 codecs.register_error("dtk.surrogate", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
 
 
-def decompressed(stream: io.BufferedReader) -> io.BufferedReader:
+def decompressed(stream: Any) -> Any:
+    """Both streams are binary, and have `peek`."""
     for magic, opener in _COMPRESSIONS.items():
         if magic.match(stream.peek(16)):
-            return io.BufferedReader(opener(stream))
+            return opener(stream)
     return stream
 
 
-def text_layer(stream: io.BufferedReader, encoding: str | None, errors: str) -> io.TextIOWrapper:
+def text_layer(stream: Any, encoding: str | None, errors: str) -> io.TextIOWrapper:
     return io.TextIOWrapper(stream, _byte_order(stream.peek(4096)[:4096], encoding), errors)
 
 
@@ -71,11 +73,17 @@ class Source:
     """Reads a binary or text stream once, in blocks. It need not be seekable."""
 
     def __init__(
-        self, name: str, stream: IO[Any], encoding: str | None, first_line: int = 1
+        self,
+        name: str,
+        stream: IO[Any],
+        encoding: str | None,
+        first_line: int = 1,
+        size: int = sys.maxsize,
     ) -> None:
+        """`first_line` and `size`, in bytes, are for a part of a file."""
         self.name, self.stream = name, stream
         self.suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name.lower()))[1]
-        self._counted = _Counted(name, stream)
+        self._counted = _Counted(name, stream, size)
         self.binary = io.BufferedReader(self._counted)
         start = self.binary.peek()
         self.is_parquet = start.startswith(b"PAR1")
@@ -126,14 +134,14 @@ class Source:
 
     def _text(self, encoding: str | None) -> io.TextIOWrapper:
         stream = decompressed(self.binary)
-        start = stream.peek()
+        start = stream.peek(4096)
         for magic, what in _UNREADABLE.items():
             if start.startswith(magic):
                 raise InputError(f"{self.name}: it is {what}")
         if start[257:262] == b"ustar":
             raise InputError(f"{self.name}: it is a tar archive; unpack it and give the folder")
         text = text_layer(stream, encoding, "dtk.surrogate")
-        self.is_plain_utf8 = stream is self.binary and text.encoding == "utf-8"
+        self.is_plain_utf8 = stream is self.binary and text.encoding.startswith("utf-8")
         return text
 
     def _read(self, encoding: str | None, line: int) -> Iterator[bytes]:
@@ -151,7 +159,8 @@ class Source:
                 yield (block := text.encode())
         except UnicodeError as error:
             line += text.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0
-            raise self.error(line, f"the text is not valid {stream.encoding}; {_ADVICE}") from None
+            name = stream.encoding.removesuffix("-sig")
+            raise self.error(line, f"the text is not valid {name}; {_ADVICE}") from None
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             if getattr(error, "errno", None):  # the disk's fault, not the file's
                 raise OSError(f"{self.name}: {error}") from None
@@ -166,23 +175,24 @@ def count_lines(block: bytes) -> int:
 class _Counted(io.RawIOBase):
     """Any stream as bytes. It fills each read, and closing it leaves the stream open."""
 
-    def __init__(self, name: str, stream: IO[Any]) -> None:
-        self._name, self._stream, self._unread = name, stream, b""
+    def __init__(self, name: str, stream: IO[Any], size: int) -> None:
+        self._name, self._stream, self._size, self._unread = name, stream, size, b""
         self.position, self.was_text, self._ended = 0, False, False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while len(self._unread) < len(buffer) and not self._ended:
+        wanted = min(len(buffer), self._size - self.position)
+        while len(self._unread) < wanted and not self._ended:
             try:
-                more = self._stream.read(len(buffer) - len(self._unread))
+                more = self._stream.read(wanted - len(self._unread))
             except UnicodeError as error:
                 advice = "open it in binary, or with its encoding"
                 raise InputError(f"{self._name}: {error}; {advice}") from None
             self.was_text, self._ended = isinstance(more, str), not more
             self._unread += more.encode(errors="surrogatepass") if self.was_text else more
-        data, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
+        data, self._unread = self._unread[:wanted], self._unread[wanted:]
         buffer[: len(data)] = data
         self.position += len(data)
         return len(data)

@@ -33,6 +33,11 @@ class Grammar(abc.ABC):
     name: str
     options: Options
 
+    @property
+    def first_line_to_guess(self) -> int:
+        """The file's top, and any title and header, are no part of a guess."""
+        return 2
+
     @abc.abstractmethod
     def reader(self) -> "Reader": ...
 
@@ -85,10 +90,6 @@ class RowGrammar(Grammar):
         holds = bytes_read == len(text) and after == strict and not any(x.doubts for x in found)
         return Guess(found, self) if holds else None
 
-    def starts_below(self) -> int:
-        """How many lines above the rows are never part of a guess."""
-        return 0
-
 
 class _RowReader(Reader):
     def __init__(self, grammar: RowGrammar) -> None:
@@ -109,7 +110,11 @@ class _RowReader(Reader):
             raise InputError(f"{self._grammar.name}, line {self._line}: {cause}")
 
     def accept(self, terms: object, lines: int) -> bool:
-        if self._pending or terms != self._grammar or self._line <= self._grammar.starts_below():
+        if (
+            self._pending
+            or terms != self._grammar
+            or self._line < self._grammar.first_line_to_guess
+        ):
             return False
         self._line += lines
         return True

@@ -71,11 +71,11 @@ def _standard_output() -> Iterator[IO[str]]:
 
 @contextlib.contextmanager
 def table_writer(
-    path: Path | None, names: Sequence[str], *, for_spreadsheets: bool
+    path: Path | None, names: Sequence[str]
 ) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """With `for_spreadsheets`, a CSV cell that would run as a formula gets an apostrophe first."""
+    """A CSV cell that would run as a formula gets an apostrophe first."""
     with whole_file(path) as file:
-        writer = TableWriter(file, table_suffix(path), names, for_spreadsheets=for_spreadsheets)
+        writer = TableWriter(file, table_suffix(path), names)
         writer.write_header()
         yield writer.write
 
@@ -95,11 +95,9 @@ def unwritable(row: dict[str, Any], suffix: str, names: Sequence[str]) -> str | 
 class TableWriter:
     """Writes rows to an open file, in the format that one of `TABLE_SUFFIXES` names."""
 
-    def __init__(
-        self, file: IO[str], suffix: str, names: Sequence[str], *, for_spreadsheets: bool
-    ) -> None:
+    def __init__(self, file: IO[str], suffix: str, names: Sequence[str]) -> None:
         self._file, self._suffix, self._names = file, suffix, names
-        self._guards_formulas = for_spreadsheets and suffix == ".csv"
+        self._guards_formulas = suffix == ".csv"
         self._has_replaced_tabs = False
 
     def write_header(self) -> None:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from dtk.base.errors import InputError, InputWarning
 from dtk.io import paths, texts
 from dtk.io.source import Source
+from dtk.io.tables import read_text_table
 from dtk.io.writing import TableWriter, unwritable
 from dtk.parsing.parsers import Parser
 from dtk.parsing.running import Parsed, batched, parse_batches
@@ -61,7 +62,7 @@ class InputTable:
 
     def __init__(self, job: Job, source: Source, suffix: str) -> None:
         self._job, self._source, self._suffix = job, source, suffix
-        self._table = texts.read_table(source, job.format, job.header)
+        self._table = read_text_table(source, job.format, job.header)
         names = self._table.names
         given = [texts.find_column(source.name, names, wanted) for wanted in job.text_columns]
         self.text_columns = given or texts.choose_text(source.name, self._table.head, names, None)

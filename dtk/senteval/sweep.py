@@ -151,6 +151,7 @@ def _check_labels(task: Task, folds: int) -> None:
 
 
 def _check_coverage(task: Task, sentences: Sequence[Sequence[str]], vectors: WordVectors) -> None:
+    vectors.coverage.is_reported = True  # this check, made for each task, replaces the encoders'
     words = Counter(word for sentence in sentences for word in sentence)
     unknown = Counter(
         {x: words[x] for x, row in zip(words, vectors.rows(words), strict=True) if row < 0}

@@ -1,6 +1,5 @@
 """The unit of a run's work, the same on one machine and on a cluster."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -23,7 +22,6 @@ Vectors: TypeAlias = "Floats | csr_array"
 _BATCH_BYTES = 32 << 20
 _BATCH_ROWS = 8192
 _SPARSE_BATCH_ROWS = 2048
-_BATCH_NODES = 1 << 20
 
 
 class Storing(NamedTuple):
@@ -39,6 +37,16 @@ class Batch:
     first: int  # the number of its first example in the whole input
     forest: core.Forest = field(default_factory=core.Forest)
     errors: dict[int, str] = field(default_factory=dict)  # by row of the forest
+
+    def add(self, piece: Piece, start: int, stop: int) -> None:
+        shift = len(self.forest) - start
+        if stop - start == piece.rows:  # all at once is faster
+            self.forest.extend(piece.forest)
+        else:
+            self.forest.extend(piece.forest, range(start, stop))
+        self.errors.update(
+            (row + shift, text) for row, text in piece.errors.items() if start <= row < stop
+        )
 
 
 @dataclass
@@ -57,32 +65,6 @@ def default_batch_rows(encoder: AnyEncoder, *, sparse: bool) -> int:
     return max(
         1, min(_BATCH_ROWS, _BATCH_BYTES // (encoder.dim * np.dtype(encoder.dtype).itemsize))
     )
-
-
-def batched(pieces: Iterable[Piece], rows: int, skip: int) -> Iterator[Batch]:
-    """Regroup pieces into batches of at most `rows` rows, after the first `skip` examples."""
-    batch = Batch(skip)
-    for piece in pieces:
-        size = len(piece.forest)
-        start, skip = min(skip, size), max(skip - size, 0)
-        while start < size:
-            held = len(batch.forest)
-            stop = min(size, start + rows - held)
-            if stop - start == size:  # all at once is faster
-                batch.forest.extend(piece.forest)
-            else:
-                batch.forest.extend(piece.forest, range(start, stop))
-            batch.errors.update(
-                (row - start + held, text)
-                for row, text in piece.errors.items()
-                if start <= row < stop
-            )
-            start = stop
-            if len(batch.forest) == rows or batch.forest.node_count() >= _BATCH_NODES:
-                yield batch
-                batch = Batch(batch.first + len(batch.forest))
-    if len(batch.forest):
-        yield batch
 
 
 def encode_batch(

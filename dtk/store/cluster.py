@@ -1,45 +1,50 @@
 """Encodes batches on a Dask cluster, one shard a batch.
 
-The client reads the inputs and sends out trees, which are smaller than their vectors.
-Each worker writes its shards itself, so the output's folder must be one that all of them share.
+Workers read the inputs that they can see, and the client sends them the trees of the others. Each
+worker writes its shards itself, so the output's folder must be one that all of them share.
 """
 
-import contextlib
 import functools
 import time
-import uuid
 from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from dtk._version import __version__
-from dtk.base.errors import InputError, import_extra, notice
+from dtk.base.errors import InputError, held_notices
 from dtk.base.files import replacing
-from dtk.encoding.sparse import AnyEncoder
-from dtk.store.batches import Batch, Outcome, Storing, encode_batch
+from dtk.encoding.sparse import AnyEncoder, SparseEncoder
+from dtk.io.parts import NotSeenError, Part
+from dtk.store.batches import Outcome, Storing, encode_batch
+from dtk.store.cutting import Cut, assembled, without_parts, without_spare_rows
 from dtk.store.local import CHECKPOINT_SECONDS
 from dtk.store.npz import save_npz
 from dtk.store.plan import Plan, State
 from dtk.store.shards import shard_name
 from dtk.store.staging import Staging
+from dtk.store.workers import DaskWorkers
 
 _MAX_IN_FLIGHT = 1024
+# A task costs the client a millisecond or two, and a sparse batch takes a worker not much longer.
+_SPARSE_BATCHES_A_TASK = 16
 
 
 def write_on_cluster(
-    batches: Iterable[Batch], plan: Plan, staging: Staging, state: State, report: Callable[[], None]
+    workers: DaskWorkers,
+    cuts: Iterable[Cut],
+    plan: Plan,
+    staging: Staging,
+    state: State,
+    report: Callable[[], None],
 ) -> None:
-    distributed = import_extra("distributed", "dask")
     staging.vectors.mkdir(exist_ok=True)
     folder = staging.vectors.resolve()
     # Dask already runs one task on each of a worker's threads.
     encoder = replace(plan.encoder, threads=plan.encoder.threads or 1)
     suffix = plan.output.suffix.lower()
-    pending: deque[Any] = deque()
+    pending: deque[tuple[_Task, Callable[[], list[Outcome] | None]]] = deque()
     checkpointed = -CHECKPOINT_SECONDS
 
     def checkpoint() -> None:
@@ -48,31 +53,23 @@ def write_on_cluster(
         checkpointed = time.monotonic()
 
     def collect_oldest() -> None:
-        try:
-            state.add(pending.popleft().result())
-        except (distributed.KilledWorker, distributed.CancelledError) as error:
-            raise OSError(f"the cluster lost a batch: {error}") from None
+        task, result = pending.popleft()
+        for outcome in result() or workers.start(task.read_here())():
+            state.add(outcome)
         if time.monotonic() - checkpointed >= CHECKPOINT_SECONDS:
             checkpoint()
         report()
 
-    try:
-        client = distributed.Client(plan.scheduler, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise OSError(f"cannot reach the scheduler at {plan.scheduler}: {error}") from None
-    with contextlib.closing(client):
-        if not client.nthreads():
-            notice(f"the scheduler at {plan.scheduler} has no workers yet; waiting for one")
-        for index, batch in enumerate(batches, len(state.shard_rows)):
-            task = _Task(batch, folder / shard_name(index, suffix), encoder, plan.storing)
-            pending.append(
-                client.submit(task, key=f"dtk-encode-{uuid.uuid4().hex}", priority=-index)
-            )
-            # Asked each time, because workers come and go.
-            while len(pending) > min(_MAX_IN_FLIGHT, 3 * sum(client.nthreads().values())):
-                collect_oldest()
-        while pending:
+    index = len(state.shard_rows)
+    for some in _grouped(cuts, _SPARSE_BATCHES_A_TASK if isinstance(encoder, SparseEncoder) else 1):
+        shards = [folder / shard_name(index + i, suffix) for i in range(len(some))]
+        task = _Task(list(map(without_spare_rows, some)), shards, encoder, plan.storing)
+        index += len(some)
+        pending.append((task, workers.start(task)))
+        while len(pending) > min(_MAX_IN_FLIGHT, 3 * workers.threads()):
             collect_oldest()
+    while pending:
+        collect_oldest()
     checkpoint()
     wanted = {shard_name(index, suffix) for index in range(len(state.shard_rows))}
     present = {path.name for path in folder.iterdir()}
@@ -82,26 +79,54 @@ def write_on_cluster(
         (folder / name).unlink()
 
 
+def _grouped(cuts: Iterable[Cut], least: int) -> Iterator[list[Cut]]:
+    """Batches that start in one whole file stay together, since it is read from its start."""
+    group: list[Cut] = []
+    for cut in cuts:
+        source = cut.slices[0].source
+        is_whole_file = isinstance(source, Part) and source.span is None
+        if len(group) >= least and not (is_whole_file and source is group[-1].slices[0].source):
+            yield group
+            group = []
+        group.append(cut)
+    if group:
+        yield group
+
+
+@dataclass
 class _Task:
-    """Opaque to Dask, which would otherwise look inside its arguments for more tasks."""
+    cuts: list[Cut]
+    shards: list[Path]
+    encoder: AnyEncoder
+    storing: Storing
 
-    def __init__(self, batch: Batch, shard: Path, encoder: AnyEncoder, storing: Storing) -> None:
-        self.batch, self.shard, self.encoder, self.storing = batch, shard, encoder, storing
-        self.version = __version__  # the client's
+    def __call__(self) -> list[Outcome] | None:
+        """None if this worker cannot see an input that another did."""
+        folder = self.shards[0].parent
+        if not folder.is_dir():
+            raise OSError(f"a worker cannot see {folder}; write to a shared file system")
+        outcomes = []
+        try:
+            with held_notices():  # the client has given them
+                for batch, shard in zip(assembled(self.cuts), self.shards, strict=True):
+                    vectors, outcome = encode_batch(batch, _warm(self.encoder), self.storing)
+                    outcomes.append(outcome)
+                    # A task may run twice. Each try has its own draft, and both give one shard.
+                    with replacing(shard, drafts=folder.parent) as draft:
+                        if isinstance(vectors, np.ndarray):
+                            np.save(draft, vectors)
+                        else:
+                            save_npz(draft, vectors)
+        except NotSeenError:
+            return None
+        return outcomes
 
-    def __call__(self) -> Outcome:
-        if self.version != __version__:
-            raise OSError(f"a worker has dtk {__version__}, but the client has {self.version}")
-        if not self.shard.parent.is_dir():
-            raise OSError(f"a worker cannot see {self.shard.parent}; write to a shared file system")
-        vectors, outcome = encode_batch(self.batch, _warm(self.encoder), self.storing)
-        # A task may run twice. Each try has a draft of its own, and both give the same shard.
-        with replacing(self.shard, drafts=self.shard.parent.parent) as draft:
-            if isinstance(vectors, np.ndarray):
-                np.save(draft, vectors)
-            else:
-                save_npz(draft, vectors)
-        return outcome
+    def read_here(self) -> "_Task":
+        try:
+            with held_notices():
+                return replace(self, cuts=without_parts(self.cuts))
+        except NotSeenError as error:
+            raise InputError(f"{error}: it changed during the run") from None
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,17 +1,10 @@
 """How a run knows its input files again."""
 
 import hashlib
-import os
-import stat
 from pathlib import Path
 from typing import Any
 
-from dtk.io.paths import STDIN
-
-
-def is_regular(file: str) -> bool:
-    """False for a pipe, which can be read only once."""
-    return file != STDIN and stat.S_ISREG(os.stat(file).st_mode)
+from dtk.io.paths import is_regular
 
 
 def fingerprint(file: str) -> dict[str, Any]:

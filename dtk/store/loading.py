@@ -47,7 +47,7 @@ def load(path: str | os.PathLike[str]) -> Stored:
     vectors_path, manifest_path = staging.current()
     if not vectors_path.exists():
         if staging.state.exists():
-            raise InputError(f"{path}: the run is unfinished; continue it with dtk encode --resume")
+            raise InputError(f"{path}: the run is unfinished; continue it with --resume")
         raise MissingInputError(f"{vectors_path}: there is no such file")
     try:
         if staging.output.suffix.lower() == ".parquet":

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from dtk.base.errors import InputError, notice
-from dtk.io.paths import protect_inputs
+from dtk.io.paths import is_regular, protect_inputs
 from dtk.io.writing import (
     TABLE_SUFFIXES,
     TableWriter,
@@ -18,7 +18,7 @@ from dtk.io.writing import (
 )
 from dtk.parsing.table import InputTable, Job, Tally, open_table, read_through
 from dtk.store import manifest, parse_record
-from dtk.store.inputs import fingerprint, is_regular
+from dtk.store.inputs import fingerprint
 from dtk.store.parse_record import Record
 from dtk.store.resuming import Start, cannot_resume, damaged, how_to_start
 from dtk.store.staging import Staging
@@ -30,7 +30,7 @@ def parse_to_standard_output(job: Job) -> Tally:
     suffix, tally = table_suffix(None), Tally()
     with open_table(job, suffix) as table, whole_file(None) as file:
         total = read_through(job, suffix) if is_regular(job.file) else None
-        writer = TableWriter(file, suffix, table.output_names, for_spreadsheets=True)
+        writer = TableWriter(file, suffix, table.output_names)
         writer.write_header()
         for _ in table.parse_into(writer, tally, total):
             pass
@@ -88,7 +88,7 @@ def _append_rest(
     checkpointed = -CHECKPOINT_SECONDS
     with open_text(staging.rows, "a") as file:
         suffix = table_suffix(staging.output)
-        writer = TableWriter(file, suffix, table.output_names, for_spreadsheets=True)
+        writer = TableWriter(file, suffix, table.output_names)
         if not tally.examples:
             writer.write_header()
         with contextlib.closing(table.parse_into(writer, tally, total)) as batches:

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from dtk._version import __version__
-from dtk.base.errors import InputError
 from dtk.base.settings import thread_count
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.options import Options
 from dtk.store import manifest
 from dtk.store.batches import Outcome, Storing
-from dtk.store.inputs import fingerprint
+from dtk.store.inputs import input_difference
+from dtk.store.resuming import damaged
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Plan:
     def storing(self) -> Storing:
         return Storing(self.stores_sparse, self.dtype, self.reading.on_error)
 
-    def identity(self) -> manifest.Manifest:
+    def identity(self, inputs: list[dict[str, Any]]) -> manifest.Manifest:
         """The part of the manifest that is known beforehand, and that a resumed run must share."""
         return {
             "format": manifest.FORMAT,
@@ -58,7 +58,7 @@ class Plan:
             "dtype": self.dtype,
             **manifest.describe_encoder(self.encoder),
             "reading": self.reading.keywords(),
-            "inputs": [fingerprint(file) for file in self.files],
+            "inputs": inputs,
         }
 
 
@@ -94,7 +94,7 @@ class State:
             state = cls(**json.loads(path.read_bytes()))
             record = state.identity | vars(state)
         except (TypeError, ValueError):
-            raise _damaged(path) from None
+            raise damaged(path) from None
         check_resumable(record, path)
         return state
 
@@ -123,11 +123,7 @@ def check_resumable(record: manifest.Manifest, path: Path) -> None:
         and has_counts(record.get("empty"))
         and has_counts(record.get("shard_rows", []))
     ):
-        raise _damaged(path)
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is damaged; start again with --overwrite alone")
+        raise damaged(path)
 
 
 def first_difference(before: manifest.Manifest, now: manifest.Manifest) -> str | None:
@@ -139,10 +135,4 @@ def first_difference(before: manifest.Manifest, now: manifest.Manifest) -> str |
                 return f"{name} was {old.get(name)!r} and is now {new[name]!r}"
     if len(before["inputs"]) != len(now["inputs"]):
         return f"the input changed from {len(before['inputs'])} files to {len(now['inputs'])}"
-    for old, new in zip(before["inputs"], now["inputs"], strict=True):
-        if new["sha256"] is None:
-            return f"the input {new['path']} is a pipe, so it cannot be checked for changes"
-        # The name decides the format, but the folder may have moved.
-        if (old["sha256"], Path(old["path"]).name) != (new["sha256"], Path(new["path"]).name):
-            return f"the input {new['path']} changed"
-    return None
+    return next(filter(None, map(input_difference, before["inputs"], now["inputs"])), None)

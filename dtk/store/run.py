@@ -4,29 +4,32 @@ import contextlib
 import itertools
 import os
 import re
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from dtk.base.errors import InputError, InputWarning, notice
+from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.files import destination
 from dtk.base.settings import thread_count
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.sparse import SparseEncoder
-from dtk.io.paths import protect_inputs
+from dtk.io.parts import Part
+from dtk.io.paths import is_regular, protect_inputs
 from dtk.io.pieces import Piece
 from dtk.io.reading import read_files
+from dtk.io.survey import survey
 from dtk.store import manifest
-from dtk.store.batches import batched
 from dtk.store.cluster import write_on_cluster
-from dtk.store.inputs import is_regular
+from dtk.store.cutting import assembled, cut_batches
+from dtk.store.inputs import fingerprint
 from dtk.store.loading import check_whole
 from dtk.store.local import write_locally
 from dtk.store.parquet import CarriedColumns
 from dtk.store.plan import Plan, State, check_resumable, first_difference
+from dtk.store.resuming import Start, cannot_resume, how_to_start
 from dtk.store.rows import staged_rows
 from dtk.store.shards import SHARD_NAME
 from dtk.store.staging import Staging
+from dtk.store.workers import DaskWorkers
 from dtk.words.vectors import word_vector_files
 
 _MOST_DENSE_COLUMNS = 65_536  # of the sparse method
@@ -42,37 +45,31 @@ def run(
     _check_format(plan)
     _check_output(plan)
     staging = Staging(plan.output)
-    with staging.locked():
-        unfinished = staging.state.exists()
-        if unfinished and not (resume or overwrite):
-            raise InputError(
-                f"{plan.output} has an unfinished run; continue it with --resume, "
-                "or start again with --overwrite"
-            )
+    with staging.locked(), contextlib.ExitStack() as stack:
         existing = [p for p in (plan.output, manifest.path_for(plan.output)) if os.path.lexists(p)]
-        if existing and not (overwrite or resume):
-            raise InputError(f"{existing[0]} exists; replace it with --overwrite")
-
-        state = State(plan.identity())
-        if resume and unfinished:
+        start = how_to_start(staging, existing, resume=resume, overwrite=overwrite)
+        workers = None
+        if plan.scheduler and start != Start.ALREADY_DONE:
+            workers = stack.enter_context(contextlib.closing(DaskWorkers(plan.scheduler)))
+        inputs = workers.fingerprints(plan.files) if workers else list(map(fingerprint, plan.files))
+        state = State(plan.identity(inputs))
+        if start == Start.FROM_CHECKPOINT:
             earlier = State.read(staging.state)
             _check_same(earlier.identity, state.identity, plan.output)
             earlier.identity, state = state.identity, earlier
-        elif resume and len(existing) == 2 and not overwrite:
+        elif start == Start.ALREADY_DONE:
             finished = manifest.loads(existing[1].read_bytes(), existing[1])
             check_resumable(finished, existing[1])
             _check_same(finished, state.identity, plan.output)
             check_whole(plan.output)
             return finished, finished["examples"]
-        elif existing and not overwrite:
-            raise InputError(f"{existing[0]} exists; replace it with --overwrite")
         else:
             _read_through(plan)
             staging.clear()
 
         already = state.examples
         try:
-            description = _encode(plan, staging, state, progress)
+            description = _encode(plan, workers, staging, state, progress)
         except InputError:
             staging.clear()  # only other inputs or settings can mend this, and those cannot resume
             raise
@@ -80,7 +77,9 @@ def run(
         return description, already
 
 
-def _encode(plan: Plan, staging: Staging, state: State, progress: Progress) -> manifest.Manifest:
+def _encode(
+    plan: Plan, workers: DaskWorkers | None, staging: Staging, state: State, progress: Progress
+) -> manifest.Manifest:
     carried = CarriedColumns(staging) if plan.layout == "parquet" else None
     inputs = [{**entry, "examples": 0} for entry in state.identity["inputs"]]
     sizes = [entry["bytes"] for entry in inputs]
@@ -96,22 +95,29 @@ def _encode(plan: Plan, staging: Staging, state: State, progress: Progress) -> m
                 notice(f"{entry['path']}: it changed during the run")
         files_checked = end
 
-    def noted(piece: Piece) -> Piece:
+    def noted(piece: Piece | Part) -> Piece | Part:
         nonlocal examples, estimate
         check_files_before(piece.file)
-        inputs[piece.file]["examples"] += len(piece.forest)
-        examples += len(piece.forest)
+        inputs[piece.file]["examples"] += piece.rows
+        examples += piece.rows
         if bytes_before and piece.bytes_read:
             estimate = examples * bytes_before[-1] // (bytes_before[piece.file] + piece.bytes_read)
-        if carried:
+        if carried and isinstance(piece, Piece):
             carried.add(piece)
         return piece
 
-    write = write_on_cluster if plan.scheduler else write_locally
-    threads = thread_count(plan.encoder.threads) if plan.reads_meanwhile or plan.scheduler else 1
-    with contextlib.closing(read_files(plan.files, plan.reading, threads)) as pieces:
-        batches = batched(map(noted, pieces), plan.batch_rows, state.examples)
-        write(batches, plan, staging, state, lambda: progress(state.examples, estimate))
+    def report() -> None:
+        progress(state.examples, estimate)
+
+    threads = thread_count(plan.encoder.threads) if plan.reads_meanwhile else 1
+    files, options = plan.files, plan.reading
+    pieces = survey(files, options, workers) if workers else read_files(files, options, threads)
+    with contextlib.closing(pieces):
+        cuts = cut_batches(map(noted, pieces), plan.batch_rows, state.examples)
+        if workers:
+            write_on_cluster(workers, cuts, plan, staging, state, report)
+        else:
+            write_locally(assembled(cuts), plan, staging, state, report)
     check_files_before(len(inputs))
     if state.rows == 0:
         raise InputError(state.errors[0]["error"] if state.errors else "the input holds no trees")
@@ -140,8 +146,7 @@ def _read_through(plan: Plan) -> None:
         return
     if (plan.encoder.method, plan.encoder.device) != ("convolution", "cpu"):
         return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", InputWarning)  # the real reading gives them
+    with held_notices():  # the real reading gives them
         files = [file for file in plan.files if is_regular(file)]
         for _ in read_files(files, plan.reading, threads=1):
             pass
@@ -149,9 +154,7 @@ def _read_through(plan: Plan) -> None:
 
 def _check_same(before: manifest.Manifest, now: manifest.Manifest, output: Path) -> None:
     if difference := first_difference(before, now):
-        raise InputError(
-            f"cannot resume {output}: {difference}; start again with --overwrite alone"
-        )
+        raise cannot_resume(output, difference)
 
 
 def _check_format(plan: Plan) -> None:

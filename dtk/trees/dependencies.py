@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dtk.base.errors import InputError
-from dtk.trees.tree import escape
+from dtk.base.native import core
 
 _MISSING = (None, "", "_")
 
@@ -34,32 +34,16 @@ class WordError(Exception):
 
 def dependency_brackets(words: Sequence[Word]) -> str:
     """Each word becomes `(relation left-dependents... (tag form) right-dependents...)`."""
-    # Under word i, the entry -i stands for its own (tag form).
-    below: list[list[int]] = [[] for _ in range(len(words) + 1)]
-    for i, word in enumerate(words, 1):
-        if not (word.form and word.tag and word.relation):
-            raise WordError(i - 1, "the word's form, tag or relation is empty")
+    for index, word in enumerate(words):
         if not 0 <= word.head <= len(words):
-            raise WordError(i - 1, f"the head {word.head} is not a word of this sentence")
-        below[word.head].append(i)
-        below[i].append(-i)
-
-    parts: list[str] = []
-    unreached = set(range(1, len(words) + 1))
-    stack = below[0][::-1]
-    while stack:
-        i = stack.pop()
-        if i == 0:
-            parts.append(")")
-        elif i < 0:
-            parts.append(f"({escape(words[-i - 1].tag)} {escape(words[-i - 1].form)})")
-        else:
-            unreached.remove(i)
-            parts.append("(" + escape(words[i - 1].relation))
-            stack += [0, *below[i][::-1]]
-    if unreached:
-        raise WordError(min(unreached) - 1, "the heads form a cycle: this word leads to no root")
-    return f"(ROOT{''.join(parts)})" if len(below[0]) > 1 else "".join(parts)
+            raise WordError(index, f"the head {word.head} is not a word of this sentence")
+    try:
+        faulty, text = core.dependency_brackets(words)
+    except TypeError:  # the core takes UTF-8, which has no lone surrogates
+        raise WordError(0, "a word of this sentence is not valid text") from None
+    if faulty is not None:
+        raise WordError(faulty, text)
+    return text if words else ""
 
 
 def has_relations(tokens: Sequence[Token]) -> bool:

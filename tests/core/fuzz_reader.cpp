@@ -1,12 +1,14 @@
-// libFuzzer's target for the bracket readers. Beyond not crashing, any bytes must read the same
-// whole, in pieces and in stretches, and every row must print and read back as itself.
+// libFuzzer's target for the readers of brackets, CoNLL and delimited text. Beyond not crashing, any
+// bytes must read the same whole and in pieces, and every row must print and read back as itself.
 #include <string>
 #include <string_view>
 
-#include "bracket_file.hpp"
 #include "check.hpp"
 #include "hash.hpp"
 #include "prune.hpp"
+#include "reading/bracket_file.hpp"
+#include "reading/conll.hpp"
+#include "reading/delimited.hpp"
 
 namespace {
 
@@ -33,39 +35,116 @@ void check_pruning(const Forest& forest, bool drop_words) {
   check_rows(pruned);
 }
 
-// Cuts at the first place from `step` bytes on, or with `at_brackets` where the guess may hold.
-BracketFile::Piece feed(BracketFile& file, std::string_view& text, size_t step, bool at_brackets) {
-  const size_t line_break = at_brackets ? text.find("\n(", step - 1) : text.npos;
-  const std::string_view part = text.substr(0, line_break < 2 * step ? line_break + 1 : step);
-  text.remove_prefix(part.size());
-  if (!at_brackets) return file.feed(part, text.empty());
-  Stretch stretch(file, std::string(part),
-                  text.empty()            ? Ending::kOfFile
-                  : line_break < 2 * step ? Ending::kBeforeBracket
-                                          : Ending::kAnywhere);
-  stretch.make_guess();
-  return file.feed(std::move(stretch));
-}
-
 // All that a reading gives, as text to compare.
-std::string read(std::string_view text, size_t step, bool at_brackets, bool unlabelled,
-                 bool recover) {
-  BracketFile file("", unlabelled, recover);
-  std::string rows, faults;
-  for (;;) {
-    const auto piece = feed(file, text, step, at_brackets);
-    if (piece.fatal) return std::to_string(piece.fatal->line) + piece.fatal->cause;
+class Transcript {
+ public:
+  // Returns false once the reading has ended in a fault.
+  bool add(const Piece& piece) {
+    if (piece.fatal) fatal_ = describe(*piece.fatal);
+    if (piece.fatal) return false;
     check_rows(piece.forest);
     for (size_t r = 0; r < piece.forest.rows(); ++r) {
-      rows += std::to_string(piece.forest.origins[r].line) + piece.forest.print(r);
+      rows_ += std::to_string(piece.forest.origins[r].line) + piece.forest.print(r);
     }
-    for (const auto& bad : piece.bad_rows)
-      faults += std::to_string(bad.fault.line) + bad.fault.cause;
-    if (text.empty()) {
-      return rows + faults + std::to_string(file.title_lines()) + " " +
-             std::to_string(file.suspect_line());
+    add(piece.cells);
+    for (const auto& bad : piece.bad_rows) faults_ += describe(bad.fault);
+    for (const Fault& doubt : piece.doubts) all_.doubt(doubt);
+    return true;
+  }
+
+  void add(const Cells& cells) {
+    for (size_t r = 0; r < cells.rows(); ++r) {
+      for (size_t c = 0; c < cells.width(r); ++c) (cells_ += cells.cell(r, c)) += '|';
+      cells_ += '\n';
     }
   }
+
+  std::string text() const {
+    std::string all = rows_ + cells_ + faults_;
+    for (const Fault& doubt : all_.doubts) all += describe(doubt);
+    return fatal_.empty() ? all : fatal_;
+  }
+
+ private:
+  static std::string describe(const Fault& fault) {
+    return std::to_string(fault.line) + fault.cause;
+  }
+
+  std::string rows_, cells_, faults_, fatal_;
+  Piece all_;
+};
+
+// Cuts at the first place from `step` bytes on, or with `guesses` where a guess may hold.
+std::string read_brackets(std::string_view text, size_t step, bool guesses, bool unlabelled,
+                          bool recover) {
+  BracketFile file("", unlabelled, recover);
+  Transcript transcript;
+  do {
+    const size_t cut = guesses ? text.find("\n(", step - 1) : text.npos;
+    const std::string_view part = text.substr(0, cut < 2 * step ? cut + 1 : step);
+    text.remove_prefix(part.size());
+    const Ending ending = text.empty()     ? Ending::kOfFile
+                          : cut < 2 * step ? Ending::kAtCut
+                                           : Ending::kAnywhere;
+    auto guess = guesses ? BracketFile::guess("", unlabelled, part, ending) : std::nullopt;
+    if (!transcript.add(file.feed(part, ending, std::move(guess)))) return transcript.text();
+  } while (!text.empty());
+  const Layout& layout = file.layout();
+  std::string all = transcript.text();
+  for (uint64_t number : {layout.title_lines, layout.adjacent, layout.gaps, layout.first_gap}) {
+    all += " " + std::to_string(number);
+  }
+  return all;
+}
+
+// Gives `read` the text that it has left, and `step` bytes more, until the end or its false.
+template <class Read>
+void in_steps(std::string_view text, size_t step, Read read) {
+  uint64_t line = 1;
+  for (size_t start = 0, end = 0;;) {
+    end = std::min(end + step, text.size());
+    const std::string part(text.substr(start, end - start));  // so that ASan guards its end
+    size_t bytes_read = 0;
+    if (!read(part, line, end == text.size(), bytes_read)) return;
+    line += std::count(part.begin(), part.begin() + bytes_read, '\n');
+    start += bytes_read;
+    if (end == text.size()) break;
+  }
+}
+
+std::string read_dependencies(std::string_view text, size_t step, uint8_t choice, bool recover) {
+  constexpr const char* kColumns[] = {"ID FORM UPOS XPOS HEAD DEPREL", "FORM XPOS HEAD DEPREL",
+                                      "ID FORM UPOS HEAD PHEAD DEPREL PDEPREL ..."};
+  ConllSettings settings{"", kColumns[choice % 3], recover};
+  Transcript transcript;
+  in_steps(text, step, [&](std::string_view part, uint64_t line, bool last, size_t& bytes_read) {
+    const ConllResult result = read_conll(part, line, last, settings);
+    CHECK(result.piece.cells.rows() == result.piece.forest.rows());
+    bytes_read = result.bytes_read;
+    settings.columns = result.columns;
+    return transcript.add(result.piece);
+  });
+  return transcript.text();
+}
+
+std::string read_table(std::string_view text, size_t step, uint8_t choice) {
+  const Dialect dialect{choice & 1 ? '\t' : ',', 2, choice / 2 % 4 - 2};
+  Transcript transcript;
+  std::string places;
+  in_steps(text, step, [&](std::string_view part, uint64_t line, bool last, size_t& bytes_read) {
+    const TableRows rows = split_rows(part, line, last, dialect);
+    CHECK(rows.places.size() == rows.cells.rows() && (!last || rows.bytes_read == part.size()));
+    if (const auto piece = read_plain_trees(rows, dialect, "", Combine::kJoin, false)) {
+      check_rows(piece->forest);
+    }
+    transcript.add(rows.cells);
+    for (const auto& place : rows.places) {
+      places += std::to_string(place.line) + (place.badly_quoted ? "!" : " ");
+    }
+    bytes_read = rows.bytes_read;
+    return true;
+  });
+  return transcript.text() + places;
 }
 
 }  // namespace
@@ -73,15 +152,19 @@ std::string read(std::string_view text, size_t step, bool at_brackets, bool unla
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   const std::string_view text(reinterpret_cast<const char*>(data) + 1, size - 1);
-  const bool unlabelled = data[0] & 1, recover = data[0] & 2;
-  const std::string whole = read(text, size, false, unlabelled, recover);
-  for (bool at_brackets : {false, true}) {
-    CHECK(read(text, 1 + data[0] / 16, at_brackets, unlabelled, recover) == whole);
+  const uint8_t choice = data[0];
+  const bool unlabelled = choice & 1, recover = choice & 2;
+  const size_t step = 1 + choice / 16 + size / 32;
+  const std::string whole = read_brackets(text, size, false, unlabelled, recover);
+  for (bool guesses : {false, true}) {
+    CHECK(read_brackets(text, step, guesses, unlabelled, recover) == whole);
   }
+  CHECK(read_dependencies(text, step, choice, recover) ==
+        read_dependencies(text, size, choice, recover));
+  CHECK(read_table(text, step, choice) == read_table(text, size, choice));
 
   Forest forest;
-  const bool failed =
-      bool(add_example(forest, text, {0, 0}, Combine((data[0] / 4) % 3), unlabelled));
+  const bool failed = bool(add_example(forest, text, {0, 0}, Combine(choice / 4 % 3), unlabelled));
   CHECK(forest.rows() == !failed && forest.labels.size() == forest.starts.back());
   check_rows(forest);
   check_pruning(forest, recover);

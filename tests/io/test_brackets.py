@@ -37,6 +37,7 @@ AWKWARD = st.text("() \t\n\r\f\v\\\"'\u00a0\u2028\x85\x1c\ufeff,;|#{a", min_size
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*(look|seem)")  # some are like other notations
 @settings(max_examples=300)
 @given(some=st.lists(trees(LABELS | AWKWARD), min_size=1, max_size=3), gap=st.text(" \t\n\r\f"))
 def test_any_tree_prints_and_reads_back_the_same(some, gap):
@@ -47,20 +48,24 @@ def test_any_tree_prints_and_reads_back_the_same(some, gap):
 
 
 def in_pieces(pieces, recover):
-    reader, rows = _core.BracketFile("", False, recover), []
+    reader, rows, doubts = _core.BracketFile("", False, recover), [], {}
     for index, piece in enumerate(pieces, 1):
-        forest, bad, fatal = reader.feed(piece, index == len(pieces))
-        rows += [(forest.print(r), forest.origin(r), dict(bad).get(r)) for r in range(len(forest))]
-        if fatal:
-            return fatal
-    return rows, reader.title_lines, reader.suspect_line
+        last = index == len(pieces)
+        found = reader.feed(piece.encode(), _core.Ending.of_file if last else _core.Ending.anywhere)
+        forest, bad = found.take_forest(), dict(found.bad_rows)
+        rows += [(forest.print(r), forest.origin(r), bad.get(r)) for r in range(len(forest))]
+        doubts = {cause: line for line, cause in found.doubts} | doubts
+        if found.fatal:
+            return found.fatal
+    return rows, doubts, reader.layout.__getstate__()
 
 
 @pytest.mark.slow
 @settings(max_examples=2000)
 @given(
     pieces=st.lists(
-        st.sampled_from(["(", ")", "(a", "b", " ", "\n", "(a b)", "\n(a b)"]), min_size=1
+        st.sampled_from(["(", ")", "(a", "b", " ", "\n", "(a b)", "\n(a b)", "#", "0.5", "null"]),
+        min_size=1,
     ),
     recover=st.booleans(),
 )
@@ -73,7 +78,7 @@ BROKEN = {
     "unclosed, on several lines": ("(S\n  (NP a\n  (V wait))", "lacks a closing bracket"),
     "closed early": ("(S (NP a)) (V wait) (. .))", "no opening bracket"),
     "unopened": ("S (V wait))", "outside any tree: 'S'"),
-    "text after it": ("(S (V wait)) 0.93", "outside any tree: '0.93'"),
+    "text after it": ("(S (V wait)) now)", "outside any tree: 'now'"),
     "a parser's complaint": ("SENTENCE_SKIPPED", "outside any tree"),
     "no label": ("(S ((V wait)))", "no label.*--unlabelled"),
     "a bare bracket": ("(S (-LRB- () (V wait))", "-LRB-"),

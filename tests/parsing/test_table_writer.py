@@ -11,7 +11,7 @@ from dtk.io.writing import table_writer
 
 
 def written(path, *rows):
-    with table_writer(path, list(rows[0]), for_spreadsheets=True) as write:
+    with table_writer(path, list(rows[0])) as write:
         for row in rows:
             write(row)
     return path.read_bytes()
