@@ -39,6 +39,7 @@ setup: $(VENV)/.built
 
 bench: $(VENV)/.extra-bench
 	"$(BIN)/python" -m benchmarks.table $(if $(TREEBANK),"$(TREEBANK)")
+	"$(BIN)/python" -m benchmarks.reading $(if $(TREEBANK),"$(TREEBANK)")
 
 lint: $(VENV)/.extra-lint
 	ruff check .

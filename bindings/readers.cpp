@@ -22,11 +22,13 @@ py::list cells_of(const Cells& cells, size_t row) {
 }
 
 void bind_piece(py::module_& module) {
-  py::class_<Cells>(module, "Cells").def("__len__", &Cells::rows).def("rows", [](const Cells& self) {
-    py::list rows(self.rows());
-    for (size_t row = 0; row < self.rows(); ++row) rows[row] = cells_of(self, row);
-    return rows;
-  });
+  py::class_<Cells>(module, "Cells")
+      .def("__len__", &Cells::rows)
+      .def("rows", [](const Cells& self) {
+        py::list rows(self.rows());
+        for (size_t row = 0; row < self.rows(); ++row) rows[row] = cells_of(self, row);
+        return rows;
+      });
   py::class_<Piece>(module, "Piece")
       .def("take_forest", [](Piece& self) { return std::exchange(self.forest, {}); })
       .def("take_cells", [](Piece& self) { return std::exchange(self.cells, {}); })
@@ -63,7 +65,8 @@ void bind_brackets(py::module_& module) {
       .def_readonly("first_gap", &Layout::first_gap)
       .def_readonly("one_a_line", &Layout::one_a_line);
 
-  const auto guess = [](const BracketFile& self, std::string_view text, Ending ending, uint64_t first_line) {
+  const auto guess = [](const BracketFile& self, std::string_view text, Ending ending,
+                        uint64_t first_line) {
     auto made = BracketFile::guess(self.source(), self.unlabelled(), text, ending);
     if (made) made->piece.move_down(first_line - 1);
     return made ? std::optional(std::pair(std::move(made->piece), made->layout)) : std::nullopt;

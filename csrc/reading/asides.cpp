@@ -58,7 +58,8 @@ bool is_failure_mark(std::string_view line) {
       " fail failed failure error exception skip skipped unparsable unparseable unparsed noparse"
       " timeout timed null none nil nan na no not too cannot could empty ";
   constexpr std::string_view kFillers =
-      " sentence sent parse parsed parser parsing tree or to out long found be the a was is n line ";
+      " sentence sent parse parsed parser parsing tree or to out long found be the a was is n "
+      "line ";
   std::string_view rest = line.substr(0, line.find(':'));
   bool fails = in_lower_case(trimmed(rest)) == "n/a";
   for (std::string word = take_word(rest); !word.empty(); word = take_word(rest)) {
@@ -94,7 +95,8 @@ bool is_heading(std::string_view line) {
   if (line.size() >= 3 && line.find_first_not_of("-=*_~` ") == kNowhere) return true;
   std::string_view rest = line;
   const std::string word = take_word(rest);
-  return !word.empty() && contains(" sentence sent tree parse parsing id doc document file ", word) &&
+  return !word.empty() &&
+         contains(" sentence sent tree parse parsing id doc document file ", word) &&
          std::any_of(line.begin(), line.end(), is_digit);
 }
 

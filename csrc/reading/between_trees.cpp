@@ -98,8 +98,8 @@ BracketFile::Aside BracketFile::pass_beside_tree(Cursor& text) const {
   if (!line) return Aside::kNeedsText;
   // What is left of a tree that closed early has the bracket that should have closed it.
   if (first_stray_closing(*line) != kNowhere) return Aside::kNone;
-  if (is_comment(*line) || (!block_comment_end(*line).empty() &&
-                            ends_with(trimmed(*line), block_comment_end(*line)))) {
+  if (is_comment(*line) ||
+      (!block_comment_end(*line).empty() && ends_with(trimmed(*line), block_comment_end(*line)))) {
     return find_tree(*line, 0) == kNowhere ? pass_whole_line(text) : Aside::kNone;
   }
   const size_t length = scores_and_tags(*line);

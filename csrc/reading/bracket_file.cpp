@@ -29,8 +29,8 @@ bool repeats_root(const Forest& forest, size_t first) {
 // Whether the last row is one bracket around nothing but words.
 bool is_flat(const Forest& forest) {
   const Row row = forest.row(forest.rows() - 1);
-  return row.nodes > 0 && std::all_of(row.sizes + 1, row.sizes + row.nodes,
-                                      [](uint32_t size) { return size == 1; });
+  return row.nodes > 0 &&
+         std::all_of(row.sizes + 1, row.sizes + row.nodes, [](uint32_t size) { return size == 1; });
 }
 
 // How much of a broken record is broken. After a tree with too many closing brackets, sound trees
@@ -60,7 +60,7 @@ void Layout::append(const Layout& next) {
 
 Piece BracketFile::feed(std::string_view more, Ending ending) {
   Piece piece;
-  pending_.reserve(pending_.size() + more.size() + 1);
+  if (pending_.empty()) pending_.reserve(more.size() + 1);
   pending_.append(more);
   last_ = ending == Ending::kOfFile;
   if (!last_ && pending_.size() < retry_at_) return piece;
@@ -149,7 +149,8 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
       return give_up_record(text, at.stray(), text, piece);
     } else if (const auto outcome = parser_.parse(at, forest, margin_, trust_margin_);
                outcome != TreeParser::Outcome::kParsed) {
-      if (!last_ && (outcome == TreeParser::Outcome::kOutOfText || may_be_failed_parse(start, kLongRecord))) {
+      if (!last_ &&
+          (outcome == TreeParser::Outcome::kOutOfText || may_be_failed_parse(start, kLongRecord))) {
         return wait_for_text();
       }
       forest.truncate(forest.rows());
@@ -171,6 +172,11 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
       } else {
         tree = {start.at, size_t(at.at - start.at)};
         note_tree(tree, start.line, piece);
+        if (after_tree && starts_line) {
+          piece.doubt({start.line,
+                       "this tree is indented under the one before, but the brackets "
+                       "make it a row of its own"});
+        }
         seen.one_a_line &= at.line == start.line;
         seen.flush |= parser_.margin_line != 0;
       }
@@ -186,8 +192,7 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
     if (at.done() && !last_) return wait_for_text();
     starts_line = indent != Cursor::kMidLine;
     const bool has_trees = forest.rows() > first_row || mid_record_;
-    const bool ends =
-        at.done() || (has_trees ? indent <= margin_ && *at.at != ')' : starts_line);
+    const bool ends = at.done() || (has_trees ? indent <= margin_ && *at.at != ')' : starts_line);
     if (ends || size_t(at.at - text.at) > kLongRecord) {
       if (ends && !tree.empty() && !at.done() && *at.at == '(') {
         ++(at.line == last_line + 1 ? seen.adjacent : seen.gaps);

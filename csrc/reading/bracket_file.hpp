@@ -4,9 +4,9 @@
 // become exactly one row for the later rows to keep their numbers. So the text is cut into records:
 // a record starts with a line, and ends before the next line that is indented no deeper.
 //
-// To use several threads or machines, a file is cut where a line starts with a bracket. Each stretch
-// is parsed by itself, on the guess that it is whole, sound trees. BracketFile takes the stretches
-// in order, and parses again those for which the guess was wrong.
+// To use several threads or machines, a file is cut where a line starts with a bracket. Each
+// stretch is parsed by itself, on the guess that it is whole, sound trees. BracketFile takes the
+// stretches in order, and parses again those for which the guess was wrong.
 #pragma once
 
 #include <optional>

@@ -216,9 +216,9 @@ class Reader {
       return Fault{line, "the ID is " + quoted(id) + " where " + std::to_string(due) + " is due"};
     }
     const std::string_view head = either(fields_, columns_.head);
-    const Word& word = words_.emplace_back(Word{fields_[columns_.form],
-                                                either(fields_, columns_.tag), number_in(head),
-                                                either(fields_, columns_.relation)});
+    const Word& word =
+        words_.emplace_back(Word{fields_[columns_.form], either(fields_, columns_.tag),
+                                 number_in(head), either(fields_, columns_.relation)});
     lines_.push_back(line);
     sentence_.has_relations |= !is_empty(word.relation);
     if (word.head == kNowhere && !sentence_.headless) {
@@ -229,8 +229,8 @@ class Reader {
 
   // Makes a row of the sentence, if there is one.
   bool finish() {
-    const uint64_t line = sentence_.first_word_line ? sentence_.first_word_line
-                                                    : sentence_.announced_line;
+    const uint64_t line =
+        sentence_.first_word_line ? sentence_.first_word_line : sentence_.announced_line;
     if (!line) {
       piece_.cells.truncate(piece_.forest.rows());
       return true;

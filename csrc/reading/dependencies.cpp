@@ -79,7 +79,8 @@ std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, For
       open_.pop_back();
     }
   }
-  const size_t unreached = std::find(reached_.begin() + 1, reached_.end(), false) - reached_.begin();
+  const size_t unreached =
+      std::find(reached_.begin() + 1, reached_.end(), false) - reached_.begin();
   if (unreached > count) return std::nullopt;
   return WordFault{unreached - 1, "the heads form a cycle: this word leads to no root"};
 }

@@ -10,7 +10,7 @@ import numpy as np
 from dtk.base.errors import InputError
 from dtk.base.native import core
 from dtk.trees.foreign import is_single
-from dtk.trees.tree import Tree, looks_like_tree
+from dtk.trees.tree import Tree, add_text, looks_like_tree
 
 # How Python prints an nltk tree, or a list or tuple of trees or of parses.
 _PYTHON = re.compile(r"""\s*([\[(]\s*)*(\w*Tree\(\s*['"]|(?<=[\[(\s])(None,\s*)*['"]\s*\(.*\))""")
@@ -24,18 +24,25 @@ _PROBABILITY = re.compile(r"(?<=\))\s*\((log)?p(rob)?=[-+\d.e]+\)\s*$")
 
 def holds_trees(cell: object) -> bool:
     """Whether the cell is meant to hold trees, sound or not."""
+    if isinstance(cell, str):
+        return "(" in cell and (looks_like_tree(_without_scores(cell)) or bool(_PYTHON.match(cell)))
     if isinstance(cell, list | tuple | np.ndarray) and not is_single(cell):
         return any(map(holds_trees, cell[:2]))
-    if not isinstance(cell, str):
-        return is_single(cell)
-    return bool(_PYTHON.match(cell)) or looks_like_tree(_without_scores(cell))
+    return is_single(cell)
 
 
 def holds_whole_trees(cell: str) -> bool:
     """False of the parts that a wrong separator would cut a tree into."""
-    if not holds_trees(cell) or cell.count("(") != cell.count(")"):
-        return bool(_PYTHON.match(cell)) and cell.rstrip().endswith("]") and "'" in cell[:9]
-    return _without_scores(cell).rstrip().endswith((")", "]", "\\n"))
+    if "(" not in cell:
+        return False
+    try:
+        text = brackets_in(cell)
+    except InputError:
+        return False
+    return text.lstrip().startswith("(") and any(
+        not add_text(core.Forest(), text, "", 0, core.Combine.sum, unlabelled)
+        for unlabelled in (False, True)
+    )
 
 
 def brackets_in(cell: str) -> str:

@@ -56,9 +56,12 @@ def is_conll(head: list[str]) -> bool:
     """A table may have such columns too, but its numbers are not the heads of sentences."""
     if any(re.match(r"#\s*global\.columns\s*=", line) for line in head[:5]):
         return True
-    columns, words = _columns_of(head), _words(head)
-    if columns is None or any("))" in line for line in words[:5]):
+    first = next((line for line in head if line.strip() and line[0] != "#"), "")
+    if "))" in first or (first.lstrip().startswith("(") and "\t" not in first):
         return False
+    if (columns := _columns_of(head)) is None:
+        return False
+    words = _words(head)
     if columns == _CONLL_U:
         return bool(re.fullmatch(_LAYOUTS[columns], words[0]))
     place = columns.split().index("HEAD")
@@ -75,7 +78,7 @@ def _words(lines: Iterable[str]) -> list[str]:
 
 
 def _columns_of(head: list[str]) -> str | None:
-    words = _words(head)[:20]
+    words = _words(head[:100])[:20] or _words(head)
     for columns, pattern in _LAYOUTS.items():
         if 2 * sum(bool(re.fullmatch(pattern, line)) for line in words) > len(words):
             return columns

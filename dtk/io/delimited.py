@@ -1,8 +1,9 @@
 """CSV and TSV: finds the separator, and has the native core split the rows."""
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +11,14 @@ from dtk.base.native import core
 from dtk.io.cells import holds_whole_trees
 from dtk.io.columns import SAMPLE_ROWS
 from dtk.io.grid import Layout, Row
-from dtk.io.headers import names_columns
+from dtk.io.headers import mentions_a_name, names_columns
 from dtk.io.pieces import Piece, collect
 from dtk.io.source import Source, count_lines
 from dtk.io.stretches import Progress, RowGrammar
 
 _SEPARATORS = "\t,;|"
 _NO_COLUMN, _ANY_COLUMN = -1, -2
-_ROWS_TO_COMPARE = 100  # the separators
+_LINES_TO_COMPARE = 40  # the separators on
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Sample:
     separator: str
     rows: list[Row]
 
-    @property
+    @functools.cached_property
     def trees(self) -> int:
         return sum(any(map(holds_whole_trees, row.cells)) for row in self.rows)
 
@@ -52,28 +53,30 @@ class Sample:
 
 def sample(source: Source, format: str | None) -> Sample:
     """Under the separator that leaves the most trees whole, or else makes the likeliest table."""
-    head = source.head(SAMPLE_ROWS)
-    is_whole = len(head) < SAMPLE_ROWS
     usual = "," if (format or source.suffix[1:]) == "csv" else "\t"
-    # Rows may be long and quoted over many lines, and all samples must have the same lines.
-    samples = [_sample(head, s, is_whole=is_whole) for s in _SEPARATORS]
-    lines = max(x.rows[:_ROWS_TO_COMPARE][-1].line if x.rows else 0 for x in samples)
 
-    def merit(whole: Sample) -> tuple[int, bool, bool, bool, float, bool]:
-        part = Sample(whole.separator, [row for row in whole.rows if row.line <= lines])
-        is_usual = part.separator == usual
-        if trees := part.trees:
+    def merit(candidate: Sample) -> tuple[int, bool, bool, bool, float, bool]:
+        rows, is_usual = candidate.rows, candidate.separator == usual
+        if trees := candidate.trees:
             return trees, False, False, False, 0, is_usual
-        first = part.rows[0].cells if part.rows else []
-        is_one_column = is_usual and len(first) == 1 and names_columns(first)
-        is_plain = part.evenness > 0.5 and not part.is_punctuation
-        evenness = part.evenness if is_plain or (is_usual and part.evenness) else 0
-        return 0, part.has_names, is_one_column, is_plain, evenness, is_usual
+        first = rows[0].cells if rows else []
+        is_one_column = is_usual and len(first) == 1 and mentions_a_name(first[0])
+        is_prose = candidate.is_punctuation or (len(rows) == 1 and candidate.separator == ",")
+        is_plain = candidate.evenness > 0.5 and not is_prose
+        evenness = candidate.evenness if is_plain or is_usual else 0
+        return 0, candidate.has_names, is_one_column, is_plain, evenness, is_usual
 
-    return max(samples, key=merit)
+    # The first lines settle it as a rule, and comparing is slow.
+    best = max((_sample(source, x, _LINES_TO_COMPARE) for x in _SEPARATORS), key=merit)
+    if 2 * best.trees > len(best.rows) > _LINES_TO_COMPARE // 2:
+        has_plain_top = best.trees == len(best.rows) - ("tree" in best.rows[0].cells)
+        return best if has_plain_top else _sample(source, best.separator, SAMPLE_ROWS)
+    return max((_sample(source, x, SAMPLE_ROWS) for x in _SEPARATORS), key=merit)
 
 
-def _sample(lines: Sequence[str], separator: str, *, is_whole: bool) -> Sample:
+def _sample(source: Source, separator: str, most_lines: int) -> Sample:
+    lines = source.head(most_lines)
+    is_whole = len(lines) < most_lines
     widths = Counter(line.count(separator) + 1 for line in lines if line.strip())
     width = widths.most_common(1)[0][0] if widths else 0
     text = "\n".join([*lines, ""]).encode()

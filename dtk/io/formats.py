@@ -1,6 +1,7 @@
 """Tells a file's format, and hands it to that format's reader."""
 
 import itertools
+import re
 from collections.abc import Iterator
 
 from dtk.base.native import core
@@ -23,6 +24,8 @@ from dtk.io.workbooks import workbook_rows
 
 _BRACKET_SUFFIXES = (".mrg", ".ptb", ".psd")
 _CONLL_SUFFIXES = (".conllu", ".conllx", ".conll", ".conllup", ".conll09")
+_TREE_AFTER_SEPARATOR = re.compile(r"""(^\s*"|[\t,;|] *"?)\(.*\(""")
+_HEAD_LINES = 200
 
 
 def open_format(source: Source, options: Options) -> Grammar | Iterator[Piece]:
@@ -33,7 +36,7 @@ def open_format(source: Source, options: Options) -> Grammar | Iterator[Piece]:
 def _open(source: Source, format: str, options: Options) -> Grammar | Iterator[Piece]:
     if format == "brackets":
         return Brackets(source.name, options)
-    if format == "conllu" and has_parse_bits(_first_line(source.head(200))):
+    if format == "conllu" and has_parse_bits(_first_line(source.head(_HEAD_LINES))):
         return read_parse_bits(source, options)
     if format == "conllu":
         return conll_grammar(source, options)
@@ -81,7 +84,7 @@ def is_mostly_trees(source: Source, options: Options) -> bool:
 
 
 def _has_mostly_brackets(source: Source, options: Options) -> bool:
-    head = [line for line in source.head(200) if line.strip()]
+    head = [line for line in source.head(_HEAD_LINES) if line.strip()]
     if 2 * sum(map(holds_trees, head)) > len(head):
         return True
     # A tree may run over many lines, or have comments above it.
@@ -100,7 +103,7 @@ def _detect(source: Source, options: Options) -> str:
         return "brackets"
     if format := tables.typed_format(source):
         return format
-    head = source.head(200)
+    head = source.head(_HEAD_LINES)
     first = _first_line(head)
     if source.suffix in _CONLL_SUFFIXES or has_parse_bits(first) or is_conll(head):
         return "conllu"
@@ -117,17 +120,19 @@ def _detect(source: Source, options: Options) -> str:
 def _is_table(source: Source, head: list[str], options: Options) -> bool:
     """Trees indented with tabs look like a table too, so brackets that read well come first."""
     reader = core.BracketFile("", options.unlabelled, recover=False)
-    fault = reader.feed("\n".join([*head, ""]).encode(), core.Ending.anywhere).fatal
+    ending = core.Ending.of_file if len(head) < _HEAD_LINES else core.Ending.anywhere
+    found = reader.feed("\n".join([*head, ""]).encode(), ending)
     filled = [line for line in head if line.strip()]
     title = list(itertools.takewhile(lambda line: not line.lstrip().startswith("("), filled))
     rest = filled[len(title) :]
     if title and rest and title[-1].count("\t") == rest[0].lstrip().count("\t") > 0:
         return True  # a header above columns of trees
-    if not (fault or reader.layout.asides or not rest):
+    is_unread = bool(found.fatal) or not len(found.take_forest())
+    if not (is_unread or reader.layout.asides):
         return False
-    rows = delimited.sample(source, None).rows
+    rows = [row for row in delimited.sample(source, None).rows if row.cells[0][:2] != "# "]
     with_trees = [row.cells for row in rows if any(map(holds_whole_trees, row.cells))]
     with_more = sum(sum(bool(cell.strip()) for cell in cells) > 1 for cells in with_trees)
-    only_titles = not rest and reader.layout.title_lines >= len(filled) - 1
-    is_most = 2 * with_more > len(with_trees) and 2 * len(with_trees) > len(rest)
-    return is_most or (only_titles and bool(with_trees))
+    if not (is_unread or any(map(_TREE_AFTER_SEPARATOR.search, title))):
+        return 2 * with_more > max(len(with_trees), len(rest))  # as with a score for each tree
+    return 2 * with_more > len(with_trees) or (is_unread and not rest and bool(with_trees))

@@ -44,10 +44,12 @@ class Layout:
             return "passed over a repeated header"
         if is_wide and all(map(_RULE.fullmatch, filled)) and (len(filled) > 1 or "`" in filled[0]):
             return "passed over a row of rules"
-        is_full = len(row.cells) == len(self.names)
-        if column is not None:
-            is_full = any(map(may_be_tree, row.cells[column:])) or (is_full and is_wide)
-        if row.cells[0].startswith("#") and not is_full:
+        is_data = len(row.cells) == len(self.names)
+        if column is not None:  # with a tree, or with a failed parse beside other cells
+            has_failed = is_data and is_wide and not row.cells[column].strip()
+            cells = row.cells[column:]
+            is_data = has_failed or any(may_be_tree(x) or core.is_failure_mark(x) for x in cells)
+        if row.cells[0].startswith("#") and not is_data:
             return "passed over a comment"
         return None
 
@@ -84,6 +86,9 @@ def text_layout(place: str, separator: str, rows: Sequence[Row], header: bool | 
     if top.is_doubtful:
         line = rows[top.titles].line
         raise InputError(f"{place} {line}: this may be a header; say --header or --no-header")
+    asks = [row.cells[0].rstrip().endswith("?") for row in rows]
+    if header is None and len(rows[0].cells) == 1 and asks[0] and len(asks) > 2 > sum(asks):
+        notice(f"{place} {rows[0].line}: took this for a text; if it is a header, say --header")
     names = rows[top.titles].cells if top.has_header else [""] * len(rows[top.titles].cells)
     return _layout(place, separator, rows, top.titles, names, top.has_header, None)
 
@@ -92,11 +97,15 @@ def tree_layout(
     place: str, separator: str, rows: Sequence[Row], column: str | int | None
 ) -> Layout:
     """`rows` are the first of a table of trees."""
-    data = [row for row in rows if any(map(holds_whole_trees, row.cells))] or rows
-    data = [row for row in data if not _is_lone_failure(row)] or data
-    width = Counter(len(row.cells) for row in data).most_common(1)[0][0]
-    padded = [[*row.cells, *[""] * width][:width] for row in rows if not _is_lone_failure(row)]
-    found = tree_columns(list(zip(*padded or [[""] * width], strict=True)))
+    full = [row for row in rows if not _is_lone_failure(row)]
+    full = full if any(len(row.cells) > 1 for row in full) else list(rows)
+    widths = Counter(len(row.cells) for row in full)
+    if len(widths) > 1:
+        with_trees = (row for row in full if any(map(holds_whole_trees, row.cells)))
+        widths = Counter(len(row.cells) for row in with_trees) or widths
+    width = widths.most_common(1)[0][0]
+    padded = [[*row.cells, *[""] * width][:width] for row in full]
+    found = tree_columns(list(zip(*padded, strict=True)))
     position = number_in(column)
     guess = (found[0] if found else width) if position is None else position
     rows = [_widened(row, guess, width) for row in rows]

@@ -4,6 +4,7 @@ A data row that passed for a header would shift every later row. So a row that r
 any way is data, and is an error if it has no tree. With no trees to go by, a doubt is an error.
 """
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -27,15 +28,15 @@ _MOST_TITLE_ROWS = 10
 
 def may_be_tree(cell: str) -> bool:
     """True of what is left of a broken tree too, but not of a title such as "(draft)"."""
-    has_children = holds_trees(cell) and bool(re.search(r"\S[\s(]", cell.strip()))
-    return has_children or "))" in cell or cell.count("(") != cell.count(")")
+    if "))" in cell or cell.count("(") != cell.count(")"):
+        return True
+    return holds_trees(cell) and bool(re.search(r"\S[\s(]", cell.strip()))
 
 
 def names_columns(row: Cells) -> bool:
-    """Whether all its cells could be names, and one is a usual name."""
+    """Whether all its cells could be names, and one has a usual name in it."""
     names = [cell.strip() for cell in row]
-    is_usual = any(name.casefold() in _USUAL_NAMES for name in names)
-    return is_usual and all(map(_NAME.fullmatch, names))
+    return any(map(mentions_a_name, names)) and all(map(_NAME.fullmatch, names))
 
 
 def _kind(cell: str) -> str:
@@ -51,7 +52,10 @@ class TreeTop:
         self._column, self._rows = column, padded[:first]
         self._short = [len(row) < width for row in rows]
         self._values = [{row[i] for row in padded[first:]} for i in range(width)]
-        self._kinds = [set(map(_kind, values)) for values in self._values]
+
+    @functools.cached_property
+    def _kinds(self) -> list[set[str]]:
+        return [set(map(_kind, values)) for values in self._values]
 
     def _others(self, row: Cells) -> list[tuple[int, str]]:
         return [(i, cell) for i, cell in enumerate(row) if i != self._column]
@@ -110,7 +114,10 @@ class TextTop(NamedTuple):
 
 def text_top(rows: Sequence[Cells], header: bool | None) -> TextTop:
     """The top of a table that has no trees. With `header` None it is detected."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [[cell.strip().lstrip("\ufeff") for cell in row] for row in rows]
+    named = [i for i, row in enumerate(rows[:3]) if len(row) == 1 and names_columns(row)]
+    if named and named[0] and header is not False and max(map(len, rows)) == 1:
+        return TextTop(named[0], True, header is None)  # a title is like a text in one column
     titles = _titles(rows, header)
     first, below = rows[titles], rows[titles + 1 :]
     columns = [[row[i] for row in below if i < len(row) and row[i]] for i in range(len(first))]
@@ -127,16 +134,16 @@ def _titles(rows: Sequence[Cells], header: bool | None) -> int:
     top = rows[: min(_MOST_TITLE_ROWS, len(rows) - 1)]
     if header is not False:
         for index, row in enumerate(top):
-            if names_columns(row) and (len(row) == 1 or sum(map(bool, row)) > 1):
+            if names_columns(row) and sum(map(bool, row)) > 1:
                 if all(sum(map(bool, above)) < len(row) for above in top[:index]):
                     return index
                 break
     for index, row in enumerate(top):
         if len(row) < width:
-            is_title = sum(map(bool, row)) == 1
+            is_title = sum(map(bool, row)) == 1 and not mentions_a_name(row[0])
         else:
             is_lone = sum(map(bool, row)) == 1 < filled and bool(row[0])
-            is_title = is_lone and _kind(row[0]) == "phrase" not in kinds[0]
+            is_title = is_lone and " " in row[0] and (filled > 2 or "phrase" not in kinds[0])
         if not is_title:
             return index
     return len(top) if len(rows[len(top)]) >= width else 0
@@ -157,7 +164,7 @@ def _is_header(first: Cells, columns: Sequence[Cells], *, is_repeated: bool) -> 
     if not is_usual and any(map(_NUMBER.fullmatch, first)):
         return False
 
-    is_sentence = text.count(" ") > 1 and not (text.istitle() or _mentions_a_name(text))
+    is_sentence = text.count(" ") > 1 and not (text.istitle() or mentions_a_name(text))
     above_numbers = [name for name in numeric if name and not _NUMBER.fullmatch(name)]
     if above_numbers and not is_usual and all(map(_MISSING.fullmatch, above_numbers)):
         return None if _NAME.fullmatch(text) else False  # a first row with no label
@@ -167,22 +174,27 @@ def _is_header(first: Cells, columns: Sequence[Cells], *, is_repeated: bool) -> 
     if is_usual and are_names and not recurs:
         # A class may be called "question", and a sentence may be as short as a name.
         names_labels = any(name.casefold() in LABEL_NAMES for name in first)
-        is_name = " " not in text or text.istitle() or _mentions_a_name(text)
+        is_name = " " not in text or text.istitle() or mentions_a_name(text)
         return True if is_name or (names_labels and not is_sentence) else None
     if are_names or (is_usual and not recurs):
         return None
-    return None if not recurs and any(_stands_out(*pair) for pair in pairs) else False
+    return None if len(first) > 1 and not recurs and _stands_out(pairs) else False
 
 
-def _mentions_a_name(cell: str) -> bool:
-    return not _USUAL_NAMES.isdisjoint(cell.casefold().split())
+def mentions_a_name(cell: str) -> bool:
+    """As "Review Text" does."""
+    words = cell.casefold().split()
+    return len(words) <= 3 and not _USUAL_NAMES.isdisjoint(words)
 
 
-def _stands_out(name: str, cells: Cells) -> bool:
-    """As a survey's question does above its answers."""
-    if len(cells) < 2:
-        return False
-    is_phrase_above_words = " " in name and not any(" " in cell for cell in cells)
-    is_only_question = name.endswith(("?", ":")) and not any(x[-1] in "?:" for x in cells)
-    has_few_values = 2 * len(set(cells)) <= len(cells)
-    return is_phrase_above_words or is_only_question or (" " in name and has_few_values)
+def _stands_out(columns: Sequence[tuple[str, Cells]]) -> bool:
+    """As a survey's questions do above their answers."""
+
+    def is_only_question(name: str, cells: Cells) -> bool:
+        return name.endswith(("?", ":")) and not any(cell[-1] in "?:" for cell in cells)
+
+    def is_above_classes(name: str, cells: Cells) -> bool:
+        are_classes = 3 * len(set(cells)) <= len(cells) and not any(" " in cell for cell in cells)
+        return name.count(" ") > 1 and bool(cells) and are_classes
+
+    return all(is_only_question(*x) for x in columns) or any(is_above_classes(*x) for x in columns)

@@ -16,7 +16,7 @@ import numpy as np
 
 from dtk.base.errors import InputError
 
-_BLOCK_CHARACTERS = 1 << 20
+_BLOCK_BYTES = 1 << 18
 _MAX_LINE = 1 << 28
 _ADVICE = "name the file's encoding with --encoding (encoding= in Python), such as cp1252"
 _COMPRESSIONS: dict[re.Pattern[bytes], Callable[[Any], Any]] = {
@@ -38,10 +38,11 @@ _BYTE_ORDER_MARKS = {  # UTF-32's first: one of them begins with UTF-16's
     codecs.BOM_UTF16_BE: "utf-16",
 }
 # Files that were concatenated keep their byte-order marks.
-_MARK_OF_A_LATER_FILE = re.compile('^\ufeff(?=[(#{"]|1\t)', re.MULTILINE)
+_MARK_OF_A_LATER_FILE = re.compile(rb'^\xef\xbb\xbf(?=[(#{"]|1\t)', re.MULTILINE)
 
-# A bad byte becomes a lone surrogate, which no text holds, and so shows its line.
-codecs.register_error("dtk.surrogate", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+# A bad byte becomes this. No text holds a NUL, so one search finds the line of either.
+_BAD_BYTE = b"\0\1bad"
+codecs.register_error("dtk.mark", lambda error: (_BAD_BYTE.decode(), error.end))  # type: ignore[attr-defined]
 
 
 def decompressed(stream: Any) -> Any:
@@ -88,7 +89,7 @@ class Source:
         start = self.binary.peek()
         self.is_parquet = start.startswith(b"PAR1")
         self.is_workbook = start.startswith(b"PK\x03\x04") and (
-            self.suffix in (".xlsx", ".xlsm") or b"xl/" in start
+            self.suffix in (".xlsx", ".xlsm") or b"xl/" in start[:8192]
         )
         self.is_plain_utf8 = False  # known once some text is read
         self._blocks = self._read("utf-8" if self._counted.was_text else encoding, first_line)
@@ -103,11 +104,13 @@ class Source:
         return InputError(f"{self.name}, line {line}: {cause}")
 
     def head(self, lines: int) -> list[str]:
-        """The first lines, without using them up. One longer than a few blocks is cut short."""
-        while len(self._ahead) < 8 and sum(map(count_lines, self._ahead)) < lines:
+        """The first lines, without using them up. One of many megabytes is cut short."""
+        found = sum(map(count_lines, self._ahead))
+        while sum(map(len, self._ahead)) < 8 << 20 and found < lines:
             if (block := next(self._blocks, None)) is None:
                 break
             self._ahead.append(block)
+            found += count_lines(block)
         return [line.decode() for line in b"".join(self._ahead).split(b"\n", lines)[:lines]]
 
     def blocks(self) -> Iterator[bytes]:
@@ -132,7 +135,7 @@ class Source:
         if any(unfinished):
             yield number, "".join(unfinished)
 
-    def _text(self, encoding: str | None) -> io.TextIOWrapper:
+    def _open(self, encoding: str | None) -> tuple[Any, str]:
         stream = decompressed(self.binary)
         start = stream.peek(4096)
         for magic, what in _UNREADABLE.items():
@@ -140,32 +143,57 @@ class Source:
                 raise InputError(f"{self.name}: it is {what}")
         if start[257:262] == b"ustar":
             raise InputError(f"{self.name}: it is a tar archive; unpack it and give the folder")
-        text = text_layer(stream, encoding, "dtk.surrogate")
-        self.is_plain_utf8 = stream is self.binary and text.encoding.startswith("utf-8")
-        return text
+        encoding = _byte_order(start[:4096], encoding).removesuffix("-sig")
+        self.is_plain_utf8 = stream is self.binary and encoding == "utf-8"
+        return stream, encoding
 
     def _read(self, encoding: str | None, line: int) -> Iterator[bytes]:
         block = b""  # its lines are counted late, and so not at all in a small file that is sound
         try:
-            stream = self._text(encoding)
-            while text := stream.read(_BLOCK_CHARACTERS) + stream.readline(_BLOCK_CHARACTERS):
-                if "\ufeff" in text:
-                    text = text.lstrip("\ufeff") if line == 1 and not block else text
-                    text = _MARK_OF_A_LATER_FILE.sub("", text)
+            stream, encoding = self._open(encoding)
+            for following in _as_utf8(stream, encoding):
                 line += count_lines(block) if block else 0
-                if (nul := text.find("\0")) >= 0:
-                    line += text.count("\n", 0, nul)
-                    raise self.error(line, f"it holds a NUL character; if it is text, {_ADVICE}")
-                yield (block := text.encode())
-        except UnicodeError as error:
-            line += text.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0
-            name = stream.encoding.removesuffix("-sig")
-            raise self.error(line, f"the text is not valid {name}; {_ADVICE}") from None
+                block = _without_marks(following, starts_file=line == 1 and not block)
+                if (fault := block.find(0)) >= 0:
+                    is_nul = not block.startswith(_BAD_BYTE, fault)
+                    cause = "it holds a NUL" if is_nul else f"the text is not valid {encoding}"
+                    raise self.error(line + count_lines(block[:fault]), f"{cause}; {_ADVICE}")
+                yield block
+        except UnicodeError as error:  # of a codec that has no place for its error
+            raise self.error(line + count_lines(block), f"{error}; {_ADVICE}") from None
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             if getattr(error, "errno", None):  # the disk's fault, not the file's
                 raise OSError(f"{self.name}: {error}") from None
             line += count_lines(block)
             raise self.error(line, f"the file is damaged or cut short: {error}") from None
+
+
+def _as_utf8(stream: Any, encoding: str) -> Iterator[bytes]:
+    block = b""
+    if encoding == "utf-8":  # the round trip through the text layer costs a third of a reading
+        while _needs_no_change(block := stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES)):
+            if not block:
+                return
+            yield block
+    rest = io.BufferedReader(_Counted("", stream, sys.maxsize, block))
+    text = io.TextIOWrapper(rest, encoding, "dtk.mark")
+    while characters := text.read(_BLOCK_BYTES // 8) + text.readline(_BLOCK_BYTES):
+        yield characters.encode()
+
+
+def _needs_no_change(block: bytes) -> bool:
+    try:
+        block.decode()
+    except UnicodeDecodeError:
+        return False
+    return b"\r" not in block
+
+
+def _without_marks(block: bytes, *, starts_file: bool) -> bytes:
+    if b"\xef" not in block or codecs.BOM_UTF8 not in block:  # one byte is far faster to find
+        return block
+    block = block.decode().lstrip("\ufeff").encode() if starts_file else block
+    return _MARK_OF_A_LATER_FILE.sub(b"", block)
 
 
 def count_lines(block: bytes) -> int:
@@ -175,8 +203,8 @@ def count_lines(block: bytes) -> int:
 class _Counted(io.RawIOBase):
     """Any stream as bytes. It fills each read, and closing it leaves the stream open."""
 
-    def __init__(self, name: str, stream: IO[Any], size: int) -> None:
-        self._name, self._stream, self._size, self._unread = name, stream, size, b""
+    def __init__(self, name: str, stream: IO[Any], size: int, unread: bytes = b"") -> None:
+        self._name, self._stream, self._size, self._unread = name, stream, size, unread
         self.position, self.was_text, self._ended = 0, False, False
 
     def readable(self) -> bool:

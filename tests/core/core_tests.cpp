@@ -165,7 +165,9 @@ void a_throwing_poll_stops_every_thread() {
 }
 
 void the_reader_holds_on_random_text() {
-  const char* const parts[] = {"(", ")", "(a", "b", " ", "\n", "(a b)", "\n(a b)", "\xF0\x9F"};
+  const char* const parts[] = {"(",   ")",     "(a",      "b",        " ",
+                               "\n",  "(a b)", "\n(a b)", "\xF0\x9F", "#",
+                               "0.5", "\t",    "\"",      ",",        "1\ta\tN\t_\t0\troot\n"};
   for (int round = 0; round < 20000; ++round) {
     std::string text(1, char(generator()));
     for (size_t n = generator() % 16; n > 0; --n) text += parts[generator() % std::size(parts)];

@@ -1,5 +1,6 @@
-// libFuzzer's target for the readers of brackets, CoNLL and delimited text. Beyond not crashing, any
-// bytes must read the same whole and in pieces, and every row must print and read back as itself.
+// libFuzzer's target for the readers of brackets, CoNLL and delimited text. Beyond not crashing,
+// any bytes must read the same whole and in pieces, and every row must print and read back as
+// itself.
 #include <string>
 #include <string_view>
 

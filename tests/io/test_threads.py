@@ -46,7 +46,7 @@ def test_stretches_and_threads_change_nothing(
     expected = outcome(files, **options, threads=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(brackets, "_STRETCH_BYTES", stretch)
-        patch.setattr(source, "_BLOCK_CHARACTERS", block)
+        patch.setattr(source, "_BLOCK_BYTES", block)
         assert outcome(files, **options, threads=threads) == expected
 
 
