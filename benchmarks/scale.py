@@ -1,7 +1,6 @@
-"""The reader's speed, and the time and peak memory of `dtk encode` as a corpus grows (Linux)."""
+"""The time and peak memory of `dtk encode` as a corpus grows (Linux)."""
 
 import argparse
-import functools
 import itertools
 import re
 import subprocess
@@ -11,8 +10,7 @@ import time
 from pathlib import Path
 
 import dtk
-from benchmarks.contenders import Contender, machine, race
-from dtk.io import paths
+from benchmarks.contenders import machine
 
 _COMMAND = """
 import re, sys, dtk.cli
@@ -31,22 +29,12 @@ def grow(trees: dtk.Treebank, rows: int, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("treebank", help="files of brackets")
+    parser.add_argument("treebank")
     flags = parser.parse_args()
     trees = dtk.read(flags.treebank)
     print(machine())
     with tempfile.TemporaryDirectory() as name:
         corpus = Path(name, "corpus.mrg")
-        corpus.write_bytes(b"\n".join(Path(f).read_bytes() for f in paths.expand([flags.treebank])))
-        size = corpus.stat().st_size
-        readers = [
-            Contender(label, threads, size, functools.partial(dtk.read, path, threads=threads))
-            for label, path in (("as one file", corpus), ("as it is", flags.treebank))
-            for threads in (1, 2)
-        ]
-        for (label, threads), rate in race(readers, 7).items():
-            print(f"dtk.read, {label}, threads={threads}: {rate / 1e6:.0f} MB/s")
-
         for method, dim, sizes in (
             ("convolution", 4000, (len(trees), 10 * len(trees))),
             ("spectral", 4000, (len(trees), 10 * len(trees))),

@@ -172,7 +172,7 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
       } else {
         tree = {start.at, size_t(at.at - start.at)};
         note_tree(tree, start.line, piece);
-        if (after_tree && starts_line) {
+        if (after_tree && starts_line && !seen.one_a_line) {
           piece.doubt({start.line,
                        "this tree is indented under the one before, but the brackets "
                        "make it a row of its own"});

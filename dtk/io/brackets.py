@@ -15,7 +15,7 @@ from dtk.io.stretches import Grammar, Guess, Reader
 from dtk.trees.carried import UNNAMED
 
 _STRETCH_BYTES = 256 << 10
-_HAS_ESCAPE = re.compile(rb"\\n").search  # far faster than the full pattern, or than `in`
+_HAS_ESCAPE = re.compile(rb"\\n").search  # far faster than the full pattern
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def read_brackets(source: Source, grammar: Brackets, parser: core.ParseAhead) ->
 
 
 def _unescaped(text: bytes) -> bytes:
-    return ESCAPED_BREAKS_IN_BYTES.sub(b" ", text) if _HAS_ESCAPE(text) else text
+    return ESCAPED_BREAKS_IN_BYTES.sub(b" ", text) if b"\\" in text and _HAS_ESCAPE(text) else text
 
 
 def _stretches(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, core.Ending]]:

@@ -98,7 +98,7 @@ def read(
     threads = thread_count(threads)
     if isinstance(source, Iterator) and not hasattr(source, "read"):
         source = list(source)
-    banks = source if isinstance(source, list | tuple) else [source]
+    banks: Any = source if isinstance(source, list | tuple) else [source]
     if banks and all(isinstance(bank, Treebank) for bank in banks):
         return changed(concatenated(banks), options.transform)
     with contextlib.closing(_pieces(source, options, threads)) as pieces:

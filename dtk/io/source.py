@@ -42,7 +42,7 @@ _MARK_OF_A_LATER_FILE = re.compile(rb'^\xef\xbb\xbf(?=[(#{"]|1\t)', re.MULTILINE
 
 # A bad byte becomes this. No text holds a NUL, so one search finds the line of either.
 _BAD_BYTE = b"\0\1bad"
-codecs.register_error("dtk.mark", lambda error: (_BAD_BYTE.decode(), error.end))  # type: ignore[attr-defined]
+codecs.register_error("dtk.mark", lambda error: (_BAD_BYTE.decode(), error.end))
 
 
 def decompressed(stream: Any) -> Any:

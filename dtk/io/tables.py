@@ -149,7 +149,11 @@ def _is_zhang(source: Source, rows: Sequence[Row]) -> bool:
         return False
     # An identifier, a label and a text have the same shape, but labels are not like titles.
     titles = [row.cells[1] for row in rows if len(row.cells) == 3]
-    return not titles or (2 * len(set(titles)) > len(titles) and any(" " in x for x in titles))
+    counts_rows = len(rows) > 1 and all(
+        row.cells[0] == str(int(rows[0].cells[0]) + i) for i, row in enumerate(rows)
+    )
+    are_labels = counts_rows or 1 < len(set(titles)) <= len(titles) / 2
+    return not titles or not are_labels or any(" " in title for title in titles[:100])
 
 
 def _texts(layout: Layout, rows: Iterable[Row]) -> Iterator[TableRow]:

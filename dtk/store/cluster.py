@@ -44,7 +44,7 @@ def write_on_cluster(
     # Dask already runs one task on each of a worker's threads.
     encoder = replace(plan.encoder, threads=plan.encoder.threads or 1)
     suffix = plan.output.suffix.lower()
-    pending: deque[tuple[_Task, Callable[[], list[Outcome] | None]]] = deque()
+    pending: deque[tuple[_Task, Callable[[], list[Outcome]]]] = deque()
     checkpointed = -CHECKPOINT_SECONDS
 
     def checkpoint() -> None:
@@ -79,13 +79,17 @@ def write_on_cluster(
         (folder / name).unlink()
 
 
-def _grouped(cuts: Iterable[Cut], least: int) -> Iterator[list[Cut]]:
-    """Batches that start in one whole file stay together, since it is read from its start."""
+def _grouped(cuts: Iterable[Cut], full_size: int) -> Iterator[list[Cut]]:
+    """The first groups are small, so that a small input has work for many workers too.
+
+    Batches that start in one whole file stay together, since it is read from its start.
+    """
     group: list[Cut] = []
-    for cut in cuts:
+    for number, cut in enumerate(cuts):
         source = cut.slices[0].source
         is_whole_file = isinstance(source, Part) and source.span is None
-        if len(group) >= least and not (is_whole_file and source is group[-1].slices[0].source):
+        is_full = len(group) >= min(full_size, 1 + number // 4)
+        if is_full and not (is_whole_file and source is group[-1].slices[0].source):
             yield group
             group = []
         group.append(cut)
@@ -100,8 +104,8 @@ class _Task:
     encoder: AnyEncoder
     storing: Storing
 
-    def __call__(self) -> list[Outcome] | None:
-        """None if this worker cannot see an input that another did."""
+    def __call__(self) -> list[Outcome]:
+        """Empty if this worker cannot see an input that another did."""
         folder = self.shards[0].parent
         if not folder.is_dir():
             raise OSError(f"a worker cannot see {folder}; write to a shared file system")
@@ -118,7 +122,7 @@ class _Task:
                         else:
                             save_npz(draft, vectors)
         except NotSeenError:
-            return None
+            return []
         return outcomes
 
     def read_here(self) -> "_Task":

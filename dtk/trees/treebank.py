@@ -35,9 +35,7 @@ class Treebank(Sequence[Tree]):
     def columns(self) -> dict[str, list[Any]]:
         """One value a row under each name: `file`, `line`, and what the input had beside its trees.
 
-        >>> import dtk
-        >>> dtk.read("label,tree\\nyes,(S (V go))\\n").columns
-        {'file': [None], 'line': [2], 'label': ['yes']}
+        A row that lacks a name has None there.
         """
         carried = self._carried.lists() if self._carried else {}
         return origin_columns(self._forest, taken=carried) | carried

@@ -37,7 +37,7 @@ AWKWARD = st.text("() \t\n\r\f\v\\\"'\u00a0\u2028\x85\x1c\ufeff,;|#{a", min_size
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*(look|seem)")  # some are like other notations
+@pytest.mark.filterwarnings("ignore:.*(look|seem|indented)")  # some are like other notations
 @settings(max_examples=300)
 @given(some=st.lists(trees(LABELS | AWKWARD), min_size=1, max_size=3), gap=st.text(" \t\n\r\f"))
 def test_any_tree_prints_and_reads_back_the_same(some, gap):

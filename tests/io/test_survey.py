@@ -20,12 +20,45 @@ A = "(S (V Go))"
 WORD = "1\tGo\t_\tX\t_\t_\t0\troot\t_\t_\n"
 # Each format's top, a sound row, and what else may stand between rows.
 FORMATS = {
-    "t.mrg": ("A title\n", f"{A}\n", ["(S\n (V a))\n", "(S\n(V a))\n", "(S (V\n", "(S a))\n", "# c\n", "Go\n", "\n", "/*\n", "*/\n", "(N a(b))\n"]),
-    "t.tsv": ("A title\nid\ttree\n", f"é\t{A}\n", [f'"a\nb"\t{A}\n', '"a\n', "a\t(S (\n", "id\ttree\n", "\n"]),
-    "t.csv": ("id,tree\n", f"é,{A}\n", [f'"a\nb",{A}\n', 'a,"(S\n (V a))"\n', 'a,"\n', "a,(N a(b))\n"]),
-    "t.conllu": ("", f"{WORD}\n", [WORD, "# sent_id = 1\n", "\n", "2\ta\n", "# global.columns = ID FORM A UPOS B C HEAD DEPREL D E\n"]),
+    "t.mrg": (
+        "A title\n",
+        f"{A}\n",
+        [
+            "(S\n (V a))\n",
+            "(S\n(V a))\n",
+            "(S (V\n",
+            "(S a))\n",
+            "# c\n",
+            "Go\n",
+            "\n",
+            "/*\n",
+            "*/\n",
+            "(N a(b))\n",
+        ],
+    ),
+    "t.tsv": (
+        "A title\nid\ttree\n",
+        f"é\t{A}\n",
+        [f'"a\nb"\t{A}\n', '"a\n', "a\t(S (\n", "id\ttree\n", "\n"],
+    ),
+    "t.csv": (
+        "id,tree\n",
+        f"é,{A}\n",
+        [f'"a\nb",{A}\n', 'a,"(S\n (V a))"\n', 'a,"\n', "a,(N a(b))\n"],
+    ),
+    "t.conllu": (
+        "",
+        f"{WORD}\n",
+        [
+            WORD,
+            "# sent_id = 1\n",
+            "\n",
+            "2\ta\n",
+            "# global.columns = ID FORM A UPOS B C HEAD DEPREL D E\n",
+        ],
+    ),
     "t.jsonl": ("", json.dumps({"tree": A}) + "\n", ["{\n", "{}\n", "\n"]),
-}  # fmt: skip
+}
 
 
 class Workers:

@@ -1,5 +1,6 @@
 """`dtk encode --scheduler`, on a real scheduler and two workers on 127.0.0.1."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -109,6 +110,24 @@ def test_sparse_shards_of_a_resumed_run_equal_the_local_file(cluster, local, run
     assert_same_rows(load_npz("out.npz/shard-000001.npz"), expected[300:600])
     assert run(*job, "-o", "out.npy")[0] == 0
     assert_array_equal(dtk.load("out.npy").vectors, expected.toarray(), strict=True)
+
+
+@pytest.mark.slow
+def test_files_of_every_kind_give_the_local_rows_notes_and_errors(cluster, run, write):
+    lines = corpus(20_000).splitlines()
+    write("in/a.tsv", "A title\nid\ttree\n" + "".join(f"{i}\t{x}\n" for i, x in enumerate(lines)))
+    write("in/b.conllu", "1\tGo\t_\tX\t_\t_\t0\troot\t_\t_\r\n\r\n" * 60_000 + "2\tbad\n")
+    write("in/c.mrg.gz", gzip.compress(("Title\n" + corpus(5000)).encode()))
+    job = ["encode", "in", "--dim", 16, "--method", "spectral", "--overwrite"]
+    for on_error in ("raise", "zero"):
+        status, _, notes = run(*job, "--on-error", on_error, "-o", "out.npy")
+        local = dtk.load("out.npy") if status == 0 else None
+        again = run(*job, "--on-error", on_error, "-o", "out.npy", "--scheduler", cluster[0])
+        assert (again[0], again[2]) == (status, notes)
+        assert "b.conllu, line 120001" in notes
+    stored = dtk.load("out.npy")
+    assert_array_equal(stored.vectors, np.asarray(local.vectors), strict=True)
+    assert stored.manifest["inputs"] == local.manifest["inputs"]
 
 
 @pytest.mark.parametrize(

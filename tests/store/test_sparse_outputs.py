@@ -79,6 +79,8 @@ def test_bad_rows_are_listed_in_the_manifest(run, write, output, policy, kept):
     if output == "out.parquet":
         assert pq.read_table(output).to_pylist()[-1] == {
             "n": "5",
+            "file": "t.csv",
+            "line": 7,
             "vector": {
                 "indices": expected[[-1]].indices.tolist(),
                 "values": expected[[-1]].data.tolist(),
