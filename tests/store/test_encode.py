@@ -147,6 +147,8 @@ def test_parquet_carries_the_other_columns_with_their_types(run, write):
         "tags": ['["a"]', "[]", "mixed", None],
         "vector": [0.5, None, None, None],
         "new": [None, None, "{}", None],
+        "file": ["a.parquet", "a.parquet", "b.jsonl", "c.mrg"],
+        "line": [0, 1, 1, 1],
         "dtk_vector": dtk.Encoder(8).encode([A, B, A, B]).tolist(),
     }
 
