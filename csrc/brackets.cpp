@@ -105,7 +105,7 @@ std::string_view Cursor::token() {
 
 Fault Cursor::stray() const {
   if (*at == ')') return {line, "a closing bracket has no opening bracket"};
-  return {line, "text outside any tree: '" + std::string(excerpt(Cursor(*this).token())) + "'"};
+  return {line, "text outside any tree: " + quoted_start(Cursor(*this).token())};
 }
 
 void Cursor::advance(size_t bytes) {
@@ -129,10 +129,20 @@ bool balances(std::string_view text) {
          std::count(text.begin(), text.end(), '(') == std::count(text.begin(), text.end(), ')');
 }
 
-std::string_view excerpt(std::string_view text) {
+std::string quoted_start(std::string_view text) {
   size_t shown = std::min<size_t>(text.size(), 40);
   while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;
-  return text.substr(0, shown);
+  std::string quoted = "'";
+  for (size_t at = 0; at < shown; ++at) {
+    const bool is_c1 = text[at] == '\xC2' && at + 1 < shown && uint8_t(text[at + 1]) < 0xA0;
+    const uint8_t byte = text[at += is_c1];
+    if (is_c1 || byte < 0x20 || byte == 0x7F) {
+      quoted += {'\\', 'x', "0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
+    } else {
+      quoted += char(byte);
+    }
+  }
+  return quoted + "'";
 }
 
 std::string label_too_long() {

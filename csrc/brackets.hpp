@@ -40,8 +40,8 @@ struct Cursor {
 size_t first_stray_closing(std::string_view text);
 bool balances(std::string_view text);
 
-// For messages: the start of a text, in whole characters.
-std::string_view excerpt(std::string_view text);
+// For messages. Control characters are escaped, so that they cannot drive a terminal.
+std::string quoted_start(std::string_view text);
 std::string label_too_long();
 
 class TreeParser {

@@ -56,20 +56,24 @@ bool is_spelled(char c) { return is_letter(c) || is_digit(c) || (c & 0x80); }
 bool is_failure_mark(std::string_view line) {
   constexpr std::string_view kFailures =
       " fail failed failure error exception skip skipped unparsable unparseable unparsed noparse"
-      " timeout timed null none nil nan na no not too cannot could empty ";
+      " timeout timed null none nil nan na unk empty ";
+  // These make a mark only together, as in "no parse".
+  constexpr std::string_view kDenials = " no not too cannot ";
+  constexpr std::string_view kResults = " parse parsed tree long ";
   constexpr std::string_view kFillers =
-      " sentence sent parse parsed parser parsing tree or to out long found be the a was is n "
-      "line ";
+      " sentence sent parser parsing or to out found could be the a was is n line after s ms"
+      " seconds ";
   std::string_view rest = line.substr(0, line.find(':'));
-  bool fails = in_lower_case(trimmed(rest)) == "n/a";
+  bool fails = in_lower_case(trimmed(rest)) == "n/a", denies = false, has_result = false;
   for (std::string word = take_word(rest); !word.empty(); word = take_word(rest)) {
-    if (contains(kFailures, word)) {
-      fails = true;
-    } else if (!contains(kFillers, word)) {
-      return false;
-    }
+    const bool failure = contains(kFailures, word), denial = contains(kDenials, word),
+               result = contains(kResults, word);
+    if (!failure && !denial && !result && !contains(kFillers, word)) return false;
+    fails |= failure;
+    denies |= denial;
+    has_result |= result;
   }
-  return fails && !contains(line, "))");
+  return (fails || (denies && has_result)) && !contains(line, "))");
 }
 
 bool is_comment(std::string_view line) {
@@ -91,7 +95,10 @@ bool is_annotation(std::string_view line) {
 bool is_heading(std::string_view line) {
   line = trimmed(line);
   if (contains(line, "))")) return false;
-  if (is_digits(line) || starts_with(line, "*x*")) return true;  // the latter is Penn's copyright
+  // Unlike an ordinary score, these may stand for a failed parse.
+  const std::string_view magnitude = line.substr(starts_with(line, "-"));
+  if (is_digits(magnitude) || magnitude == "Infinity" || magnitude == "inf") return true;
+  if (starts_with(line, "*x*")) return true;  // Penn's copyright
   if (line.size() >= 3 && line.find_first_not_of("-=*_~` ") == kNowhere) return true;
   std::string_view rest = line;
   const std::string word = take_word(rest);

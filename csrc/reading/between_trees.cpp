@@ -1,4 +1,6 @@
 // The part of BracketFile that finds where the text between trees ends. asides.hpp says what it is.
+#include <string>
+
 #include "reading/asides.hpp"
 #include "reading/bracket_file.hpp"
 #include "reading/text.hpp"
@@ -21,6 +23,22 @@ size_t find_tree(std::string_view text, size_t from) {
   size_t at = text.find('(', from);
   while (at != kNowhere && !opens_a_tree(text.substr(at))) at = text.find('(', at + 1);
   return at;
+}
+
+// Several trees after a word or a number are the children of one that lost its outer brackets.
+bool has_second_tree(std::string_view text, size_t first) {
+  const size_t closing = first_stray_closing(text.substr(first + 1));
+  return closing != kNowhere && find_tree(text, first + 1 + closing) != kNowhere;
+}
+
+// Whether the tree's words start with the line's own bracket and the word after that.
+bool has_bracket_of(std::string_view line, std::string_view tree) {
+  const auto end = std::find_if(line.begin() + 1, line.end(), [](char c) {
+    return !is_letter(c) && !is_digit(c) && !(c & 0x80);
+  });
+  const std::string word(line.begin() + 1, end);
+  return ends_with(tree.substr(0, tree.find(')')), " -LRB-") && !word.empty() &&
+         contains(tree, " " + word);
 }
 
 }  // namespace
@@ -56,19 +74,23 @@ BracketFile::Aside BracketFile::pass_line(Cursor& text, Piece& piece, Layout& se
   if (!found) return Aside::kNeedsText;
   const std::string_view line = *found;
   if (const std::string_view end = block_comment_end(line); !end.empty()) {
+    // One that is left open must not run on to the end of the next.
+    const std::string opening = "\n" + std::string(line.substr(0, 2));
     const std::string_view ahead = text.rest().substr(0, kLongRecord);
-    if (const size_t at = ahead.find(end, 2); at != kNowhere) {
+    const size_t next = ahead.find(opening);
+    if (const size_t at = ahead.substr(0, next).find(end, 2); at != kNowhere) {
       text.advance(at + end.size());
       return Aside::kPassed;
     }
-    return last_ || ahead.size() == kLongRecord ? Aside::kNone : Aside::kNeedsText;
+    const bool is_open = last_ || next != kNowhere || ahead.size() == kLongRecord;
+    return is_open ? Aside::kNone : Aside::kNeedsText;
   }
   if (is_comment(line)) return pass_whole_line(text);
 
   const size_t prefix = scores_and_tags(line);
   const std::string_view rest = line.substr(prefix);
   if (prefix && starts_with(rest, "(") && first_stray_closing(rest) == kNowhere &&
-      (has_rows_ || opens_a_tree(rest))) {
+      (has_rows_ || opens_a_tree(rest)) && (line[0] == '<' || !has_second_tree(rest, 0))) {
     text.advance(prefix);
     return Aside::kPassed;
   }
@@ -127,8 +149,8 @@ BracketFile::Aside BracketFile::pass_sentence_above(Cursor& text) const {
     const bool passes = has_failed ? lines == 0 && contains(trimmed(*line), " ") && !in_brackets &&
                                          !contains(*line, "))") && !is_failure_mark(*line)
                                    : is_sentence_of(*line, tree->substr(0, 16 * kLongLine));
-    const bool has_bracket = contains(*tree, "-LRB-") && !contains(*line, "-LRB-");
-    return passes && (!in_brackets || has_bracket) ? pass_whole_line(text) : Aside::kNone;
+    const bool is_tree = in_brackets && !has_bracket_of(*line, *tree);
+    return passes && !is_tree ? pass_whole_line(text) : Aside::kNone;
   }
   return Aside::kNone;
 }
@@ -151,12 +173,8 @@ BracketFile::Aside BracketFile::pass_text_beside_sound_tree(Cursor& text, bool a
   if (record->size() == kLongRecord || !balances(*record)) return Aside::kNone;
   const size_t tree = find_tree(*record, 0);
   if (!after_tree && (tree == kNowhere || is_failure_mark(*line))) return Aside::kNone;
-  if (tree != kNowhere) {
-    // Several trees after a word are the children of one that lost its outer brackets.
-    const size_t end = tree + 1 + first_stray_closing(record->substr(tree + 1));
-    if (!balances(record->substr(0, tree)) || find_tree(*record, end) != kNowhere) {
-      return Aside::kNone;
-    }
+  if (tree != kNowhere && (!balances(record->substr(0, tree)) || has_second_tree(*record, tree))) {
+    return Aside::kNone;
   }
   piece.doubt({text.line, kPassedOver});
   text.advance(std::min(tree, record->size()));

@@ -94,8 +94,6 @@ bool is_no_node(std::string_view id) {
   return sign != kNowhere && is_digits(id.substr(0, sign)) && is_digits(id.substr(sign + 1));
 }
 
-std::string quoted(std::string_view field) { return "'" + std::string(excerpt(field)) + "'"; }
-
 class Reader {
  public:
   Reader(const ConllSettings& settings, bool last)
@@ -213,7 +211,8 @@ class Reader {
     const size_t due = words_.size() + 1;
     if (columns_.id != kNowhere && number_in(id) != due) {
       if (is_no_node(id)) return std::nullopt;
-      return Fault{line, "the ID is " + quoted(id) + " where " + std::to_string(due) + " is due"};
+      return Fault{line,
+                   "the ID is " + quoted_start(id) + " where " + std::to_string(due) + " is due"};
     }
     const std::string_view head = either(fields_, columns_.head);
     const Word& word =
@@ -222,7 +221,8 @@ class Reader {
     lines_.push_back(line);
     sentence_.has_relations |= !is_empty(word.relation);
     if (word.head == kNowhere && !sentence_.headless) {
-      sentence_.headless = Fault{line, "the head is " + quoted(head) + ", not a word's number"};
+      sentence_.headless =
+          Fault{line, "the head is " + quoted_start(head) + ", not a word's number"};
     }
     return std::nullopt;
   }

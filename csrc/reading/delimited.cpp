@@ -173,8 +173,11 @@ std::optional<Piece> read_plain_trees(const TableRows& rows, const Dialect& dial
     }
     piece.cells.close_row();
     const std::string_view tree = cells.cell(r, column);
-    // A cell that holds no bracket may be a repeated header, or a row of no-break spaces.
-    const bool is_plain = starts_with(trimmed(tree), "(") || tree.empty();
+    // The rest may be Python's notation, or a row that is no data: a rule, a comment or a header.
+    const std::string_view start = trimmed(tree).substr(0, 2), first = cells.cell(r, 0);
+    const bool has_data = !first.empty() && (is_letter(first[0]) || is_digit(first[0]));
+    const bool is_plain =
+        tree.empty() ? has_data : starts_with(start, "(") && start != "('" && start != "(\"";
     if (!is_plain || contains(tree, "\\n") ||
         add_example(piece.forest, tree, {0, line}, combine, unlabelled) ||
         foreign_notation(piece.forest, tree, unlabelled)) {

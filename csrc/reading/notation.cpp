@@ -62,10 +62,12 @@ size_t glued_bracket(std::string_view text) {
 const char* indexed_words(const Row& row, const Vocabulary& vocabulary) {
   std::vector<size_t> indices;
   size_t with_words = 0;
+  bool all_tagged = true;
   for (uint32_t node = 0; node < row.nodes; ++node) {
     if (!row.is_word(node)) continue;
     const std::string_view word = vocabulary[row.labels[node]];
     if (!is_digit(word.front())) return nullptr;
+    all_tagged &= node > 0 && row.sizes[node - 1] == 2;
     const std::string_view index = word.substr(0, word.find('='));
     if (!is_digits(index) || index.size() > 6) return nullptr;
     indices.push_back(std::stoul(std::string(index)));
@@ -76,7 +78,7 @@ const char* indexed_words(const Row& row, const Vocabulary& vocabulary) {
     if (indices[i] != indices[0] + i) return nullptr;
   }
   if (indices[0] <= 1 && with_words == indices.size()) return kIndexed;
-  return indices[0] == 0 && indices.size() > 1 ? kIndices : nullptr;
+  return indices[0] == 0 && indices.size() > 1 && all_tagged ? kIndices : nullptr;
 }
 
 }  // namespace

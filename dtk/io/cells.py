@@ -13,10 +13,11 @@ from dtk.trees.foreign import is_single
 from dtk.trees.tree import Tree, add_text, looks_like_tree
 
 # How Python prints an nltk tree, or a list or tuple of trees or of parses.
-_PYTHON = re.compile(r"""\s*([\[(]\s*)*(\w*Tree\(\s*['"]|(?<=[\[(\s])(None,\s*)*['"]\s*\(.*\))""")
-_STRINGS = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*(,?)""")
+_PYTHON = re.compile(r"""\s*(([\[(]\s*)*\w*Tree\(\s*['"]|(\[\s*|\()+(None,\s*)*['"]\(.*\))""")
+_STRINGS = re.compile(r"""('(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)\s*,?""")
 # A line break written as \n, where no word could stand: after a bracket, or before an indent.
-_ESCAPED_BREAK = r"(?<=\))(\\[rnt])+|(\\r)?\\n(\\[rnt])*(?= *\(|  )"
+_BREAK = r"(\\r)?\\n(\\[rnt]){0,40}"
+_ESCAPED_BREAK = rf"(?<=\))(\\[rnt])+|{_BREAK}(?=  )|(?<! ){_BREAK}(?= ?\()"
 _ESCAPED_BREAKS = re.compile(_ESCAPED_BREAK)
 ESCAPED_BREAKS_IN_BYTES = re.compile(_ESCAPED_BREAK.encode())
 _PROBABILITY = re.compile(r"(?<=\))\s*\((log)?p(rob)?=[-+\d.e]+\)\s*$")
@@ -48,7 +49,11 @@ def holds_whole_trees(cell: str) -> bool:
 def brackets_in(cell: str) -> str:
     """The cell's trees in plain brackets."""
     if _PYTHON.match(cell):
-        return _from_python(cell)
+        try:
+            return _from_python(cell)
+        except InputError:
+            if "Tree(" in cell or not cell.lstrip().startswith("("):
+                raise  # or else its label is a quotation mark
     if "\\n" in cell:
         cell = _ESCAPED_BREAKS.sub(" ", cell)
     return _without_scores(cell)

@@ -1,5 +1,6 @@
 """Dependency parses with one word a line: CoNLL-U and its kin, through the native reader."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from dtk.io.stretches import Progress, RowGrammar
 from dtk.trees.carried import Dicts
 
 _CONLL_U = "ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC"  # and CoNLL-X
+_NO_RELATIONS = "FORM XPOS HEAD"  # known, so as to be refused for that
 _ID, _ANY, _HEAD, _RELATION = r"\d+([-.]\d+)?", r"\t[^\t]*", r"\t *(\d+|_) *", r"\t[^\t(\d][^\t]*"
 # Each format's columns, and what a word's line looks like in it.
 _LAYOUTS = {
@@ -25,7 +27,7 @@ _LAYOUTS = {
     _CONLL_U: rf"{_ID}({_ANY}){{5}}{_HEAD}\t[^\t(].*",
     "ID FORM LEMMA XPOS NER HEAD DEPREL": rf"{_ID}({_ANY}){{4}}{_HEAD}{_RELATION}",  # CoreNLP
     "FORM XPOS HEAD DEPREL": rf"[^\t]+{_ANY}\t\d+{_RELATION}",  # Malt-TAB
-    "FORM XPOS HEAD": rf"[^\t]+{_ANY}\t\d+",  # which has no relations, and is refused for that
+    _NO_RELATIONS: rf"[^\t]+{_ANY}\t\d+",
 }
 
 
@@ -46,28 +48,30 @@ class Conll(RowGrammar):
 def conll_grammar(source: Source, options: Options) -> Conll:
     head = source.head(200)
     columns = _columns_of(head) or _CONLL_U
-    if columns == "FORM XPOS HEAD":
+    if columns == _NO_RELATIONS:
         line = next(number for number, line in enumerate(head, 1) if _words([line]))
         raise source.error(line, "the words have heads but no relations, so this is not a parse")
     return Conll(source.name, options, columns)
 
 
-def is_conll(head: list[str]) -> bool:
-    """A table may have such columns too, but its numbers are not the heads of sentences."""
+def is_conll(source: Source) -> bool:
+    head, first = source.head(200), source.first_line()
     if any(re.match(r"#\s*global\.columns\s*=", line) for line in head[:5]):
         return True
-    first = next((line for line in head if line.strip() and line[0] != "#"), "")
-    if "))" in first or (first.lstrip().startswith("(") and "\t" not in first):
+    if "))" in first or (first.startswith("(") and "\t" not in first):
         return False
-    if (columns := _columns_of(head)) is None:
+    columns, words = _columns_of(head), _words(head)
+    if columns in (None, _NO_RELATIONS):
         return False
-    words = _words(head)
     if columns == _CONLL_U:
         return bool(re.fullmatch(_LAYOUTS[columns], words[0]))
-    place = columns.split().index("HEAD")
-    heads = [line.split("\t")[place : place + 2] for line in words]
-    has_trees = any(re.search(r"\t\(.*\)", line) for line in words[:1])
-    return not has_trees and any("0" in both for both in heads)
+    # A table may have the same shape as the other layouts. But it has phrases or trees in its
+    # cells, or a header, and no blank lines between its rows.
+    is_regular = all(" " not in x for x in words) and re.fullmatch(_LAYOUTS[str(columns)], words[0])
+    has_breaks = any(a.strip() and not b.strip() for a, b in itertools.pairwise(head[:-1]))
+    has_root = any("0" in line.split("\t") for line in words)
+    is_table = source.suffix in (".csv", ".tsv") and not has_breaks
+    return bool(is_regular) and has_root and not is_table and "))" not in "".join(words[:5])
 
 
 def _words(lines: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from dtk.io.pieces import Piece, Record, collect
 from dtk.io.source import Source
 from dtk.trees.dependencies import Word, WordError, dependency_brackets
 
-SENTENCE_HEADING = re.compile(r"Sentence #\d+ \(\d+ tokens?[,)]")
+_SENTENCE_HEADING = re.compile(r"Sentence #\d+ \(\d+ tokens?[,)]")
 _AFTER_THE_TEXT = re.compile(r"\[Text=|Tokens:|Constituency parse:|\(ROOT\b|\s*$")
 _TREE_START = re.compile(r"\(ROOT\b|\(X \(X+ |SENTENCE_SKIPPED")
 _NO_TREE = (
@@ -22,6 +22,11 @@ _NO_TREE = (
 _Lines = list[tuple[int, str]]
 
 
+def is_corenlp_text(head: list[str]) -> bool:
+    has_sections = any(line.startswith(("[Text=", "Constituency parse:")) for line in head)
+    return has_sections and any(map(_SENTENCE_HEADING.match, head[:5]))
+
+
 def read_corenlp(source: Source, options: Options) -> Iterator[Piece]:
     records = map(_sentence, _sections(source))
     return collect(records, f"{source.name}, line", options, spans_lines=True)
@@ -30,7 +35,7 @@ def read_corenlp(source: Source, options: Options) -> Iterator[Piece]:
 def _sections(source: Source) -> Iterator[_Lines]:
     section: _Lines = []
     for number, line in source.lines():
-        if SENTENCE_HEADING.match(line):
+        if _SENTENCE_HEADING.match(line):
             if section:
                 yield section
             section = [(number, line)]

@@ -1,6 +1,7 @@
 """CSV and TSV: finds the separator, and has the native core split the rows."""
 
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -9,12 +10,12 @@ from typing import Any
 
 from dtk.base.native import core
 from dtk.io.cells import holds_whole_trees
-from dtk.io.columns import SAMPLE_ROWS
+from dtk.io.columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES
 from dtk.io.grid import Layout, Row
 from dtk.io.headers import mentions_a_name, names_columns
 from dtk.io.pieces import Piece, collect
-from dtk.io.source import Source, count_lines
-from dtk.io.stretches import Progress, RowGrammar
+from dtk.io.source import Source
+from dtk.io.stretches import Progress, RowGrammar, Unread
 
 _SEPARATORS = "\t,;|"
 _NO_COLUMN, _ANY_COLUMN = -1, -2
@@ -34,7 +35,18 @@ class Sample:
 
     @property
     def has_names(self) -> bool:
-        return any(len(row.cells) > 1 and names_columns(row.cells) for row in self.rows[:10])
+        """Whether its first full row is a header with usual names."""
+        top = [row.cells for row in self.rows[:10]]
+        first = max(top, key=lambda cells: sum(map(bool, cells)), default=[])
+        is_exact = any(cell.strip().casefold() in (*TEXT_NAMES, *LABEL_NAMES) for cell in first)
+        return len(first) > 1 and names_columns(first) and (is_exact or not self.is_punctuation)
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether a column is like labels or numbers, as no part of a sentence is."""
+        columns = zip(*(row.cells for row in self.rows if len(row.cells) > 1), strict=False)
+        is_code = re.compile(r"[\w.+-]*", re.ASCII).fullmatch
+        return self.separator in "\t|" or any(all(map(is_code, cells[1:])) for cells in columns)
 
     @property
     def evenness(self) -> float:
@@ -110,13 +122,12 @@ def _dialect(layout: Layout) -> core.Dialect:
 
 
 def delimited_rows(source: Source, layout: Layout) -> Iterator[Row]:
-    pending, line = b"", 1
-    for block in source.blocks():
-        pending += block
-        found, end = _split(layout, pending, line, last=False)
-        yield from _filled(found)
-        pending, line = pending[end:], line + count_lines(pending[:end])
-    yield from _filled(_split(layout, pending, line, last=True)[0])
+    unread = Unread(source.name)
+    for block in itertools.chain(source.blocks(), [b""]):
+        if unread.add(block) or not block:
+            found, end = _split(layout, unread.text, unread.line, last=not block)
+            unread.drop(end)
+            yield from _filled(found)
 
 
 @dataclass(frozen=True)

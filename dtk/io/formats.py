@@ -11,7 +11,7 @@ from dtk.io.brackets import Brackets, read_brackets
 from dtk.io.cells import holds_trees, holds_whole_trees
 from dtk.io.columns import SAMPLE_ROWS
 from dtk.io.conll import conll_grammar, is_conll
-from dtk.io.corenlp import SENTENCE_HEADING, is_corenlp_document, read_corenlp
+from dtk.io.corenlp import is_corenlp_document, is_corenlp_text, read_corenlp
 from dtk.io.json_tables import json_rows
 from dtk.io.options import Options
 from dtk.io.parquet import parquet_rows
@@ -36,7 +36,7 @@ def open_format(source: Source, options: Options) -> Grammar | Iterator[Piece]:
 def _open(source: Source, format: str, options: Options) -> Grammar | Iterator[Piece]:
     if format == "brackets":
         return Brackets(source.name, options)
-    if format == "conllu" and has_parse_bits(_first_line(source.head(_HEAD_LINES))):
+    if format == "conllu" and has_parse_bits(source.first_line()):
         return read_parse_bits(source, options)
     if format == "conllu":
         return conll_grammar(source, options)
@@ -94,23 +94,19 @@ def _has_mostly_brackets(source: Source, options: Options) -> bool:
     return 2 * nested > len(forest) + reader.layout.title_lines
 
 
-def _first_line(head: list[str]) -> str:
-    return next((line for line in map(str.strip, head) if line and line[0] != "#"), "")
-
-
 def _detect(source: Source, options: Options) -> str:
     if source.suffix in _BRACKET_SUFFIXES and not (source.is_parquet or source.is_workbook):
         return "brackets"
     if format := tables.typed_format(source):
         return format
     head = source.head(_HEAD_LINES)
-    first = _first_line(head)
-    if source.suffix in _CONLL_SUFFIXES or has_parse_bits(first) or is_conll(head):
+    first = source.first_line()
+    if source.suffix in _CONLL_SUFFIXES or has_parse_bits(first) or is_conll(source):
         return "conllu"
     filled = [line for line in map(str.strip, head) if line and line[0] != "#"]
     if not first.startswith("(") and any(map(BEGIN_TREE.search, filled[:5])):
         return "svmlight"
-    if any(map(SENTENCE_HEADING.match, filled[:5])):
+    if is_corenlp_text(filled):
         return "corenlp"
     if source.suffix in (".csv", ".tsv") or options.column is not None:
         return "csv" if source.suffix == ".csv" else "tsv"
@@ -130,7 +126,8 @@ def _is_table(source: Source, head: list[str], options: Options) -> bool:
     is_unread = bool(found.fatal) or not len(found.take_forest())
     if not (is_unread or reader.layout.asides):
         return False
-    rows = [row for row in delimited.sample(source, None).rows if row.cells[0][:2] != "# "]
+    rows = delimited.sample(source, None).rows
+    rows = [row for row in rows if not row.cells[0].startswith("# ")] or rows
     with_trees = [row.cells for row in rows if any(map(holds_whole_trees, row.cells))]
     with_more = sum(sum(bool(cell.strip()) for cell in cells) > 1 for cells in with_trees)
     if not (is_unread or any(map(_TREE_AFTER_SEPARATOR.search, title))):

@@ -115,7 +115,7 @@ class TextTop(NamedTuple):
 def text_top(rows: Sequence[Cells], header: bool | None) -> TextTop:
     """The top of a table that has no trees. With `header` None it is detected."""
     rows = [[cell.strip().lstrip("\ufeff") for cell in row] for row in rows]
-    named = [i for i, row in enumerate(rows[:3]) if len(row) == 1 and names_columns(row)]
+    named = [i for i, row in enumerate(rows[:3]) if ",".join(row).casefold() in TEXT_NAMES]
     if named and named[0] and header is not False and max(map(len, rows)) == 1:
         return TextTop(named[0], True, header is None)  # a title is like a text in one column
     titles = _titles(rows, header)

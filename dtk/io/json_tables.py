@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtk.base.errors import InputError
-from dtk.io.cells import text_and_fault
+from dtk.io.cells import holds_trees, text_and_fault
 from dtk.io.columns import SAMPLE_ROWS, TableRow, choose_column, names_in, tree_columns
 from dtk.io.corenlp import is_corenlp_document, sentence_record
 from dtk.io.options import Options
@@ -24,9 +24,13 @@ _decode = json.JSONDecoder().raw_decode
 _Numbered = Iterator[tuple[int, Any]]
 
 
-def is_json(source: Source, first_line: str) -> bool:
-    opens = re.match(r'\s*(\[?\s*\{\s*("|$)|\[\s*$)', first_line)
-    return bool(opens or (source.suffix == ".json" and re.match(r'\s*[\["]', first_line)))
+def is_json(source: Source) -> bool:
+    first = source.first_line()
+    if first == "[" and source.suffix != ".json":
+        return "".join(source.head(3)).replace(" ", "").startswith(("[{", '["', "[\t"))
+    return bool(re.match(r'(\[\s*)?\{\s*("|$)', first)) or (
+        source.suffix == ".json" and first.startswith(("[", '"'))
+    )
 
 
 def json_rows(source: Source) -> Iterator[TableRow]:
@@ -169,6 +173,8 @@ def _rows_in_object(text: str, at: int, value: dict[str, Any]) -> _Numbered:
     if is_corenlp_document(value):
         for place, sentence in _elements(text, _member(text, at, "sentences")):
             yield place, {**value, "sentences": [sentence]}
+    elif any(name in ("text", "sentence") or holds_trees(x) for name, x in _plain(value)):
+        yield at, value
     elif isinstance(value.get("columns"), list) and _is_list_of(list, value.get("data")):
         names = list(map(str, value["columns"]))
         for place, cells in _elements(text, _member(text, at, "data")):
@@ -180,6 +186,10 @@ def _rows_in_object(text: str, at: int, value: dict[str, Any]) -> _Numbered:
         yield from ((at, cells) for cells in by_row)
     else:
         yield at, value
+
+
+def _plain(value: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    return ((name, x) for name, x in value.items() if isinstance(x, str) or _is_list_of(str, x))
 
 
 def _transposed(columns: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
 from dtk.base.errors import InputError, notice
@@ -11,6 +11,7 @@ from dtk.io.cells import brackets_in
 from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns, unique_names
 from dtk.io.options import Options
 from dtk.io.pieces import Doubts, Piece, Record, collect
+from dtk.trees.carried import Chunk, Lists
 from dtk.trees.foreign import brackets_of, is_single
 from dtk.trees.tree import Tree, add_text
 from dtk.trees.treebank import Treebank, forest_of
@@ -26,6 +27,7 @@ def as_forest(trees: object) -> tuple[core.Forest, bool]:
         raise InputError(f"{trees} is a path, not a tree; read it with dtk.read first")
     forest = core.Forest()
     if isinstance(trees, str):
+        trees = brackets_in(trees)
         if fault := add_text(forest, trees, "", 0, core.Combine.refuse):
             hint = "" if "(" in trees and "second" not in fault[1] else "; dtk.read takes files"
             raise InputError(f"line {fault[0]}: {fault[1]}{hint}")
@@ -47,13 +49,16 @@ def read_objects(trees: Any, options: Options) -> Iterator[Piece]:
     return collect((_record(i, item, options) for i, item in enumerate(items)), "", options)
 
 
-def other_columns(table: Any, options: Options) -> dict[str, list[Any]]:
-    """Those beside the trees, if it is a table."""
-    if is_single(table) or not (columns := _columns(table)):
-        return {}
-    trees = _tree_column(columns, options)
-    named = enumerate(zip(unique_names([name for name, _ in columns]), columns, strict=True))
-    return {name: list(_values(column)) for i, (name, (_, column)) in named if i != trees}
+def other_columns(table: Any, options: Options) -> Callable[[int, int], Chunk | None]:
+    """Gives those beside the trees, from a first row and a number of rows, if it is a table."""
+    if is_single(table) or len(columns := _columns(table) or []) < 2:
+        return lambda start, rows: None
+    trees, names = _tree_column(columns, options), unique_names([name for name, _ in columns])
+    if hasattr(table, "remove_column"):  # Arrow's stay packed
+        chunks: Callable[[int, int], Chunk] = table.rename_columns(names).remove_column(trees).slice
+        return chunks
+    others = {names[i]: list(_values(cells)) for i, (_, cells) in enumerate(columns) if i != trees}
+    return lambda start, rows: Lists({name: x[start : start + rows] for name, x in others.items()})
 
 
 def _items(trees: Any, options: Options) -> Iterable[object]:

@@ -4,6 +4,7 @@ The functions here run on a cluster's workers. survey.py is the client's side.
 """
 
 import contextlib
+import io
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -11,10 +12,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dtk.base.errors import InputError, held_notices
+from dtk.io.containers import Bytes
+from dtk.io.decoding import count_lines, utf8_blocks
 from dtk.io.options import Options
 from dtk.io.pieces import Piece
 from dtk.io.reading import read_files, shown_name
-from dtk.io.source import Source, count_lines
 from dtk.io.stretches import Grammar
 
 _LONGEST_WAY_TO_A_CUT = 1 << 18
@@ -53,8 +55,8 @@ class SharedFile(NamedTuple):
         """Of plain UTF-8, from the start of a line."""
         with open(self.path, "rb", buffering=0) as stream:
             stream.seek(start)
-            name = shown_name(self.name)
-            yield from Source(name, stream, "utf-8", first_line, stop - start).blocks()
+            span = io.BufferedReader(Bytes(stream, stop - start))
+            yield from utf8_blocks(shown_name(self.name), span, "utf-8", first_line)
 
 
 class Span(NamedTuple):

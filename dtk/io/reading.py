@@ -21,7 +21,7 @@ from dtk.io.objects import other_columns, read_objects
 from dtk.io.options import Options
 from dtk.io.pieces import Doubts, Piece
 from dtk.io.source import Source
-from dtk.trees.carried import UNNAMED, Carried, Lists
+from dtk.trees.carried import UNNAMED, Carried
 from dtk.trees.foreign import is_single
 from dtk.trees.treebank import (
     Treebank,
@@ -222,8 +222,7 @@ def _object_pieces(source: Any, options: Options) -> Pieces:
     doubts, columns, start = Doubts(), other_columns(source, options), 0
     for piece in read_objects(source, options):
         doubts.tell_of(piece)
-        own = Lists({name: cells[start : start + piece.rows] for name, cells in columns.items()})
-        yield Piece(options.transform(piece.forest), piece.errors, own if columns else None)
+        yield Piece(options.transform(piece.forest), piece.errors, columns(start, piece.rows))
         start += piece.rows
 
 

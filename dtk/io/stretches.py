@@ -13,11 +13,12 @@ from typing import ClassVar, NamedTuple
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.io.decoding import count_lines
 from dtk.io.options import Options
 from dtk.io.pieces import Piece
-from dtk.io.source import Source, count_lines
+from dtk.io.source import Source
 
-_MAX_ROW_BYTES = 1 << 28
+_MAX_ROW_BYTES = 1 << 27
 
 
 class Guess(NamedTuple):
@@ -91,30 +92,41 @@ class RowGrammar(Grammar):
         return Guess(found, self) if holds else None
 
 
+class Unread:
+    """Text that does not make a whole row yet."""
+
+    def __init__(self, name: str) -> None:
+        self.text, self.line = b"", 1
+        self._name, self._retry_at = name, 0
+
+    def add(self, more: bytes) -> bool:
+        """Whether to try reading it. A huge row is scanned a few times only."""
+        self.text += more
+        return len(self.text) >= self._retry_at
+
+    def drop(self, bytes_read: int) -> None:
+        rest = self.text[bytes_read:]
+        self.line += count_lines(self.text) - count_lines(rest)
+        self.text, self._retry_at = rest, 2 * len(rest)
+        if len(rest) > _MAX_ROW_BYTES:
+            cause = f"the row is longer than {_MAX_ROW_BYTES:,} bytes, or a quote is not closed"
+            raise InputError(f"{self._name}, line {self.line}: {cause}")
+
+
 class _RowReader(Reader):
     def __init__(self, grammar: RowGrammar) -> None:
-        self._grammar, self._line, self._pending = grammar, 1, b""
-        self._retry_at = 0  # doubles, so that a huge row is scanned a few times only
+        self._grammar, self._unread = grammar, Unread(grammar.name)
 
     def feed(self, text: bytes, ending: core.Ending) -> Iterator[Piece]:
-        text, last = self._pending + text, ending == core.Ending.of_file
-        bytes_read = 0
-        if last or len(text) >= self._retry_at:
-            pieces, bytes_read, self._grammar = self._grammar.read(text, self._line, last=last)
+        unread, last = self._unread, ending == core.Ending.of_file
+        if unread.add(text) or last:
+            pieces, end, self._grammar = self._grammar.read(unread.text, unread.line, last=last)
             yield from pieces
-            self._retry_at = 2 * (len(text) - bytes_read)
-        self._pending = text[bytes_read:]
-        self._line += count_lines(text) - count_lines(self._pending)
-        if len(self._pending) > _MAX_ROW_BYTES:
-            cause = f"the row is longer than {_MAX_ROW_BYTES:,} bytes, or a quote is not closed"
-            raise InputError(f"{self._grammar.name}, line {self._line}: {cause}")
+            unread.drop(end)
 
     def accept(self, terms: object, lines: int) -> bool:
-        if (
-            self._pending
-            or terms != self._grammar
-            or self._line < self._grammar.first_line_to_guess
-        ):
+        unread, grammar = self._unread, self._grammar
+        if unread.text or terms != grammar or unread.line < grammar.first_line_to_guess:
             return False
-        self._line += lines
+        unread.line += lines
         return True

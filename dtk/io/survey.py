@@ -13,13 +13,14 @@ from typing import Any, NamedTuple, Protocol
 
 from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.native import core
+from dtk.io.decoding import count_lines
 from dtk.io.formats import open_format
 from dtk.io.options import Options
 from dtk.io.parts import FileCount, Part, SharedFile, Span, SpanCount, count_files, count_spans
 from dtk.io.paths import is_regular
 from dtk.io.pieces import Piece
 from dtk.io.reading import FileEnd, read_files, shown_name
-from dtk.io.source import Source, count_lines
+from dtk.io.source import Source
 from dtk.io.stretches import Grammar
 
 _SPAN_BYTES = 256 << 10

@@ -40,8 +40,7 @@ def typed_format(source: Source) -> str | None:
         return "xlsx"
     if source.suffix in (".jsonl", ".ndjson"):
         return "jsonl"
-    filled = (line for line in source.head(200) if line.strip() and line[0] != "#")
-    return "json" if is_json(source, next(filled, "")) else None
+    return "json" if is_json(source) else None
 
 
 def read_tree_table(source: Source, format: str, options: Options) -> Grammar | Iterator[Piece]:
@@ -103,7 +102,7 @@ def _lines_or_table(source: Source, header: bool | None) -> str:
     if source.suffix in (".csv", ".tsv"):
         return source.suffix[1:]
     sample = delimited.sample(source, None)
-    is_even = sample.evenness > 0.5 and not sample.is_punctuation
+    is_even = sample.evenness > 0.5 and not sample.is_punctuation and sample.has_codes
     if (sample.has_names and sample.evenness > 0.5) or (is_even and header is not None):
         return "tsv"
     if is_even and len(sample.rows) > 1:

@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+import pickle
 from collections.abc import Container, Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dtk.base.errors import InputError
+from dtk.base.errors import InputError, notice
 from dtk.base.native import core
 
 UNNAMED = "the text"  # what messages call an input that has no name
@@ -100,6 +101,18 @@ class Carried:
             return [None if (own := cells[owner]) is None else own[row] for owner, row in places]
 
         return {name: column(name) for name in names}
+
+    def lists_to_pickle(self) -> dict[str, list[Any]]:
+        """A frame may hold any objects beside its trees, and the trees must pickle all the same."""
+        lists = self.lists()
+        for name, cells in list(lists.items()):
+            try:
+                if not set(map(type, cells)) <= {str, int, float, bool, type(None)}:
+                    pickle.dumps(cells)
+            except Exception as error:  # an object's own code may raise anything
+                notice(f"left the column {name!r} out of the pickle: {error}")
+                del lists[name]
+        return lists
 
     def dicts(self) -> list[dict[str, Any]]:
         every = [row for part in self._parts for row in part.dicts()]

@@ -78,8 +78,8 @@ class Treebank(Sequence[Tree]):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only built-in types are added to the forest, so that the classes here may change."""
-        lists = self._carried.lists() if self._carried else {}
+        """The columns are plain lists, so that the classes that hold them may change."""
+        lists = self._carried.lists_to_pickle() if self._carried else {}
         state = {"_forest": self._forest, "_errors": self._errors, "_examples": self._examples}
         return {**state, "carried": lists}
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from dtk.base.errors import InputError
-from dtk.io.source import decompressed, text_layer
+from dtk.io.containers import decompressed
+from dtk.io.decoding import text_layer
 
 _MAX_LINE = 1 << 24
 

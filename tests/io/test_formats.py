@@ -170,7 +170,12 @@ def test_a_cell_may_be_larger_than_the_csv_modules_limit(write):
         ("t.csv", f'id,tree\n1,"{A}\n2,"{B}"\n', "line 2: a quoted cell"),
         ("t.conll", "a\tDT\t2\nb\tNN\t0\n", "line 1: .*no relations"),
         ("t.conllu", conll(("a", "X", 0, "_"), ("b", "X", 1, "_")), "line 1: .*no relations"),
-        ("t.out", "Sentence #1 (1 tokens):\nGo\n\nroot(ROOT-0, Go-1)\n", "line 1: .*no constitu"),
+        (
+            "t.out",
+            "Sentence #1 (1 tokens):\nGo\n[Text=Go]\nroot(ROOT-0, Go-1)\n",
+            "line 1: .*no constitu",
+        ),
+        ("t.mrg", f"{A}\n\x1b[2J\x9b\n", r"line 2: .*'\\x1b\[2J\\x9b'"),
         ("t.xls", b"\xd0\xcf\x11\xe0", "save it as .xlsx"),
         ("t.txt", "Only prose.\n", "line 1: found no trees"),
         ("t.jsonl", f'{{"t": "{A}"}}\n{{"t": "{A}"\n', "line 2: .*JSON"),

@@ -200,3 +200,28 @@ def test_dependencies_as_nltk_writes_them_need_no_suffix(style, write):
 def test_conll_2009_falls_back_on_its_predicted_columns(write):
     line = "1\tGo\t_\tgo\t_\tVB\t_\t_\t_\t0\t_\tROOT\t_\t_\n"
     assert texts(dtk.read(write("t.conll", line))) == ["(ROOT (VB Go))"]
+
+
+@pytest.mark.filterwarnings("ignore::dtk.InputWarning")
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("t.tsv", f"text\ttree\tlabel\nhi\t{A}\t0\nho\t{B}\t0\n", [A, B]),
+        ("t.txt", f"text\ttree\ty\tsplit\nhi\t{A}\t0\ttest\nho\t{B}\t0\ttest\n", [A, B]),
+        ("t.txt", f"# a\t{A}\n# b\t{B}\n", [A, B]),
+        ("t.tsv", f"id\ttree\n#1\t{A}\n#2\tgarbage\n\xa0\t\n#3\t{B}\n", [A, "()", B]),
+        ("t.txt", "(X Yes)\n(S (X Yes) (P -LRB-))", ["(X Yes)", "(S (X Yes) (P -LRB-))"]),
+        ("t.txt", f"No. 5\n{A}\n<timeout after 30s>\nSentence 3 failed\n{B}", [A, "()", "()", B]),
+        ("t.txt", f"{C}\n/* open\n{A}\n/* closed */\n{B}", [C, "()", A, B]),
+        ("t.mrg", f"{A}\n0 (NP (N x)) (VP (V y))\n{B}", [A, "()", B]),
+        ("t.txt", "(block (s x) \\n (s y))", ["(block (s x) \\n (s y))"]),
+        ("t.tsv", "1\t(' (X y))\n2\tFAILED\n", ["(' (X y))", "()"]),
+        ("t.json", json.dumps({"tree": A, "data": [{"a": 1}]}), [A]),
+    ],
+)
+def test_what_only_resembles_another_format_keeps_its_rows(name, text, expected, write):
+    assert texts(dtk.read(write(name, text), on_error="zero")) == expected
+
+
+def test_quotation_marks_in_unlabelled_trees_are_words():
+    assert dtk.read(['( " ( I agree ) " )'], unlabelled=True)[0].words == ['"', "I", "agree", '"']

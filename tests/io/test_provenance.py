@@ -67,3 +67,9 @@ def test_the_inputs_own_names_come_first(write, run):
     run("encode", path, "--dim", 16, "-o", "out.parquet")
     for columns in (dtk.read(path).columns, pq.read_table("out.parquet").to_pydict()):
         assert (columns["line"], columns["dtk_line"]) == (["To be"], [2])
+
+
+def test_a_column_that_cannot_be_pickled_does_not_stop_the_trees():
+    trees = dtk.read(pd.DataFrame({"f": [lambda: 0], "y": [1], "tree": [A]}))
+    with pytest.warns(dtk.InputWarning, match="left the column 'f' out"):
+        assert list(pickle.loads(pickle.dumps(trees)).columns) == ["file", "line", "y"]

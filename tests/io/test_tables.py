@@ -123,6 +123,8 @@ def test_the_reported_tables_of_text(case, write):
             "```\n|label|text|\n|---|---|\n|1|It was good|\n|0|No|\n```\n",
             ["It was good", "No"],
         ),
+        ("t.txt", "So, we left.\nOk, good question\n", ["So, we left.", "Ok, good question"]),
+        ("t.txt", "It is 1,000 m.\nWe saw 2,500 owls.\n", ["It is 1,000 m.", "We saw 2,500 owls."]),
         ("t.json", '["It was good", "It was not"]', ["It was good", "It was not"]),
     ],
 )
