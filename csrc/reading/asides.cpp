@@ -49,6 +49,12 @@ bool is_typed_dependency(std::string_view line) {
          ends_in_index(line.substr(comma, line.size() - comma - 1));
 }
 
+bool is_spreadsheet_error(std::string_view line) {
+  line = trimmed(line);
+  return line.size() < 9 && contains(" #N/A #VALUE! #REF! #NAME? #DIV/0! #NULL! #NUM! ",
+                                     " " + std::string(line) + " ");
+}
+
 bool is_spelled(char c) { return is_letter(c) || is_digit(c) || (c & 0x80); }
 
 }  // namespace
@@ -63,7 +69,8 @@ bool is_failure_mark(std::string_view line) {
   constexpr std::string_view kFillers =
       " sentence sent parser parsing or to out found could be the a was is n line after s ms"
       " seconds ";
-  std::string_view rest = line.substr(0, line.find(':'));
+  if (is_spreadsheet_error(line) || trimmed(line) == "[]" || trimmed(line) == "-") return true;
+  std::string_view rest = line.substr(0, std::min(line.find(':'), line.find(" for ")));
   bool fails = in_lower_case(trimmed(rest)) == "n/a", denies = false, has_result = false;
   for (std::string word = take_word(rest); !word.empty(); word = take_word(rest)) {
     const bool failure = contains(kFailures, word), denial = contains(kDenials, word),
@@ -77,6 +84,7 @@ bool is_failure_mark(std::string_view line) {
 }
 
 bool is_comment(std::string_view line) {
+  if (starts_with(line, "#") && is_spreadsheet_error(line)) return false;
   return starts_with(line, "#") || starts_with(line, ";") || starts_with(line, "%") ||
          starts_with(line, "//");
 }
@@ -98,6 +106,11 @@ bool is_heading(std::string_view line) {
   // Unlike an ordinary score, these may stand for a failed parse.
   const std::string_view magnitude = line.substr(starts_with(line, "-"));
   if (is_digits(magnitude) || magnitude == "Infinity" || magnitude == "inf") return true;
+  const size_t space =
+      line.find_first_of(" \t");  // BLLIP counts its parses, and names the sentence
+  if (is_digits(line.substr(0, space)) && line.find_first_of(" \t()", space + 1) == kNowhere) {
+    return true;
+  }
   if (starts_with(line, "*x*")) return true;  // Penn's copyright
   if (line.size() >= 3 && line.find_first_not_of("-=*_~` ") == kNowhere) return true;
   std::string_view rest = line;

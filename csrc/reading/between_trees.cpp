@@ -11,6 +11,9 @@ namespace {
 constexpr size_t kLongLine = 1 << 14;  // no more of a line is looked at
 constexpr int kMostLinesAbove = 8;     // from a sentence to its tree
 constexpr const char* kPassedOver = "passed over text that is no tree, here and wherever it recurs";
+constexpr const char* kFailureInComment =
+    "a comment is no row; if this one stands for a failed parse, write () there";
+constexpr const char* kEntity = "XML's escapes, such as &amp;, stay in the words as they are";
 
 // Unlike a remark in brackets, a tree opens another bracket, goes on, or is a failed parse.
 bool opens_a_tree(std::string_view text) {
@@ -29,6 +32,13 @@ size_t find_tree(std::string_view text, size_t from) {
 bool has_second_tree(std::string_view text, size_t first) {
   const size_t closing = first_stray_closing(text.substr(first + 1));
   return closing != kNowhere && find_tree(text, first + 1 + closing) != kNowhere;
+}
+
+// Whether the line is the sentence or the reason that goes with the failure mark below it.
+bool explains_failure(std::string_view line, std::string_view below) {
+  if (!is_failure_mark(below) || is_comment(below)) return false;
+  if (is_failure_mark(line)) return contains(line, ":") && starts_with(below, "SENTENCE_SKIPPED");
+  return contains(trimmed(line), " ") && line.find_first_of("()") == kNowhere;
 }
 
 // Whether the tree's words start with the line's own bracket and the word after that.
@@ -85,12 +95,17 @@ BracketFile::Aside BracketFile::pass_line(Cursor& text, Piece& piece, Layout& se
     const bool is_open = last_ || next != kNowhere || ahead.size() == kLongRecord;
     return is_open ? Aside::kNone : Aside::kNeedsText;
   }
-  if (is_comment(line)) return pass_whole_line(text);
+  if (is_comment(line)) {
+    if (has_rows_ && is_failure_mark(line)) piece.doubt({text.line, kFailureInComment});
+    return pass_whole_line(text);
+  }
 
   const size_t prefix = scores_and_tags(line);
   const std::string_view rest = line.substr(prefix);
   if (prefix && starts_with(rest, "(") && first_stray_closing(rest) == kNowhere &&
       (has_rows_ || opens_a_tree(rest)) && (line[0] == '<' || !has_second_tree(rest, 0))) {
+    const bool has_entity = contains(rest, "&amp;") || contains(rest, "&lt;");
+    if (line[0] == '<' && has_entity) piece.doubt({text.line, kEntity});
     text.advance(prefix);
     return Aside::kPassed;
   }
@@ -141,7 +156,12 @@ BracketFile::Aside BracketFile::pass_sentence_above(Cursor& text) const {
     next.skip_line();
     const size_t indent = next.skip_space();
     if (next.done()) return last_ ? Aside::kNone : Aside::kNeedsText;
-    if (*next.at != '(') continue;
+    if (*next.at != '(') {
+      const auto below = rest_of_line(next);
+      if (!below) return Aside::kNeedsText;
+      if (lines == 0 && explains_failure(*line, *below)) return pass_whole_line(text);
+      continue;
+    }
     const auto tree = rest_of_record(next, indent);
     if (!tree) return Aside::kNeedsText;
     // A failed parse has no words to compare, so only a line of several just above it passes.

@@ -73,9 +73,10 @@ struct Columns {
 
 bool is_empty(std::string_view field) { return field.empty() || field == "_"; }
 
+// mate-tools writes -1 for a missing head.
 std::string_view either(const Fields& fields, std::array<size_t, 2> places) {
   const std::string_view first = trimmed(fields[places[0]]);
-  if (!is_empty(first) || places[1] >= fields.size()) return first;
+  if ((!is_empty(first) && first != "-1") || places[1] >= fields.size()) return first;
   const std::string_view second = trimmed(fields[places[1]]);
   return is_empty(second) ? first : second;
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "reading/asides.hpp"
 #include "reading/text.hpp"
 
 namespace dtk {
@@ -14,6 +15,10 @@ constexpr const char* kTuple =
 constexpr const char* kCcg = "this looks like CCGbank's notation, whose fields became words";
 constexpr const char* kRange = "this looks like a source range, which became words";
 constexpr const char* kScore = "this looks like a score or probability, which became a word";
+constexpr const char* kComment = "this looks like a comment or an escape, which became words";
+constexpr const char* kNumbered = "the nodes seem to have numbers, which became their labels";
+constexpr const char* kFailure =
+    "this looks like a failed parse, but became a tree; write () for one";
 constexpr const char* kField = "this looks like the name of a field, which became a word";
 constexpr const char* kIndexed = "the words seem to have indices, which became part of them";
 constexpr const char* kIndices = "the leaves look like indices into a sentence, and not like words";
@@ -40,7 +45,24 @@ const char* odd_label(std::string_view label) {
 const char* odd_sibling(std::string_view word) {
   const std::string_view inside = word.substr(1, word.size() - std::min<size_t>(word.size(), 2));
   if (word.front() == '[' && word.back() == ',' && is_digits(inside)) return kRange;
+  if (word == "'," || word == "\",") return kTuple;
+  if (word == "/*" || word == ";;" || ends_with(word, "\\t")) return kComment;
   return is_score(word) && !is_number(word) ? kScore : nullptr;
+}
+
+// The root and its first child show some notations.
+const char* odd_top(const Row& row, const Vocabulary& vocabulary, std::string_view text) {
+  const std::string_view root = vocabulary[row.labels[0]], first = vocabulary[row.labels[1]];
+  text = trimmed(text);
+  if (text.find('(', 1) == kNowhere) return is_failure_mark(text) ? kFailure : nullptr;
+  const bool holds_parses = starts_with(text, "('(") || starts_with(text, "(\"(") ||
+                            (starts_with(text, "((") && contains(text, ")), ")) ||
+                            (ends_with(root, ",") && is_number(root.substr(0, root.size() - 1)));
+  if (holds_parses) return kTuple;
+  if (!row.is_word(1) || row.nodes < 3 || row.is_word(2)) return nullptr;
+  if (is_number(first) && contains(first, ".") && is_letter(root[0])) return kScore;
+  return is_digits(root) && is_digits(vocabulary[row.labels[2]]) && is_letter(first[0]) ? kNumbered
+                                                                                        : nullptr;
 }
 
 // Where a word touches a bracket around one token, as in jar(s) and (s)he.
@@ -107,7 +129,8 @@ std::optional<Fault> foreign_notation(const Forest& forest, std::string_view tex
   // In most treebanks every word is the only child of its tag, and this is all that they cost.
   uint32_t words_with_siblings = 0;
   for (uint32_t node = 1; node < row.nodes; ++node) words_with_siblings += has_siblings(node);
-  if (words_with_siblings == 0) return std::nullopt;
+  if (words_with_siblings == 0 && row.nodes > 2) return std::nullopt;
+  if (const char* cause = odd_top(row, forest.vocabulary, text)) return Fault{1, cause};
 
   for (uint32_t node = 1; node < row.nodes; ++node) {
     const std::string_view name = label(node);

@@ -26,7 +26,7 @@ _PROBABILITY = re.compile(r"(?<=\))\s*\((log)?p(rob)?=[-+\d.e]+\)\s*$")
 def holds_trees(cell: object) -> bool:
     """Whether the cell is meant to hold trees, sound or not."""
     if isinstance(cell, str):
-        return "(" in cell and (looks_like_tree(_without_scores(cell)) or bool(_PYTHON.match(cell)))
+        return "(" in cell and (looks_like_tree(_bare(cell)) or bool(_PYTHON.match(cell)))
     if isinstance(cell, list | tuple | np.ndarray) and not is_single(cell):
         return any(map(holds_trees, cell[:2]))
     return is_single(cell)
@@ -56,7 +56,7 @@ def brackets_in(cell: str) -> str:
                 raise  # or else its label is a quotation mark
     if "\\n" in cell:
         cell = _ESCAPED_BREAKS.sub(" ", cell)
-    return _without_scores(cell)
+    return _bare(cell)
 
 
 def text_and_fault(cell: object) -> tuple[str, str | None]:
@@ -68,6 +68,12 @@ def text_and_fault(cell: object) -> tuple[str, str | None]:
     if len(texts) > 1 and any(text.count("(") != text.count(")") for text in texts):
         return "", "the brackets of one tree in the list do not balance"
     return " ".join(texts), None
+
+
+def _bare(cell: str) -> str:
+    if cell == "[]" or (cell.startswith("[(") and cell.endswith("))]")):  # a list of Stanza's trees
+        return cell[1:-1].replace("), (", ") (")
+    return _without_scores(cell)
 
 
 def _without_scores(cell: str) -> str:

@@ -15,7 +15,12 @@ from dtk.trees.carried import Dicts
 
 _CONLL_U = "ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC"  # and CoNLL-X
 _NO_RELATIONS = "FORM XPOS HEAD"  # known, so as to be refused for that
-_ID, _ANY, _HEAD, _RELATION = r"\d+([-.]\d+)?", r"\t[^\t]*", r"\t *(\d+|_) *", r"\t[^\t(\d][^\t]*"
+_ID, _ANY, _HEAD, _RELATION = (
+    r"\d+([-.]\d+)?",
+    r"\t[^\t]*",
+    r"\t *(\d+|_|-1) *",
+    r"\t[^\t(\d][^\t]*",
+)
 # Each format's columns, and what a word's line looks like in it.
 _LAYOUTS = {
     "ID FORM LEMMA PLEMMA UPOS XPOS FEAT PFEAT HEAD PHEAD DEPREL PDEPREL ...": (  # CoNLL-2009

@@ -62,7 +62,7 @@ def is_corenlp_document(value: object) -> bool:
     sentences = value.get("sentences") if isinstance(value, dict) else None
     return (
         isinstance(sentences, list)
-        and all(isinstance(x, dict) and "tokens" in x for x in sentences)
+        and all(isinstance(x, dict) for x in sentences)
         and any("parse" in x or "basicDependencies" in x for x in sentences)
     )
 

@@ -12,7 +12,7 @@ from dtk.base.native import core
 from dtk.io.cells import holds_whole_trees
 from dtk.io.columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES
 from dtk.io.grid import Layout, Row
-from dtk.io.headers import mentions_a_name, names_columns
+from dtk.io.headers import names_columns
 from dtk.io.pieces import Piece, collect
 from dtk.io.source import Source
 from dtk.io.stretches import Progress, RowGrammar, Unread
@@ -35,11 +35,13 @@ class Sample:
 
     @property
     def has_names(self) -> bool:
-        """Whether its first full row is a header with usual names."""
+        """Whether a header with usual names stands no lower than its first full row."""
         top = [row.cells for row in self.rows[:10]]
-        first = max(top, key=lambda cells: sum(map(bool, cells)), default=[])
-        is_exact = any(cell.strip().casefold() in (*TEXT_NAMES, *LABEL_NAMES) for cell in first)
-        return len(first) > 1 and names_columns(first) and (is_exact or not self.is_punctuation)
+        full = max(range(len(top)), key=lambda i: sum(map(bool, top[i])), default=0)
+        headers = [cells for cells in top[: full + 1] if len(cells) > 1 and names_columns(cells)]
+        names = {cell.strip().casefold() for cells in headers for cell in cells}
+        is_exact = not names.isdisjoint((*TEXT_NAMES, *LABEL_NAMES))
+        return bool(headers) and (is_exact or not self.is_punctuation)
 
     @property
     def has_codes(self) -> bool:
@@ -72,8 +74,10 @@ def sample(source: Source, format: str | None) -> Sample:
         if trees := candidate.trees:
             return trees, False, False, False, 0, is_usual
         first = rows[0].cells if rows else []
-        is_one_column = is_usual and len(first) == 1 and mentions_a_name(first[0])
-        is_prose = candidate.is_punctuation or (len(rows) == 1 and candidate.separator == ",")
+        is_one_column = is_usual and len(first) == 1 and names_columns(first)
+        is_prose = candidate.is_punctuation or (
+            len(rows) == 1 and candidate.separator == "," != usual
+        )
         is_plain = candidate.evenness > 0.5 and not is_prose
         evenness = candidate.evenness if is_plain or is_usual else 0
         return 0, candidate.has_names, is_one_column, is_plain, evenness, is_usual

@@ -106,6 +106,8 @@ def _detect(source: Source, options: Options) -> str:
     filled = [line for line in map(str.strip, head) if line and line[0] != "#"]
     if not first.startswith("(") and any(map(BEGIN_TREE.search, filled[:5])):
         return "svmlight"
+    if first.startswith("<?xml") and any("CoreNLP" in line for line in filled[:3]):
+        raise source.error(1, "this is CoreNLP's XML; run it with -outputFormat json")
     if is_corenlp_text(filled):
         return "corenlp"
     if source.suffix in (".csv", ".tsv") or options.column is not None:

@@ -48,6 +48,7 @@ class Layout:
         if column is not None:  # with a tree, or with a failed parse beside other cells
             has_failed = is_data and is_wide and not row.cells[column].strip()
             cells = row.cells[column:]
+            cells = cells or row.cells
             is_data = has_failed or any(may_be_tree(x) or core.is_failure_mark(x) for x in cells)
         if row.cells[0].startswith("# " if len(row.cells) > 1 else "#") and not is_data:
             return "passed over a comment"

@@ -9,7 +9,14 @@ from typing import Any
 
 from dtk.base.errors import InputError
 from dtk.io.cells import holds_trees, text_and_fault
-from dtk.io.columns import SAMPLE_ROWS, TableRow, choose_column, names_in, tree_columns
+from dtk.io.columns import (
+    SAMPLE_ROWS,
+    TableRow,
+    choose_column,
+    names_in,
+    tree_columns,
+    unique_names,
+)
 from dtk.io.corenlp import is_corenlp_document, sentence_record
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect
@@ -88,7 +95,19 @@ def _records(rows: Iterable[TableRow], name: str | None) -> Iterator[Record]:
 
 
 def _row(line: int, value: Any) -> TableRow:
+    if isinstance(value, list) and _are_cells(value):
+        value = dict(zip(unique_names([""] * len(value)), value, strict=True))
     return TableRow(line, value if isinstance(value, dict) else {"": value})
+
+
+def _are_cells(items: list[Any]) -> bool:
+    """As against the trees, the sentences or the words of one example."""
+    strings = [item for item in items if isinstance(item, str)]
+    if any(isinstance(item, int | float) and item == item for item in items):
+        return True
+    if any(map(holds_trees, strings)):
+        return any(item and "(" not in item for item in strings)
+    return len({" " in item for item in strings if item[-1:] not in ".!?" or " " in item}) == 2
 
 
 def _line_rows(lines: Iterable[tuple[int, str]]) -> Iterator[TableRow]:
@@ -173,6 +192,11 @@ def _rows_in_object(text: str, at: int, value: dict[str, Any]) -> _Numbered:
     if is_corenlp_document(value):
         for place, sentence in _elements(text, _member(text, at, "sentences")):
             yield place, {**value, "sentences": [sentence]}
+    elif _is_list_of(list, list(value.values())) and _are_columns(value):
+        for cells in zip(*value.values(), strict=True):
+            yield at, dict(zip(value, cells, strict=True))
+    elif value and all(map(str.isdecimal, value)):  # by pandas' index
+        yield from ((at, cells) for cells in value.values())
     elif any(name in ("text", "sentence") or holds_trees(x) for name, x in _plain(value)):
         yield at, value
     elif isinstance(value.get("columns"), list) and _is_list_of(list, value.get("data")):
@@ -182,10 +206,14 @@ def _rows_in_object(text: str, at: int, value: dict[str, Any]) -> _Numbered:
     elif wrapper := next((name for name in _WRAPPERS if _is_list_of(dict, value.get(name))), None):
         yield from _elements(text, _member(text, at, wrapper))
     elif _is_list_of(dict, list(value.values())):
-        by_row = value.values() if all(map(str.isdecimal, value)) else _transposed(value)
-        yield from ((at, cells) for cells in by_row)
+        yield from ((at, cells) for cells in _transposed(value))
     else:
         yield at, value
+
+
+def _are_columns(lists: dict[str, list[Any]]) -> bool:
+    has_one_length = len(set(map(len, lists.values()))) == 1
+    return has_one_length and not any(name in lists for name in _WRAPPERS)
 
 
 def _plain(value: dict[str, Any]) -> Iterator[tuple[str, Any]]:

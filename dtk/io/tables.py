@@ -60,7 +60,11 @@ def read_tree_table(source: Source, format: str, options: Options) -> Grammar | 
 def _workbook_trees(source: Source, options: Options) -> Iterator[Piece]:
     if rows := workbook_rows(source):
         layout = tree_layout(f"{source.name}, row", "", rows[:SAMPLE_ROWS], options.column)
-        data = (row for row in rows if row.line >= layout.first_line)
+        data = [row for row in rows if row.line >= layout.first_line]
+        if len(layout.names) == 1:  # where a failed parse leaves its row blank
+            filled = {row.line: row for row in data}
+            lines = range(layout.first_line, max(filled, default=0) + 1)
+            data = [filled.get(line, Row(line, [""])) for line in lines]
         yield from collect(layout.records(data), layout.place, options)
 
 

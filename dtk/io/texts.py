@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dtk.base.errors import InputError, notice
+from dtk.io.cells import holds_trees
 from dtk.io.columns import LABEL_NAMES, TEXT_NAMES, Cells, find_name
 
 
@@ -27,6 +28,7 @@ def choose_text(
     """A title and a text, by their names, or else the longest column. It is never the labels'."""
     label = label or named(names, LABEL_NAMES)
     choices = [name for name in names if name != label]
+    choices = [name for name in choices if not _is_parsed(head, name)] or choices
     if not choices:
         raise InputError(f"{place}: there is no column for the text")
     longest = max(choices, key=lambda name: sum(len(_as_text(row.get(name))) for row in head))
@@ -35,6 +37,11 @@ def choose_text(
     if len(choices) > 1 and (not body or longest not in chosen):
         notice(f"{place}: took the text from {chosen[-1]!r}; --text-column names another")
     return chosen
+
+
+def _is_parsed(head: Sequence[Cells], name: str) -> bool:
+    cells = [row.get(name) for row in head[:50]]
+    return 2 * sum(holds_trees(cell) and "))" in str(cell) for cell in cells) > len(cells)
 
 
 def named(names: Sequence[str], usual: Sequence[str]) -> str | None:

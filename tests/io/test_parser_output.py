@@ -130,6 +130,11 @@ def test_on_error_drops_no_sound_tree_and_adds_no_row(name, text, expected, writ
         ("(call function: (name) arguments: (list))", "name of a field"),
         ("(<T S 0 2> (<L NP N N Owls NP>))", "CCGbank"),
         ("('N', 'Owls')", "tuples"),
+        ("((S (N Owls)), -21.5)", "tuples"),
+        ("(S 0.93 (N Owls))", "score"),
+        ("(S (N Owls) /* check */ (V nap))", "comment"),
+        ("(1 S (2 N Owls))", "numbers"),
+        ("(no parse)", "failed parse"),
     ],
 )
 def test_foreign_notation_is_pointed_out_wherever_it_stands(name, tree, cause, write):
@@ -216,6 +221,12 @@ def test_conll_2009_falls_back_on_its_predicted_columns(write):
         ("t.mrg", f"{A}\n0 (NP (N x)) (VP (V y))\n{B}", [A, "()", B]),
         ("t.txt", "(block (s x) \\n (s y))", ["(block (s x) \\n (s y))"]),
         ("t.tsv", "1\t(' (X y))\n2\tFAILED\n", ["(' (X y))", "()"]),
+        ("t.txt", f"[]\n{A}\n#N/A\nNo parse for 'it'\n{B}", ["()", A, "()", "()", B]),
+        ("t.csv", f"tree\n{A}\n#N/A\n[]\n", [A, "()", "()"]),
+        ("t.txt", f"{A}\nSentence skipped: long\nSENTENCE_SKIPPED_OR_UNPARSABLE\n", [A, "()"]),
+        ("t.txt", f"{A}\nMoths flutter by\nParse failed\n1 s3\n-4.5\n{B}", [A, "()", B]),
+        ("t.tsv", f"1\t{(A, B)}\n2\t[{A}, {B}]\n", [f"(S {A} {B})"] * 2),
+        ("t.conll", "1\tGo\t_\tgo\t_\tVB\t_\t_\t-1\t0\t_\tROOT\t_\t_\n", ["(ROOT (VB Go))"]),
         ("t.json", json.dumps({"tree": A, "data": [{"a": 1}]}), [A]),
     ],
 )

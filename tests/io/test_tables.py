@@ -54,6 +54,8 @@ SAVED = {
     "columns.json": lambda x: x.to_json(),
     "split.json": lambda x: x.to_json(orient="split"),
     "wrapped.json": lambda x: json.dumps({"data": x.to_dict("records")}, indent=1),
+    "index.json": lambda x: x.to_json(orient="index"),
+    "lists.json": lambda x: json.dumps(x.to_dict("list")),
     "plain.parquet": lambda x: x.to_parquet(),
 }
 
@@ -125,6 +127,8 @@ def test_the_reported_tables_of_text(case, write):
         ),
         ("t.txt", "So, we left.\nOk, good question\n", ["So, we left.", "Ok, good question"]),
         ("t.txt", "It is 1,000 m.\nWe saw 2,500 owls.\n", ["It is 1,000 m.", "We saw 2,500 owls."]),
+        ("t.json", '[["pos", "It was good"], [0, "So so"]]', ["It was good", "So so"]),
+        ("t.tsv", f"1\tWe left.\t{TREES[3]}\n", ["We left."]),
         ("t.json", '["It was good", "It was not"]', ["It was good", "It was not"]),
     ],
 )
@@ -144,6 +148,13 @@ def test_a_workbook_names_its_rows_and_its_other_sheets(tmp_path):
         pytest.raises(dtk.InputError, match=r"t.xlsx, row 4: .*closing bracket"),
     ):
         dtk.read(tmp_path / "t.xlsx")
+
+
+def test_a_blank_cell_in_a_workbook_of_one_column_is_a_failed_parse(tmp_path):
+    pd.DataFrame({"tree": [None, TREES[0], None, TREES[1]]}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+    assert texts(dtk.read(tmp_path / "t.xlsx")) == ["()", TREES[0], "()", TREES[1]]
 
 
 CELLS = st.text('a,;"\n é', max_size=5).map(lambda cell: "x" + cell)
