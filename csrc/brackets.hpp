@@ -49,7 +49,7 @@ class TreeParser {
   enum class Outcome { kParsed, kOutOfText, kFailed };
 
   // With `unlabelled` every token is a word, and every bracket a node labelled X.
-  explicit TreeParser(bool unlabelled) : unlabelled_(unlabelled) {}
+  explicit TreeParser(bool unlabelled) : unlabelled_(unlabelled) { open_.reserve(64); }
 
   // Adds the nodes of the tree that opens at `text`, none for "(())", and closes no row. Unless it
   // returns kParsed, `fault` says why and the caller drops what was added. An inner bracket that

@@ -1,7 +1,6 @@
 #include "reading/conll.hpp"
 
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include "reading/dependencies.hpp"
@@ -12,30 +11,23 @@ namespace {
 
 using Fields = std::vector<std::string_view>;
 
-// At tabs, or if there are none, at runs of spaces.
-void split(std::string_view line, Fields& fields) {
-  fields.clear();
-  const char *start = line.data(), *at = start, *end = start + line.size();
-  for (; end - at >= 8; at += 8) {
-    constexpr uint64_t kLow = 0x7f7f7f7f7f7f7f7f;
-    uint64_t bytes;
-    std::memcpy(&bytes, at, 8);
-    bytes ^= 0x0909090909090909;
-    for (uint64_t tabs = ~(((bytes & kLow) + kLow) | bytes | kLow); tabs; tabs &= tabs - 1) {
-      const char* tab = at + __builtin_ctzll(tabs) / 8;
-      fields.emplace_back(start, tab - start);
-      start = tab + 1;
-    }
+// At tabs, or if there are none, at runs of spaces. `tabs` is room to work in.
+void split(std::string_view line, Fields& fields, std::vector<uint32_t>& tabs) {
+  if (tabs.size() <= line.size()) tabs.resize(line.size() + 1);
+  // Fields vary in width, so a branch for each would be mispredicted.
+  size_t count = 0;
+  uint32_t* const places = tabs.data();
+#pragma GCC unroll 4
+  for (size_t at = 0; at < line.size(); ++at) {
+    places[count] = uint32_t(at);
+    count += line[at] == '\t';
   }
-  for (; at != end; ++at) {
-    if (*at != '\t') continue;
-    fields.emplace_back(start, at - start);
-    start = at + 1;
+  places[count] = uint32_t(line.size());
+  fields.resize(count ? count + 1 : 0);
+  for (size_t i = 0, start = 0; i < fields.size(); start = places[i++] + 1) {
+    fields[i] = {line.data() + start, places[i] - start};
   }
-  if (!fields.empty()) {
-    fields.emplace_back(start, end - start);
-    return;
-  }
+  if (count) return;
   for (size_t from = 0; (from = line.find_first_not_of(' ', from)) != kNowhere;) {
     fields.push_back(line.substr(from, line.find(' ', from) - from));
     from += fields.back().size();
@@ -45,7 +37,8 @@ void split(std::string_view line, Fields& fields) {
 struct Columns {
   explicit Columns(std::string_view all) : names(all) {
     Fields list;
-    split(all, list);
+    std::vector<uint32_t> tabs;
+    split(all, list, tabs);
     const auto find = [&](std::string_view name) {
       const auto at = std::find(list.begin(), list.end(), name);
       return at == list.end() ? kNowhere : size_t(at - list.begin());
@@ -144,7 +137,7 @@ class Reader {
         text = at;
         return finish();
       }
-      split(line, fields_);
+      if (content.front() != '#' || columns_.form == 0) split(line, fields_, tabs_);
       if (content.front() == '#' && !is_word_without_id()) {
         if (sentence_.first_word_line || read_comment(content.substr(1), before.line)) continue;
         text = before;  // a sentence with no words keeps its row
@@ -273,6 +266,7 @@ class Reader {
 
   Sentence sentence_;
   Fields fields_;
+  std::vector<uint32_t> tabs_;
   std::vector<Word> words_;
   std::vector<uint64_t> lines_;  // of the words
   DependencyTree tree_;

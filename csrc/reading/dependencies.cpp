@@ -1,9 +1,11 @@
 #include "reading/dependencies.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "brackets.hpp"
+#include "hash.hpp"
 #include "reading/text.hpp"
 
 namespace dtk {
@@ -19,11 +21,29 @@ std::optional<std::string> fault_of(const Word& word, size_t words) {
   return std::nullopt;
 }
 
+// From 1 to 8 bytes as a little-endian number, with no loop whose end would be mispredicted.
+uint64_t as_number(std::string_view label) {
+  const size_t size = label.size();
+  const auto byte = [&](size_t at) { return uint64_t{uint8_t(label[at])} << 8 * at; };
+  if (size < 4) return byte(0) | byte(size / 2) | byte(size - 1);
+  uint32_t first, last;
+  std::memcpy(&first, label.data(), 4);
+  std::memcpy(&last, label.data() + size - 4, 4);
+  return first | uint64_t{last} << 8 * (size - 4);
+}
+
 }  // namespace
 
 // As `escape` in dtk/trees/tree.py.
 uint32_t DependencyTree::intern(std::string_view label, Forest& forest) {
-  if (std::all_of(label.begin(), label.end(), [](char c) { return uint8_t(c) > ')'; })) {
+  if (label.size() <= 8) {
+    // White space and brackets are all below '*'.
+    constexpr uint64_t kOnes = 0x0101010101010101;
+    const uint64_t bytes = as_number(label), used = ~uint64_t{0} >> 8 * (8 - label.size());
+    if (((bytes - kOnes * '*') & ~bytes & kOnes * 0x80 & used) == 0) {
+      return forest.vocabulary.intern(label, short_label_hash(bytes, label.size()));
+    }
+  } else if (std::all_of(label.begin(), label.end(), [](char c) { return uint8_t(c) > ')'; })) {
     return forest.vocabulary.intern(label);
   }
   escaped_.clear();

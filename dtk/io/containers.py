@@ -56,6 +56,8 @@ class Bytes(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
+        if self._ended and not self._unread:
+            return 0
         wanted = min(len(buffer), self._size - self.position)
         while len(self._unread) < wanted and not self._ended:
             try:

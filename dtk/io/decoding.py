@@ -11,7 +11,7 @@ import numpy as np
 from dtk.base.errors import InputError
 from dtk.io.containers import DAMAGE, Bytes
 
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 19
 _ADVICE = "name the file's encoding with --encoding (encoding= in Python), such as cp1252"
 _BYTE_ORDER_MARKS = {  # UTF-32's first: one of them begins with UTF-16's
     codecs.BOM_UTF32_LE: "utf-32",
@@ -76,11 +76,16 @@ def count_lines(block: bytes) -> int:
 
 def _decoded(stream: Any, encoding: str) -> Iterator[bytes]:
     block = b""
-    if encoding == "utf-8":  # the round trip through the text layer costs a third of a reading
-        while _needs_no_change(block := stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES)):
-            if not block:
-                return
+    while encoding == "utf-8":  # the round trip through the text layer costs a third of a reading
+        block = stream.read(_BLOCK_BYTES)
+        is_last = len(block) < _BLOCK_BYTES
+        block += b"" if is_last else stream.readline(_BLOCK_BYTES)
+        if not _needs_no_change(block):
+            break
+        if block:
             yield block
+        if is_last:
+            return
     text = io.TextIOWrapper(io.BufferedReader(Bytes(stream, unread=block)), encoding, "dtk.mark")
     while characters := text.read(_BLOCK_BYTES // 8) + text.readline(_BLOCK_BYTES):
         yield characters.encode()

@@ -21,7 +21,7 @@ class Source:
         self.name, self.stream = name, stream
         self.suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name.lower()))[1]
         self._counted = Bytes(stream)
-        self.binary = io.BufferedReader(self._counted)
+        self.binary = io.BufferedReader(self._counted, 4096)
         start = self.binary.peek()
         self.is_parquet = start.startswith(b"PAR1")
         self.is_workbook = start.startswith(b"PK\x03\x04") and (
@@ -30,6 +30,7 @@ class Source:
         self.is_plain_utf8 = False  # known once some text is read
         self._blocks = self._read("utf-8" if self._counted.was_text else encoding)
         self._ahead: list[bytes] = []
+        self._head: list[str] = []
 
     @property
     def bytes_read(self) -> int:
@@ -41,13 +42,16 @@ class Source:
 
     def head(self, lines: int) -> list[str]:
         """The first lines, without using them up. One of many megabytes is cut short."""
+        if len(self._head) >= lines:
+            return self._head[:lines]
         found = sum(map(count_lines, self._ahead))
         while sum(map(len, self._ahead)) < _MOST_HEAD_BYTES and found < lines:
             if (block := next(self._blocks, None)) is None:
                 break
             self._ahead.append(block)
             found += count_lines(block)
-        return [line.decode() for line in b"".join(self._ahead).split(b"\n", lines)[:lines]]
+        self._head = [line.decode() for line in b"".join(self._ahead).split(b"\n", lines)[:lines]]
+        return self._head[:]
 
     def first_line(self) -> str:
         """The first that is neither blank nor a comment, stripped."""
