@@ -9,7 +9,7 @@ foreach(level portable avx2 avx512)
 endforeach()
 
 add_executable(sparse_tests sparse_tests.cpp)
-target_link_libraries(sparse_tests PRIVATE dtk_sparse)
+target_link_libraries(sparse_tests PRIVATE dtk_reading dtk_sparse)
 add_test(NAME sparse COMMAND sparse_tests)
 
 add_executable(plan_tests plan_tests.cpp)

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "forests.hpp"
-#include "parse_ahead.hpp"
+#include "reading/parse_ahead.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/naming.hpp"
 
@@ -79,11 +79,12 @@ void threads_parse_stretches_in_order() {
   ParseAhead parser(4);
   for (int i = 0; i < 400; ++i) {
     const std::string tree = i % 7 ? "(S " + std::to_string(i) + ")\n" : "(S broken))\n";
-    parser.push({file, repeat(tree, 50), Ending::kBeforeBracket});
+    parser.push({"", false, repeat(tree, 50), Ending::kAtCut, std::nullopt});
   }
   size_t rows = 0;
   for (int i = 0; i < 300; ++i) {  // the others are dropped
-    const Forest forest = file.feed(parser.pop()).forest;
+    Stretch stretch = parser.pop();
+    const Forest forest = file.feed(stretch.text, stretch.ending, std::move(stretch.guess)).forest;
     for (size_t r = 0; r < forest.rows(); ++r, ++rows) {
       CHECK(forest.origins[r].line == rows + 1);
       CHECK(forest.print(r) == (rows / 50 % 7 ? "(S " + std::to_string(rows / 50) + ")" : "()"));
