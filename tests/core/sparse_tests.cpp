@@ -78,7 +78,7 @@ void threads_parse_stretches_in_order() {
   BracketFile file("", false, true);
   ParseAhead parser(4);
   for (int i = 0; i < 400; ++i) {
-    const std::string tree = i % 7 ? "(S " + std::to_string(i) + ")\n" : "(S broken))\n";
+    const std::string tree = i % 7 ? "(S (N " + std::to_string(i) + "))\n" : "(S broken))\n";
     parser.push({"", false, repeat(tree, 50), Ending::kAtCut, std::nullopt});
   }
   size_t rows = 0;
@@ -87,7 +87,8 @@ void threads_parse_stretches_in_order() {
     const Forest forest = file.feed(stretch.text, stretch.ending, std::move(stretch.guess)).forest;
     for (size_t r = 0; r < forest.rows(); ++r, ++rows) {
       CHECK(forest.origins[r].line == rows + 1);
-      CHECK(forest.print(r) == (rows / 50 % 7 ? "(S " + std::to_string(rows / 50) + ")" : "()"));
+      CHECK(forest.print(r) ==
+            (rows / 50 % 7 ? "(S (N " + std::to_string(rows / 50) + "))" : "()"));
     }
   }
   CHECK(rows == 300 * 50);
