@@ -136,7 +136,9 @@ void bind_tables(py::module_& module) {
       .def_readonly("bytes_read", &TableRows::bytes_read)
       .def("rows", list_rows);
   py::class_<Dialect>(module, "Dialect")
-      .def(py::init<char, size_t, ptrdiff_t>(), "separator"_a, "width"_a, "tree_column"_a);
+      .def(py::init<char, size_t, ptrdiff_t>(), "separator"_a, "width"_a, "tree_column"_a)
+      .def_readonly_static("NO_COLUMN", &Dialect::kNoColumn)
+      .def_readonly_static("ANY_COLUMN", &Dialect::kAnyColumn);
   module.def("split_rows", &split_rows, "text"_a, "first_line"_a, "last"_a, "dialect"_a,
              WithoutGil());
   module.def("read_plain_trees", &read_plain_trees, "rows"_a, "dialect"_a, "source"_a, "combine"_a,

@@ -107,6 +107,8 @@ def dependency_brackets(words: Sequence[tuple[str, str, int, str]], /) -> tuple[
     """None and the tree, or the faulty word's index and the cause."""
 
 class Dialect:
+    NO_COLUMN: int
+    ANY_COLUMN: int
     def __init__(self, separator: str, width: int, tree_column: int) -> None: ...
 
 class TableRows:

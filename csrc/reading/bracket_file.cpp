@@ -120,32 +120,21 @@ bool BracketFile::find_first_record(Cursor& text) {
 
 bool BracketFile::read_record(Cursor& text, Piece& piece) {
   Forest& forest = piece.forest;
-  const size_t first_row = forest.rows();
+  Record record{forest.rows(), !mid_record_};
   const auto wait_for_text = [&] {
-    forest.truncate(first_row);
+    forest.truncate(record.first_row);
     return false;
   };
-  Layout seen;
-  std::string_view tree;  // the last one
-  bool starts_line = !mid_record_;
   for (Cursor at = text;;) {
     const Cursor start = at;
-    const bool after_tree = forest.rows() > first_row || mid_record_;
-    Aside aside = Aside::kNone;
-    if (*at.at != '(' || after_tree) {
-      aside = starts_line && *at.at != '(' ? pass_line(at, piece, seen) : pass_beside_tree(at);
-    }
-    if (aside == Aside::kNone && *at.at != '(' && recover_) {
-      aside = pass_text_beside_sound_tree(at, after_tree, piece);
-    }
+    const Aside aside = pass_aside(at, record, piece);
     if (aside == Aside::kNeedsText) return wait_for_text();
-
     if (aside == Aside::kPassed) {
-      ++seen.asides;
+      ++record.seen.asides;
     } else if (*at.at != '(') {
       // An extra closing bracket ends a tree early, so what came before it is no tree either.
-      mid_record_ |= repeats_root(forest, first_row);
-      forest.truncate(first_row);
+      mid_record_ |= repeats_root(forest, record.first_row);
+      forest.truncate(record.first_row);
       return give_up_record(text, at.stray(), text, piece);
     } else if (const auto outcome = parser_.parse(at, forest, margin_, trust_margin_);
                outcome != TreeParser::Outcome::kParsed) {
@@ -157,54 +146,80 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
       if (!give_up_record(start, parser_.fault, text, piece)) return wait_for_text();
       trust_margin_ |= parser_.margin_line != 0;
       return true;
-    } else {
-      forest.close_row({0, start.line});
-      // A sentence may start with a bracket too.
-      Cursor sentence = start;
-      if (!after_tree && at.line == start.line && is_flat(forest)) {
-        aside = pass_sentence_above(sentence);
-      }
-      if (aside == Aside::kNeedsText) return wait_for_text();
-      if (aside == Aside::kPassed) {
-        forest.truncate(first_row);
-        at = sentence;
-        ++seen.asides;
-      } else {
-        tree = {start.at, size_t(at.at - start.at)};
-        note_tree(tree, start.line, piece);
-        if (after_tree && starts_line && !seen.one_a_line) {
-          piece.doubt({start.line,
-                       "this tree is indented under the one before, but the brackets "
-                       "make it a row of its own"});
-        }
-        seen.one_a_line &= at.line == start.line;
-        seen.flush |= parser_.margin_line != 0;
-      }
+    } else if (!keep_tree(start, at, record, piece)) {
+      return wait_for_text();
     }
 
     const uint64_t last_line = at.line;
-    size_t indent = at.skip_space();
-    if (!at.done() && *at.at != '(' && indent != Cursor::kMidLine && !tree.empty()) {
-      aside = pass_sentence_below(at, std::exchange(tree, {}));
-      if (aside == Aside::kNeedsText) return wait_for_text();
-      if (aside == Aside::kPassed) indent = at.skip_space();
+    const auto indent = move_to_next_item(at, record);
+    if (!indent) return wait_for_text();
+    const bool is_at_margin = *indent <= margin_ && !at.done() && *at.at != ')';
+    const bool ends = at.done() || (has_trees(record, piece) ? is_at_margin : record.starts_line);
+    if (!ends && size_t(at.at - text.at) <= kLongRecord) continue;
+
+    if (ends && !record.tree.empty() && !at.done() && *at.at == '(') {
+      ++(at.line == last_line + 1 ? record.seen.adjacent : record.seen.gaps);
+      if (record.seen.gaps && !layout_.first_gap) layout_.first_gap = last_line + 1;
     }
-    if (at.done() && !last_) return wait_for_text();
-    starts_line = indent != Cursor::kMidLine;
-    const bool has_trees = forest.rows() > first_row || mid_record_;
-    const bool ends = at.done() || (has_trees ? indent <= margin_ && *at.at != ')' : starts_line);
-    if (ends || size_t(at.at - text.at) > kLongRecord) {
-      if (ends && !tree.empty() && !at.done() && *at.at == '(') {
-        ++(at.line == last_line + 1 ? seen.adjacent : seen.gaps);
-        if (seen.gaps && !layout_.first_gap) layout_.first_gap = last_line + 1;
-      }
-      layout_.append(seen);
-      mid_record_ = !ends;
-      if (ends) margin_ = indent;
-      text = at;
+    layout_.append(record.seen);
+    mid_record_ = !ends;
+    if (ends) margin_ = *indent;
+    text = at;
+    return true;
+  }
+}
+
+bool BracketFile::has_trees(const Record& record, const Piece& piece) const {
+  return piece.forest.rows() > record.first_row || mid_record_;
+}
+
+BracketFile::Aside BracketFile::pass_aside(Cursor& text, Record& record, Piece& piece) const {
+  const bool after_tree = has_trees(record, piece);
+  if (*text.at == '(') return after_tree ? pass_beside_tree(text) : Aside::kNone;
+  const Aside aside =
+      record.starts_line ? pass_line(text, piece, record.seen) : pass_beside_tree(text);
+  if (aside != Aside::kNone || !recover_) return aside;
+  return pass_text_beside_sound_tree(text, after_tree, piece);
+}
+
+// Makes a row of what was just parsed, unless that is a sentence which starts with a bracket.
+bool BracketFile::keep_tree(Cursor start, Cursor& end, Record& record, Piece& piece) const {
+  const bool after_tree = has_trees(record, piece);
+  piece.forest.close_row({0, start.line});
+  if (!after_tree && end.line == start.line && is_flat(piece.forest)) {
+    Cursor sentence = start;
+    const Aside aside = pass_sentence_above(sentence);
+    if (aside == Aside::kNeedsText) return false;
+    if (aside == Aside::kPassed) {
+      piece.forest.truncate(record.first_row);
+      end = sentence;
+      ++record.seen.asides;
       return true;
     }
   }
+  record.tree = {start.at, size_t(end.at - start.at)};
+  note_tree(record.tree, start.line, piece);
+  if (after_tree && record.starts_line && !record.seen.one_a_line) {
+    piece.doubt({start.line,
+                 "this tree is indented under the one before, but the brackets "
+                 "make it a row of its own"});
+  }
+  record.seen.one_a_line &= end.line == start.line;
+  record.seen.flush |= parser_.margin_line != 0;
+  return true;
+}
+
+// Passes white space, and the last tree's sentence if that is below it. Gives the indent there.
+std::optional<size_t> BracketFile::move_to_next_item(Cursor& text, Record& record) const {
+  size_t indent = text.skip_space();
+  if (!text.done() && *text.at != '(' && indent != Cursor::kMidLine && !record.tree.empty()) {
+    const Aside aside = pass_sentence_below(text, std::exchange(record.tree, {}));
+    if (aside == Aside::kNeedsText) return std::nullopt;
+    if (aside == Aside::kPassed) indent = text.skip_space();
+  }
+  if (text.done() && !last_) return std::nullopt;
+  record.starts_line = indent != Cursor::kMidLine;
+  return indent;
 }
 
 void BracketFile::note_tree(std::string_view tree, uint64_t line, Piece& piece) const {

@@ -68,15 +68,27 @@ class BracketFile {
 
   enum class Aside { kNone, kPassed, kNeedsText };
 
+  // The record that is being read. Its items are trees and asides.
+  struct Record {
+    size_t first_row;
+    bool starts_line;            // true of the item at hand
+    std::string_view tree = {};  // the last one
+    Layout seen = {};
+  };
+
   // Reads what it can of `text`, and returns how many bytes that was.
   size_t read(std::string_view text, Piece& piece);
   // Each returns false when it cannot go on with the text at hand.
   bool find_first_record(Cursor& text);
   bool read_record(Cursor& text, Piece& piece);
+  bool keep_tree(Cursor start, Cursor& end, Record& record, Piece& piece) const;
   bool give_up_record(Cursor from, Fault fault, Cursor& text, Piece& piece);
+
+  bool has_trees(const Record& record, const Piece& piece) const;
   void note_tree(std::string_view tree, uint64_t line, Piece& piece) const;
 
   // Each moves `text` to the end of what it passes.
+  Aside pass_aside(Cursor& text, Record& record, Piece& piece) const;
   Aside pass_whole_line(Cursor& text) const;
   Aside pass_line(Cursor& text, Piece& piece, Layout& seen) const;
   Aside pass_beside_tree(Cursor& text) const;
@@ -85,6 +97,7 @@ class BracketFile {
   Aside pass_text_beside_sound_tree(Cursor& text, bool after_tree, Piece& piece) const;
 
   // These are empty if more text could still change them.
+  std::optional<size_t> move_to_next_item(Cursor& text, Record& record) const;
   std::optional<std::string_view> rest_of_line(Cursor text) const;
   std::optional<std::string_view> rest_of_record(Cursor text, size_t margin) const;
 

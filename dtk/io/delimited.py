@@ -18,7 +18,6 @@ from dtk.io.source import Source
 from dtk.io.stretches import Progress, RowGrammar, Unread
 
 _SEPARATORS = "\t,;|"
-_NO_COLUMN, _ANY_COLUMN = -1, -2
 _LINES_TO_COMPARE = 40  # the separators on
 
 
@@ -96,7 +95,7 @@ def _sample(source: Source, separator: str, most_lines: int) -> Sample:
     widths = Counter(line.count(separator) + 1 for line in lines if line.strip())
     width = widths.most_common(1)[0][0] if widths else 0
     text = "\n".join([*lines, ""]).encode()
-    dialect = core.Dialect(separator, width, _ANY_COLUMN)
+    dialect = core.Dialect(separator, width, core.Dialect.ANY_COLUMN)
     # A quoted cell that runs past the sample is no fault, unless it leaves next to nothing.
     rows = _filled(core.split_rows(text, 1, is_whole, dialect))
     if len(rows) < 3 and not is_whole:
@@ -121,7 +120,7 @@ def _split(layout: Layout, text: bytes, line: int, *, last: bool) -> tuple[core.
 
 
 def _dialect(layout: Layout) -> core.Dialect:
-    column = _NO_COLUMN if layout.tree_column is None else layout.tree_column
+    column = core.Dialect.NO_COLUMN if layout.tree_column is None else layout.tree_column
     return core.Dialect(layout.separator, len(layout.names), column)
 
 

@@ -17,6 +17,7 @@ from dtk.io.columns import LABEL_NAMES, TEXT_NAMES
 Cells = Sequence[str]
 
 NAMES_TREES = re.compile(r"tree|pars|bracket|synta|constit|ptb", re.IGNORECASE)
+# Wider than a parser's marks, since here a miss would make a header of a failed first row.
 _FAILURE = re.compile(r"fail|error|skip|timeout|^(un|no)[ _-]?pars|^(none|null|nan?|n/a|-)$", re.I)
 _MISSING = re.compile(r"\W+|none|null|nan?|n/a|unknown|missing", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
