@@ -90,7 +90,7 @@ fuzz: $(VENV)/.tools
 		-DCMAKE_CXX_FLAGS="-O1 -g1"
 	cmake --build build/fuzz --target fuzz_reader
 	mkdir -p build/fuzz/corpus
-	build/fuzz/tests/core/fuzz_reader -max_total_time=$(FUZZ_SECONDS) -max_len=1024 \
+	build/fuzz/tests/core/fuzz_reader -max_total_time=$(FUZZ_SECONDS) -max_len=1024 -len_control=0 \
 		-dict=tests/core/fuzz_reader.dict -artifact_prefix=build/fuzz/ build/fuzz/corpus
 
 clean:
