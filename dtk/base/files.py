@@ -16,12 +16,12 @@ def destination(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def replacing(target: Path, *, drafts: Path | None = None) -> Iterator[Path]:
+def replacing(target: Path) -> Iterator[Path]:
     """Gives a path at which to make a file or a folder, and then puts that in `target`'s place.
 
-    The path lies in a hidden folder beside `target`, or in `drafts` on the same file system.
+    The path lies in a hidden folder beside `target`.
     """
-    work = Path(tempfile.mkdtemp(".partial", ".dtk-", drafts or target.parent))
+    work = Path(tempfile.mkdtemp(".partial", ".dtk-", target.parent))
     draft = work / f"new{target.suffix}"
     try:
         yield draft

@@ -1,7 +1,8 @@
 """Encodes batches on a Dask cluster, one shard a batch.
 
 Workers read the inputs that they can see, and the client sends them the trees of the others. Each
-worker writes its shards itself, so the output's folder must be one that all of them share.
+worker writes its shards to the run's inbox, so the output's folder must be one that all of them
+share. The client alone moves them from there into the output.
 """
 
 import functools
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from dtk.base.errors import InputError, held_notices
-from dtk.base.files import replacing
+from dtk.base.files import replacing, sync
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.parts import NotSeenError, Part
 from dtk.store.batches import Outcome, Storing, encode_batch
@@ -40,7 +41,7 @@ def write_on_cluster(
     report: Callable[[], None],
 ) -> None:
     staging.vectors.mkdir(exist_ok=True)
-    folder = staging.vectors.resolve()
+    folder, inbox = staging.vectors.resolve(), staging.new_inbox().resolve()
     # Dask already runs one task on each of a worker's threads.
     encoder = replace(plan.encoder, threads=plan.encoder.threads or 1)
     suffix = plan.output.suffix.lower()
@@ -49,12 +50,15 @@ def write_on_cluster(
 
     def checkpoint() -> None:
         nonlocal checkpointed
+        sync(folder)
         staging.write(staging.state, state.dumps())
         checkpointed = time.monotonic()
 
     def collect_oldest() -> None:
         task, result = pending.popleft()
-        for outcome in result() or workers.start(task.read_here())():
+        outcomes = result() or workers.start(task.read_here())()
+        for shard, outcome in zip(task.shards, outcomes, strict=True):
+            shard.replace(folder / shard.name)
             state.add(outcome)
         if time.monotonic() - checkpointed >= CHECKPOINT_SECONDS:
             checkpoint()
@@ -62,7 +66,7 @@ def write_on_cluster(
 
     index = len(state.shard_rows)
     for some in _grouped(cuts, _SPARSE_BATCHES_A_TASK if isinstance(encoder, SparseEncoder) else 1):
-        shards = [folder / shard_name(index + i, suffix) for i in range(len(some))]
+        shards = [inbox / shard_name(index + i, suffix) for i in range(len(some))]
         task = _Task(list(map(without_spare_rows, some)), shards, encoder, plan.storing)
         index += len(some)
         pending.append((task, workers.start(task)))
@@ -106,9 +110,9 @@ class _Task:
 
     def __call__(self) -> list[Outcome]:
         """Empty if this worker cannot see an input that another did."""
-        folder = self.shards[0].parent
-        if not folder.is_dir():
-            raise OSError(f"a worker cannot see {folder}; write to a shared file system")
+        inbox = self.shards[0].parent
+        if not inbox.is_dir():
+            raise OSError(f"a worker cannot see {inbox}; write to a shared file system")
         outcomes = []
         try:
             with held_notices():  # the client has given them
@@ -116,7 +120,7 @@ class _Task:
                     vectors, outcome = encode_batch(batch, _warm(self.encoder), self.storing)
                     outcomes.append(outcome)
                     # A task may run twice. Each try has its own draft, and both give one shard.
-                    with replacing(shard, drafts=folder.parent) as draft:
+                    with replacing(shard) as draft:
                         if isinstance(vectors, np.ndarray):
                             np.save(draft, vectors)
                         else:

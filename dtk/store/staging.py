@@ -4,6 +4,7 @@
         lock            held by the live run
         state.json      the last checkpoint
         vectors         the output so far: a file, a folder of shards, or the table of `dtk parse`
+        inbox-*         on a cluster, where one run's workers leave their shards
         rows            for Parquet, dense vectors, which are converted at the end
         values, columns, ends    sparse vectors, likewise
         manifest.json   appears only when `vectors` is complete
@@ -16,6 +17,7 @@ import contextlib
 import fcntl
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -57,11 +59,24 @@ class Staging:
 
     def clear(self) -> None:
         self.state.unlink(missing_ok=True)
+        self._remove_inboxes()
         for path in self.folder.iterdir():
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             elif path.name != "lock":
                 path.unlink()
+
+    def new_inbox(self) -> Path:
+        """A worker's task can outlive its run, so no two runs' workers are given the same path."""
+        self._remove_inboxes()
+        inbox = self.folder / f"inbox-{uuid.uuid4().hex}"
+        inbox.mkdir()
+        return inbox
+
+    def _remove_inboxes(self) -> None:
+        for inbox in list(self.folder.glob("inbox-*")):
+            # Under another name, it gets no new files while it is being emptied.
+            shutil.rmtree(inbox.rename(self.folder / f"old-{inbox.name}"), ignore_errors=True)
 
     def write(self, path: Path, text: str) -> None:
         with replacing(path) as draft:
