@@ -112,7 +112,10 @@ class _Task:
         """Empty if this worker cannot see an input that another did."""
         inbox = self.shards[0].parent
         if not inbox.is_dir():
-            raise OSError(f"a worker cannot see {inbox}; write to a shared file system")
+            raise OSError(
+                f"a worker cannot see this run's files in {inbox.parent}; "
+                "unless the run has ended, write to a shared file system"
+            )
         outcomes = []
         try:
             with held_notices():  # the client has given them

@@ -25,6 +25,8 @@ from dtk.base.errors import InputError
 from dtk.base.files import replace, replacing, sync
 from dtk.store import manifest
 
+_INBOXES = "inbox-*"
+
 
 class Staging:
     def __init__(self, output: Path) -> None:
@@ -55,28 +57,35 @@ class Staging:
             finally:
                 if not (self.state.exists() or self.manifest.exists()):
                     self.clear()
-                    shutil.rmtree(self.folder, ignore_errors=True)
+                    if os.listdir(self.folder) == ["lock"]:
+                        shutil.rmtree(self.folder, ignore_errors=True)
 
     def clear(self) -> None:
         self.state.unlink(missing_ok=True)
         self._remove_inboxes()
         for path in self.folder.iterdir():
+            if path.name == "lock" or path.match(_INBOXES):
+                continue
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
-            elif path.name != "lock":
+            else:
                 path.unlink()
 
     def new_inbox(self) -> Path:
         """A worker's task can outlive its run, so no two runs' workers are given the same path."""
         self._remove_inboxes()
-        inbox = self.folder / f"inbox-{uuid.uuid4().hex}"
+        inbox = self._unused_inbox()
         inbox.mkdir()
         return inbox
 
     def _remove_inboxes(self) -> None:
-        for inbox in list(self.folder.glob("inbox-*")):
+        """What a worker still holds open on NFS cannot be deleted, and waits for a later run."""
+        for inbox in list(self.folder.glob(_INBOXES)):
             # Under another name, it gets no new files while it is being emptied.
-            shutil.rmtree(inbox.rename(self.folder / f"old-{inbox.name}"), ignore_errors=True)
+            shutil.rmtree(inbox.rename(self._unused_inbox()), ignore_errors=True)
+
+    def _unused_inbox(self) -> Path:
+        return self.folder / _INBOXES.replace("*", uuid.uuid4().hex)
 
     def write(self, path: Path, text: str) -> None:
         with replacing(path) as draft:

@@ -1,7 +1,9 @@
 """Dask cannot stop a task that has started, so a worker may still write after its run has ended."""
 
 import contextlib
+import errno
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,3 +76,32 @@ def test_they_do_not_hide_the_error_that_ended_the_run(cluster, run, write, monk
     assert (status, err) == (1, run(*JOB, "-o", "local.npy")[2])
     assert "last.mrg, line 1" in err
     assert os.listdir() == ["in"]
+
+
+def test_a_draft_that_cannot_be_deleted_yet_is_left_for_a_later_run(
+    cluster, run, write, monkeypatch
+):
+    """As on NFS, while a worker has it open."""
+    write("in/last.mrg", "(S (V broken)\n")
+    unlink = os.unlink
+
+    def unlink_unless_busy(path, **options):
+        if path == ".nfs0001":
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        unlink(path, **options)
+
+    def start(_, task):
+        for inbox in Path("out.npy.partial").glob("inbox-*"):
+            (inbox / ".nfs0001").touch()
+        return cluster.start(task)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "unlink", unlink_unless_busy)
+        patch.setattr(DaskWorkers, "start", start)
+        assert "last.mrg, line 1" in run(*ON_CLUSTER)[2]
+        os.remove("in/last.mrg")
+        assert run(*ON_CLUSTER)[0] == 0
+    assert len(dtk.load("out.npy").vectors) == 100
+    assert os.path.exists("out.npy.partial")
+    assert run(*ON_CLUSTER, "--resume")[0] == 0
+    assert not os.path.exists("out.npy.partial")
