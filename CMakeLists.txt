@@ -92,8 +92,8 @@ if(DTK_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
-    bindings/cpu_module.cpp bindings/differentiable.cpp bindings/forests.cpp
-    bindings/readers.cpp bindings/sparse.cpp)
+    bindings/cpu_module.cpp bindings/differentiable.cpp bindings/exact_kernel.cpp
+    bindings/forests.cpp bindings/readers.cpp bindings/sparse.cpp)
   target_link_libraries(_core PRIVATE dtk_cpu dtk_reading dtk_sparse)
   install(TARGETS _core DESTINATION dtk)
   if(DTK_CUDA)

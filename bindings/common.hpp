@@ -93,6 +93,7 @@ inline void check_rows(const Array<int64_t>& rows, size_t count, size_t table_ro
 void bind_forests(py::module_& module);
 void bind_readers(py::module_& module);
 void bind_differentiable(py::module_& module);
+void bind_exact_kernel(py::module_& module);
 void bind_sparse(py::module_& module);
 
 }  // namespace dtk::python

@@ -69,6 +69,7 @@ PYBIND11_MODULE(_core, module) {
            py::kw_only(), "method"_a, "dim"_a, "seed"_a, "weights"_a, "normalize"_a,
            "cache_bytes"_a);
   bind_differentiable(module);
+  bind_exact_kernel(module);
   bind_sparse(module);
   bind_encoder<float>(module, "Encoder32");
   bind_encoder<double>(module, "Encoder64");

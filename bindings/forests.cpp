@@ -1,7 +1,6 @@
-// Forests and the exact kernel.
+// Forests.
 #include "brackets.hpp"
 #include "common.hpp"
-#include "exact_kernel.hpp"
 #include "forest.hpp"
 #include "prune.hpp"
 
@@ -48,7 +47,9 @@ Forest restore(const ForestState& state) {
   return forest;
 }
 
-void bind_forest(py::module_& module) {
+}  // namespace
+
+void bind_forests(py::module_& module) {
   py::enum_<Combine>(module, "Combine")
       .value("refuse", Combine::kRefuse)
       .value("join", Combine::kJoin)
@@ -117,25 +118,6 @@ void bind_forest(py::module_& module) {
         require(&self != &other, "a forest cannot extend itself");
         self.append(other);
       });
-}
-
-std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const Forest* b,
-                                                         const Weights& weights, bool normalize,
-                                                         size_t threads, Array<double> gram) {
-  require(size_t(gram.size()) == a.rows() * (b ? *b : a).rows(), "gram has the wrong size");
-  double* out = gram.mutable_data();
-  const py::gil_scoped_release unlocked;
-  const auto bad = exact_kernel(a, b, weights, normalize, interruptible(threads), out);
-  if (!bad) return std::nullopt;
-  return std::tuple(bad->row, bad->column, bad->log10);
-}
-
-}  // namespace
-
-void bind_forests(py::module_& module) {
-  bind_forest(module);
-  module.def("exact_kernel", &kernel, "a"_a, "b"_a, "weights"_a, "normalize"_a, "threads"_a,
-             "gram"_a.noconvert());
 }
 
 }  // namespace dtk::python

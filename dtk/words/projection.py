@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 from dtk.base.arrays import Floats, Table
 from dtk.base.native import core
 from dtk.base.settings import settings_without_kernel
+from dtk.words.lookup import look_up, without_rows
 from dtk.words.vectors import WordVectors
 
 
@@ -21,17 +22,9 @@ class Projection:
 
     def table(self, forest: core.Forest) -> Table:
         """A vector for each distinct word that has one, and the row of it for each node."""
-        labels, sizes, _ = forest.arrays()
-        names = forest.labels()
-        ids, uses = np.unique(labels[sizes == 1], return_counts=True)
-        words = [names[i] for i in ids.tolist()]
-        rows = self._vectors.rows(words)
-        self._vectors.coverage.add(words, uses, rows >= 0)
-        ids, rows = ids[rows >= 0], rows[rows >= 0]
-        projected, has_direction = self._project(self._vectors.matrix[rows])
-        by_label = np.full(len(names), -1, np.int64)
-        by_label[ids[has_direction]] = np.flatnonzero(has_direction)
-        return projected, np.where(sizes == 1, by_label[labels], -1)
+        found, node_rows = look_up(self._vectors, forest)
+        projected, has_direction = self._project(found)
+        return projected, without_rows(node_rows, has_direction)
 
     def _project(self, vectors: Floats) -> tuple[Floats, np.typing.NDArray[np.bool_]]:
         # Whole numbers this small add up exactly in float32. So the result does not depend on the
