@@ -237,7 +237,15 @@ def fragment_brackets(
     forest: Forest, rules: Rules, rows: NDArray[np.int64], hashes: NDArray[np.uint64]
 ) -> list[str]: ...
 def exact_kernel(
-    a: Forest, b: Forest | None, weights: Weights, normalize: bool, threads: int, gram: _Floats
+    a: Forest,
+    b: Forest | None,
+    weights: Weights,
+    normalize: bool,
+    threads: int,
+    gram: _Floats,
+    *,
+    a_words: tuple[_Floats, NDArray[np.int64]] | None = None,
+    b_words: tuple[_Floats, NDArray[np.int64]] | None = None,
 ) -> tuple[int, int, float] | None: ...
 def label_vectors(settings: Settings, labels: Sequence[str], out: _Floats) -> None: ...
 def coordinate_shuffle(dim: int, seed: int, right: bool, /) -> NDArray[np.uint32]: ...

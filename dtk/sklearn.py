@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, import_extra
 from dtk.base.native import core
-from dtk.base.settings import check_flag
+from dtk.base.settings import DEFAULT_GAP, check_flag
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.listing import DEFAULT_DETAIL
 from dtk.encoding.reporting import report
@@ -42,6 +42,8 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
     checks the settings.
     """
 
+    gap = DEFAULT_GAP  # for a pickle that has none
+
     def __init__(
         self,
         dim: int = 4000,
@@ -54,10 +56,12 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
         device: str = "cpu",
         threads: int | None = None,
         word_vectors: Any = None,
+        *,
+        gap: float = DEFAULT_GAP,
     ) -> None:
         self.dim, self.decay, self.kernel, self.method = dim, decay, kernel, method
         self.seed, self.normalize, self.dtype, self.device = seed, normalize, dtype, device
-        self.threads, self.word_vectors = threads, word_vectors
+        self.threads, self.word_vectors, self.gap = threads, word_vectors, gap
 
     def fit(self, X: object = None, y: object = None) -> "TreeVectorizer":
         self.encoder_ = Encoder(**self.get_params(deep=False))
@@ -95,7 +99,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
     is negative, and those that `fit` did not keep are left out.
 
     Args:
-        decay, kernel, detail, dtype, threads: as for `dtk.SparseEncoder`.
+        decay, kernel, gap, detail, dtype, threads: as for `dtk.SparseEncoder`.
         min_df, max_df: keep the fragments that are in at least and at most so many trees. A float
             is a share of the trees.
         max_features: keep only so many, those that are in the most trees.
@@ -107,11 +111,14 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         idf_: one for each column, if `use_idf` is set.
     """
 
+    gap = DEFAULT_GAP  # for a pickle that has none
+
     def __init__(
         self,
         *,
         decay: float = 0.4,
         kernel: str = "kermit",
+        gap: float = DEFAULT_GAP,
         detail: int = DEFAULT_DETAIL,
         min_df: float = 1,
         max_df: float = 1.0,
@@ -121,7 +128,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         dtype: DTypeLike = "float32",
         threads: int | None = None,
     ) -> None:
-        self.decay, self.kernel, self.detail = decay, kernel, detail
+        self.decay, self.kernel, self.gap, self.detail = decay, kernel, gap, detail
         self.min_df, self.max_df, self.max_features = min_df, max_df, max_features
         self.use_idf, self.norm, self.dtype, self.threads = use_idf, norm, dtype, threads
 
@@ -132,6 +139,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         encoder = SparseEncoder(
             decay=self.decay,
             kernel=self.kernel,
+            gap=self.gap,
             detail=self.detail,
             normalize=self.norm is not None,
             dtype=self.dtype,

@@ -12,19 +12,23 @@ import numpy as np
 from dtk.base.errors import InputError
 from dtk.base.native import core
 
-KERNELS = ("kermit", "kermit-2020", "paper", "subset-tree", "subtree")
+PARTIAL_TREE = "partial-tree"
+KERNELS = ("kermit", "kermit-2020", "paper", "subset-tree", "subtree", PARTIAL_TREE)
+DEFAULT_GAP = 0.4
 POOLINGS = ("max", "mean", "min", "sum")
+_SMALLEST_GAP = 1e-50  # so that a few gaps and any decay multiply within a double
 _MOST_DIGITS = 640  # `int` may refuse a longer text
 
 
 class Weights(NamedTuple):
-    """The five numbers that pick a kernel. csrc/recursion.hpp shows where each is used."""
+    """The numbers that pick a kernel. csrc/plan/kernels.hpp shows where each is used."""
 
     node: float
     stop: float
     word: float
     lone: float
     scale: float
+    gap: float = 0  # for each child that a fragment skips; at 0 it keeps all of them or none
 
 
 def settings_without_kernel(method: core.Method, dim: int, seed: int) -> core.Settings:
@@ -35,20 +39,23 @@ def settings_without_kernel(method: core.Method, dim: int, seed: int) -> core.Se
     )
 
 
-def kernel_weights(kernel: str, decay: float) -> Weights:
-    q = math.sqrt(check_decay(decay))
+def kernel_weights(kernel: str, decay: float, gap: float) -> Weights:
+    q, gap = math.sqrt(check_decay(decay)), check_gap(gap, kernel)
     return {
         "kermit": Weights(node=q, stop=q, word=1, lone=0, scale=1),
         "kermit-2020": Weights(node=q, stop=q, word=q, lone=0, scale=1 / q),
         "paper": Weights(node=q, stop=q, word=q, lone=q, scale=1),
         "subset-tree": Weights(node=q, stop=1, word=1, lone=0, scale=1),
         "subtree": Weights(node=q, stop=0, word=1, lone=0, scale=1),
+        PARTIAL_TREE: Weights(node=q, stop=gap, word=gap, lone=0, scale=1, gap=gap),
     }[check_choice("kernel", kernel, KERNELS)]
 
 
 def decay_powers(kernel: str) -> Weights:
-    """Each weight is the decay to this power, or is always zero."""
-    return Weights(*(-math.log2(w) / 2 if w else 0 for w in kernel_weights(kernel, 0.25)))
+    """Each weight grows as the decay to this power."""
+    at_one, at_quarter = (kernel_weights(kernel, decay, DEFAULT_GAP) for decay in (1, 0.25))
+    ratios = (a / b if b else 1 for a, b in zip(at_one, at_quarter, strict=True))
+    return Weights(*(math.log2(ratio) / 2 for ratio in ratios))
 
 
 def check_shared_settings(encoder: Any) -> dict[str, Any]:
@@ -56,6 +63,7 @@ def check_shared_settings(encoder: Any) -> dict[str, Any]:
     return {
         "decay": check_decay(encoder.decay),
         "kernel": check_choice("kernel", encoder.kernel, KERNELS),
+        "gap": check_gap(encoder.gap, encoder.kernel),
         "seed": check_seed(encoder.seed),
         "normalize": check_flag("normalize", encoder.normalize),
         "dtype": check_dtype(encoder.dtype),
@@ -74,11 +82,24 @@ def check_dtype(dtype: Any) -> str:
 
 
 def check_decay(decay: object) -> float:
-    if not isinstance(decay, bool) and isinstance(decay, numbers.Real):
+    return _check_factor("decay", decay)
+
+
+def check_gap(gap: object, kernel: object) -> float:
+    checked = _check_factor("gap", gap)
+    if checked < _SMALLEST_GAP:
+        raise InputError(f"gap must be at least {_SMALLEST_GAP}, not {gap!r}")
+    if check_choice("kernel", kernel, KERNELS) != PARTIAL_TREE and checked != DEFAULT_GAP:
+        raise InputError(f"gap is for the kernel {PARTIAL_TREE}, and {kernel} has no gaps")
+    return checked
+
+
+def _check_factor(name: str, value: object) -> float:
+    if not isinstance(value, bool) and isinstance(value, numbers.Real):
         with contextlib.suppress(OverflowError):  # an integer too large for a float
-            if 0 < float(decay) <= 1:
-                return float(decay)
-    raise InputError(f"decay must be a number above 0 and at most 1, not {decay!r}")
+            if 0 < float(value) <= 1:
+                return float(value)
+    raise InputError(f"{name} must be a number above 0 and at most 1, not {value!r}")
 
 
 def check_integer(name: str, value: object, lowest: int, highest: int) -> int:

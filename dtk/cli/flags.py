@@ -70,7 +70,7 @@ def add_encoder_flags(
 
 
 def encoder_from(flags: argparse.Namespace, dtype: str) -> Encoder:
-    names = (field.name for field in fields(Encoder) if field.name != "dtype")
+    names = (field.name for field in fields(Encoder) if field.name not in ("dtype", "gap"))
     return Encoder(**{name: getattr(flags, name) for name in names}, dtype=dtype)
 
 

@@ -1,6 +1,6 @@
 """Trees to vectors."""
 
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,13 @@ from numpy.typing import DTypeLike
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError
 from dtk.base.native import core
-from dtk.base.settings import check_choice, check_integer, check_shared_settings, kernel_weights
+from dtk.base.settings import (
+    DEFAULT_GAP,
+    check_choice,
+    check_integer,
+    check_shared_settings,
+    kernel_weights,
+)
 from dtk.encoding import gpu
 from dtk.encoding.backend import Backend
 from dtk.encoding.reporting import report
@@ -34,7 +40,7 @@ class Encoder:
     Args:
         dim: the length of a vector. The estimate's relative error is about 1/√dim.
         decay: above 0 and at most 1. The lower it is, the less large fragments count.
-        kernel: "kermit", "kermit-2020", "paper", "subset-tree" or "subtree".
+        kernel: "kermit", "kermit-2020", "paper", "subset-tree", "subtree" or "partial-tree".
         method: "convolution", which at seed 0 gives the kerMIT package's vectors, or
             "spectral", which is far faster, suits a decay up to 0.6, and needs 16 to divide `dim`.
         seed: each seed gives an independent space of vectors.
@@ -44,6 +50,8 @@ class Encoder:
         threads: how many to use; by default, one for each core.
         word_vectors: pretrained vectors for the words, so that similar words give similar trees:
             a GloVe, word2vec or .npy file, a spaCy model, a mapping, or a pair (words, matrix).
+        gap: for "partial-tree", above 0 and at most 1. The lower it is, the less a fragment counts
+            for each child that it skips, and for each of its leaves.
     """
 
     dim: int = 4000
@@ -56,6 +64,8 @@ class Encoder:
     device: str = "cpu"
     threads: int | None = None
     word_vectors: Any = None
+    _: KW_ONLY
+    gap: float = DEFAULT_GAP
 
     def __post_init__(self) -> None:
         if isinstance(self.method, str) and self.method == "sparse":
@@ -114,7 +124,7 @@ def backend_of(encoder: Encoder) -> Backend:
             method=encoder.method,
             dim=encoder.dim,
             seed=encoder.seed,
-            weights=kernel_weights(encoder.kernel, encoder.decay),
+            weights=kernel_weights(encoder.kernel, encoder.decay, encoder.gap),
             normalize=encoder.normalize,
             dtype=str(encoder.dtype),
             device=encoder.device,

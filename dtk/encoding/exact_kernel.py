@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from dtk.base.errors import RangeError
 from dtk.base.native import core
-from dtk.base.settings import check_flag, kernel_weights, thread_count
+from dtk.base.settings import DEFAULT_GAP, check_flag, kernel_weights, thread_count
 from dtk.io.objects import as_forest
 from dtk.trees.treebank import name_row
 
@@ -18,6 +18,7 @@ def tree_kernel(
     normalize: bool = False,
     *,
     threads: int | None = None,
+    gap: float = DEFAULT_GAP,
 ) -> NDArray[np.float64]:
     """The exact Gram matrix of the trees `a` against the trees `b`, or against themselves.
 
@@ -28,7 +29,7 @@ def tree_kernel(
     `encode(a) @ encode(b).T`: a single tree has no axis. `normalize` divides by √(K(a,a)·K(b,b));
     a tree with no fragments then gives 0.
     """
-    weights = kernel_weights(kernel, decay)
+    weights = kernel_weights(kernel, decay, gap)
     normalize, threads = check_flag("normalize", normalize), thread_count(threads)
     rows, single_row = as_forest(a)
     columns, single_column = (rows, single_row) if b is None else as_forest(b)

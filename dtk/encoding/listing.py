@@ -24,8 +24,8 @@ class Occurrences(NamedTuple):
     expanded: NDArray[np.uint32]
 
 
-def listing_rules(*, kernel: str, decay: float, detail: int, seed: int) -> core.Rules:
-    weights, powers = kernel_weights(kernel, decay), decay_powers(kernel)
+def listing_rules(*, kernel: str, decay: float, gap: float, detail: int, seed: int) -> core.Rules:
+    weights, powers = kernel_weights(kernel, decay, gap), decay_powers(kernel)
     largest = detail
     if kernel == "subset-tree":  # stops add nothing to the size, so each size has more fragments
         largest = max(1, detail - 2)

@@ -26,7 +26,7 @@ class Binding(Protocol):
 
 def encode(tree: Tree, binding: Binding, decay: float = 0.4, kernel: str = "kermit") -> Vector:
     """D(tree)."""
-    weights = kernel_weights(kernel, decay)
+    weights = kernel_weights(kernel, decay, 0.4)
     x = functools.cache(binding.label)
 
     total = np.zeros(binding.dim)
@@ -118,7 +118,7 @@ def encode_sparse(
     detail: int = 6,
 ) -> dict[int, float]:
     """The sparse vector's value in each column that a fragment falls into."""
-    weights = kernel_weights(kernel, decay)
+    weights = kernel_weights(kernel, decay, 0.4)
     floor = {"subset-tree": max(1, detail - 2), "subtree": 0}.get(kernel, detail)
     stop_size = int(kernel != "subset-tree")
     word_size = int(kernel in ("kermit-2020", "paper"))

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from dtk.base.arrays import csr_from
 from dtk.base.errors import InputError
 from dtk.base.native import core
-from dtk.base.settings import check_integer, check_shared_settings, thread_count
+from dtk.base.settings import DEFAULT_GAP, check_integer, check_shared_settings, thread_count
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.listing import DEFAULT_DETAIL, Occurrences, brackets_in_tree, listing_rules
 from dtk.encoding.passes import Failures
@@ -47,7 +47,7 @@ class SparseEncoder:
     Args:
         dim: the number of columns. Fragments that share one add an error of about 1/√dim.
         decay: above 0 and at most 1. The lower it is, the less large fragments count.
-        kernel: "kermit", "kermit-2020", "paper", "subset-tree" or "subtree".
+        kernel: "kermit", "kermit-2020", "paper", "subset-tree", "subtree" or "partial-tree".
         seed: each seed gives other columns and signs.
         normalize: scale each vector to unit length, which also rules out overflow.
         dtype: "float32" or "float64".
@@ -55,6 +55,8 @@ class SparseEncoder:
         detail: from 1 to 32. A higher one lists larger fragments, so vectors are more exact and
             take more room. Under the default kernel, it is the most nodes that a listed fragment
             has besides its words.
+        gap: for "partial-tree", above 0 and at most 1. The lower it is, the less a fragment counts
+            for each child that it skips, and for each of its leaves.
     """
 
     dim: int = 2**20
@@ -66,6 +68,7 @@ class SparseEncoder:
     threads: int | None = None
     _: KW_ONLY
     detail: int = DEFAULT_DETAIL
+    gap: float = DEFAULT_GAP
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -122,7 +125,11 @@ AnyEncoder = Encoder | SparseEncoder
 
 def rules_of(encoder: SparseEncoder) -> core.Rules:
     return listing_rules(
-        kernel=encoder.kernel, decay=encoder.decay, detail=encoder.detail, seed=encoder.seed
+        kernel=encoder.kernel,
+        decay=encoder.decay,
+        gap=encoder.gap,
+        detail=encoder.detail,
+        seed=encoder.seed,
     )
 
 

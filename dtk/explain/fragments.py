@@ -53,7 +53,7 @@ def score(
     for expanded in sorted(expansions):
         nodes = sorted([expanded[0], *(child for node in expanded for child in below[node])])
         words = sum(sizes[node] == 1 for node in nodes)
-        powers = (len(expanded), len(nodes) - len(expanded) - words, words, 0, 1)
+        powers = (len(expanded), len(nodes) - len(expanded) - words, words, 0, 1, 0)
         log_weight = sum(
             n * math.log(weight) for n, weight in zip(powers, weights, strict=True) if n
         )

@@ -80,7 +80,7 @@ class Heat:
     def __init__(self, encoder: Encoder, forest: core.Forest, direction: Any, rule: str) -> None:
         self.rule, self._forest = rule, forest
         self.prediction: dict[str, Any] | None = None
-        self._weights = kernel_weights(encoder.kernel, encoder.decay)
+        self._weights = kernel_weights(encoder.kernel, encoder.decay, encoder.gap)
         if rule == "paper":
             self._weights = Weights(*(float(weight > 0) for weight in self._weights))
         self._encoder = encoder

@@ -11,7 +11,7 @@ from torch import Tensor
 from dtk.base.arrays import Rows, Table
 from dtk.base.errors import InputError, RangeError
 from dtk.base.native import core
-from dtk.base.settings import decay_powers, kernel_weights
+from dtk.base.settings import Weights, decay_powers, kernel_weights
 from dtk.encoding import gpu
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.passes import Gradients, Supplied
@@ -36,7 +36,7 @@ class PassInputs:
             return None if vectors is None or rows is None else (native(vectors), rows)
 
         return Supplied(
-            kernel_weights(self.encoder.kernel, decay),
+            kernel_weights(self.encoder.kernel, decay, self.encoder.gap),
             labels=table(labels, self.label_rows),
             words=table(words, self.word_rows),
         )
@@ -100,7 +100,7 @@ class Recursion(torch.autograd.Function):
         if terms is not None and of_decay is not None:
             # Each term is a derivative with respect to the logarithm of a weight.
             of_scale = 0 if ctx.out is None else (direction.double() * ctx.out).sum().item()
-            of_weights = [*terms.sum(axis=0), of_scale]
+            of_weights = Weights(*terms.sum(axis=0), scale=of_scale)
             of_decay += float(np.dot(decay_powers(batch.encoder.kernel), of_weights))
         return None, of_labels, of_words, of_decay
 

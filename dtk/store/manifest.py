@@ -35,7 +35,7 @@ def describe_encoder(encoder: AnyEncoder) -> Manifest:
     """The fields that decide the vectors. Threads and the device do not."""
     if isinstance(encoder, SparseEncoder):
         settings = {"method": SPARSE, **asdict(encoder)}
-        del settings["threads"]
+        del settings["threads"], settings["gap"]
         return {"encoder": settings, "word_vectors_sha256": None}
     names = ("dim", "decay", "kernel", "method", "seed", "normalize", "dtype")
     words = encoder.word_vectors
