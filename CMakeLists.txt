@@ -56,8 +56,8 @@ add_library(dtk_sparse STATIC
 target_link_libraries(dtk_sparse PUBLIC dtk_common)
 target_compile_options(dtk_sparse PUBLIC -ffp-contract=off -fno-math-errno)
 
-# The host's part of the CUDA back end, which needs no CUDA.
-add_library(dtk_plan STATIC EXCLUDE_FROM_ALL csrc/cuda/plan.cpp csrc/cuda/planner.cpp)
+# The kernels as plans, which either back end runs.
+add_library(dtk_plan STATIC csrc/plan/plan.cpp csrc/plan/planner.cpp csrc/plan/reversal.cpp)
 target_link_libraries(dtk_plan PUBLIC dtk_common)
 
 add_library(dtk_loops STATIC csrc/cpu/dispatch.cpp)
@@ -69,7 +69,7 @@ add_library(dtk_cpu STATIC
   csrc/cpu/differentiable.cpp
   csrc/cpu/encoder.cpp
   csrc/cpu/fftw.cpp)
-target_link_libraries(dtk_cpu PUBLIC dtk_loops ${CMAKE_DL_LIBS})
+target_link_libraries(dtk_cpu PUBLIC dtk_loops dtk_plan ${CMAKE_DL_LIBS})
 
 # Only these objects get instruction-set flags, so a wheel runs on any CPU of its architecture.
 function(dtk_add_loops name)

@@ -22,6 +22,7 @@ struct pybind11::detail::type_caster<dtk::Weights> {
     value.word = weights.attr("word").cast<double>();
     value.lone = weights.attr("lone").cast<double>();
     value.scale = weights.attr("scale").cast<double>();
+    value.gap = weights.attr("gap").cast<double>();
     return true;
   }
 };

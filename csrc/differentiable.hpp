@@ -11,8 +11,9 @@ namespace dtk {
 
 constexpr int64_t kNoRow = -1;
 
-// x(n) is a row of `words` if n is a word that has one, or else a row of `labels` if its label has
-// one, or else hashed. Both tables have the output's layout and scale. The separator is hashed.
+// x(n) is a row of `words` if the node has one, or else a row of `labels` if its label has
+// one, or else hashed. In a tree that is centred on words, inner nodes have rows of `words`. Both
+// tables have the output's layout and scale. The separator is hashed.
 template <class T>
 struct Supplied {
   Weights weights;

@@ -1,4 +1,4 @@
-// A non-negative number with a double's precision and, for our purposes, no limit on its range.
+// A number with a double's precision and, for our purposes, no limit on its range.
 // Norms grow or shrink exponentially with the size of a tree, so their scale is carried apart.
 #pragma once
 
@@ -16,7 +16,10 @@ class ExtendedFloat {
   bool is_zero() const { return mantissa_ == 0; }
   // Infinity or zero beyond a double's range.
   double value() const { return shifted(mantissa_, exponent_); }
-  double log10() const { return std::log10(mantissa_) + double(exponent_) * std::log10(2.0); }
+  // Of its size.
+  double log10() const {
+    return std::log10(std::abs(mantissa_)) + double(exponent_) * std::log10(2.0);
+  }
 
   friend ExtendedFloat operator*(ExtendedFloat a, ExtendedFloat b) {
     return {a.mantissa_ * b.mantissa_, a.exponent_ + b.exponent_};
@@ -30,6 +33,10 @@ class ExtendedFloat {
     if (a.exponent_ < b.exponent_) std::swap(a, b);
     return {a.mantissa_ + shifted(b.mantissa_, b.exponent_ - a.exponent_), a.exponent_};
   }
+  friend ExtendedFloat abs(ExtendedFloat a) {
+    a.mantissa_ = std::abs(a.mantissa_);
+    return a;
+  }
   friend ExtendedFloat sqrt(ExtendedFloat a) {
     const int64_t odd = a.exponent_ & 1;
     return {std::sqrt(odd ? 2 * a.mantissa_ : a.mantissa_), (a.exponent_ - odd) / 2};
@@ -38,7 +45,7 @@ class ExtendedFloat {
  private:
   // Numbers of ordinary size keep exponent 0 and cost little more than doubles.
   ExtendedFloat(double mantissa, int64_t exponent) : mantissa_(mantissa), exponent_(exponent) {
-    if (mantissa > 0x1p-256 && mantissa < 0x1p256) return;
+    if (std::abs(mantissa) > 0x1p-256 && std::abs(mantissa) < 0x1p256) return;
     int shift = 0;
     mantissa_ = std::frexp(mantissa, &shift);
     exponent_ = mantissa == 0 ? 0 : exponent + shift;

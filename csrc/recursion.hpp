@@ -1,11 +1,7 @@
-// The tree recursion, for any binding and scalar type. With x(n) the vector of node n's label:
+// The order in which a tree is walked: each node folds its children into its head, from the left,
+// and passes a result up. plan/kernels.hpp says what the steps compute.
 //
-//   head(n) = x(n) ⊗ x("separator")
-//   s(n)    = node · ((head(n) ⊗ up(c1)) ⊗ up(c2)) … ⊗ up(ck)
-//   up(n)   = word · x(n) if n is a word, or else stop · x(n) + s(n)
-//   D(T)    = scale · Σ (s(n) + lone · x(n)) over the nodes that are not words
-//
-// A Binding has movable types Left and Right for the two operands of ⊗, and four steps:
+// A Binding has movable types Left, for a fold so far, and Right, for a result; and four steps:
 //
 //   Left  head(Node)                head(n)
 //   Right word(Node)                up(n) of a word
@@ -13,7 +9,7 @@
 //   Right close(Left, Right, Node)  its last step: adds n's term to D and returns up(n)
 //
 // The order of the steps depends on the shape of the tree alone. A binding that records them in
-// place of computing them gets a tape for an adjoint pass or a schedule for a device.
+// place of computing them gets a tape for an adjoint pass, or a plan.
 #pragma once
 
 #include <utility>
@@ -23,9 +19,12 @@
 
 namespace dtk {
 
-// The five numbers that pick the kernel.
+// The numbers that pick the kernel.
 struct Weights {
   double node, stop, word, lone, scale;
+  double gap = 0;  // for each child that a fragment skips; at 0 it keeps all of them or none
+
+  bool is_partial() const { return gap > 0; }
 };
 
 // The node that a step works on.
@@ -39,11 +38,12 @@ class Recursion {
  public:
   explicit Recursion(Binding& binding) : binding_(binding) {}
 
-  void run(const Forest& forest, size_t r) {
+  // A tree that is one leaf has no step, unless `counts_leaves`.
+  void run(const Forest& forest, size_t r, bool counts_leaves = false) {
     const Row row = forest.row(r);
     first_node_ = forest.starts[r];
     for (uint32_t root = 0; root < row.nodes; root = row.end(root)) {
-      if (!row.is_word(root)) run_tree(row, root);
+      if (counts_leaves || !row.is_word(root)) run_tree(row, root);
     }
   }
 

@@ -20,6 +20,16 @@ struct LabelSum {
 };
 using LabelSums = std::map<int64_t, LabelSum>;
 
+// The data of a sum, which starts as zeros at its first use.
+template <class T>
+T* started(Pin& sum, Scratch& scratch, size_t length) {
+  if (!sum) {
+    sum = scratch.take();
+    std::fill_n(sum.data<T>(), length, T(0));
+  }
+  return sum.data<T>();
+}
+
 // Writes `scale` times the mirrored gradient g in the caller's form. Returns whether it is finite.
 template <class Algebra, class T>
 bool write_gradient(const SharedPass<Algebra>& call, ExtendedFloat scale, const T* g, T* work,
@@ -91,7 +101,7 @@ class Adjoint {
         to_right(magnitude, left.value.magnitude);
     if (left.value.factor.is_head) {
       if (LabelSum* sum = sum_for(left.node)) pull.of_left = started(sum->of_head);
-      pull.left_gain = narrow(to_left.scale * to_left.gain);
+      pull.left_gain = narrow<T>(to_left.scale * to_left.gain);
     } else if (left.has_gradient) {
       pull.of_left = left.value.pin.template data<T>();
       pull.left_gain = T(to_left.gain);
@@ -117,7 +127,7 @@ class Adjoint {
     if (call_.wanted.terms) measure(node, g, record.s);
     if (LabelSum* sum = sum_for(node)) {
       pull.x_sum = started(sum->of_x);
-      pull.to_x_sum = narrow(g->magnitude.scale * weights_.stop);
+      pull.to_x_sum = narrow<T>(g->magnitude.scale * weights_.stop);
       if (weights_.lone > 0) add(sum->of_x, of_total_->magnitude.scale * weights_.lone, of_total_);
     }
     const ScaledSum mixed(g->magnitude, of_total_->magnitude.scale);
@@ -146,22 +156,11 @@ class Adjoint {
     return call_.wanted.labels && row != kNoRow ? &sums_[row] : nullptr;
   }
 
-  T* started(Pin& sum) {
-    if (!sum) {
-      sum = scratch_.take();
-      std::fill_n(sum.data<T>(), algebra_.padded_length(), T(0));
-    }
-    return sum.data<T>();
-  }
+  T* started(Pin& sum) { return cpu::started<T>(sum, scratch_, algebra_.padded_length()); }
 
   void add(Pin& sum, ExtendedFloat scale, const Pin& x) {
     T* data = started(sum);
-    loops_.combine(data, 1, data, narrow(scale), x.data<T>(), algebra_.length());
-  }
-
-  static T narrow(ExtendedFloat scale) {
-    const double value = scale.value();
-    return value <= std::numeric_limits<T>::max() ? T(value) : std::numeric_limits<T>::infinity();
+    loops_.combine(data, 1, data, narrow<T>(scale), x.data<T>(), algebra_.length());
   }
 
   double dot(const Pin& g, ExtendedFloat scale, const T* x) {

@@ -1,4 +1,4 @@
-// The two bindings and their adjoints on plain arrays, for the tape.
+// The two bindings and their adjoints on plain arrays, for the tape and for plans.
 //
 // An array has padded_length() numbers, and a vector in it is unit() times its first length() of
 // them.
@@ -57,7 +57,10 @@ class ConvolutionAlgebra {
 
   void draw(uint64_t key, T* out, T*) const { draw_label(seed_, key, length(), out); }
 
-  void prepare(Side side, T* x, T* scratch) const { convolver_.transform(side, x, x, scratch); }
+  void transform(Side side, const T* x, T* out, T* scratch) const {
+    convolver_.transform(side, x, out, scratch);
+  }
+  void prepare(Side side, T* x, T* scratch) const { transform(side, x, x, scratch); }
   void prepare_head(T* x, T* scratch) const { prepare(kLeft, x, scratch); }
   double bind(Factor<T> left, Factor<T> right, double gain, T* out, T* scratch) const {
     return convolver_.convolve(left.data, right.data, gain, out, scratch);

@@ -1,4 +1,5 @@
-// Shares out the rows of a forest among tapes.
+// Shares out the rows of a forest among threads. A row goes on a tape if it can, or else is
+// planned.
 #include "differentiable.hpp"
 
 #include <algorithm>
@@ -8,6 +9,8 @@
 
 #include "cpu/adjoint.hpp"
 #include "cpu/denormals.hpp"
+#include "cpu/plan_runner.hpp"
+#include "plan/planner.hpp"
 
 namespace dtk::cpu {
 namespace {
@@ -62,11 +65,18 @@ class CpuDifferentiable final : public Differentiable<T> {
       const auto scratch = pool_.borrow();
       Leaves<Algebra> leaves(call, *scratch);
       Tape<Algebra> tape(call, leaves, *scratch, worker, false);
+      std::optional<PlanRunner<Algebra>> runner;
       for (size_t r; worker.next(r); worker.tick(settings_.dim)) {
-        tape.run(r);
-        auto log10_norm = tape.total().finish(supplied.weights.scale * algebra_.unit(),
-                                              settings_.normalize, out + r * settings_.dim);
-        if (leaves.met_non_finite()) log10_norm = NAN;
+        std::optional<double> log10_norm;
+        if (fits_tape(call, r)) {
+          tape.run(r);
+          log10_norm = tape.total().finish(supplied.weights.scale * algebra_.unit(),
+                                           settings_.normalize, out + r * settings_.dim);
+          if (leaves.met_non_finite()) log10_norm = NAN;
+        } else {
+          if (!runner) runner.emplace(call, Tables{out, nullptr, nullptr}, *scratch, worker);
+          log10_norm = runner->run(plan::plan_forward(task_of(call), r, r + 1));
+        }
         if (!log10_norm) continue;
         const std::lock_guard guard(lock);
         failures.push_back({r, *log10_norm});
@@ -87,14 +97,23 @@ class CpuDifferentiable final : public Differentiable<T> {
       const auto row = std::lower_bound(forest.starts.begin(), forest.starts.end(), node);
       return size_t(row - forest.starts.begin());
     };
+    const plan::Wanted wanted{bool(gradients.labels), bool(gradients.words), bool(gradients.terms),
+                              gradients.holds_norm};
     std::atomic<bool> finite{true};
     run_parallel(job, parts.size(), 3 * cost(forest.labels.size()), [&](WorkerContext& worker) {
       const Denormals flushed(Denormals::kFlush);
       for (size_t part; worker.next(part);) {
         parts[part].scratch = pool_.borrow();
         Adjoint<Algebra> adjoint(call, *parts[part].scratch, worker, parts[part].sums);
+        const Tables tables{nullptr, directions, &parts[part].sums};
+        std::optional<PlanRunner<Algebra>> runner;
         for (size_t r = first_row(part), end = first_row(part + 1); r < end; ++r) {
-          adjoint.run(r, directions);
+          if (fits_tape(call, r)) {
+            adjoint.run(r, directions);
+          } else {
+            if (!runner) runner.emplace(call, tables, *parts[part].scratch, worker);
+            if (runner->run(plan::plan_backward(task_of(call), wanted, r, r + 1))) finite = false;
+          }
           worker.tick(settings_.dim);
         }
         if (!adjoint.is_finite()) finite = false;
@@ -118,10 +137,28 @@ class CpuDifferentiable final : public Differentiable<T> {
   }
 
  private:
+  using Tables = typename PlanRunner<Algebra>::Tables;
   struct Part {
     ScratchPool::Loan scratch;
     LabelSums sums;
   };
+
+  // The tape's fused loops are faster than a plan, but know only whole productions, and only leaves
+  // as words.
+  static bool fits_tape(const SharedPass<Algebra>& call, size_t r) {
+    if (call.supplied.weights.is_partial()) return false;
+    if (!call.supplied.words) return true;
+    const Forest& forest = call.forest;
+    for (size_t node = forest.starts[r]; node < forest.starts[r + 1]; ++node) {
+      if (forest.sizes[node] > 1 && call.word_row(node) != kNoRow) return false;
+    }
+    return true;
+  }
+
+  static plan::Task task_of(const SharedPass<Algebra>& call) {
+    return plan::task_for(plan::Running::kInOrder, call.settings, call.forest, call.keys,
+                          call.supplied);
+  }
 
   double cost(size_t steps) const {
     return double(steps) * double(settings_.dim * Algebra::kCostPerCoordinate);

@@ -1,4 +1,4 @@
-// Runs the recursion over the rows of a forest, one row to a thread.
+// The fused loops for whole productions and hashed labels, over a forest, one row to a thread.
 #include "encoder.hpp"
 
 #include <algorithm>
@@ -59,6 +59,7 @@ class CpuEncoder final : public Encoder<T> {
 template <class T>
 std::unique_ptr<Encoder<T>> make_encoder(const Settings& settings) {
   check(settings);
+  if (settings.weights.is_partial()) throw std::invalid_argument("the kernel has no fused loops");
   switch (settings.method) {
     case Method::kConvolution:
       return std::make_unique<CpuEncoder<ConvolutionMethod<T>>>(settings);

@@ -80,6 +80,14 @@ struct TapePullback {
   Pullback<T> pull;
 };
 
+// A term of a sum: `factor` times `data`, or if that is null, times a vector of signs.
+template <class T>
+struct Addend {
+  const T* data;
+  const uint8_t* signs;
+  T factor;
+};
+
 template <class T>
 struct Loops {
   struct Pair {
@@ -132,6 +140,9 @@ struct Loops {
   double (*conjugate_dot)(const T* x, const T* y, size_t blocks);
   // out = the shuffle of x, in the usual layout.
   void (*shuffle_bins)(T* out, const T* x, BlockShuffle shuffle, size_t blocks);
+
+  // out = the sum of the addends. Returns its sum of squares.
+  T (*add_up)(T* out, const Addend<T>* addends, size_t count, size_t n);
 };
 
 struct InstructionSet {

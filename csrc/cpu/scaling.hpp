@@ -62,6 +62,13 @@ void scale_by(T* out, ExtendedFloat factor, const T* x, size_t n) {
   for (size_t i = 0; i < n; ++i) out[i] = T(x[i] * root * root);
 }
 
+// A scale as a T, or infinity.
+template <class T>
+T narrow(ExtendedFloat scale) {
+  const double value = scale.value();
+  return value <= std::numeric_limits<T>::max() ? T(value) : std::numeric_limits<T>::infinity();
+}
+
 // The running sum D of one row.
 template <class T>
 class RowSum {

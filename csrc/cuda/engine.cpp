@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cuda/planner.hpp"
 #include "cuda/runner.hpp"
+#include "plan/planner.hpp"
 
 namespace dtk::cuda {
 namespace {
@@ -71,11 +71,6 @@ void run_in_pieces(Runner<T>& runner, Request<T>& request, size_t rows, Size siz
   runner.finish(request);
 }
 
-template <class T>
-Task task_for(const Settings& settings, const Forest& forest, const Supplied<T>& supplied) {
-  return {settings, forest, supplied.weights, supplied.label_rows, supplied.word_rows};
-}
-
 }  // namespace
 
 template <class T>
@@ -116,7 +111,8 @@ template <class T>
 std::vector<RowOutOfRange> Engine<T>::forward(const Forest& forest, const Supplied<T>& supplied,
                                               size_t host_words, const Call& call, T* out,
                                               bool out_on_host) {
-  const Task task = task_for(settings_, forest, supplied);
+  const std::vector<uint64_t> keys = label_keys(settings_, forest.vocabulary);
+  const Task task = task_for(Running::kInWaves, settings_, forest, keys, supplied);
   return with_runner(call, [&](Runner<T>& runner) {
     Request<T> request{call, {supplied.labels, supplied.words}};
     if (host_words) {
@@ -134,7 +130,8 @@ std::vector<RowOutOfRange> Engine<T>::forward(const Forest& forest, const Suppli
 template <class T>
 bool Engine<T>::backward(const Forest& forest, const Supplied<T>& supplied, const T* directions,
                          const Call& call, const Gradients<T>& gradients) {
-  const Task task = task_for(settings_, forest, supplied);
+  const std::vector<uint64_t> keys = label_keys(settings_, forest.vocabulary);
+  const Task task = task_for(Running::kInWaves, settings_, forest, keys, supplied);
   const Wanted wanted{bool(gradients.labels), bool(gradients.words), bool(gradients.terms)};
   return with_runner(call, [&](Runner<T>& runner) {
     Request<T> request{call, {supplied.labels, supplied.words, directions}};

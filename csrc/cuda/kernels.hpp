@@ -10,9 +10,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cuda/plan.hpp"
+#include "plan/plan.hpp"
 
 namespace dtk::cuda {
+
+using namespace plan;
 
 // All zeros until the value is written, and after that too if it is a vector of zeros.
 struct Scale {

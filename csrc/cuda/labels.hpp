@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "cpu/labels.hpp"
-#include "cuda/plan.hpp"
 #include "cuda/runtime.hpp"
+#include "plan/plan.hpp"
 
 namespace dtk::cuda {
 
@@ -22,7 +22,7 @@ class LabelCache {
   // Queues the copying of the plan's labels that are not there, through `staging`. When they do not
   // fit, it starts again with no others. It goes over the budget only if the plan alone does.
   // Returns where each of the plan's labels will be.
-  std::vector<const T*> hold(const Plan& plan, const Job& job, PinnedMemory& staging,
+  std::vector<const T*> hold(const plan::Plan& plan, const Job& job, PinnedMemory& staging,
                              cudaStream_t stream) {
     std::vector<uint64_t> keys = missing(plan);
     if (const size_t needed = (rows_.size() + keys.size()) * vector_bytes_;
@@ -48,7 +48,7 @@ class LabelCache {
   }
 
  private:
-  std::vector<uint64_t> missing(const Plan& plan) const {
+  std::vector<uint64_t> missing(const plan::Plan& plan) const {
     std::unordered_set<uint64_t> seen;
     std::vector<uint64_t> keys;
     for (uint64_t key : plan.label_keys) {

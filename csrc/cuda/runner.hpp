@@ -162,14 +162,14 @@ class Runner {
       if (plan.ops[id].kind < Kind::kDot) places[id] = slot_of(plan.ops[id]);
     }
     for (const Term& term : plan.terms) {
-      DeviceTerm<T> result{nullptr, 0, 0, 0, term.value};
+      DeviceTerm<T> result{nullptr, 0, 0, 0, term.is_hashed() ? kNone : term.value};
       result.mantissa = T(std::frexp(term.weight, &result.exponent));
-      if (term.value != kNone) {
+      if (!term.is_hashed()) {
         result.data = places[term.value];
       } else if (convolves_) {
-        result.data = lane.labels[term.label];
+        result.data = lane.labels[term.label()];
       } else {
-        result.key = plan.label_keys[term.label];
+        result.key = plan.label_keys[term.label()];
       }
       *out++ = result;
     }
@@ -287,19 +287,17 @@ class Runner {
     request.overflowed |= *results.as<int>() != 0;
     std::vector<size_t> rows(request.out_on_host ? lane.plan.output_slots : 0);
     for (const Op& op : lane.plan.ops) {
-      if (op.kind == Kind::kOutput) {
-        const Status& status = results.as<Status>(lane.statuses_at)[op.slot];
-        if (status.failed) request.failures.push_back({op.row, status.log10_norm});
-        if (request.out_on_host) rows[op.slot] = op.row;
-      } else if (op.weight_bits) {
-        const Dot& dot = results.as<Dot>(lane.dots_at)[op.slot];
-        const double sum = std::accumulate(dot.parts, dot.parts + kDotParts, 0.0);
-        const double value = std::ldexp(sum, int(std::clamp<int64_t>(dot.shift, -4096, 4096)));
-        request.overflowed |= !std::isfinite(value);
-        for (size_t i = 0; i < 4; ++i) {
-          if (op.weight_bits & (1 << i)) request.of_weights[i] += value;
-        }
-      }
+      if (op.kind != Kind::kOutput) continue;
+      const Status& status = results.as<Status>(lane.statuses_at)[op.slot];
+      if (status.failed) request.failures.push_back({op.row, status.log10_norm});
+      if (request.out_on_host) rows[op.slot] = op.row;
+    }
+    for (const auto [op, mark] : lane.plan.derivatives) {
+      const Dot& dot = results.as<Dot>(lane.dots_at)[lane.plan.ops[op].slot];
+      const double sum = std::accumulate(dot.parts, dot.parts + kDotParts, 0.0);
+      const double value = std::ldexp(sum, int(std::clamp<int64_t>(dot.shift, -4096, 4096)));
+      request.overflowed |= !std::isfinite(value);
+      request.of_weights[size_t(lane.plan.marks[mark].weight)] += value;
     }
     // On several threads, since the caller's array is often fresh pages.
     run_parallel(request.call.job, rows.size(), double(rows.size() * vector_bytes_),

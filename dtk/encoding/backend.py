@@ -55,7 +55,7 @@ class Backend:
         threads = thread_count(threads or self.threads)
         if self.word_vectors is not None:
             return self._encode_with_word_vectors(forest, out.reshape(-1, self.dim), threads)
-        if self.device == "cpu":
+        if self.device == "cpu" and not self.weights.gap:
             return self._cpu_encoder.encode(forest, threads, out)
         return self.passes.forward(forest, Supplied(self.weights), out, threads=threads)
 

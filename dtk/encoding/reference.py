@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk.base.settings import kernel_weights
+from dtk.base.settings import DEFAULT_GAP, PARTIAL_TREE, kernel_weights
 from dtk.trees.tree import Tree
 
 Vector = NDArray[np.float64]
@@ -24,9 +24,18 @@ class Binding(Protocol):
     def bind(self, u: Vector, v: Vector) -> Vector: ...
 
 
-def encode(tree: Tree, binding: Binding, decay: float = 0.4, kernel: str = "kermit") -> Vector:
+def encode(
+    tree: Tree,
+    binding: Binding,
+    decay: float = 0.4,
+    kernel: str = "kermit",
+    *,
+    gap: float = DEFAULT_GAP,
+) -> Vector:
     """D(tree)."""
-    weights = kernel_weights(kernel, decay, 0.4)
+    weights = kernel_weights(kernel, decay, gap)
+    if kernel == PARTIAL_TREE:
+        return encode_partial(tree, binding, decay, gap)
     x = functools.cache(binding.label)
 
     total = np.zeros(binding.dim)
@@ -40,6 +49,19 @@ def encode(tree: Tree, binding: Binding, decay: float = 0.4, kernel: str = "kerm
         up[id(node)] = weights.stop * x(node.label) + s
         total += s + weights.lone * x(node.label)
     return weights.scale * total
+
+
+def encode_partial(tree: Tree, binding: Binding, decay: float, gap: float) -> Vector:
+    x = functools.cache(binding.label)
+    up: dict[int, Vector] = {}
+    for node in bottom_up(tree):
+        fragments, b = gap * x(node.label), np.zeros(binding.dim)
+        head = binding.bind(x(node.label), x("separator"))
+        for child in node.children:
+            a = binding.bind(head + b, up[id(child)])
+            fragments, b = fragments + a, a + gap * b
+        up[id(node)] = math.sqrt(decay) * fragments
+    return sum((up[id(node)] for node in bottom_up(tree)), np.zeros(binding.dim))
 
 
 def bottom_up(tree: Tree) -> list[Tree]:

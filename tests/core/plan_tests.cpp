@@ -5,15 +5,15 @@
 
 #include "brackets.hpp"
 #include "check.hpp"
-#include "cuda/planner.hpp"
+#include "plan/planner.hpp"
 
 namespace {
 
 using namespace dtk;
-using namespace dtk::cuda;
+using namespace dtk::plan;
 
 const Settings kSettings{Method::kSpectral, 16, 0, {}, false, 0};
-constexpr Weights kWeights{0.6, 0.5, 0.9, 0.3, 2};
+constexpr Weights kWhole{0.6, 0.5, 0.9, 0.3, 2}, kPartial{0.6, 0.5, 0.9, 0, 2, 0.7};
 
 Forest forest_of(const std::vector<std::string>& rows) {
   Forest forest;
@@ -41,6 +41,7 @@ struct Results {
 void run(const Plan& plan, Results& results) {
   std::vector<double> slots(plan.vector_slots, NAN);
   std::vector<uint32_t> holders(plan.vector_slots, kNone), read_in(plan.vector_slots, kNone);
+  std::vector<double> dots(plan.ops.size(), NAN);
   uint32_t next = 0;
   for (const Launch& launch : plan.launches) {
     CHECK(launch.first == next);
@@ -51,8 +52,8 @@ void run(const Plan& plan, Results& results) {
         double total = 0;
         for (uint32_t i = sum.first; i < sum.first + sum.count; ++i) {
           const Term& term = plan.terms[i];
-          if (term.value == kNone) {
-            total += term.weight * hashed(plan.label_keys[term.label]);
+          if (term.is_hashed()) {
+            total += term.weight * hashed(plan.label_keys[term.label()]);
             continue;
           }
           const Op& input = plan.ops[term.value];
@@ -64,7 +65,7 @@ void run(const Plan& plan, Results& results) {
       };
       const double a = evaluate(op.a), b = evaluate(op.b);
       if (op.kind >= Kind::kOutput) results.tables[op.table].at(op.row) += a;
-      for (size_t i = 0; i < 4; ++i) results.of_weights[i] += ((op.weight_bits >> i) & 1) * a * b;
+      dots[plan.order[next]] = a * b;
       if (op.kind >= Kind::kDot) continue;
       CHECK(read_in[op.slot] != op.wave);
       holders[op.slot] = plan.order[next];
@@ -74,10 +75,40 @@ void run(const Plan& plan, Results& results) {
     }
   }
   CHECK(next == plan.ops.size());
+  for (const auto [dot, mark] : plan.derivatives) {
+    results.of_weights[size_t(plan.marks[mark].weight)] += dots[dot];
+  }
+}
+
+// Over the non-empty subsequences of the children: their product, times `gap` for each one skipped.
+double subsequences(const std::vector<double>& children, double gap) {
+  double sum = 0;
+  for (unsigned kept = 1; kept < 1u << children.size(); ++kept) {
+    double product = 1;
+    for (size_t i = size_t(__builtin_ctz(kept)); kept >> i; ++i) {
+      product *= (kept >> i) & 1 ? children[i] : gap;
+    }
+    sum += product;
+  }
+  return sum;
+}
+
+double partial_total(const Forest& forest, const std::vector<double>& x, const Weights& w) {
+  std::vector<double> up(forest.labels.size());
+  double sum = 0;
+  for (size_t n = up.size(); n--;) {
+    std::vector<double> children;
+    for (size_t c = n + 1; c < n + forest.sizes[n]; c += forest.sizes[c]) children.push_back(up[c]);
+    const double expanded = hashed(separator_key(kSettings)) * subsequences(children, w.gap);
+    up[n] = w.node * x[forest.labels[n]] * (children.empty() ? w.word : w.stop + expanded);
+    sum += w.scale * up[n];
+  }
+  return sum;
 }
 
 // The sum of D over all rows, by the definition.
 double total(const Forest& forest, const std::vector<double>& x, const Weights& w) {
+  if (w.is_partial()) return partial_total(forest, x, w);
   std::vector<double> up(forest.labels.size());
   double sum = 0;
   for (size_t n = up.size(); n--;) {
@@ -90,14 +121,23 @@ double total(const Forest& forest, const std::vector<double>& x, const Weights& 
   return sum;
 }
 
-void plans_give_the_recursion_and_its_derivatives() {
+std::vector<uint64_t> keys_of(const Forest& forest) {
+  std::vector<uint64_t> keys;
+  for (uint32_t id = 0; id < forest.vocabulary.size(); ++id)
+    keys.push_back(forest.vocabulary.hash(id));
+  return keys;
+}
+
+void plans_give_the_recursion_and_its_derivatives(const Weights& weights) {
   std::mt19937 generator(1);
-  std::vector<std::string> rows{"()", "(w0)", "(n0 w0) (n0 w0)"};
+  std::vector<std::string> rows{"()", "(w0)", "(n0 w0) (n0 w0)",
+                                "(n1 w0 w1 w2 w0 w1 w2 w0 w1 w2 w0 w1)"};
   while (rows.size() < 60) rows.push_back(random_tree(generator, 5));
   const Forest forest = forest_of(rows);
   std::vector<int64_t> label_rows(forest.vocabulary.size());
   for (size_t id = 0; id < label_rows.size(); ++id) label_rows[id] = id % 2 ? -1 : int64_t(id);
-  const Task task{kSettings, forest, kWeights, label_rows.data(), nullptr};
+  const std::vector<uint64_t> keys = keys_of(forest);
+  const Task task{Running::kInWaves, kSettings, forest, keys, weights, label_rows.data(), nullptr};
   Results results;
   auto& x = results.tables[kLabels];
   for (size_t id = 0; id < label_rows.size(); ++id)
@@ -110,7 +150,7 @@ void plans_give_the_recursion_and_its_derivatives() {
     run(plan_backward(task, {true, false, true}, first, first + 30), results);
   }
 
-  const double expected = total(forest, x, kWeights), step = 1e-7;
+  const double expected = total(forest, x, weights), step = 1e-7;
   const auto check_slope = [&](double slope, double moved) {
     CHECK(std::abs(slope - (moved - expected) / step) < 1e-4 * std::abs(slope));
   };
@@ -120,38 +160,50 @@ void plans_give_the_recursion_and_its_derivatives() {
   for (size_t id = 0; id < x.size(); id += 2) {
     auto moved = x;
     moved[id] += step;
-    check_slope(results.tables[kOfLabels][id], total(forest, moved, kWeights));
+    check_slope(results.tables[kOfLabels][id], total(forest, moved, weights));
   }
   size_t i = 0;
   for (auto weight : {&Weights::node, &Weights::stop, &Weights::word, &Weights::lone}) {
-    Weights moved = kWeights;
+    if (weights.is_partial() && weight != &Weights::node) break;  // only it depends on the decay
+    Weights moved = weights;
     moved.*weight *= 1 + step;
     check_slope(results.of_weights[i++], total(forest, x, moved));
   }
 }
 
-Plan plan_of(const std::vector<std::string>& rows) {
+Plan plan_of(const std::vector<std::string>& rows, const Weights& weights) {
   const Forest forest = forest_of(rows);
-  return plan_forward({kSettings, forest, kWeights, nullptr, nullptr}, 0, rows.size());
+  const std::vector<uint64_t> keys = keys_of(forest);
+  const Task task{Running::kInWaves, kSettings, forest, keys, weights, nullptr, nullptr};
+  return plan_forward(task, 0, rows.size());
 }
 
-void heads_and_pairs_are_shared() {
-  const Plan plan = plan_of({"(S (A a) (A a))", "(T (A a) (A b))"});
+void heads_and_pairs_are_shared(const Weights& weights) {
+  const Plan plan = plan_of({"(S (A a) (A a))", "(T (A a) (A b))"}, weights);
   size_t products = 0;
   for (const Op& op : plan.ops) products += op.kind == Kind::kProduct;
   CHECK(products == 3 + 2 + 4);  // heads, pairs, and two children of each root
 }
 
-void a_deep_tree_reuses_its_slots() {
+void a_deep_tree_reuses_its_slots(const Weights& weights) {
   std::string tree;
   for (int i = 0; i < 100000; ++i) tree += "(A ";
-  CHECK(plan_of({tree + "w" + std::string(100000, ')')}).vector_slots < 24);
+  CHECK(plan_of({tree + "w" + std::string(100000, ')')}, weights).vector_slots < 24);
+}
+
+void a_wide_node_takes_a_few_terms_for_each_child(const Weights& weights) {
+  std::string tree = "(A";
+  for (int i = 0; i < 1000; ++i) tree += " w" + std::to_string(i);
+  CHECK(plan_of({tree + ")"}, weights).terms.size() < 25 * 1000);
 }
 
 }  // namespace
 
 int main() {
-  plans_give_the_recursion_and_its_derivatives();
-  heads_and_pairs_are_shared();
-  a_deep_tree_reuses_its_slots();
+  for (const Weights& weights : {kWhole, kPartial}) {
+    plans_give_the_recursion_and_its_derivatives(weights);
+    heads_and_pairs_are_shared(weights);
+    a_deep_tree_reuses_its_slots(weights);
+    a_wide_node_takes_a_few_terms_for_each_child(weights);
+  }
 }

@@ -9,6 +9,7 @@
 #include "cpu/simd/labels.hpp"
 #include "cpu/simd/signs.hpp"
 #include "cpu/simd/spectral.hpp"
+#include "cpu/simd/sums.hpp"
 #include "cpu/simd/tape.hpp"
 
 namespace dtk::cpu {
@@ -19,7 +20,7 @@ constexpr Loops<T> kLoops{
     combine<T>,          scale<T>,           measure<T>,        dot<T>,           gather<T>,
     multiply<T>,         multiply_packed<T>, gaussian_label<T>, centred_label<T>, spectral_bind<T>,
     spectral_prepare<T>, add_signs<T>,       draw_signs,        shuffle_signs,    multiply_signs,
-    tape_bind<T>,        tape_pull<T>,       conjugate_dot<T>,  shuffle_bins<T>};
+    tape_bind<T>,        tape_pull<T>,       conjugate_dot<T>,  shuffle_bins<T>,  add_up<T>};
 
 }  // namespace
 

@@ -1,19 +1,10 @@
-#include "cuda/plan.hpp"
+#include "plan/plan.hpp"
 
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
 
-namespace dtk::cuda {
-
-template <class Visit>
-void Plan::for_each_input(const Op& op, Visit visit) const {
-  for (const Sum& sum : {op.a, op.b}) {
-    for (uint32_t i = sum.first; i < sum.first + sum.count; ++i) {
-      if (terms[i].value != kNone) visit(terms[i].value);
-    }
-  }
-}
+namespace dtk::plan {
 
 Plan::Plan(size_t expected_ops) {
   ops.reserve(expected_ops);
@@ -29,12 +20,32 @@ Sum Plan::sum(const Term* first, const Term* end) {
   return {uint32_t(start), uint32_t(terms.size() - start)};
 }
 
+Sum Plan::plus(Term term, Sum rest, double factor) {
+  const uint32_t first = sum({term}).first;
+  for (uint32_t i = rest.first; i < rest.first + rest.count; ++i) sum({factor * terms[i]});
+  return {first, uint32_t(terms.size() - first)};
+}
+
+Term Plan::load(Table table, size_t row) {
+  Op op{Kind::kLoad};
+  op.table = table;
+  op.row = row;
+  return {1, add(op)};
+}
+
+uint32_t Plan::dot(Sum a, Sum b, uint32_t earliest_wave) {
+  Op op{Kind::kDot, a, b};
+  op.wave = earliest_wave;
+  return add(op);
+}
+
 Term Plan::hashed(uint64_t key) {
   label_keys.push_back(key);
-  return {1, kNone, uint32_t(label_keys.size() - 1)};
+  return {1, Term::kHashed | uint32_t(label_keys.size() - 1)};
 }
 
 uint32_t Plan::add(const Op& op) {
+  if (ops.size() >= Term::kHashed) throw std::length_error("the plan has too many operations");
   uint32_t wave = op.wave;
   const auto follow = [&](uint32_t input) { wave = std::max(wave, ops[input].wave + 1); };
   if (op.kind != Kind::kLoad) wave = std::max(wave, 1u);  // as if hashed labels were loaded
@@ -94,4 +105,4 @@ void Plan::assign_slots() {
   }
 }
 
-}  // namespace dtk::cuda
+}  // namespace dtk::plan

@@ -1,0 +1,309 @@
+// Runs plans on one thread, in the order of their operations.
+//
+// As on the tape, each value is held near unit size with its scale apart. It gives back its memory
+// when its last reader has run.
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "cpu/adjoint.hpp"
+#include "plan/plan.hpp"
+
+namespace dtk::cpu {
+
+template <class Algebra, class T = typename Algebra::Scalar>
+class PlanRunner {
+ public:
+  // What the plan reads and writes beside the tables of `call`.
+  struct Tables {
+    T* out;
+    const T* directions;
+    LabelSums* of_labels;
+  };
+
+  PlanRunner(const SharedPass<Algebra>& call, Tables tables, Scratch& scratch,
+             WorkerContext& worker)
+      : call_(call),
+        algebra_(call.algebra),
+        dim_(call.settings.dim),
+        tables_(tables),
+        scratch_(scratch),
+        worker_(worker),
+        leaves_(call, scratch),
+        total_(dim_, algebra_.padded_length()) {}
+
+  // For a plan of one row. Returns the base 10 logarithm of the output's norm if T cannot hold the
+  // output, and NaN if a supplied vector or a gradient is not finite.
+  std::optional<double> run(const plan::Plan& plan) {
+    plan_ = &plan;
+    values_.clear();
+    values_.resize(plan.ops.size());
+    for (const Op& op : plan.ops) {
+      plan.for_each_input(op, [&](uint32_t input) { ++values_[input].readers; });
+    }
+    for (uint32_t id = 0; id < plan.ops.size(); ++id) {
+      const Op& op = plan.ops[id];
+      worker_.tick(Algebra::kCostPerCoordinate * algebra_.padded_length() + 256);
+      run(op, values_[id]);
+      plan.for_each_input(op, [&](uint32_t input) {
+        if (--values_[input].readers == 0) values_[input].pin = {};
+      });
+    }
+    for (const auto [dot, mark] : plan.derivatives) add_derivative(values_[dot], plan.marks[mark]);
+    if (leaves_.met_non_finite()) failure_ = NAN;
+    return std::exchange(failure_, std::nullopt);
+  }
+
+ private:
+  using Op = plan::Op;
+  using Kind = plan::Kind;
+  using Sum = plan::Sum;
+  using Term = plan::Term;
+
+  // A vector, which may be another's. With no data, it is the hashed label `label_key`.
+  struct Vector {
+    const T* data = nullptr;
+    Magnitude magnitude;  // a dot's result is its scale
+    Pin pin;
+    uint64_t label_key = 0;
+    // Labels and heads recur in every row, so they have a name in the cache.
+    std::optional<Key> name;
+    uint32_t readers = 0;
+  };
+
+  static void hold(Vector& vector, Pin pin) {
+    vector.data = pin.data<T>();
+    vector.magnitude = pin->magnitude;
+    vector.pin = std::move(pin);
+  }
+
+  void run(const Op& op, Vector& result) {
+    switch (op.kind) {
+      case Kind::kLoad:
+        return hold(result, leaves_.load(table_of(op), int64_t(op.row)));
+      case Kind::kProduct:
+        return op.mode == plan::kBind ? bind(op, result) : hold(result, pull(op));
+      case Kind::kSum:
+        return hold(result, add_up(op.a));
+      case Kind::kProject:
+        return hold(result, project(op));
+      case Kind::kDot:
+        result.magnitude.scale = dot(op);
+        return;
+      case Kind::kOutput:
+        return output(op);
+      case Kind::kAddTo:
+        return add_to_table(op);
+    }
+  }
+
+  const T* table_of(const Op& load) const {
+    if (load.table == plan::kDirections) return tables_.directions;
+    return load.table == plan::kLabels ? call_.supplied.labels : call_.supplied.words;
+  }
+
+  // Sums
+
+  Vector vector_of(const Term& term) {
+    Vector vector;
+    if (term.is_hashed()) {
+      vector.label_key = plan_->label_keys[term.label()];
+      if constexpr (!Algebra::kDrawsWords) {
+        vector.name = derive(Derivation::kLabel, vector.label_key);
+      }
+    } else {
+      const Vector& value = values_[term.value];
+      vector.data = value.data;
+      vector.magnitude = value.magnitude;
+      vector.name = value.name;
+    }
+    vector.magnitude.scale = vector.magnitude.scale * term.weight;
+    return vector;
+  }
+
+  // Gives a label its numbers, unless the algebra adds it up from its signs.
+  void draw(Vector& vector) {
+    if (vector.data || Algebra::kDrawsWords) return;
+    vector.pin = call_.cache.get(*vector.name, true, scratch_, [&](const Pin& out) {
+      algebra_.draw(vector.label_key, out.data<T>(), leaves_.work());
+      out->magnitude = {};
+    });
+    vector.data = vector.pin.template data<T>();
+  }
+
+  Pin add_up(Sum sum) {
+    for (const Term& term : plan_->terms_of(sum)) parts_.push_back(vector_of(term));
+    return add_up_parts();
+  }
+
+  // It empties parts_.
+  Pin add_up_parts() {
+    ExtendedFloat scale = 0;
+    for (const Vector& part : parts_)
+      scale = scale + abs(part.magnitude.scale) * part.magnitude.norm;
+    addends_.clear();
+    signs_.resize(std::max(signs_.size(), parts_.size() * sign_bytes(dim_)));
+    for (Vector& part : parts_) {
+      if (part.magnitude.norm == 0 || part.magnitude.scale.is_zero()) continue;
+      draw(part);
+      uint8_t* signs = signs_.data() + addends_.size() * sign_bytes(dim_);
+      if (!part.data) loops_.draw_signs(signs, part.label_key, sign_bytes(dim_));
+      addends_.push_back({part.data, signs, T((part.magnitude.scale / scale).value())});
+    }
+    Pin out = scratch_.take();
+    const T squares = loops_.add_up(out.data<T>(), addends_.data(), addends_.size(), dim_);
+    std::fill(out.data<T>() + dim_, out.data<T>() + algebra_.padded_length(), T(0));
+    out->magnitude = {scale, std::sqrt(double(squares)) * algebra_.unit()};
+    parts_.clear();
+    return out;
+  }
+
+  // A single term needs no adding up, and a label may still have no data.
+  Vector lazily(Sum sum) {
+    if (sum.count == 1) return vector_of(plan_->terms[sum.first]);
+    Vector vector;
+    hold(vector, add_up(sum));
+    return vector;
+  }
+
+  Vector with_data(Vector vector) {
+    draw(vector);
+    if (vector.data) return vector;
+    parts_.push_back(std::move(vector));
+    Vector drawn;
+    hold(drawn, add_up_parts());
+    return drawn;
+  }
+
+  Vector evaluate(Sum sum) { return with_data(lazily(sum)); }
+
+  // Products
+
+  // In the form that the algebra takes on that side.
+  Vector as_operand(Vector vector, Side side) {
+    if constexpr (Algebra::kDrawsWords) {
+      return side == kRight ? std::move(vector) : with_data(std::move(vector));
+    } else {
+      const auto transform = [&](const Pin& out) {
+        draw(vector);
+        algebra_.transform(side, vector.data, out.data<T>(), leaves_.work());
+      };
+      const Derivation step = side == kLeft ? Derivation::kExtend : Derivation::kUp;
+      vector.pin = call_.cache.get(derive(step, vector.name.value_or(Key{})), bool(vector.name),
+                                   scratch_, transform);
+      vector.data = vector.pin.template data<T>();
+      return vector;
+    }
+  }
+
+  static Factor<T> factor_of(const Vector& operand) { return {operand.data, operand.label_key}; }
+
+  void bind(const Op& op, Vector& result) {
+    Vector left = lazily(op.a), right = lazily(op.b);
+    const bool of_labels = left.name && right.name && !left.data && !right.data;
+    if (of_labels) result.name = derive(Derivation::kClose, *left.name, *right.name);
+    const ExtendedFloat scale = std::exchange(left.magnitude.scale, 1) *  //
+                                std::exchange(right.magnitude.scale, 1);
+    const auto multiply = [&](const Pin& out) {
+      const Vector u = as_operand(std::move(left), kLeft), v = as_operand(std::move(right), kRight);
+      const ScaledProduct product(u.magnitude, v.magnitude);
+      out->magnitude = {product.scale, algebra_.bind(factor_of(u), factor_of(v), product.gain,
+                                                     out.data<T>(), leaves_.work())};
+    };
+    hold(result, call_.cache.get(result.name.value_or(Key{}), of_labels, scratch_, multiply));
+    result.magnitude.scale = result.magnitude.scale * scale;
+  }
+
+  // The algebra's gradients are mirrored, and a plan's are not.
+  Pin pull(const Op& op) {
+    const bool to_left = op.mode == plan::kPullLeft;
+    const Vector g = evaluate(op.a), other = as_operand(lazily(op.b), to_left ? kRight : kLeft);
+    const ScaledProduct product(g.magnitude, other.magnitude);
+    Pin out = scratch_.take();
+    const Pin mirrored = scratch_.take(), spare = scratch_.take();
+    algebra_.mirror(g.data, out.data<T>());
+    Pullback<T> pull{};
+    pull.g = out.data<T>();
+    (to_left ? pull.of_left : pull.of_right) = mirrored.data<T>();
+    pull.left_gain = pull.right_gain = T(product.gain);
+    const Factor<T> known = factor_of(other), unused{g.data};
+    const Norms norms = algebra_.pull(to_left ? unused : known, to_left ? known : unused, pull,
+                                      leaves_.work(), spare.data<T>());
+    algebra_.mirror(mirrored.data<T>(), out.data<T>());
+    out->magnitude = {product.scale, to_left ? norms.left : norms.right};
+    return out;
+  }
+
+  // Dots, and the ways out
+
+  ExtendedFloat dot(const Op& op) {
+    const Vector a = evaluate(op.a), b = evaluate(op.b);
+    const double of_data = loops_.dot(a.data, b.data, dim_) * algebra_.unit() * algebra_.unit();
+    return a.magnitude.scale * b.magnitude.scale * of_data;
+  }
+
+  Pin project(const Op& op) {
+    const ExtendedFloat squares = values_[op.dots[1]].magnitude.scale;
+    if (squares.is_zero()) return add_up_parts();
+    const ExtendedFloat along =
+        op.dots[0] == plan::kNone ? 0 : values_[op.dots[0]].magnitude.scale / squares;
+    Vector a = lazily(op.a), b = lazily(op.b);
+    a.magnitude.scale = a.magnitude.scale / sqrt(squares);
+    b.magnitude.scale = b.magnitude.scale / sqrt(squares) * along * -1;
+    parts_.push_back(std::move(a));
+    parts_.push_back(std::move(b));
+    return add_up_parts();
+  }
+
+  void output(const Op& op) {
+    const Vector total = evaluate(op.a);
+    total_.add(total.magnitude, total.data);
+    failure_ =
+        total_.finish(algebra_.unit(), call_.settings.normalize, tables_.out + op.row * dim_);
+  }
+
+  void add_to_table(const Op& op) {
+    const Vector g = evaluate(op.a);
+    const ExtendedFloat scale = g.magnitude.scale * algebra_.unit();
+    if (op.table == plan::kOfWords) {  // no other node has this row
+      T* row = call_.wanted.words + op.row * dim_;
+      scale_by(row, scale, g.data, dim_);
+      if (!norm_of(row, dim_)) failure_ = NAN;
+      return;
+    }
+    const Pin mirrored = scratch_.take();
+    algebra_.mirror(g.data, mirrored.data<T>());
+    T* sum =
+        started<T>((*tables_.of_labels)[int64_t(op.row)].of_x, scratch_, algebra_.padded_length());
+    loops_.combine(sum, 1, sum, narrow<T>(scale * algebra_.unit()), mirrored.data<T>(), dim_);
+  }
+
+  void add_derivative(const Vector& dot, const plan::Mark& mark) {
+    constexpr double Terms::* kFields[] = {&Terms::node, &Terms::stop, &Terms::word, &Terms::lone};
+    double& sum = call_.wanted.terms[mark.node].*kFields[size_t(mark.weight)];
+    sum += dot.magnitude.scale.value();
+    if (!std::isfinite(sum)) failure_ = NAN;
+  }
+
+  const Loops<T>& loops_ = loops<T>();
+  const SharedPass<Algebra>& call_;
+  const Algebra& algebra_;
+  const size_t dim_;
+  const Tables tables_;
+  Scratch& scratch_;
+  WorkerContext& worker_;
+  Leaves<Algebra> leaves_;
+  RowSum<T> total_;
+
+  const plan::Plan* plan_ = nullptr;
+  std::vector<Vector> values_;  // one an operation
+  std::optional<double> failure_;
+  // Working memory for sums.
+  std::vector<Vector> parts_;
+  std::vector<Addend<T>> addends_;
+  std::vector<uint8_t> signs_;
+};
+
+}  // namespace dtk::cpu
