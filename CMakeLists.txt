@@ -30,7 +30,7 @@ find_package(Threads REQUIRED)
 # What every back end shares. It knows nothing of FFTW or Python.
 add_library(dtk_common STATIC
   csrc/brackets.cpp
-  csrc/exact_kernel.cpp
+  csrc/exact/gram.cpp
   csrc/forest.cpp
   csrc/hash.cpp
   csrc/parallel.cpp

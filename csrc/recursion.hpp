@@ -35,6 +35,9 @@ struct Node {
 
 template <class Binding>
 class Recursion {
+  using Left = typename Binding::Left;
+  using Right = typename Binding::Right;
+
  public:
   explicit Recursion(Binding& binding) : binding_(binding) {}
 
@@ -47,21 +50,8 @@ class Recursion {
     }
   }
 
- private:
-  using Left = typename Binding::Left;
-  using Right = typename Binding::Right;
-
-  // A node's largest child is worked out before its fold starts. Only the way down into a smaller
-  // child then holds vectors, so a tree of n nodes needs O(log n) of them however deep it is.
-  struct Visit {
-    uint32_t node, largest, next_child;
-  };
-  struct Fold {
-    Left prefix;
-    Right largest;
-  };
-
-  void run_tree(const Row& row, uint32_t root) {
+  // Returns up(root). If `run` was never called, a Node's index counts from the row's start.
+  Right run_tree(const Row& row, uint32_t root) {
     Right up = descend(row, root);  // always that of the node finished last
     while (!visits_.empty()) {
       Visit& visit = visits_.back();
@@ -83,7 +73,19 @@ class Recursion {
       const uint32_t child = visit.next_child;
       up = child == visit.largest ? std::move(folds_.back().largest) : descend(row, child);
     }
+    return up;
   }
+
+ private:
+  // A node's largest child is worked out before its fold starts. Only the way down into a smaller
+  // child then holds vectors, so a tree of n nodes needs O(log n) of them however deep it is.
+  struct Visit {
+    uint32_t node, largest, next_child;
+  };
+  struct Fold {
+    Left prefix;
+    Right largest;
+  };
 
   // Follows the largest children from `node` down to a word.
   Right descend(const Row& row, uint32_t node) {

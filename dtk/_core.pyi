@@ -243,9 +243,7 @@ def exact_kernel(
     normalize: bool,
     threads: int,
     gram: _Floats,
-    *,
-    a_words: tuple[_Floats, NDArray[np.int64]] | None = None,
-    b_words: tuple[_Floats, NDArray[np.int64]] | None = None,
+    words: tuple[NDArray[np.float64], NDArray[np.int64]] | None,
 ) -> tuple[int, int, float] | None: ...
 def label_vectors(settings: Settings, labels: Sequence[str], out: _Floats) -> None: ...
 def coordinate_shuffle(dim: int, seed: int, right: bool, /) -> NDArray[np.uint32]: ...

@@ -1,13 +1,18 @@
 """The exact kernel that the vectors estimate."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base.arrays import Rows
 from dtk.base.errors import RangeError
 from dtk.base.native import core
 from dtk.base.settings import DEFAULT_GAP, check_flag, kernel_weights, thread_count
 from dtk.io.objects import as_forest
 from dtk.trees.treebank import name_row
+from dtk.words.lookup import look_up, without_rows
+from dtk.words.vectors import WordVectors
 
 
 def tree_kernel(
@@ -19,6 +24,7 @@ def tree_kernel(
     *,
     threads: int | None = None,
     gap: float = DEFAULT_GAP,
+    word_vectors: Any = None,
 ) -> NDArray[np.float64]:
     """The exact Gram matrix of the trees `a` against the trees `b`, or against themselves.
 
@@ -28,6 +34,9 @@ def tree_kernel(
     Trees are given as to `Encoder.encode`, and the result has the shape of
     `encode(a) @ encode(b).T`: a single tree has no axis. `normalize` divides by √(K(a,a)·K(b,b));
     a tree with no fragments then gives 0.
+
+    With `word_vectors`, given as to `Encoder`, it is the smoothed kernel: two words that have
+    vectors match by their cosine.
     """
     weights = kernel_weights(kernel, decay, gap)
     normalize, threads = check_flag("normalize", normalize), thread_count(threads)
@@ -35,10 +44,26 @@ def tree_kernel(
     columns, single_column = (rows, single_row) if b is None else as_forest(b)
     gram = np.empty((len(rows), len(columns)))
     other = None if b is None else columns
-    if failure := core.exact_kernel(rows, other, weights, normalize, threads, gram):
+    words = None if word_vectors is None else _words(WordVectors.of(word_vectors), rows, other)
+    if failure := core.exact_kernel(rows, other, weights, normalize, threads, gram, words):
         row, column, log10 = failure
         raise RangeError(
             f"{name_row(rows, row)} against {name_row(columns, column)}: the kernel is about "
             f"1e{round(log10)}, beyond float64; set normalize=True"
         )
     return gram[0 if single_row else slice(None), 0 if single_column else slice(None)]
+
+
+def _words(
+    vectors: WordVectors, a: core.Forest, b: core.Forest | None
+) -> tuple[NDArray[np.float64], Rows]:
+    """Unit vectors, and the row of them for each node of `a` and then of `b`, or -1."""
+    found, node_rows = look_up(vectors, a)
+    if b is not None:
+        more, more_rows = look_up(vectors, b)
+        node_rows = np.append(node_rows, np.where(more_rows < 0, -1, more_rows + len(found)))
+        found = np.vstack([found, more])
+    units = found.astype(np.float64)
+    norms = np.linalg.norm(units, axis=1)
+    units /= np.where(norms > 0, norms, 1)[:, None]
+    return units, without_rows(node_rows, norms > 0)

@@ -12,7 +12,7 @@
 #include "cpu/fftw.hpp"
 #include "differentiable.hpp"
 #include "encoder.hpp"
-#include "exact_kernel.hpp"
+#include "exact/gram.hpp"
 #include "forests.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
@@ -76,7 +76,7 @@ void dot_products_estimate_the_exact_kernel(Method method) {
   const size_t dim = 8192, n = forest.rows();
   const auto vectors = encode<double>(forest, {method, dim, 1, kPaper, true, 1 << 24}, 2);
   std::vector<double> gram(n * n);
-  CHECK(!exact_kernel(forest, nullptr, kPaper, true, {2, {}}, gram.data()));
+  CHECK(!exact::fill_gram({forest}, nullptr, {}, kPaper, true, {2, {}}, gram.data()));
   for (size_t entry = 0; entry < n * n; ++entry) {
     double dot = 0;
     for (size_t i = 0; i < dim; ++i)
@@ -157,7 +157,7 @@ void a_throwing_poll_stops_every_thread() {
     ++stops;
   }
   try {
-    exact_kernel(forest, &forest, kPaper, false, job, gram);
+    exact::fill_gram({forest}, nullptr, {}, kPaper, false, job, gram);
   } catch (const std::range_error&) {
     ++stops;
   }
