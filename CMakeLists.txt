@@ -52,7 +52,11 @@ target_link_libraries(dtk_reading PUBLIC dtk_common)
 
 # Fused multiply-adds would round the sparse vectors differently on the machines that have them.
 add_library(dtk_sparse STATIC
-  csrc/sparse/listing.cpp csrc/sparse/naming.cpp csrc/sparse/row_builder.cpp)
+  csrc/sparse/listing.cpp
+  csrc/sparse/naming.cpp
+  csrc/sparse/partial_trees.cpp
+  csrc/sparse/row_builder.cpp
+  csrc/sparse/whole_productions.cpp)
 target_link_libraries(dtk_sparse PUBLIC dtk_common)
 target_compile_options(dtk_sparse PUBLIC -ffp-contract=off -fno-math-errno)
 

@@ -59,10 +59,9 @@ py::tuple occurrences(const Forest& forest, const Rules& rules, size_t dim, bool
     return describe(forest, 0, rules, dim, normalize, interruptible(1));
   }();
   const py::dict arrays("hashes"_a = to_array(all.hashes), "columns"_a = to_array(all.columns),
-                        "values"_a = to_array(all.values), "roots"_a = to_array(all.roots),
+                        "values"_a = to_array(all.values),
                         "is_rest"_a = to_array(all.is_rest).attr("astype")("bool"),
-                        "expanders"_a = to_array(all.expanders),
-                        "expanded"_a = to_array(all.expanded));
+                        "holders"_a = to_array(all.holders), "held"_a = to_array(all.held));
   return py::make_tuple(arrays, all.out_of_range);
 }
 

@@ -1,11 +1,12 @@
 """The kernels by their definition: list every fragment, with its weight.
 
 A fragment is a label (where it stops) or a tuple (label, fragment, ...) that keeps all of a node's
-children. Nothing here is shared with dtk, not even the table of weights.
+children, or under "partial-tree" some of them. Nothing here is shared with dtk, not even the table of weights.
 """
 
 import functools
 import itertools
+import math
 from collections import Counter, defaultdict
 
 
@@ -36,12 +37,27 @@ def expansions(node, choices):
         yield (node.label, *fragments), 1 + sum(expanded), sum(stopped), sum(words)
 
 
-def features(tree, kernel, decay):
+def partial_rooted_at(node, offers=None):
+    """Each (fragment, nodes, gaps) that starts at `node`. A leaf counts as a gap."""
+    offers = offers or [list(partial_rooted_at(child)) for child in node.children]
+    yield node.label, 1, 1
+    for length in range(1, len(offers) + 1):
+        for places in itertools.combinations(range(len(offers)), length):
+            skipped = places[-1] - places[0] + 1 - length
+            for parts in itertools.product(*(offers[place] for place in places)):
+                fragments, nodes, gaps = zip(*parts, strict=True)
+                yield (node.label, *fragments), 1 + sum(nodes), skipped + sum(gaps)
+
+
+def features(tree, kernel, decay, gap=0.4):
     total = defaultdict(float)
     nodes = [tree]
     for node in nodes:
         nodes += node.children
-        if node.children:
+        if kernel == "partial-tree":
+            for fragment, count, gaps in partial_rooted_at(node):
+                total[fragment] += decay ** (count / 2) * gap**gaps
+        elif node.children:
             for fragment, *counts in rooted_at(node):
                 total[fragment] += weight(kernel, decay, *counts)
             if kernel == "paper":
@@ -49,12 +65,26 @@ def features(tree, kernel, decay):
     return total
 
 
-def counted_kernel(a, b, kernel, decay):
-    of_a, of_b = features(a, kernel, decay), features(b, kernel, decay)
+def counted_kernel(a, b, kernel, decay, gap=0.4):
+    of_a, of_b = features(a, kernel, decay, gap), features(b, kernel, decay, gap)
     return sum(value * of_b.get(fragment, 0) for fragment, value in of_a.items())
 
 
-def summed_vector(tree, kernel, decay, binding):
+def smoothed_kernel(a, b, kernel, decay, similarity, gap=0.4):
+    """Two fragments of one shape match by the product of their labels' `similarity`."""
+
+    def match(x, y):
+        if isinstance(x, str) and isinstance(y, str):
+            return similarity(x, y)
+        if isinstance(x, str) or isinstance(y, str) or len(x) != len(y):
+            return 0
+        return math.prod(map(match, x, y))
+
+    of_a, of_b = features(a, kernel, decay, gap), features(b, kernel, decay, gap)
+    return sum(u * v * match(x, y) for x, u in of_a.items() for y, v in of_b.items())
+
+
+def summed_vector(tree, kernel, decay, binding, gap=0.4):
     @functools.cache
     def vector(fragment):
         if isinstance(fragment, str):
@@ -62,7 +92,7 @@ def summed_vector(tree, kernel, decay, binding):
         head = binding.bind(vector(fragment[0]), vector("separator"))
         return functools.reduce(binding.bind, map(vector, fragment[1:]), head)
 
-    return sum(value * vector(f) for f, value in features(tree, kernel, decay).items())
+    return sum(value * vector(f) for f, value in features(tree, kernel, decay, gap).items())
 
 
 def brackets(fragment):
@@ -72,8 +102,10 @@ def brackets(fragment):
     return f"({' '.join([fragment[0], *map(brackets, fragment[1:])])})"
 
 
-def listed(tree, kernel, decay, detail):
+def listed(tree, kernel, decay, detail, gap=0.4):
     """The sparse encoder's features: at each node the small fragments, and one for the others."""
+    if kernel == "partial-tree":
+        return listed_partial(tree, decay, detail, gap)
     floor = {"subset-tree": max(1, detail - 2), "subtree": 0}.get(kernel, detail)
     total = defaultdict(float)
 
@@ -93,6 +125,25 @@ def listed(tree, kernel, decay, detail):
         if kernel == "paper":
             total[node.label] += decay**0.5
         return [(node.label, 0, 1, 0), *kept]
+
+    visit(tree)
+    return total
+
+
+def listed_partial(tree, decay, detail, gap):
+    total = defaultdict(float)
+
+    def visit(node):
+        candidates = list(partial_rooted_at(node, list(map(visit, node.children))))
+        limit, cap = detail + 3, detail**3 * max(1, len(node.children))
+        while len(kept := [x for x in candidates if x[1] + 2 * x[2] <= limit]) > cap:
+            limit -= 1
+        for fragment, nodes, gaps in kept:
+            total[fragment] += decay ** (nodes / 2) * gap**gaps
+        others = Counter(partial_rooted_at(node)) - Counter(kept)
+        if rest := sum(n * decay ** x[1] * gap ** (2 * x[2]) for x, n in others.items()):
+            total[complete(node)] += rest**0.5
+        return kept
 
     visit(tree)
     return total

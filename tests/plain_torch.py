@@ -1,6 +1,7 @@
 """The recursion in plain torch, for autograd to differentiate. It shares no code with the core."""
 
 import functools
+import itertools
 import math
 
 import torch
@@ -8,7 +9,7 @@ import torch
 from tests.support import BINDINGS
 
 
-def weights(kernel, decay):
+def weights(kernel, decay, gap):
     q = decay**0.5
     return {
         "kermit": (q, q, 1, 0, 1),
@@ -16,6 +17,7 @@ def weights(kernel, decay):
         "paper": (q, q, q, q, 1),
         "subset-tree": (q, 1, 1, 0, 1),
         "subtree": (q, 0, 1, 0, 1),
+        "partial-tree": (q, gap, gap, 0, 1),
     }[kernel]
 
 
@@ -34,15 +36,26 @@ def encode(encoder, trees, learned=None, words=None, decay=None):
     binding = BINDINGS[encoder.method](encoder.dim, encoder.seed)
     times = functools.partial(bind, encoder.method, [torch.tensor(p) for p in binding.shuffles])
     node, stop, word, lone, scale = weights(
-        encoder.kernel, encoder.decay if decay is None else decay
+        encoder.kernel, encoder.decay if decay is None else decay, encoder.gap
     )
     words = None if words is None else iter(words)
 
     def hashed(label):
         return torch.from_numpy(binding.label(label))
 
+    def subsequences(head, ups):
+        for length in range(1, len(ups) + 1):
+            for places in itertools.combinations(range(len(ups)), length):
+                skipped = places[-1] - places[0] + 1 - length
+                yield encoder.gap**skipped * functools.reduce(times, (ups[i] for i in places), head)
+
     def up(tree, terms):
         x = learned[tree.label] if tree.label in (learned or {}) else hashed(tree.label)
+        if encoder.kernel == "partial-tree":
+            x = x if tree.children or words is None else next(words)
+            ups = [up(child, terms) for child in tree.children]
+            terms.append(node * (stop * x + sum(subsequences(times(x, hashed("separator")), ups))))
+            return terms[-1]
         if not tree.children:
             return word * (x if words is None else next(words))
         ups = [up(child, terms) for child in tree.children]

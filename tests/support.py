@@ -21,7 +21,7 @@ CASES = Path(__file__).parent / "cases"
 RELEASES = sorted((CASES / "releases").glob("*/"))
 FIRST_RELEASE = CASES / "releases" / "e381965"
 SAMPLE = Path(dtk.__file__).parent / "data" / "sample.tsv"
-KERNELS = ["kermit", "kermit-2020", "paper", "subset-tree", "subtree"]
+KERNELS = ["kermit", "kermit-2020", "paper", "subset-tree", "subtree", "partial-tree"]
 BINDINGS = {"convolution": reference.Convolution, "spectral": reference.Spectral}
 SENTENCE = "(S (NP (DT The) (NN chef)) (VP (VBZ cooks) (NP (DT the) (JJ tasty) (NN soup))) (. .))"
 

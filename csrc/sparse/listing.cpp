@@ -1,187 +1,30 @@
 #include "sparse/listing.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <new>
 #include <stdexcept>
-#include <utility>
 
-#include "hash.hpp"
+#include "sparse/partial_trees.hpp"
+#include "sparse/whole_productions.hpp"
 
 namespace dtk::sparse {
-namespace {
 
-ExtendedFloat squared(ExtendedFloat weight) { return weight * weight; }
-
-}  // namespace
-
-Listing::Listing(const Rules& rules)
-    : rules_(rules),
-      node_squared_(squared(rules.weights.node)),
-      stop_squared_(squared(rules.weights.stop)),
-      word_squared_(squared(rules.weights.word)),
-      weights_{rules.weights.lone},
-      drafts_(2 * size_t(rules.cap) + 1),
-      offers_(size_t(rules.cap) + 1) {
+std::unique_ptr<Listing> Listing::of(const Rules& rules) {
   if (rules.largest_size > kMaxSize || rules.cap == 0 || rules.cap > UINT16_MAX ||
       rules.stop_size > 1 || rules.word_size > 1) {
     throw std::invalid_argument("the rules of listing are out of range");
   }
-  ExtendedFloat power = 1;
-  decays_[0] = 1;
-  for (uint32_t size = 1; size <= rules.largest_size; ++size) {
-    power = power * rules.weights.node;
-    weights_.push_back(power);
-    decays_[size] = squared(power).value();
-  }
+  if (rules.weights.is_partial()) return std::make_unique<SubsequenceListing>(rules);
+  return std::make_unique<ProductionListing>(rules);
 }
 
-void Listing::list(const Forest& forest, size_t r, WorkerContext& worker) {
-  const Row row = forest.row(r);
-  count_ = join_count_ = 0;
-  weights_.resize(rules_.largest_size + 1);
-  if (nodes_.size() < row.nodes) nodes_.resize(row.nodes);
-  for (uint32_t node = 0; node < row.nodes; ++node) {
-    nodes_[node].label_hash = label_key(forest.vocabulary.hash(row.labels[node]), rules_.seed);
-  }
-  // Backwards through the preorder, children come before their parent.
-  for (uint32_t node = row.nodes; node-- > 0;) {
-    make_room();
-    if (row.is_word(node)) {
-      add_word(nodes_[node]);
-      if (node == 0 || row.sizes[node - 1] != 2) continue;
-      add_tag(--node);
-    } else {
-      add_phrase(row, node);
-    }
-    if (rules_.weights.lone != 0) occurrences_[count_++] = {nodes_[node].label_hash, 0, node};
-    worker.tick(64 + 16 * size_t(nodes_[node].end - nodes_[node].first));
-  }
-}
-
-// For all that one node can add.
-inline void Listing::make_room() {
-  const size_t most = drafts_.size() + 2;
-  if (count_ + most <= occurrences_.size()) return;
+void Listing::grow(size_t most) {
   if (count_ + most >= kJoined) throw std::bad_alloc();
   occurrences_.resize(count_ + 2 * most);
   joins_.resize(occurrences_.size());
 }
 
-inline void Listing::add_word(Node& word) const {
-  word.subtree_hash = word.label_hash;
-  word.bare_size = word.subtree_size = rules_.word_size;
-  word.first = word.end = 0;
-  word.offered = word_squared_;
-}
-
-// A node above one word has one fragment. This is add_phrase, for half of all inner nodes.
-inline void Listing::add_tag(uint32_t node) {
-  Node& tag = nodes_[node];
-  const ExtendedFloat all = node_squared_ * word_squared_;
-  tag.subtree_hash = mix(tag.label_hash + stream(nodes_[node + 1].label_hash, 0));
-  tag.bare_size = rules_.stop_size;
-  tag.subtree_size = 1 + rules_.word_size;
-  tag.offered = stop_squared_ + all;
-  tag.first = tag.end = uint32_t(count_);
-  if (tag.subtree_size > rules_.largest_size) return add_rest(node, all, 0);
-  occurrences_[count_++] = {tag.subtree_hash, tag.subtree_size, node};
-  ++tag.end;
-}
-
-void Listing::add_phrase(const Row& row, uint32_t node) {
-  Node& phrase = nodes_[node];
-  Draft production{phrase.label_hash, 1, node};
-  uint64_t subtree_sum = phrase.label_hash;
-  uint32_t subtree_size = 1;
-  ExtendedFloat all = node_squared_;  // Δ(node, node)
-  for (uint32_t at = node + 1, place = 0; at < row.end(node); at = row.end(at), ++place) {
-    const Node& child = nodes_[at];
-    production.sum += stream(child.label_hash, place);
-    production.size += child.bare_size;
-    subtree_sum += stream(child.subtree_hash, place);
-    subtree_size += child.subtree_size;
-    all = all * child.offered;
-  }
-  phrase.subtree_hash = mix(subtree_sum);
-  phrase.bare_size = rules_.stop_size;
-  phrase.subtree_size = subtree_size;
-  phrase.offered = stop_squared_ + all;
-  phrase.first = phrase.end = uint32_t(count_);
-
-  drafts_[0] = production;
-  for (uint32_t limit = rules_.largest_size; limit >= production.size; --limit) {
-    const size_t drafts = draft(row, node, limit);
-    if (drafts > rules_.cap) continue;
-    const ExtendedFloat listed = squared(weights_[production.size]) * keep(drafts, limit);
-    phrase.end = uint32_t(count_);
-    if (subtree_size > limit) add_rest(node, all, listed);
-    return;
-  }
-  add_rest(node, all, 0);
-}
-
-// Adds to the production in drafts_[0] the node's other fragments up to the size `limit`. Returns
-// how many there are, or gives up with a number above the cap.
-inline size_t Listing::draft(const Row& row, uint32_t node, uint32_t limit) {
-  Draft* const drafts = drafts_.data();
-  Draft* const offers = offers_.data();
-  Join* const joins = joins_.data() + join_count_;  // joins[i] makes drafts[i]
-  const uint32_t first_recipe = kJoined + uint32_t(join_count_), room = limit - drafts[0].size;
-  uint32_t count = 1;
-  for (uint32_t at = node + 1, place = 0; at < row.end(node); at = row.end(at), ++place) {
-    const Node& child = nodes_[at];
-    const uint64_t bare = stream(child.label_hash, place);
-    Draft* last = offers;
-    for (uint32_t i = child.first; i < child.end; ++i) {
-      const Occurrence& below = occurrences_[i];
-      const uint32_t growth = below.weight - child.bare_size;
-      if (growth > room) break;
-      *last++ = {stream(below.hash, place) - bare, growth, below.recipe};
-    }
-    if (last == offers) continue;
-    last->size = kUnlisted;  // ends the loop below
-    for (uint32_t i = 0, earlier = count; i < earlier; ++i) {
-      const Draft upper = drafts[i];
-      for (const Draft* offer = offers; upper.size + offer->size <= limit; ++offer, ++count) {
-        joins[count] = {upper.recipe, offer->recipe};
-        drafts[count] = {upper.sum + offer->sum, upper.size + offer->size, first_recipe + count};
-      }
-      if (count > rules_.cap) return count;
-    }
-  }
-  return count;
-}
-
-// Lists the drafts in order of size. Returns their squared weight, as a multiple of the first's.
-inline double Listing::keep(size_t drafts, uint32_t limit) {
-  uint16_t places[kMaxSize + 1] = {};  // so small that clearing it is a few stores
-  for (size_t i = 0; i < drafts; ++i) ++places[drafts_[i].size];
-  double listed = 0;
-  uint16_t place = 0;
-  for (uint32_t smallest = drafts_[0].size, size = smallest; size <= limit; ++size) {
-    listed += places[size] * decays_[size - smallest];
-    place += std::exchange(places[size], place);
-  }
-  Occurrence* const out = occurrences_.data() + count_;
-  for (size_t i = 0; i < drafts; ++i) {
-    const Draft draft = drafts_[i];
-    out[places[draft.size]++] = {mix(draft.sum), draft.size, draft.recipe};
-  }
-  count_ += drafts;
-  join_count_ += drafts;
-  return listed;
-}
-
-inline void Listing::add_rest(uint32_t node, ExtendedFloat all, ExtendedFloat listed) {
-  nodes_[node].subtree_size = kUnlisted;  // so each node above has a rest too
-  const double share = 1 - (listed / all).value();
-  if (share <= 0) return;  // at a tiny decay, the rest is lost in rounding
-  occurrences_[count_++] = {nodes_[node].subtree_hash, uint32_t(weights_.size()), node};
-  weights_.push_back(sqrt(all * share));
-}
-
-std::vector<uint32_t> Listing::expanded_nodes(const Occurrence& occurrence) const {
+std::vector<uint32_t> Listing::parts(const Occurrence& occurrence) const {
   std::vector<uint32_t> parts{occurrence.recipe};
   for (size_t i = 0; i < parts.size(); ++i) {
     while (parts[i] >= kJoined) {

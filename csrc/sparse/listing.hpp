@@ -1,11 +1,11 @@
 // Lists the small fragments of a row. docs/maths.md defines which, and their hashes and weights.
 //
-// A fragment's weight is a power of the kernel's `node` weight, and that power is its *size*. Going
-// up the tree, a node starts with its production and takes on the listed fragments of one child
-// after another. The hash is a sum over the children, so each new fragment costs one addition.
+// Going up the tree, a node takes on the listed fragments of one child after another. The hash is a
+// sum over the children, so each new fragment costs one addition.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "extended_float.hpp"
@@ -17,7 +17,8 @@ namespace dtk::sparse {
 
 constexpr uint32_t kMaxSize = 32;
 
-// Which fragments are listed, and with what hashes and weights.
+// Which fragments are listed, and with what hashes and weights. SubsequenceListing says what the
+// numbers are to the partial tree kernel.
 struct Rules {
   Weights weights;
   uint64_t seed;
@@ -29,18 +30,17 @@ struct Rules {
 // One place where a fragment occurs.
 struct Occurrence {
   uint64_t hash;
-  // An index into Listing::weights(): 0 for a lone label, the size of a fragment that is listed as
-  // itself, and a higher one for a complete subtree that stands for the rest of its root's.
-  uint32_t weight;
-  uint32_t recipe;  // see Listing::expanded_nodes
+  uint32_t weight;  // an index into Listing::weights()
+  uint32_t recipe;  // see Listing::parts
 };
 
 // One thread's working memory. It holds the last row listed.
 class Listing {
  public:
-  explicit Listing(const Rules& rules);
+  static std::unique_ptr<Listing> of(const Rules& rules);
+  virtual ~Listing() = default;
 
-  void list(const Forest& forest, size_t r, WorkerContext& worker);
+  virtual void list(const Forest& forest, size_t r, WorkerContext& worker) = 0;
 
   const Occurrence* begin() const { return occurrences_.data(); }
   const Occurrence* end() const { return begin() + count_; }
@@ -48,51 +48,46 @@ class Listing {
   // They leave out the kernel's `scale`.
   const std::vector<ExtendedFloat>& weights() const { return weights_; }
 
-  bool is_lone(const Occurrence& occurrence) const { return occurrence.weight == 0; }
-  bool is_rest(const Occurrence& occurrence) const {
-    return occurrence.weight > rules_.largest_size;
-  }
-  // In preorder. For a lone label or a rest, just its root.
-  std::vector<uint32_t> expanded_nodes(const Occurrence& occurrence) const;
+  // Whether it is a complete subtree that stands for its root's unlisted fragments.
+  bool is_rest(const Occurrence& occurrence) const { return occurrence.weight >= fixed_weights_; }
+  // The nodes that it holds, in preorder. For a rest, just its root.
+  virtual std::vector<uint32_t> nodes(const Row& row, const Occurrence& occurrence) const = 0;
 
- private:
-  static constexpr uint32_t kUnlisted = kMaxSize + 1;
-  struct Node {
-    uint64_t label_hash, subtree_hash;
-    uint32_t bare_size;
-    uint32_t subtree_size;  // kUnlisted, if its complete subtree is not listed
-    uint32_t first, end;    // its listed fragments in occurrences_, from the smallest
-    ExtendedFloat offered;  // the squared weight of all that its parent can hold of it
-  };
-  // A fragment whose hash is not yet mixed, or the change that a child's fragment makes to one.
-  struct Draft {
-    uint64_t sum;
-    uint32_t size, recipe;
-  };
-  // A recipe is a node's number, for its production. With kJoined it is an index into joins_.
+ protected:
+  // A recipe is a node's number. With kJoined it is an index into joins_.
   static constexpr uint32_t kJoined = 1u << 31;
   struct Join {
     uint32_t upper, lower;
   };
 
-  void add_word(Node& word) const;
-  void add_tag(uint32_t node);
-  void add_phrase(const Row& row, uint32_t node);
-  size_t draft(const Row& row, uint32_t node, uint32_t limit);
-  double keep(size_t drafts, uint32_t limit);
-  void add_rest(uint32_t node, ExtendedFloat all, ExtendedFloat listed);
-  void make_room();
+  static ExtendedFloat squared(ExtendedFloat weight) { return weight * weight; }
 
-  const Rules rules_;
-  const ExtendedFloat node_squared_, stop_squared_, word_squared_;
-  std::vector<ExtendedFloat> weights_;
-  double decays_[kMaxSize + 1];  // the powers of node²
+  void start_row() {
+    count_ = join_count_ = 0;
+    weights_.resize(fixed_weights_);
+  }
+  // For `most` more occurrences and joins.
+  void make_room(size_t most) {
+    if (count_ + most > occurrences_.size()) grow(most);
+  }
+  // `all` and `listed` are squared weights.
+  void add_rest(uint32_t node, uint64_t subtree_hash, ExtendedFloat all, ExtendedFloat listed) {
+    const double share = 1 - (listed / all).value();
+    if (share <= 0) return;  // at a tiny decay, the rest is lost in rounding
+    occurrences_[count_++] = {subtree_hash, uint32_t(weights_.size()), node};
+    weights_.push_back(sqrt(all * share));
+  }
+  // The nodes that were joined to make it, in preorder.
+  std::vector<uint32_t> parts(const Occurrence& occurrence) const;
 
-  std::vector<Node> nodes_;
+  std::vector<ExtendedFloat> weights_;  // those that all rows share, and then one for each rest
+  uint32_t fixed_weights_ = 0;
   std::vector<Occurrence> occurrences_;
   std::vector<Join> joins_;
   size_t count_ = 0, join_count_ = 0;  // how much of those two is in use
-  std::vector<Draft> drafts_, offers_;
+
+ private:
+  void grow(size_t most);
 };
 
 }  // namespace dtk::sparse

@@ -23,15 +23,15 @@ class Matrix {
         starts_(forest.rows() + 1) {
     const double cost = kCostOfANode * double(forest.labels.size());
     run_parallel(job, blocks_.size(), cost, [&](WorkerContext& worker) {
-      Listing listing(rules);
+      const auto listing = Listing::of(rules);
       RowBuilder builder(rules.weights.scale, normalize);
       Numbers<T> numbers;
       for (size_t b; worker.next(b);) {
         numbers.columns.clear();
         numbers.values.clear();
         for (size_t r = b * block_rows_; r < std::min((b + 1) * block_rows_, forest.rows()); ++r) {
-          listing.list(forest, r, worker);
-          builder.build(listing, columns);
+          listing->list(forest, r, worker);
+          builder.build(*listing, columns);
           if (const auto log10_norm = builder.out_of_range<T>()) {
             blocks_[b].failures.push_back({r, *log10_norm});
           } else {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
+#include <numeric>
 #include <stdexcept>
 
 #include "flat_map.hpp"
@@ -16,33 +17,27 @@ constexpr uint32_t kMostNodesPrinted = 500;
 
 std::string print(const Forest& forest, const Row& row, const Listing& listing,
                   const Occurrence& occurrence) {
-  const std::vector<uint32_t> expanded = listing.expanded_nodes(occurrence);
-  const uint32_t root = expanded[0];
-  const bool is_rest = listing.is_rest(occurrence);
+  std::vector<uint32_t> nodes = listing.nodes(row, occurrence);
+  const uint32_t root = nodes[0];
   std::string text = "(" + std::string(forest.vocabulary[row.labels[root]]);
-  if (listing.is_lone(occurrence)) return text + ")";
-  if (is_rest && row.sizes[root] > kMostNodesPrinted) {
-    char summary[64];
-    std::snprintf(summary, sizeof summary, " … %" PRIu32 " nodes #%016" PRIx64 ")", row.sizes[root],
-                  occurrence.hash);
-    return text + summary;
+  if (listing.is_rest(occurrence)) {
+    if (row.sizes[root] > kMostNodesPrinted) {
+      char summary[64];
+      std::snprintf(summary, sizeof summary, " … %" PRIu32 " nodes #%016" PRIx64 ")",
+                    row.sizes[root], occurrence.hash);
+      return text + summary;
+    }
+    nodes.resize(row.sizes[root]);
+    std::iota(nodes.begin(), nodes.end(), root);
   }
   std::vector<uint32_t> open{row.end(root)};  // where each open bracket ends
-  for (uint32_t node = root + 1; !open.empty();) {
-    const std::string_view label = forest.vocabulary[row.labels[node]];
-    if (row.is_word(node)) {
-      text.append(" ").append(label);
-      ++node;
-    } else if (is_rest || std::binary_search(expanded.begin(), expanded.end(), node)) {
-      text.append(" (").append(label);
-      open.push_back(row.end(node++));
-    } else {
-      text.append(" (").append(label).append(")");
-      node = row.end(node);
-    }
-    for (; !open.empty() && open.back() == node; open.pop_back()) text += ')';
+  for (size_t i = 1; i < nodes.size(); ++i) {
+    const uint32_t node = nodes[i];
+    for (; open.back() <= node; open.pop_back()) text += ')';
+    text.append(row.is_word(node) ? " " : " (").append(forest.vocabulary[row.labels[node]]);
+    if (!row.is_word(node)) open.push_back(row.end(node));
   }
-  return text;
+  return text.append(open.size(), ')');
 }
 
 // Runs `body` on the caller's thread, where Ctrl-C can stop it.
@@ -54,28 +49,25 @@ void run_alone(const Job& job, const std::function<void(WorkerContext&)>& body) 
 
 Occurrences describe(const Forest& forest, size_t r, const Rules& rules, size_t dim, bool normalize,
                      const Job& job) {
-  Listing listing(rules);
-  run_alone(job, [&](WorkerContext& worker) { listing.list(forest, r, worker); });
+  const auto listing = Listing::of(rules);
+  run_alone(job, [&](WorkerContext& worker) { listing->list(forest, r, worker); });
   const HashedColumns columns{dim};
   RowBuilder builder(rules.weights.scale, normalize);
-  builder.build(listing, columns);
+  builder.build(*listing, columns);
 
   Occurrences all;
   all.out_of_range = builder.out_of_range<double>();
-  for (const Occurrence& occurrence : listing) {
+  for (const Occurrence& occurrence : *listing) {
     Place place;
     columns.find(occurrence.hash, place);
-    const double value = builder.value_of(listing.weights()[occurrence.weight]);
-    const std::vector<uint32_t> expanded = listing.expanded_nodes(occurrence);
-    if (!listing.is_rest(occurrence) && !listing.is_lone(occurrence)) {
-      all.expanders.insert(all.expanders.end(), expanded.size(), uint32_t(all.hashes.size()));
-      all.expanded.insert(all.expanded.end(), expanded.begin(), expanded.end());
-    }
+    const double value = builder.value_of(listing->weights()[occurrence.weight]);
+    const std::vector<uint32_t> nodes = listing->nodes(forest.row(r), occurrence);
+    all.holders.insert(all.holders.end(), nodes.size(), uint32_t(all.hashes.size()));
+    all.held.insert(all.held.end(), nodes.begin(), nodes.end());
     all.hashes.push_back(occurrence.hash);
     all.columns.push_back(int32_t(place.column));
     all.values.push_back(place.negative ? -value : value);
-    all.roots.push_back(expanded[0]);
-    all.is_rest.push_back(listing.is_rest(occurrence));
+    all.is_rest.push_back(listing->is_rest(occurrence));
   }
   return all;
 }
@@ -84,11 +76,11 @@ Census take_census(const Forest& forest, const Rules& rules, const Job& job) {
   Census census;
   std::vector<size_t> last_rows;
   FlatMap<size_t> indices;
-  Listing listing(rules);
+  const auto listing = Listing::of(rules);
   run_alone(job, [&](WorkerContext& worker) {
     for (size_t r = 0; r < forest.rows(); ++r) {
-      listing.list(forest, r, worker);
-      for (const Occurrence& occurrence : listing) {
+      listing->list(forest, r, worker);
+      for (const Occurrence& occurrence : *listing) {
         const size_t i = indices.get(occurrence.hash, [&] {
           census.hashes.push_back(occurrence.hash);
           census.first_rows.push_back(int64_t(r));
@@ -106,18 +98,18 @@ Census take_census(const Forest& forest, const Rules& rules, const Job& job) {
 std::vector<std::string> brackets(const Forest& forest, const Rules& rules, const int64_t* rows,
                                   const uint64_t* hashes, size_t count, const Job& job) {
   std::vector<std::string> texts(count);
-  Listing listing(rules);
+  const auto listing = Listing::of(rules);
   run_alone(job, [&](WorkerContext& worker) {
     FlatMap<const Occurrence*> by_hash;
     for (size_t i = 0; i < count; ++i) {
       if (i == 0 || rows[i] != rows[i - 1]) {
-        listing.list(forest, size_t(rows[i]), worker);
-        by_hash = FlatMap<const Occurrence*>(listing.size());
-        for (const Occurrence& found : listing) by_hash.get(found.hash, [&] { return &found; });
+        listing->list(forest, size_t(rows[i]), worker);
+        by_hash = FlatMap<const Occurrence*>(listing->size());
+        for (const Occurrence& found : *listing) by_hash.get(found.hash, [&] { return &found; });
       }
       const auto found = by_hash.find(hashes[i]);
       if (!found) throw std::invalid_argument("the fragment is not in the row");
-      texts[i] = print(forest, forest.row(size_t(rows[i])), listing, **found);
+      texts[i] = print(forest, forest.row(size_t(rows[i])), *listing, **found);
       worker.tick(8 * texts[i].size());
     }
   });

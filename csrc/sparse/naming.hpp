@@ -15,11 +15,9 @@ struct Occurrences {
   std::vector<uint64_t> hashes;
   std::vector<int32_t> columns;
   std::vector<double> values;  // what each adds to its column, with its sign
-  std::vector<uint32_t> roots;
   std::vector<uint8_t> is_rest;
-  // Occurrence expanders[i] expands the node expanded[i]. A rest expands all below its root, and
-  // has no such pairs.
-  std::vector<uint32_t> expanders, expanded;
+  // Occurrence holders[i] holds the node held[i]. A rest has one such pair, for its root.
+  std::vector<uint32_t> holders, held;
   std::optional<double> out_of_range;  // log10 of the row's norm, if doubles cannot hold it
 };
 

@@ -17,11 +17,10 @@ class Occurrences(NamedTuple):
     hashes: NDArray[np.uint64]
     columns: NDArray[np.int32]
     values: NDArray[np.float64]  # what it adds to its column, with its sign
-    roots: NDArray[np.uint32]
     is_rest: NDArray[np.bool_]  # a complete subtree that stands for its root's larger fragments
-    # Occurrence expanders[i] expands the node expanded[i]. Rests and lone labels have no pairs.
-    expanders: NDArray[np.uint32]
-    expanded: NDArray[np.uint32]
+    # Occurrence holders[i] holds the node held[i]. A rest has one such pair, for its root.
+    holders: NDArray[np.uint32]
+    held: NDArray[np.uint32]
 
 
 def listing_rules(*, kernel: str, decay: float, gap: float, detail: int, seed: int) -> core.Rules:

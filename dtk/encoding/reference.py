@@ -6,6 +6,8 @@ Read it beside docs/maths.md. The tests hold the core to it.
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -138,9 +140,10 @@ def encode_sparse(
     kernel: str = "kermit",
     seed: int = 0,
     detail: int = 6,
+    gap: float = DEFAULT_GAP,
 ) -> dict[int, float]:
     """The sparse vector's value in each column that a fragment falls into."""
-    weights = kernel_weights(kernel, decay, 0.4)
+    weights = kernel_weights(kernel, decay, gap)
     floor = {"subset-tree": max(1, detail - 2), "subtree": 0}.get(kernel, detail)
     stop_size = int(kernel != "subset-tree")
     word_size = int(kernel in ("kermit-2020", "paper"))
@@ -148,6 +151,11 @@ def encode_sparse(
 
     def add(hash: int, weight: float) -> None:
         vector[hash * dim >> 64] += weights.scale * (-weight if hash & 1 else weight)
+
+    if kernel == PARTIAL_TREE:
+        for hash, weight in list_partial(tree, decay, gap, seed, detail):
+            add(hash, weight)
+        return dict(vector)
 
     offers: dict[int, list[Part]] = {}  # what a parent's fragment can hold of each node
     subtrees: dict[int, Part] = {}
@@ -175,6 +183,40 @@ def encode_sparse(
         offers[id(node)] = [Part(key, stop_size), *listed]
         squares[id(node)] = weights.stop**2 + delta
     return dict(vector)
+
+
+def list_partial(
+    tree: Tree, decay: float, gap: float, seed: int, detail: int
+) -> Iterator[tuple[int, float]]:
+    """The hash and the weight of each listed occurrence, and of each rest."""
+    listed: dict[int, list[tuple[Part, float]]] = {}
+    subtrees: dict[int, Part] = {}
+    squares: dict[int, float] = {}  # of the weights of all occurrences, listed or not
+    for node in bottom_up(tree):
+        key, children = label_key(node.label, seed), list(map(id, node.children))
+        lone = Part(key, 3)
+        candidates = [(lone, math.sqrt(decay) * gap)]
+        # Each has its parts, its size, its weight and the place of its last child.
+        drafts: list[tuple[list[Part], int, float, int]] = [([], 1, math.sqrt(decay), 0)]
+        total, b = gap**2, 0.0
+        for place, child in enumerate(children):
+            for (parts, size, weight, last), (part, factor) in product(drafts, listed[child]):
+                gaps = place - last - 1 if parts else 0
+                if (larger := size + 2 * gaps + part.size) <= detail + 3:
+                    drafts.append(([*parts, part], larger, weight * gap**gaps * factor, place))
+            a = (1 + b) * squares[child]
+            total, b = total + a, a + gap**2 * b
+        candidates += [(Part(expand(key, x).hash, size), w) for x, size, w, _ in drafts[1:]]
+        limit = detail + 3
+        while len(kept := [x for x in candidates if x[0].size <= limit]) > detail**3 * max(
+            1, len(children)
+        ):
+            limit -= 1
+        subtree = expand(key, [subtrees[child] for child in children]) if children else lone
+        listed[id(node)], subtrees[id(node)], squares[id(node)] = kept, subtree, decay * total
+        yield from ((part.hash, weight) for part, weight in kept)
+        if subtree not in (part for part, _ in kept):
+            yield subtree.hash, math.sqrt(max(0, decay * total - sum(w**2 for _, w in kept)))
 
 
 def choose(offers: list[list[Part]], room: int) -> list[list[Part]]:

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from dtk.base.arrays import is_sparse
 from dtk.base.errors import InputError, RangeError
 from dtk.base.native import core
-from dtk.base.settings import Weights, check_choice, check_integer, kernel_weights, thread_count
+from dtk.base.settings import (
+    PARTIAL_TREE,
+    Weights,
+    check_choice,
+    check_integer,
+    kernel_weights,
+    thread_count,
+)
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.passes import Gradients, Supplied
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
@@ -24,7 +31,7 @@ from dtk.trees.treebank import leaves
 
 RULES = ("default", "paper")
 _OVERFLOW = "the scores overflow float64; use the default rule and normalize=True"
-_COMPLETE_SUBTREES = Weights(node=1, stop=0, word=1, lone=0, scale=1)
+_Encoder = TypeVar("_Encoder", Encoder, SparseEncoder)
 
 
 def heat(encoder: AnyEncoder, tree: object, direction: Any, *, rule: str = "default") -> "Heat":
@@ -132,16 +139,28 @@ class Heat:
     @property
     def total(self) -> float:
         """The sum of all fragments' scores. `scores` counts a fragment once for each node."""
+        if self._weights.gap:
+            return self._dot_product()
         # A fragment that holds a node also expands its parent, unless the node is its root.
         expanding = np.append(self._terms[:, 0], 0)
         return float((self.scores - expanding[self._parents]).sum())
+
+    def _dot_product(self) -> float:
+        encoder = _unweighted(self._encoder) if self.rule == "paper" else self._encoder
+        vector = np.empty(encoder.dim)
+        twin = _cpu_twin(encoder, normalize=encoder.normalize, dtype="float64")
+        failures = backend_of(twin).encode(self._forest, vector)
+        if any(log10_norm > 0 for _, log10_norm in failures):
+            raise RangeError(_OVERFLOW)
+        return 0.0 if failures else float(vector @ self._direction) * self._size
 
     def fragments(self, top: int = 10, *, candidates: int = 2000) -> list[Fragment]:
         """The `top` candidates whose scores are largest in size, with exact scores.
 
         A sentence has too many fragments to try. The candidates are those that expand one node,
         then two, and so on for as long as all of a size fit in `candidates`; and complete subtrees,
-        from the smallest, while they have at most 20 times `candidates` nodes together.
+        from the smallest, while they have at most 20 times `candidates` nodes together. Under
+        "partial-tree", the first are those that hold one node, then two, and so on.
         """
         top = check_integer("top", top, 0, 10**9)
         limit = check_integer("candidates", candidates, 1, 10**7)
@@ -149,9 +168,9 @@ class Heat:
             return []
         plain = _cpu_twin(self._encoder, normalize=False)
 
-        def measure(forest: core.Forest, nodes: NDArray[np.int64]) -> Any:
+        def measure(forest: core.Forest, nodes: NDArray[np.int64], weights: Weights) -> Any:
             words = None if self._words is None else (self._words[0], self._words[1][nodes])
-            return self._measure(plain, forest, _COMPLETE_SUBTREES, words)[:, 0]
+            return self._measure(plain, forest, weights, words)[:, 0]
 
         found = fragments.score(
             self.labels, self._forest.nodes(0)[1], self._weights, self._log_factor(), limit, measure
@@ -205,7 +224,7 @@ class _SparseHeat(Heat):
     ) -> None:
         self.rule, self._forest, self.prediction = rule, forest, None
         if rule == "paper":
-            encoder = replace(encoder, decay=1, normalize=False)
+            encoder = _unweighted(encoder)
         with np.errstate(over="ignore", invalid="ignore"):
             try:
                 self._shares = Shares(encoder, forest, direction)
@@ -241,6 +260,11 @@ def caption_of(heat: Heat) -> str:
 def figure_of(heat: Heat, top: int) -> pages.Figure:
     sentence = " ".join(leaves(heat._forest)[0])
     return pages.Figure(sentence, heat.to_svg(), heat.fragments(top))
+
+
+def _unweighted(encoder: _Encoder) -> _Encoder:
+    gap = 1 if encoder.kernel == PARTIAL_TREE else encoder.gap
+    return replace(encoder, decay=1, gap=gap, normalize=False)
 
 
 @functools.lru_cache(maxsize=4)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dtk.base.native import core
 from dtk.encoding.listing import brackets_in_tree
 from dtk.encoding.sparse import SparseEncoder, occurrences_in, rules_of
-from dtk.explain.fragments import Fragment, children
+from dtk.explain.fragments import Fragment
 
 
 class Shares:
@@ -23,30 +23,25 @@ class Shares:
     def by_node(self, parents: Sequence[int]) -> NDArray[np.float64]:
         """For each node, the sum over the fragments that hold it. A root's parent is -1."""
         found = self._found
-
-        def sums(nodes: NDArray[np.uint32], shares: NDArray[np.float64]) -> NDArray[np.float64]:
-            # The entry after the last node is for the parent -1, and stays zero.
-            return np.bincount(nodes, shares, len(parents) + 1).astype(np.float64)
-
-        # A small fragment holds its root, and the children of each node that it expands.
-        rooted = sums(found.roots[~found.is_rest], self.values[~found.is_rest])
-        expanding = sums(found.expanded, self.values[found.expanders])
-        # A rest holds all of its subtree.
-        rests = sums(found.roots[found.is_rest], self.values[found.is_rest])
-        for node, parent in enumerate(parents):
+        shares, of_rest = self.values[found.holders], found.is_rest[found.holders]
+        # The entry after the last node is for the parent -1, and stays zero.
+        small, rests = (
+            np.bincount(found.held[kept], shares[kept], len(parents) + 1).astype(np.float64)
+            for kept in (~of_rest, of_rest)
+        )
+        for node, parent in enumerate(parents):  # a rest holds all of its subtree
             rests[node] += rests[parent]
-        return (rooted + rests)[:-1] + expanding[list(parents)]
+        return (small + rests)[:-1]
 
     def largest(self, top: int) -> list[Fragment]:
         found, sizes = self._found, self._forest.nodes(0)[1]
-        below = children(sizes)
 
         def nodes_of(index: int) -> tuple[int, ...]:
-            root = int(found.roots[index])
-            if found.is_rest[index]:
-                return tuple(range(root, root + sizes[root]))
-            start, stop = np.searchsorted(found.expanders, np.array([index, index + 1], np.uint32))
-            return (root, *sorted(c for node in found.expanded[start:stop] for c in below[node]))
+            start, stop = np.searchsorted(found.holders, np.array([index, index + 1], np.uint32))
+            root, *below = found.held[start:stop].tolist()
+            return (
+                tuple(range(root, root + sizes[root])) if found.is_rest[index] else (root, *below)
+            )
 
         chosen = np.argsort(-np.abs(self.values), kind="stable")[:top]
         brackets = brackets_in_tree(self._forest, rules_of(self._encoder), found.hashes[chosen])

@@ -14,6 +14,7 @@ using namespace dtk;
 using namespace dtk::sparse;
 
 constexpr Weights kPaper{0.5, 0.5, 0.5, 0.5, 1}, kSubsetTree{1, 1, 1, 0, 1};
+constexpr Weights kPartial{0.7, 0.5, 0.5, 0, 1, 0.5};
 
 struct Csr {
   std::vector<double> values;
@@ -59,7 +60,7 @@ void every_fragment_has_a_name_and_a_column(const Forest& forest, const Rules& r
   CHECK(row_counts == census.row_counts);
   for (size_t r = 0; r < forest.rows(); ++r) {
     const Occurrences found = describe(forest, r, rules, 64, true, {});
-    for (uint32_t node : found.expanded) CHECK(!forest.row(r).is_word(node));
+    for (uint32_t node : found.held) CHECK(node < forest.row(r).nodes);
   }
 }
 
@@ -104,7 +105,8 @@ int main() {
   for (uint32_t largest : {0, 1, 4, 7}) {
     for (uint32_t cap : {1, 2, 216}) {
       for (const Rules& rules :
-           {Rules{kPaper, 1, 1, 1, largest, cap}, Rules{kSubsetTree, 2, 0, 0, largest, cap}}) {
+           {Rules{kPaper, 1, 1, 1, largest, cap}, Rules{kSubsetTree, 2, 0, 0, largest, cap},
+            Rules{kPartial, 3, 0, 0, largest, cap}}) {
         for (size_t dim : {2, 129, 1 << 30})
           rows_are_sorted_unit_vectors_on_any_threads(small, rules, dim);
         rows_are_sorted_unit_vectors_on_any_threads(huge, rules, 1 << 20);
@@ -114,6 +116,8 @@ int main() {
   }
   rows_are_sorted_unit_vectors_on_any_threads(random_forest(20),
                                               {kSubsetTree, 0, 0, 0, kMaxSize, 32768}, 999);
+  rows_are_sorted_unit_vectors_on_any_threads(random_forest(3), {kPartial, 0, 0, 0, kMaxSize, 999},
+                                              999);
   a_throwing_poll_stops_every_thread();
   threads_parse_stretches_in_order();
   std::printf("all checks hold\n");
