@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import dtk
-from tests.support import KERNELS, SAMPLE, SENTENCE, assert_close, corpus
+from tests.support import KERNELS, SAMPLE, SENTENCE, assert_close, corpus, trees
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 
@@ -48,10 +50,17 @@ def test_empty_rows_and_summed_rows(method):
     assert_matches([], 32, method=method)
 
 
-def test_deep_and_wide_trees(method):
+@settings(max_examples=10)
+@given(some=st.lists(trees(max_leaves=10), min_size=1, max_size=6), gap=st.floats(0.01, 1))
+def test_partial_trees_of_any_shape(method, some, gap):
+    assert_matches(some, 32, method=method, kernel="partial-tree", gap=gap, dtype="float64")
+
+
+@pytest.mark.parametrize("kernel", ["kermit", "partial-tree"])
+def test_deep_and_wide_trees(method, kernel):
     deep = "(A " * 1500 + "w" + ")" * 1500
     wide = "(A" + "".join(f" (B w{i})" for i in range(200)) + ")"
-    assert_matches([deep, wide], 64, method=method, seed=1, normalize=True)
+    assert_matches([deep, wide], 64, method=method, kernel=kernel, seed=1, normalize=True)
 
 
 def test_sizes_beyond_the_dtype_are_errors_unless_normalised(method):

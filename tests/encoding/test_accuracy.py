@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import dtk
+from tests.support import KERNELS
 
 
 def rms_error(trees, exact, **settings):
@@ -15,7 +16,7 @@ def rms_error(trees, exact, **settings):
     return np.sqrt(np.mean(errors[np.triu_indices(len(trees), 1)] ** 2))
 
 
-@pytest.mark.parametrize("kernel", ["kermit", "kermit-2020", "paper", "subset-tree", "subtree"])
+@pytest.mark.parametrize("kernel", KERNELS)
 def test_the_error_on_the_sample_is_about_one_over_root_dim(sample, method, kernel):
     exact = dtk.tree_kernel(sample, decay=0.2, kernel=kernel)
     settings = {"dim": 2048, "decay": 0.2, "kernel": kernel, "method": method}

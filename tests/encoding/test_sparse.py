@@ -28,8 +28,8 @@ def named(features):
     return {fragments.brackets(fragment): value for fragment, value in features.items() if value}
 
 
-def is_within_detail_32(tree):
-    return len(str(tree).split()) <= 30
+def is_within_detail_32(tree, kernel):
+    return len(str(tree).split()) <= (11 if kernel == "partial-tree" else 30)
 
 
 def assert_row(row, expected, tolerance=1e-12):
@@ -43,7 +43,7 @@ def assert_row(row, expected, tolerance=1e-12):
 @settings(max_examples=100)
 @given(a=trees(), b=trees(), decay=DECAYS)
 def test_with_floor_and_cap_lifted_it_is_the_kernel(kernel, a, b, decay):
-    assume(is_within_detail_32(a) and is_within_detail_32(b))
+    assume(is_within_detail_32(a, kernel) and is_within_detail_32(b, kernel))
     encoder = dtk.SparseEncoder(decay=decay, kernel=kernel, **LIFTED)
     expected = named(fragments.features(a, kernel, decay))
     assert weights_by_brackets(encoder, a) == pytest.approx(expected, rel=1e-12)

@@ -22,6 +22,12 @@ def enumerated(encoder, tree, direction, rule):
     binding, numbers = BINDINGS[encoder.method](encoder.dim, encoder.seed), itertools.count()
     found = []
 
+    def joined(number, x, parts):
+        vector = binding.bind(x, binding.label("separator"))
+        for part in parts:
+            vector = binding.bind(vector, part[0])
+        return vector, (number, *itertools.chain(*(part[1] for part in parts)))
+
     def choices(node):
         """Each way to stand for a node: vector, nodes, and the numbers expanded, stopped, words."""
         number, x = next(numbers), binding.label(node.label)
@@ -29,17 +35,30 @@ def enumerated(encoder, tree, direction, rule):
             return [(x, (number,), np.array([0, 0, 1]))]
         rooted = []
         for parts in itertools.product(*map(choices, node.children)):
-            vector = binding.bind(x, binding.label("separator"))
-            for part in parts:
-                vector = binding.bind(vector, part[0])
-            nodes = (number, *itertools.chain(*(part[1] for part in parts)))
-            rooted.append((vector, nodes, sum(part[2] for part in parts) + np.array([1, 0, 0])))
+            counts = sum(part[2] for part in parts) + np.array([1, 0, 0])
+            rooted.append((*joined(number, x, parts), counts))
         stop = (x, (number,), np.array([0, 1, 0]))
         found.extend([*rooted, stop] if encoder.kernel == "paper" else rooted)
         return [stop, *rooted]
 
-    choices(tree)
-    weights = [fragments.weight(encoder.kernel, encoder.decay, *counts) for *_, counts in found]
+    def partial_choices(node):
+        """The same with any subsequence of the children, and the number of gaps and leaves."""
+        number, x = next(numbers), binding.label(node.label)
+        offers, rooted = list(map(partial_choices, node.children)), [(x, (number,), 1)]
+        for length in range(1, len(offers) + 1):
+            for places in itertools.combinations(range(len(offers)), length):
+                for parts in itertools.product(*(offers[place] for place in places)):
+                    gaps = places[-1] - places[0] + 1 - length + sum(part[2] for part in parts)
+                    rooted.append((*joined(number, x, parts), gaps))
+        found.extend(rooted)
+        return rooted
+
+    if encoder.kernel == "partial-tree":
+        partial_choices(tree)
+        weights = [encoder.decay ** (len(nodes) / 2) * encoder.gap**n for _, nodes, n in found]
+    else:
+        choices(tree)
+        weights = [fragments.weight(encoder.kernel, encoder.decay, *n) for *_, n in found]
     if rule == "paper":
         weights = np.sign(weights)
     elif encoder.normalize:
@@ -79,11 +98,16 @@ def test_a_fragment_prints_with_its_stops():
     assert heat.labels == list("SAabCDd")
 
 
-def test_with_word_vectors_the_fragments_still_add_up(method):
+@pytest.mark.parametrize(
+    ("kernel", "tree"), [("kermit", SENTENCE), ("partial-tree", "(S (NN chef) a the)")]
+)
+def test_with_word_vectors_the_fragments_still_add_up(method, kernel, tree):
     vectors = {"chef": [1, 2], "NN": [2, 1], "the": [0, 1]}
-    encoder = dtk.Encoder(48, method=method, dtype="float64", word_vectors=vectors, normalize=True)
-    found = dtk.heat(encoder, SENTENCE, DIRECTION).fragments(10**6, candidates=10**4)
-    assert sum(f.score for f in found) == pytest.approx(DIRECTION @ encoder.encode(SENTENCE))
+    encoder = dtk.Encoder(
+        48, 0.4, kernel, method, dtype="float64", word_vectors=vectors, normalize=True
+    )
+    found = dtk.heat(encoder, tree, DIRECTION).fragments(10**6, candidates=10**4)
+    assert sum(f.score for f in found) == pytest.approx(DIRECTION @ encoder.encode(tree))
 
 
 def test_a_text_of_any_length_has_scores_and_a_bounded_list(method):
