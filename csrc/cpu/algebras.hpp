@@ -6,6 +6,7 @@
 //   prepare(side, x)     turns x into an operand
 //   prepare_head(x)      the same for a head, which is a left operand many times
 //   bind(left, right)    `gain` times their product. It returns about its norm.
+//   bind_fresh(…)        the same, tuned for operands that the processor's cache still holds
 //   pull(left, right)    the adjoint of bind. It returns about the norms of both gradients.
 //   dot(g, x)            the dot product of a gradient and a vector
 //   settle_head(sum)     finishes the gradients that pull has summed for a head
@@ -64,6 +65,9 @@ class ConvolutionAlgebra {
   void prepare_head(T* x, T* scratch) const { prepare(kLeft, x, scratch); }
   double bind(Factor<T> left, Factor<T> right, double gain, T* out, T* scratch) const {
     return convolver_.convolve(left.data, right.data, gain, out, scratch);
+  }
+  double bind_fresh(Factor<T> left, Factor<T> right, double gain, T* out, T* scratch) const {
+    return bind(left, right, gain, out, scratch);
   }
 
   void mirror(const T* x, T* out) const {
@@ -133,6 +137,21 @@ class SpectralAlgebra {
   void prepare_head(T* x, T* scratch) const { shuffle(shuffles_[kLeft], x, scratch); }
   double bind(Factor<T> left, Factor<T> right, double gain, T* out, T* scratch) const {
     return close(left, right, gain, nullptr, 0, nullptr, 0, out, scratch);
+  }
+  double bind_fresh(Factor<T> left, Factor<T> right, double gain, T* out, T* scratch) const {
+    SpectralStep<T> step{};
+    step.blocks = blocks_;
+    step.left_shuffle = shuffles_[kLeft].view();
+    step.right_shuffle = shuffles_[kRight].view();
+    step.left = left.data;
+    step.right = right.data;
+    if (!right.data) {
+      const uint8_t* drawn = signs(right.key, scratch);
+      step.right_signs = {drawn, drawn, 1, 0};
+    }
+    step.gain = T(gain * M_SQRT1_2);
+    step.out = out;
+    return norm(loops_.spectral_bind(step));
   }
   // With p the product: out = gain·p + of_x·x, and total += to_total·p unless that is null.
   double close(Factor<T> left, Factor<T> right, double gain, const T* x, double of_x, T* total,

@@ -209,8 +209,8 @@ class PlanRunner {
     const auto multiply = [&](const Pin& out) {
       const Vector u = as_operand(std::move(left), kLeft), v = as_operand(std::move(right), kRight);
       const ScaledProduct product(u.magnitude, v.magnitude);
-      out->magnitude = {product.scale, algebra_.bind(factor_of(u), factor_of(v), product.gain,
-                                                     out.data<T>(), leaves_.work())};
+      out->magnitude = {product.scale, algebra_.bind_fresh(factor_of(u), factor_of(v), product.gain,
+                                                           out.data<T>(), leaves_.work())};
     };
     hold(result, call_.cache.get(result.name.value_or(Key{}), of_labels, scratch_, multiply));
     result.magnitude.scale = result.magnitude.scale * scale;
