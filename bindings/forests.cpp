@@ -18,11 +18,12 @@ std::vector<std::string_view> strings(const Vocabulary& vocabulary) {
   return all;
 }
 
-// A pickle holds brackets, so that it does not depend on the layout in memory.
+// A pickle holds brackets, so that it does not depend on the layout in memory. If any row is
+// centred, the marks follow as a fifth item.
 using ForestState =
     std::tuple<std::string, std::vector<std::string>, std::vector<uint32_t>, std::vector<uint64_t>>;
 
-ForestState save(const Forest& forest) {
+py::tuple save(const Forest& forest) {
   ForestState state;
   auto& [text, sources, source_ids, lines] = state;
   for (std::string_view source : strings(forest.sources)) sources.emplace_back(source);
@@ -31,11 +32,12 @@ ForestState save(const Forest& forest) {
     source_ids.push_back(forest.origins[r].source);
     lines.push_back(forest.origins[r].line);
   }
-  return state;
+  if (forest.marks.empty()) return py::cast(state);
+  return py::make_tuple(text, sources, source_ids, lines, to_array(forest.marks));
 }
 
-Forest restore(const ForestState& state) {
-  const auto& [text, sources, source_ids, lines] = state;
+Forest restore(const py::tuple& state) {
+  const auto [text, sources, source_ids, lines] = state[py::slice(0, 4, 1)].cast<ForestState>();
   Forest forest;
   for (size_t r = 0, start = 0; r < lines.size(); ++r) {
     const size_t end = text.find('\n', start);
@@ -44,7 +46,37 @@ Forest restore(const ForestState& state) {
     require(!add_example(forest, row, origin, Combine::kSum, false), "the pickle is damaged");
     start = end + 1;
   }
+  if (state.size() > 4) {
+    const auto marks = state[4].cast<Array<int32_t>>();
+    require(size_t(marks.size()) == forest.labels.size(), "the pickle is damaged");
+    forest.marks.assign(marks.data(), marks.data() + marks.size());
+  }
   return forest;
+}
+
+std::optional<Array<int32_t>> marks_of(const Forest& forest, size_t row) {
+  const int32_t* marks = forest.marks_of(checked(forest, row));
+  if (!marks) return std::nullopt;
+  return Array<int32_t>(forest.row(row).nodes, marks);
+}
+
+// A row that joins its trees has one node more than they, which comes first.
+void mark_last_row(Forest& forest, const Array<int32_t>& marks) {
+  const size_t last = checked(forest, forest.rows() - 1), given = marks.size();
+  const size_t nodes = forest.row(last).nodes;
+  require(nodes == given || nodes == given + 1, "the marks do not fit the row");
+  forest.marks.resize(forest.starts[last], kUnmarked);
+  forest.marks.insert(forest.marks.end(), nodes - given, kNoWord);
+  forest.marks.insert(forest.marks.end(), marks.data(), marks.data() + given);
+}
+
+py::tuple words_of(const Forest& forest) {
+  std::vector<int64_t> nodes, starts{0};
+  for (size_t r = 0; r < forest.rows(); ++r) {
+    forest.add_words(r, nodes);
+    starts.push_back(int64_t(nodes.size()));
+  }
+  return py::make_tuple(to_array(nodes), to_array(starts));
 }
 
 }  // namespace
@@ -88,6 +120,17 @@ void bind_forests(py::module_& module) {
            [](const Forest& self) {
              const std::vector<int64_t> starts(self.starts.begin(), self.starts.end());
              return std::tuple(to_array(self.labels), to_array(self.sizes), to_array(starts));
+           })
+      .def("marks", &marks_of)
+      .def("mark_last_row", &mark_last_row)
+      .def("words", &words_of)
+      .def("rows_without_word_order",
+           [](const Forest& self) {
+             std::vector<size_t> rows;
+             for (size_t r = 0; r < self.rows(); ++r) {
+               if (!self.has_word_order(r)) rows.push_back(r);
+             }
+             return rows;
            })
       .def("rows_without_fragments",
            [](const Forest& self) {

@@ -2,6 +2,7 @@
 #include "common.hpp"
 #include "reading/asides.hpp"
 #include "reading/bracket_file.hpp"
+#include "reading/centring.hpp"
 #include "reading/conll.hpp"
 #include "reading/delimited.hpp"
 #include "reading/dependencies.hpp"
@@ -101,25 +102,29 @@ void bind_brackets(py::module_& module) {
 
 void bind_dependencies(py::module_& module) {
   const auto read = [](std::string_view text, uint64_t first_line, bool last, std::string source,
-                       std::string columns, bool recover) {
-    auto result = read_conll(text, first_line, last, {source, columns, recover});
+                       std::string columns, bool recover, bool centred) {
+    auto result = read_conll(text, first_line, last, {source, columns, recover, centred});
     return std::tuple(std::move(result.piece), result.bytes_read, result.columns);
   };
   module.def("read_conll", read, "text"_a, "first_line"_a, "last"_a, "source"_a, "columns"_a,
-             "recover"_a, WithoutGil());
+             "recover"_a, "centred"_a, WithoutGil());
 
   using Fields = std::tuple<std::string, std::string, size_t, std::string>;
-  module.def("dependency_brackets", [](const std::vector<Fields>& fields) {
-    std::vector<Word> words;
-    for (const auto& [form, tag, head, relation] : fields) {
-      words.push_back({form, tag, head, relation});
-    }
-    Forest forest;
-    if (auto fault = DependencyTree().add(words, forest)) {
-      return std::pair(std::optional(fault->word), fault->cause);
-    }
-    forest.close_row({0, 0});
-    return std::pair(std::optional<size_t>(), forest.print(0));
+  module.def("add_dependencies",
+             [](Forest& forest, const std::vector<Fields>& fields, bool centred) {
+               std::vector<Word> words;
+               for (const auto& [form, tag, head, relation] : fields) {
+                 words.push_back({form, tag, head, relation});
+               }
+               const auto fault = DependencyTree(centred).add(words, forest);
+               if (fault) forest.truncate(forest.rows());
+               if (!fault) forest.close_row({forest.sources.intern(""), 0});
+               return fault ? std::optional(std::pair(fault->word, fault->cause)) : std::nullopt;
+             });
+
+  module.def("centre_rows", [](Forest& forest, size_t first_row) {
+    require(first_row <= forest.rows(), "the forest has no such row");
+    return centre_rows(forest, first_row);
   });
 }
 

@@ -36,6 +36,7 @@ void Vocabulary::grow() {
 void Forest::close_row(Origin origin) {
   starts.push_back(labels.size());
   origins.push_back(origin);
+  if (!marks.empty()) marks.resize(labels.size(), kUnmarked);
 }
 
 void Forest::truncate(size_t count) {
@@ -43,6 +44,7 @@ void Forest::truncate(size_t count) {
   starts.resize(count + 1);
   labels.resize(starts.back());
   sizes.resize(starts.back());
+  if (!marks.empty()) marks.resize(starts.back(), kUnmarked);
 }
 
 // Growing copies every node to new memory, while room that stays unused is never touched.
@@ -61,6 +63,11 @@ void Forest::append(const Forest& other) {
   sizes.insert(sizes.end(), other.sizes.begin(), other.sizes.end());
   labels.insert(labels.end(), other.labels.begin(), other.labels.end());
   for (size_t node = first; node < labels.size(); ++node) labels[node] = label_ids[labels[node]];
+  if (!marks.empty() || !other.marks.empty()) {
+    marks.resize(first, kUnmarked);
+    marks.insert(marks.end(), other.marks.begin(), other.marks.end());
+    marks.resize(labels.size(), kUnmarked);
+  }
   for (size_t r = 0; r < other.rows(); ++r) {
     starts.push_back(first + other.starts[r + 1]);
     origins.push_back({source_ids[other.origins[r].source], other.origins[r].line});
@@ -73,6 +80,10 @@ void Forest::append(const Forest& other, const std::vector<size_t>& rows) {
   const bool many = 256 * rows.size() >= other.vocabulary.size();
   std::vector<uint32_t> ids(many ? other.vocabulary.size() : 0, kUnknown);
   for (size_t r : rows) {
+    if (const int32_t* first = other.marks_of(r)) {
+      marks.resize(labels.size(), kUnmarked);
+      marks.insert(marks.end(), first, first + other.row(r).nodes);
+    }
     for (size_t node = other.starts[r]; node < other.starts[r + 1]; ++node) {
       const uint32_t label = other.labels[node];
       uint32_t id = many ? ids[label] : kUnknown;
@@ -82,6 +93,22 @@ void Forest::append(const Forest& other, const std::vector<size_t>& rows) {
     }
     close_row({sources.intern(other.sources, other.origins[r].source), other.origins[r].line});
   }
+}
+
+void Forest::add_words(size_t r, std::vector<int64_t>& nodes) const {
+  const size_t first = nodes.size();
+  const bool is_centred = marks_of(r);
+  for (size_t node = starts[r]; node < starts[r + 1]; ++node) {
+    if (is_centred ? marks[node] != kNoWord : sizes[node] == 1) nodes.push_back(int64_t(node));
+  }
+  if (!is_centred || !has_word_order(r)) return;
+  std::sort(nodes.begin() + first, nodes.end(),
+            [&](int64_t a, int64_t b) { return marks[a] < marks[b]; });
+}
+
+bool Forest::has_word_order(size_t r) const {
+  const int32_t* first = marks_of(r);
+  return !first || std::count(first, first + row(r).nodes, kUnplacedWord) == 0;
 }
 
 bool Forest::has_fragments(size_t r) const {

@@ -8,6 +8,13 @@
 //
 // A row is what becomes one vector: a run of whole trees. That is one tree as a rule, none for a
 // failed parse, and several for an example whose sentences are summed.
+//
+// As a rule a row's words are its leaves, in order. A row of dependency trees that are centred on
+// words has them at inner nodes, so each of its nodes has a mark. A word's mark is its place in the
+// sentence, which only sorts it: places may have gaps. For (naps (She PRON nsubj) VERB root):
+//
+//   label  naps  She  PRON     nsubj    VERB     root
+//   mark      1    0  kNoWord  kNoWord  kNoWord  kNoWord
 #pragma once
 
 #include <cstdint>
@@ -19,6 +26,11 @@ namespace dtk {
 
 constexpr size_t kMaxRowNodes = 5'000'000;
 constexpr size_t kMaxLabelBytes = 65'536;
+
+// The marks that are no places. dtk/trees/printed.py knows that they are negative.
+constexpr int32_t kNoWord = -1;
+constexpr int32_t kUnplacedWord = -2;  // its source did not tell the order
+constexpr int32_t kUnmarked = -3;      // a node of a row that is not centred
 
 class Vocabulary {
  public:
@@ -62,6 +74,7 @@ struct Row {
   const uint32_t* sizes;
   uint32_t nodes;
 
+  // Whether it is a leaf. Forest::add_words knows the words of a centred row.
   bool is_word(uint32_t node) const { return sizes[node] == 1; }
   // One past the last node under `node`: its next sibling, if it has one.
   uint32_t end(uint32_t node) const { return node + sizes[node]; }
@@ -78,6 +91,7 @@ struct Forest {
   std::vector<uint32_t> labels, sizes;  // one a node
   std::vector<size_t> starts{0};        // row r has nodes starts[r] up to starts[r + 1]
   std::vector<Origin> origins;          // one a row
+  std::vector<int32_t> marks;           // one a node, or none if no row is centred
 
   size_t rows() const { return origins.size(); }
   Row row(size_t r) const {
@@ -85,9 +99,21 @@ struct Forest {
             uint32_t(starts[r + 1] - starts[r])};
   }
 
+  // Null unless the row is centred.
+  const int32_t* marks_of(size_t r) const {
+    const bool is_marked = !marks.empty() && starts[r] < starts[r + 1];
+    return is_marked && marks[starts[r]] != kUnmarked ? &marks[starts[r]] : nullptr;
+  }
+
   void add_node(uint32_t label, uint32_t size) {
     labels.push_back(label);
     sizes.push_back(size);
+  }
+  // For every node of a centred row.
+  void add_marked_node(uint32_t label, uint32_t size, int32_t mark) {
+    marks.resize(labels.size(), kUnmarked);
+    marks.push_back(mark);
+    add_node(label, size);
   }
   // Makes a row of the nodes added since the last row.
   void close_row(Origin origin);
@@ -98,6 +124,10 @@ struct Forest {
   void append(const Forest& other);
   void append(const Forest& other, const std::vector<size_t>& rows);
 
+  // Appends the row's words to `nodes`, as indices into `labels`. They come in the sentence's
+  // order, or in preorder where that is unknown.
+  void add_words(size_t r, std::vector<int64_t>& nodes) const;
+  bool has_word_order(size_t r) const;
   // False for a row of bare words or of nothing, whose vector is zero.
   bool has_fragments(size_t r) const;
   // The row in brackets on one line. A bare word is "(word)", and no tree at all is "()".

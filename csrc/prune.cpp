@@ -1,31 +1,123 @@
 #include "prune.hpp"
 
 namespace dtk {
+namespace {
+
+// `sizes` is room to work in. It gets the size of what is left of each subtree.
+void add_plain(const Row& row, const Pruning& pruning, std::vector<uint32_t>& sizes,
+               Forest& pruned) {
+  sizes.assign(row.nodes, 0);
+  for (uint32_t node = row.nodes; node-- > 0;) {
+    if (row.is_word(node)) {
+      sizes[node] = !pruning.drop_words;
+    } else if (pruning.inner.at(row.labels[node])) {
+      bool stays = false;
+      for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
+        stays |= sizes[child] > 0 || row.is_word(child);
+        sizes[node] += sizes[child];
+      }
+      sizes[node] += stays;
+    }
+  }
+  for (uint32_t node = 0; node < row.nodes; node = sizes[node] ? node + 1 : row.end(node)) {
+    if (sizes[node] == 0) continue;
+    const uint32_t id = row.labels[node];
+    const std::string& label = row.is_word(node) ? pruning.words.at(id) : *pruning.inner[id];
+    pruned.add_node(pruned.vocabulary.intern(label), sizes[node]);
+  }
+}
+
+class CentredPruner {
+ public:
+  explicit CentredPruner(const Pruning& pruning) : pruning_(pruning) {}
+
+  void add(const Row& row, const int32_t* marks, Forest& pruned) {
+    row_ = row;
+    marks_ = marks;
+    left_.assign(row.nodes, {});
+    for (uint32_t node = 0; node < row.nodes; ++node) left_[node].label = as_inner(node);
+    for (uint32_t node = 0; node < row.nodes; ++node) {
+      if (marks[node] != kNoWord) decide_word(node);
+    }
+    for (uint32_t node = row.nodes; node-- > 0;) count(node);
+    for (uint32_t node = 0; node < row.nodes; node = left_[node].size ? node + 1 : row.end(node)) {
+      const Left& left = left_[node];
+      if (left.size == 0 || !left.label) continue;
+      const int32_t mark = left.label == &root_ ? kNoWord : marks[node];
+      pruned.add_marked_node(pruned.vocabulary.intern(*left.label), left.size, mark);
+    }
+  }
+
+ private:
+  // What is left of a subtree.
+  struct Left {
+    const std::string* label = nullptr;  // of its top node, if that stays
+    bool lifts_dependents = false;       // the top node goes, but not those below it
+    bool has_head = false;
+    uint32_t size = 0, trees = 0;
+  };
+
+  const std::string* as_inner(uint32_t node) const {
+    const auto& label = pruning_.inner.at(row_.labels[node]);
+    return label ? &*label : nullptr;
+  }
+
+  // Also decides on its tag and its relation.
+  void decide_word(uint32_t word) {
+    const uint32_t relation = row_.end(word) - 1;
+    uint32_t tag = word;  // as it is after an earlier drop_words
+    for (uint32_t child = word + 1; child < relation; child = row_.end(child)) {
+      left_[child].has_head = true;
+      if (row_.sizes[child] == 1) tag = child;
+    }
+    Left& left = left_[word];
+    if (!as_inner(relation)) {
+      left.label = nullptr;
+    } else if (!as_inner(tag)) {
+      left.label = left_[relation].label = nullptr;
+      left.lifts_dependents = true;
+    } else if (pruning_.drop_words) {
+      left_[tag].label = nullptr;
+      left.label = as_inner(tag);
+    } else {
+      left.label = &pruning_.words.at(row_.labels[word]);
+    }
+  }
+
+  // After its children.
+  void count(uint32_t node) {
+    Left& left = left_[node];
+    if (!left.label && !left.lifts_dependents) return;
+    for (uint32_t child = node + 1; child < row_.end(node); child = row_.end(child)) {
+      left.size += left_[child].size;
+      left.trees += left_[child].trees;
+    }
+    if (left.lifts_dependents && !left.has_head && left.trees > 1) left.label = &root_;
+    const bool joins_nothing = marks_[node] == kNoWord && row_.sizes[node] > 1 && left.size == 0;
+    if (!left.label || joins_nothing) return;
+    left.size += 1;
+    left.trees = 1;
+  }
+
+  const Pruning& pruning_;
+  const std::string root_ = "ROOT";  // above the dependents of a root that is removed
+  Row row_{};
+  const int32_t* marks_ = nullptr;
+  std::vector<Left> left_;
+};
+
+}  // namespace
 
 Forest prune(const Forest& forest, const Pruning& pruning) {
   Forest pruned;
   pruned.sources = forest.sources;
-  std::vector<uint32_t> sizes;  // of what is left of each subtree
+  std::vector<uint32_t> sizes;
+  CentredPruner centred(pruning);
   for (size_t r = 0; r < forest.rows(); ++r) {
-    const Row row = forest.row(r);
-    sizes.assign(row.nodes, 0);
-    for (uint32_t node = row.nodes; node-- > 0;) {
-      if (row.is_word(node)) {
-        sizes[node] = !pruning.drop_words;
-      } else if (pruning.inner.at(row.labels[node])) {
-        bool stays = false;
-        for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
-          stays |= sizes[child] > 0 || row.is_word(child);
-          sizes[node] += sizes[child];
-        }
-        sizes[node] += stays;
-      }
-    }
-    for (uint32_t node = 0; node < row.nodes; node = sizes[node] ? node + 1 : row.end(node)) {
-      if (sizes[node] == 0) continue;
-      const uint32_t id = row.labels[node];
-      const std::string& label = row.is_word(node) ? pruning.words.at(id) : *pruning.inner[id];
-      pruned.add_node(pruned.vocabulary.intern(label), sizes[node]);
+    if (const int32_t* marks = forest.marks_of(r)) {
+      centred.add(forest.row(r), marks, pruned);
+    } else {
+      add_plain(forest.row(r), pruning, sizes, pruned);
     }
     pruned.close_row(forest.origins[r]);
   }

@@ -41,6 +41,13 @@ class Forest:
         """Label ids and subtree sizes, in preorder."""
     def arrays(self) -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.int64]]:
         """All rows' label ids and subtree sizes, and where each row starts and the last ends."""
+    def marks(self, row: int, /) -> NDArray[np.int32] | None:
+        """None unless the row is centred on words. csrc/forest.hpp describes them."""
+    def mark_last_row(self, marks: NDArray[np.int32], /) -> None:
+        """With the marks of its trees. A node that was added to join them needs none."""
+    def words(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """All rows' words in order, as indices into `arrays`, and where each row's words start."""
+    def rows_without_word_order(self) -> list[int]: ...
     def rows_without_fragments(self) -> list[int]: ...
     def add(
         self, text: str, source: str, line: int, combine: Combine, unlabelled: bool, /
@@ -99,12 +106,23 @@ def is_failure_mark(line: str, /) -> bool: ...
 def scores_and_tags(line: str, /) -> int: ...
 def foreign_notation(forest: Forest, text: str, unlabelled: bool, /) -> _Fault | None: ...
 def read_conll(
-    text: bytes, first_line: int, last: bool, source: str, columns: str, recover: bool
+    text: bytes,
+    first_line: int,
+    last: bool,
+    source: str,
+    columns: str,
+    recover: bool,
+    centred: bool,
 ) -> tuple[Piece, int, str]:
     """The piece, the bytes read, and the columns in force after them."""
 
-def dependency_brackets(words: Sequence[tuple[str, str, int, str]], /) -> tuple[int | None, str]:
-    """None and the tree, or the faulty word's index and the cause."""
+def add_dependencies(
+    forest: Forest, words: Sequence[tuple[str, str, int, str]], centred: bool, /
+) -> tuple[int, str] | None:
+    """Adds a row, or returns the faulty word's index and the cause."""
+
+def centre_rows(forest: Forest, first_row: int, /) -> list[tuple[int, str]]:
+    """In place. Returns each row that is no dependency tree and is empty now, with the cause."""
 
 class Dialect:
     NO_COLUMN: int

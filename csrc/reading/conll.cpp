@@ -91,7 +91,7 @@ bool is_no_node(std::string_view id) {
 class Reader {
  public:
   Reader(const ConllSettings& settings, bool last)
-      : settings_(settings), last_(last), columns_(settings.columns) {}
+      : settings_(settings), last_(last), columns_(settings.columns), tree_(settings.centred) {}
 
   ConllResult read(Cursor text) {
     const char* start = text.at;
@@ -243,6 +243,9 @@ class Reader {
 
   std::optional<Fault> add_row(uint64_t line) {
     if (!sentence_.has_relations && sentence_.constituents_line) {
+      if (settings_.centred) {
+        return Fault{line, "the sentence has constituents, but no dependencies to centre on words"};
+      }
       auto fault =
           add_example(piece_.forest, sentence_.constituents, {0, line}, Combine::kRefuse, false);
       if (fault) fault->line = sentence_.constituents_line;

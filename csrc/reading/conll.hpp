@@ -14,6 +14,7 @@ struct ConllSettings {
   // HEAD and DEPREL, as XPOS does for UPOS. A last name "..." allows any number of further columns.
   std::string columns;
   bool recover;  // without it, the first fault is fatal
+  bool centred;  // on the words
 };
 
 struct ConllResult {

@@ -74,26 +74,34 @@ std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, For
 
   const size_t root = forest.labels.size();
   const bool has_roots = first_dependent_[0] && next_sibling_[first_dependent_[0]];
-  if (has_roots) forest.add_node(forest.vocabulary.intern("ROOT"), 0);
   size_t longest = 0;
-  const auto add_node = [&](std::string_view label, uint32_t size) {
-    forest.add_node(intern(label, forest), size);
-    longest = std::max(longest, forest.vocabulary[forest.labels.back()].size());
+  const auto add_node = [&](std::string_view label, uint32_t size, int32_t mark = kNoWord) {
+    const uint32_t id = intern(label, forest);
+    if (centred_) {
+      forest.add_marked_node(id, size, mark);
+    } else {
+      forest.add_node(id, size);
+    }
+    longest = std::max(longest, forest.vocabulary[id].size());
   };
+  if (has_roots) add_node("ROOT", 0);
   open_.assign(1, {0, root, true});
   while (!open_.empty()) {
     Open& top = open_.back();
     const size_t dependent = first_dependent_[top.word];
-    if (!top.has_own_tag && (dependent == 0 || dependent > top.word)) {
-      add_node(words[top.word - 1].tag, 2);
-      add_node(words[top.word - 1].form, 1);
+    if (!top.has_own_tag && (dependent == 0 || (!centred_ && dependent > top.word))) {
+      const Word& word = words[top.word - 1];
+      add_node(word.tag, centred_ ? 1 : 2);
+      add_node(centred_ ? word.relation : word.form, 1);
       top.has_own_tag = true;
       if (longest > kMaxLabelBytes) return WordFault{top.word - 1, label_too_long()};
     } else if (dependent != 0) {
       first_dependent_[top.word] = next_sibling_[dependent];
       reached_[dependent] = true;
       open_.push_back({dependent, forest.labels.size(), false});
-      add_node(words[dependent - 1].relation, 0);
+      const Word& word = words[dependent - 1];
+      add_node(centred_ ? word.form : word.relation, 0, int32_t(dependent - 1));
+      if (centred_ && longest > kMaxLabelBytes) return WordFault{dependent - 1, label_too_long()};
     } else {
       if (top.word || has_roots) forest.sizes[top.node] = uint32_t(forest.sizes.size() - top.node);
       open_.pop_back();

@@ -1,5 +1,6 @@
 // A dependency parse as a tree. Each word becomes
-// (relation left-dependents... (tag form) right-dependents...), and several roots go under ROOT.
+// (relation left-dependents... (tag form) right-dependents...), or in a tree that is centred on its
+// words, (form dependents... tag relation). Several roots go under ROOT.
 #pragma once
 
 #include <optional>
@@ -24,6 +25,8 @@ struct WordFault {
 
 class DependencyTree {
  public:
+  explicit DependencyTree(bool centred) : centred_(centred) {}
+
   // Adds the sentence's nodes and closes no row. After a fault the caller drops what was added.
   std::optional<WordFault> add(const std::vector<Word>& words, Forest& forest);
 
@@ -35,6 +38,7 @@ class DependencyTree {
 
   uint32_t intern(std::string_view label, Forest& forest);
 
+  bool centred_;
   // By a word's number, or 0 for none. These last from one sentence to the next, for speed.
   std::vector<size_t> first_dependent_, next_sibling_;
   std::vector<bool> reached_;

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dtk.base.errors import InputError, count, notice
@@ -29,7 +29,11 @@ class Brackets(Grammar):
         guess = self.native().guess(_unescaped(text), core.Ending.at_cut, first_line)
         if guess is None or guess[0].doubts:
             return None
-        return Guess(list(from_native(guess[0], self.name)), guess[1])
+        try:
+            pieces = list(from_native(guess[0], self.name, replace(self.options, on_error="raise")))
+        except InputError:  # a tree cannot be centred on its words
+            return None
+        return Guess(pieces, guess[1])
 
     def native(self) -> core.BracketFile:
         recover = self.options.on_error != "raise"
@@ -39,6 +43,7 @@ class Brackets(Grammar):
 class _BracketReader(Reader):
     def __init__(self, grammar: Brackets) -> None:
         self._name, self.file, self._has_rows = grammar.name, grammar.native(), False
+        self._options = grammar.options
 
     def feed(self, text: bytes, ending: core.Ending) -> Iterator[Piece]:
         return self.finish(self.file.feed(_unescaped(text), ending), ending)
@@ -49,7 +54,7 @@ class _BracketReader(Reader):
         return holds
 
     def finish(self, found: core.Piece, ending: core.Ending) -> Iterator[Piece]:
-        for piece in from_native(found, self._name):
+        for piece in from_native(found, self._name, self._options):
             self._has_rows |= piece.rows > 0
             yield piece
         if ending == core.Ending.of_file:

@@ -44,9 +44,15 @@ class Conll(RowGrammar):
     def read(self, text: bytes, first_line: int, *, last: bool) -> Progress:
         recover = self.options.on_error != "raise"
         found, bytes_read, columns = core.read_conll(
-            text, first_line, last, f"{self.name}, line", self.columns, recover
+            text,
+            first_line,
+            last,
+            f"{self.name}, line",
+            self.columns,
+            recover,
+            self.options.centred,
         )
-        pieces = from_native(found, self.name, _Comments(found.take_cells()))
+        pieces = from_native(found, self.name, self.options, _Comments(found.take_cells()))
         return Progress(pieces, bytes_read, replace(self, columns=columns))
 
 

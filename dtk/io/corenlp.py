@@ -9,7 +9,7 @@ from dtk.base.native import core
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect
 from dtk.io.source import Source
-from dtk.trees.dependencies import Word, WordError, dependency_brackets
+from dtk.trees.dependencies import NO_DEPENDENCIES, Word, WordError, print_words
 
 _SENTENCE_HEADING = re.compile(r"Sentence #\d+ \(\d+ tokens?[,)]")
 _AFTER_THE_TEXT = re.compile(r"\[Text=|Tokens:|Constituency parse:|\(ROOT\b|\s*$")
@@ -67,12 +67,17 @@ def is_corenlp_document(value: object) -> bool:
     )
 
 
-def sentence_record(line: int, document: dict[str, Any], sentence: dict[str, Any]) -> Record:
-    """Its constituents, or else its basic dependencies."""
+def sentence_record(
+    line: int, document: dict[str, Any], sentence: dict[str, Any], centred: bool
+) -> Record:
+    """Its constituents, or else its basic dependencies. A `centred` tree needs those."""
     plain = {**document, **sentence}.items()
     columns = {name: value for name, value in plain if not isinstance(value, list | dict)}
     if isinstance(parse := columns.pop("parse", None), str):
-        return Record(line, parse, None, columns)
+        if not centred:
+            return Record(line, parse, None, columns)
+        if "basicDependencies" not in sentence:
+            return Record(line, fault=NO_DEPENDENCIES, columns=columns)
     try:
         tokens = sentence["tokens"]
         arcs = {arc["dependent"]: arc for arc in sentence["basicDependencies"]}
@@ -80,9 +85,11 @@ def sentence_record(line: int, document: dict[str, Any], sentence: dict[str, Any
             Word(token["word"], token.get("pos", "_"), arcs[i]["governor"], arcs[i]["dep"])
             for i, token in enumerate(tokens, 1)
         ]
-        return Record(line, dependency_brackets(words), None, columns, core.Combine.refuse)
+        text, marks = print_words(words, centred)
+        return Record(line, text, None, columns, core.Combine.refuse, marks=marks)
     except WordError as error:
         return Record(line, fault=f"word {error.index + 1}: {error.cause}", columns=columns)
     except (KeyError, TypeError, AttributeError):
-        cause = "the sentence has neither a parse nor a basic dependency for each token"
+        lack = "does not have" if centred else "has neither a parse nor"
+        cause = f"the sentence {lack} a basic dependency for each token"
         return Record(line, fault=cause, columns=columns)

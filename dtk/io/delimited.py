@@ -150,12 +150,13 @@ class DelimitedTrees(RowGrammar):
         plain = core.read_plain_trees(
             found, _dialect(layout), layout.place, options.combining, options.unlabelled
         )
-        if plain is None:
+        forest = core.Forest() if plain is None else plain.take_forest()
+        if plain is None or (options.centred and core.centre_rows(forest, 0)):
             records = layout.records(_filled(found))
             yield from collect(records, layout.place, options, spans_lines=True)
         else:
             names = [name for i, name in enumerate(layout.names) if i != layout.tree_column]
-            yield Piece(plain.take_forest(), columns=_OtherCells(names, plain.take_cells()))
+            yield Piece(forest, columns=_OtherCells(names, plain.take_cells()))
 
 
 class _OtherCells:

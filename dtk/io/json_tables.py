@@ -55,7 +55,8 @@ def read_json(source: Source, options: Options) -> "JsonLines | Iterator[Piece]"
     rows = json_rows(source)
     head = list(itertools.islice(rows, SAMPLE_ROWS))
     name = _tree_name(source, head, options)
-    return collect(_records(itertools.chain(head, rows), name), f"{source.name}, line", options)
+    records = _records(itertools.chain(head, rows), name, options)
+    return collect(records, f"{source.name}, line", options)
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ class JsonLines(RowGrammar):
     def read(self, text: bytes, first_line: int, *, last: bool) -> Progress:
         end = len(text) if last else text.rfind(b"\n") + 1
         rows = _line_rows(enumerate(text[:end].decode().split("\n"), first_line))
-        pieces = collect(_records(rows, self.tree_name), f"{self.name}, line", self.options)
-        return Progress(pieces, end, self)
+        records = _records(rows, self.tree_name, self.options)
+        return Progress(collect(records, f"{self.name}, line", self.options), end, self)
 
 
 def _tree_name(source: Source, head: list[TableRow], options: Options) -> str | None:
@@ -80,12 +81,13 @@ def _tree_name(source: Source, head: list[TableRow], options: Options) -> str | 
     return names[choose_column(f"{source.name}, line {head[0].line}", names, found, options.column)]
 
 
-def _records(rows: Iterable[TableRow], name: str | None) -> Iterator[Record]:
+def _records(rows: Iterable[TableRow], name: str | None, options: Options) -> Iterator[Record]:
     for line, cells, fault in rows:
         if fault:
             yield Record(line, fault=fault)
         elif name is None and is_corenlp_document(cells):
-            yield from (sentence_record(line, cells, sentence) for sentence in cells["sentences"])
+            for sentence in cells["sentences"]:
+                yield sentence_record(line, cells, sentence, options.centred)
         elif name is None:
             yield Record(line, fault="the object has no parsed sentences")
         elif name not in cells:

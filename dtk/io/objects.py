@@ -12,8 +12,9 @@ from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns, unique_name
 from dtk.io.options import Options
 from dtk.io.pieces import Doubts, Piece, Record, collect
 from dtk.trees.carried import Chunk, Lists
-from dtk.trees.foreign import brackets_of, is_single
-from dtk.trees.tree import Tree, add_text
+from dtk.trees.foreign import is_single, print_object
+from dtk.trees.printed import Printed, print_row, side_by_side
+from dtk.trees.tree import Tree, add_text, print_tree
 from dtk.trees.treebank import Treebank, forest_of
 
 _DEFAULTS = Options()
@@ -92,31 +93,39 @@ def _record(index: int, item: Any, options: Options) -> Record:
     if isinstance(item, str):
         return Record(index, item)
     if isinstance(item, Tree):
-        return Record(index, str(item), combine=core.Combine.sum)
+        text, marks = print_tree(item)
+        return Record(index, text, combine=core.Combine.sum, marks=marks)
     # An item that is a list is one example of several trees.
     several = not is_single(item) and (
         isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
     )
     parts = list(item) if several else [item]
     try:
-        text = " ".join(_brackets(part, options) for part in parts)
+        text, marks = side_by_side(_printed(part, options) for part in parts)
     except InputError as error:
         return Record(index, fault=str(error))
     if not options.unlabelled and all(isinstance(part, str) for part in parts):
         return Record(index, " ".join(map(brackets_in, parts)))  # to be checked as any text is
-    return Record(index, text, combine=options.combining)
+    return Record(index, text, combine=options.combining, marks=marks)
 
 
-def _brackets(item: Any, options: Options) -> str:
-    if isinstance(item, str):
-        forest = core.Forest()
-        text = brackets_in(item)
-        if fault := add_text(forest, text, "", 0, core.Combine.sum, options.unlabelled):
-            raise InputError(fault[1])
-        return forest.print(0)
+def _printed(item: Any, options: Options) -> Printed:
     if _is_missing(item):
-        return "()"  # a failed parse
-    return brackets_of(item)
+        return Printed("()")  # a failed parse
+    if isinstance(item, str):
+        return _reprinted(brackets_in(item), options)
+    printed = print_object(item, options.centred)
+    needs_centring = options.centred and printed.text and printed.marks is None
+    return _reprinted(printed.text, options) if needs_centring else printed
+
+
+def _reprinted(text: str, options: Options) -> Printed:
+    forest = core.Forest()
+    if fault := add_text(forest, text, "", 0, core.Combine.sum, options.unlabelled):
+        raise InputError(fault[1])
+    if options.centred and (misfits := core.centre_rows(forest, 0)):
+        raise InputError(misfits[0][1])
+    return print_row(forest, 0)
 
 
 def _is_missing(item: object) -> bool:

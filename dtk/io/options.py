@@ -25,6 +25,7 @@ FORMATS = (
 )
 ON_ERROR = ("raise", "zero", "skip")
 COMBINE = ("join", "sum")
+DEPENDENCIES = ("relations", "words")
 _FORMAT_ALIASES = {"conllx": "conllu", "conll": "conllu", "kelp": "svmlight", "ptb": "brackets"}
 _FUNCTION_TAGS = re.compile(r"^([^-=]+)[-=].+")  # -NONE- and -LRB- start with a hyphen, and stay
 
@@ -45,15 +46,19 @@ class Options:
     lowercase: bool = False
     drop_words: bool = False
     hide_labels: bool = False
+    dependencies: str = "relations"
 
     def __post_init__(self) -> None:
         check_choice("on_error", self.on_error, ON_ERROR)
         check_choice("combine", self.combine, COMBINE)
+        check_choice("dependencies", self.dependencies, DEPENDENCIES)
         checked: dict[str, Any] = {
             field.name: check_flag(field.name, getattr(self, field.name))
             for field in fields(self)
             if field.type is bool
         }
+        if self.centred and checked["unlabelled"]:
+            raise InputError("unlabelled brackets have no dependencies to centre on words")
         if self.format is not None:
             name = _FORMAT_ALIASES.get(str(self.format), self.format)
             checked["format"] = check_choice("format", name, FORMATS)
@@ -70,8 +75,16 @@ class Options:
     def combining(self) -> core.Combine:
         return core.Combine.join if self.combine == "join" else core.Combine.sum
 
+    @property
+    def centred(self) -> bool:
+        return self.dependencies == "words"
+
     def keywords(self) -> dict[str, Any]:
-        return asdict(self)
+        """The older stored formats have no `dependencies`, so its default is left out."""
+        keywords = asdict(self)
+        if not self.centred:
+            del keywords["dependencies"]
+        return keywords
 
     def transform(self, forest: core.Forest) -> core.Forest:
         dropped = {*self.drop_labels, *(["-NONE-"] if self.drop_traces else [])}

@@ -9,6 +9,7 @@ from dtk.base.native import core
 from dtk.io.cells import brackets_in
 from dtk.io.options import Options
 from dtk.trees.carried import Chunk, Dicts
+from dtk.trees.printed import Marks
 from dtk.trees.tree import add_text
 
 _PIECE_ROWS = 4096
@@ -43,6 +44,7 @@ class Record(NamedTuple):
     # Set if dtk printed the text from a structure, so that options about notation do not apply.
     combine: core.Combine | None = None
     passed: str | None = None  # why this is no row at all
+    marks: Marks | None = None  # of trees that dtk printed, if they are centred on words
 
 
 def collect(
@@ -65,13 +67,16 @@ def collect(
             piece.doubts.setdefault(record.passed, place(record.line, 1))
             continue
         fault, doubt = _add(piece.forest, record, source, options)
+        if fault:
+            add_text(piece.forest, "", source, record.line, core.Combine.sum)
+        elif options.centred and (misfits := core.centre_rows(piece.forest, len(cells))):
+            fault = 1, misfits[0][1]
         if doubt:
             piece.doubts.setdefault(doubt[1], place(record.line, doubt[0]))
         if fault:
             piece.errors[len(cells)] = f"{place(record.line, fault[0])}: {fault[1]}"
             if options.on_error == "raise":
                 raise InputError(piece.errors[len(cells)])
-            add_text(piece.forest, "", source, record.line, core.Combine.sum)
         cells.append(record.columns)
         characters += len(record.text)
         if len(cells) == _PIECE_ROWS or characters >= _PIECE_CHARACTERS:
@@ -92,7 +97,10 @@ def _add(
     if record.fault:
         return (1, record.fault), None
     if record.combine is not None:
-        return add_text(forest, record.text, source, record.line, record.combine), None
+        fault = add_text(forest, record.text, source, record.line, record.combine)
+        if not fault and record.marks is not None:
+            forest.mark_last_row(record.marks)
+        return fault, None
     try:
         text = brackets_in(record.text)
     except InputError as error:
@@ -102,14 +110,24 @@ def _add(
     return None, core.foreign_notation(forest, text, options.unlabelled)
 
 
-def from_native(found: core.Piece, name: str, columns: Chunk | None = None) -> Iterator[Piece]:
+def from_native(
+    found: core.Piece, name: str, options: Options, columns: Chunk | None = None
+) -> Iterator[Piece]:
     """The piece, and then the error if it has a fatal one."""
     doubts = {cause: f"{name}, line {line}" for line, cause in found.doubts}
-    errors = {row: f"{name}, line {line}: {cause}" for row, (line, cause) in found.bad_rows}
-    if fatal := found.fatal:
+    forest, bad_rows, fatal = found.take_forest(), found.bad_rows, found.fatal
+    if options.centred:
+        misfits = [
+            (row, (forest.origin(row)[1], cause)) for row, cause in core.centre_rows(forest, 0)
+        ]
+        bad_rows = sorted(bad_rows + misfits)
+        if misfits and options.on_error == "raise":
+            fatal = misfits[0][1]
+    errors = {row: f"{name}, line {line}: {cause}" for row, (line, cause) in bad_rows}
+    if fatal:
         yield Piece(doubts=doubts)
         raise InputError(f"{name}, line {fatal[0]}: {fatal[1]}")
-    yield Piece(found.take_forest(), errors, columns, doubts)
+    yield Piece(forest, errors, columns, doubts)
 
 
 class Doubts:

@@ -27,7 +27,9 @@ from dtk.trees.treebank import (
     Treebank,
     changed,
     concatenated,
+    forest_of,
     name_row,
+    with_bad_rows,
     with_provenance,
     zeros_notice,
 )
@@ -51,6 +53,7 @@ def read(
     lowercase: bool = False,
     drop_words: bool = False,
     hide_labels: bool = False,
+    dependencies: str = "relations",
     threads: int | None = None,
 ) -> Treebank:
     """Read trees into a `Treebank`, in order: row i is the input's example i.
@@ -76,6 +79,9 @@ def read(
         lowercase: lower the case of words.
         drop_words: remove the words, so that their tags are the leaves.
         hide_labels: every inner node becomes X, as SST's sentiment labels must.
+        dependencies: "relations" gives `(relation ... (tag word) ...)` for each word of a
+            dependency parse. "words" gives `(word dependents... tag relation)`, and refuses trees
+            that are no dependency parses.
         threads: how many parse files of brackets; by default, one for each core.
 
     Raises:
@@ -94,13 +100,14 @@ def read(
         lowercase=lowercase,
         drop_words=drop_words,
         hide_labels=hide_labels,
+        dependencies=dependencies,
     )
     threads = thread_count(threads)
     if isinstance(source, Iterator) and not hasattr(source, "read"):
         source = list(source)
     banks: Any = source if isinstance(source, list | tuple) else [source]
     if banks and all(isinstance(bank, Treebank) for bank in banks):
-        return changed(concatenated(banks), options.transform)
+        return _read_again(concatenated(banks), options)
     with contextlib.closing(_pieces(source, options, threads)) as pieces:
         forest, errors, carried = gather(pieces, options)
     if errors:
@@ -110,6 +117,19 @@ def read(
         notice(zeros_notice(len(empty), name_row(forest, empty[0])))
     examples = len(forest) + len(errors) - len(reported)
     return with_provenance(Treebank(forest, errors), carried, examples)
+
+
+def _read_again(trees: Treebank, options: Options) -> Treebank:
+    """`trees` is a copy, which nothing else holds."""
+    forest = forest_of(trees)
+    if options.centred and (misfits := core.centre_rows(forest, 0)):
+        messages = {row: f"{name_row(forest, row)}: {cause}" for row, cause in misfits}
+        first = next(iter(messages.values()))
+        if options.on_error == "raise":
+            raise InputError(first)
+        notice(errors_notice(options.on_error, len(messages), first))
+        trees = with_bad_rows(trees, messages, skip=options.on_error == "skip")
+    return changed(trees, options.transform)
 
 
 def gather(

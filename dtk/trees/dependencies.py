@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.trees.printed import Printed, print_row
 
+NO_DEPENDENCIES = "the sentence has constituents, but no dependencies to centre on words"
 _MISSING = (None, "", "_")
 
 
@@ -23,7 +25,7 @@ class Token(NamedTuple):
     form: str
     upos: str | None
     xpos: str | None
-    head: int | None  # an id, or `root` in `token_brackets`
+    head: int | None  # an id, or `root` in `print_tokens`
     relation: str | None
 
 
@@ -32,32 +34,36 @@ class WordError(Exception):
         self.index, self.cause = index, cause
 
 
-def dependency_brackets(words: Sequence[Word]) -> str:
-    """Each word becomes `(relation left-dependents... (tag form) right-dependents...)`."""
+def print_words(words: Sequence[Word], centred: bool) -> Printed:
+    """Each word becomes `(relation left-dependents... (tag form) right-dependents...)`.
+
+    Or if the tree is to be `centred` on its words, `(form dependents... tag relation)`.
+    """
     for index, word in enumerate(words):
         if not 0 <= word.head <= len(words):
             raise WordError(index, f"the head {word.head} is not a word of this sentence")
+    forest = core.Forest()
     try:
-        faulty, text = core.dependency_brackets(words)
+        fault = core.add_dependencies(forest, words, centred)
     except TypeError:  # the core takes UTF-8, which has no lone surrogates
         raise WordError(0, "a word of this sentence is not valid text") from None
-    if faulty is not None:
-        raise WordError(faulty, text)
-    return text if words else ""
+    if fault:
+        raise WordError(*fault)
+    return print_row(forest, 0) if words else Printed("")
 
 
 def has_relations(tokens: Sequence[Token]) -> bool:
     return any(token.relation not in _MISSING for token in tokens)
 
 
-def token_brackets(tokens: Sequence[Token], root: int = 0) -> str:
+def print_tokens(tokens: Sequence[Token], centred: bool, root: int = 0) -> Printed:
     """One sentence, whose ids may have gaps. A word whose head is `root` depends on no other."""
     if tokens and not has_relations(tokens):
         if all(token.head is None for token in tokens):
             raise InputError("the sentence has neither constituents nor dependencies")
         raise InputError("heads with no relations are not a parse")
     try:
-        return dependency_brackets(_as_words(tokens, root))
+        return print_words(_as_words(tokens, root), centred)
     except WordError as error:
         token = tokens[error.index]
         raise InputError(f"word {token.id} ({token.form!r}): {error.cause}") from None

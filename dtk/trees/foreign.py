@@ -5,20 +5,25 @@ from typing import Any
 
 from dtk.base.errors import InputError
 from dtk.trees import markup, programs, sentences
-from dtk.trees.tree import Tree, print_nested
+from dtk.trees.printed import Printed
+from dtk.trees.tree import Tree, print_nested, print_tree
 
-__all__ = ["brackets_of", "is_single", "print_nested"]
+__all__ = ["is_single", "print_nested", "print_object"]
 
 # By the package, or else the module, and the name of a class.
-_CONVERTERS: dict[tuple[str, str], Callable[[Any], str]] = {
+_Kind = tuple[str, str]
+# These may hold dependencies.
+_SENTENCES: dict[_Kind, Callable[[Any, bool], Printed]] = {
     ("conllu", "TokenList"): sentences.conllu_list,
     ("conllu", "TokenTree"): sentences.conllu_tree,
     ("nltk", "DependencyGraph"): sentences.nltk_graph,
-    ("nltk", "Tree"): sentences.nltk_tree,
     ("spacy", "Doc"): sentences.spacy_document,
     ("spacy", "Span"): sentences.spacy_span,
     ("stanza", "Document"): sentences.stanza_document,
     ("stanza", "Sentence"): sentences.stanza_sentence,
+}
+_TREES: dict[_Kind, Callable[[Any], str]] = {
+    ("nltk", "Tree"): sentences.nltk_tree,
     ("stanza", "Tree"): sentences.stanza_tree,
     ("ast", "AST"): programs.python_node,
     ("tree_sitter", "Node"): programs.tree_sitter_node,
@@ -32,24 +37,24 @@ _CONVERTERS: dict[tuple[str, str], Callable[[Any], str]] = {
 
 def is_single(item: object) -> bool:
     """Whether it is one tree object, of dtk's or of another library's."""
-    return isinstance(item, Tree) or _converter(item) is not None
+    return isinstance(item, Tree) or _kind(item) is not None
 
 
-def brackets_of(item: object) -> str:
-    """All the sentences of one tree object, side by side."""
+def print_object(item: object, centred: bool) -> Printed:
+    """All the sentences of one tree object, side by side. `centred` applies to dependencies."""
     if isinstance(item, Tree):
-        return str(item)
-    if (convert := _converter(item)) is None:
+        return print_tree(item)
+    if (kind := _kind(item)) is None:
         raise InputError(
             f"expected a tree, not {type(item).__name__}; "
             "dtk.Tree.from_object converts other kinds of tree"
         )
-    return convert(item)
+    return _SENTENCES[kind](item, centred) if kind in _SENTENCES else Printed(_TREES[kind](item))
 
 
-def _converter(item: object) -> Callable[[Any], str] | None:
+def _kind(item: object) -> _Kind | None:
     for cls in type(item).__mro__:
         for home in (cls.__module__.partition(".")[0], cls.__module__):
-            if convert := _CONVERTERS.get((home, cls.__name__)):
-                return convert
+            if (kind := (home, cls.__name__)) in _SENTENCES or kind in _TREES:
+                return kind
     return None

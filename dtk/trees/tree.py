@@ -5,8 +5,12 @@ from collections.abc import Callable, Iterable
 from numbers import Number
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.trees.printed import Marks, Printed, print_row
 from dtk.trees.walk import Parts, walk
 
 _ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r\f\v", "\u00a0"))
@@ -64,20 +68,24 @@ class Tree:
     Brackets in a label become -LRB- and -RRB-, and ASCII white space becomes U+00A0. The empty
     label marks a row that is not one tree: a failed parse has no children, and a summed example has
     its sentences.
+
+    A tree that was read with `dependencies="words"` has its words at inner nodes. It and its
+    subtrees know which those are, but its text does not, and equality compares only the text.
     """
 
     # A tree has its text, or its label and children; each is worked out from the other when needed.
-    __slots__ = ("_children", "_label", "_text")
+    __slots__ = ("_children", "_label", "_marks", "_text")
     _label: str
     _children: "tuple[Tree, ...] | None"
     _text: str | None
+    _marks: Marks | None
 
     def __init__(self, label: str, children: "Iterable[Tree | str]" = ()) -> None:
         if not isinstance(label, str):
             raise InputError(f"a label must be a string, not {label!r}")
         if isinstance(children, str | Tree):
             raise InputError(f"the children of {label!r} must be a list of trees and words")
-        self._label, self._text = escape(label), None
+        self._label, self._text, self._marks = escape(label), None, None
         self._children = tuple(c if isinstance(c, Tree) else Tree(c) for c in children)
         if not all(child.label for child in self._children):
             raise InputError(f"a child of {label!r} has an empty label")
@@ -147,7 +155,12 @@ class Tree:
 
     @property
     def words(self) -> list[str]:
-        """The leaves, in order. A failed parse has none."""
+        """In order: the leaves, or in a tree centred on words, those. A failed parse has none."""
+        if self._marks is not None:
+            forest = self._forest()
+            forest.mark_last_row(self._marks)
+            labels, ids = forest.labels(), forest.nodes(0)[0]
+            return [labels[ids[node]] for node in forest.words()[0].tolist()]
         words = []
         stack = [self]
         while stack:
@@ -158,10 +171,14 @@ class Tree:
                 words.append(node.label)
         return words
 
-    def _expand(self) -> "tuple[Tree, ...]":
+    def _forest(self) -> core.Forest:
         forest = core.Forest()
         if fault := add_text(forest, str(self), "", 0, core.Combine.sum):
             raise InputError(fault[1])
+        return forest
+
+    def _expand(self) -> "tuple[Tree, ...]":
+        forest, marks = self._forest(), self._marks
         labels = forest.labels()
         ids, sizes = forest.nodes(0)
         # Going backwards, the finished subtrees lie on the stack with the leftmost on top.
@@ -172,6 +189,7 @@ class Tree:
                 children.append(stack.pop()[1])
             tree = Tree.__new__(Tree)
             tree._label, tree._children, tree._text = labels[ids[node]], tuple(children), None
+            tree._marks = None if marks is None else marks[node : node + sizes[node]]
             stack.append((node, tree))
         whole = Tree("", [tree for _, tree in reversed(stack)])
         self._label, self._children = whole.label, whole.children
@@ -212,14 +230,25 @@ class Tree:
         return hash(str(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_printed, (str(self),)
+        if self._marks is None:
+            return from_printed, (str(self),)
+        return from_printed, (str(self), self._marks.tolist())
 
 
-def from_printed(text: str) -> Tree:
+def from_printed(text: str, marks: ArrayLike | None = None) -> Tree:
     """The tree that printed as `text`. Pickles call this by name."""
     tree = Tree.__new__(Tree)
     tree._children, tree._text = None, text
+    tree._marks = None if marks is None else np.asarray(marks, np.int32)
     return tree
+
+
+def print_tree(tree: Tree) -> Printed:
+    return Printed(str(tree), tree._marks)
+
+
+def tree_at(forest: core.Forest, row: int) -> Tree:
+    return from_printed(*print_row(forest, row))
 
 
 def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[Any]]]) -> str:

@@ -9,10 +9,10 @@ from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
-from dtk.base.errors import count
+from dtk.base.errors import count, notice
 from dtk.base.native import core
 from dtk.trees.carried import Carried, Lists, origin_columns
-from dtk.trees.tree import Tree, from_printed, unescape
+from dtk.trees.tree import Tree, tree_at, unescape
 
 
 class Treebank(Sequence[Tree]):
@@ -58,7 +58,7 @@ class Treebank(Sequence[Tree]):
             if isinstance(index, slice):
                 return self._take(rows[index])
             if np.ndim(index) == 0:
-                return from_printed(self._forest.print(rows[operator.index(index)]))
+                return tree_at(self._forest, rows[operator.index(index)])
             if np.asarray(index).dtype == bool:
                 index = np.arange(len(self))[np.asarray(index)]
             return self._take([rows[row] for row in index])
@@ -113,6 +113,14 @@ def changed(trees: Treebank, change: Callable[[core.Forest], core.Forest]) -> Tr
     return result
 
 
+def with_bad_rows(trees: Treebank, messages: dict[int, str], *, skip: bool) -> Treebank:
+    """`messages` is by row. The rows count as the examples of a new input."""
+    kept = [row for row in range(len(trees)) if not (skip and row in messages)]
+    result = trees._take(kept)
+    result._errors, result._examples = messages, len(trees)
+    return result
+
+
 def concatenated(banks: Sequence[Treebank]) -> Treebank:
     forest, errors, examples = core.Forest(), dict[int, str](), 0
     for bank in banks:
@@ -129,25 +137,31 @@ def take(forest: core.Forest, rows: Sequence[int]) -> core.Forest:
     return taken
 
 
-def inner_labels(forest: core.Forest) -> Counter[str]:
+def tag_counts(forest: core.Forest) -> Counter[str]:
     """How many of the nodes that are not words have each label."""
-    labels, sizes, _ = forest.arrays()
-    names, (ids, counts) = forest.labels(), np.unique(labels[sizes > 1], return_counts=True)
+    tags = np.delete(forest.arrays()[0], forest.words()[0])
+    names, (ids, counts) = forest.labels(), np.unique(tags, return_counts=True)
     return Counter({names[i]: n for i, n in zip(ids, counts.tolist(), strict=True)})
 
 
 def leaves(forest: core.Forest) -> list[list[str]]:
-    """Each row's words."""
-    labels, sizes, starts = forest.arrays()
-    names, is_word = forest.labels(), sizes == 1
-    words = [names[i] for i in labels[is_word].tolist()]
-    ends = np.concatenate([[0], np.cumsum(is_word)])[starts].tolist()
-    return [words[start:end] for start, end in itertools.pairwise(ends)]
+    """Each row's words, in order. In a row that is centred on words, they are inner nodes."""
+    names, (nodes, starts) = forest.labels(), forest.words()
+    words = [names[i] for i in forest.arrays()[0][nodes].tolist()]
+    return [words[start:end] for start, end in itertools.pairwise(starts.tolist())]
 
 
 def words_of(forest: core.Forest) -> list[str]:
     """Each row's words as one text."""
     return [unescape(" ".join(words)) for words in leaves(forest)]
+
+
+def note_unknown_word_order(forest: core.Forest, consequence: str) -> None:
+    if rows := forest.rows_without_word_order():
+        notice(
+            f"{name_row(forest, rows[0])}: its brackets were centred on words already, and those "
+            f"do not show the words' order; {consequence}"
+        )
 
 
 def name_row(forest: core.Forest, row: int, first_row: int = 0) -> str:

@@ -8,6 +8,7 @@
 #include "hash.hpp"
 #include "prune.hpp"
 #include "reading/bracket_file.hpp"
+#include "reading/centring.hpp"
 #include "reading/conll.hpp"
 #include "reading/delimited.hpp"
 
@@ -22,6 +23,7 @@ void check_rows(const Forest& forest) {
     CHECK(!add_example(again, printed, {0, 0}, Combine::kSum, false));
     CHECK(again.row(0).nodes == forest.row(r).nodes && again.print(0) == printed);
   }
+  CHECK(forest.marks.empty() || forest.marks.size() == forest.labels.size());
 }
 
 void check_pruning(const Forest& forest, bool drop_words) {
@@ -36,6 +38,25 @@ void check_pruning(const Forest& forest, bool drop_words) {
   check_rows(pruned);
 }
 
+// Centring is the same for a row and for its print, and gives each word a tag and a relation.
+void check_centring(Forest forest, bool drop_words) {
+  const size_t rows = forest.rows();
+  for (const auto& fault : centre_rows(forest, 0)) CHECK(forest.row(fault.first).nodes == 0);
+  CHECK(forest.rows() == rows);
+  check_rows(forest);
+  check_pruning(forest, drop_words);
+  for (size_t r = 0; r < rows; ++r) {
+    std::vector<int64_t> words;
+    forest.add_words(r, words);
+    const Row row = forest.row(r);
+    CHECK(size_t(std::count(row.sizes, row.sizes + row.nodes, 1u)) == 2 * words.size());
+    Forest again;
+    CHECK(!add_example(again, forest.print(r), {0, 0}, Combine::kSum, false));
+    // A tag that looks like one of KeLP's words is refused.
+    CHECK(!centre_rows(again, 0).empty() || again.print(0) == forest.print(r));
+  }
+}
+
 // All that a reading gives, as text to compare.
 class Transcript {
  public:
@@ -44,6 +65,7 @@ class Transcript {
     if (piece.fatal) fatal_ = describe(*piece.fatal);
     if (piece.fatal) return false;
     check_rows(piece.forest);
+    check_centring(piece.forest, piece.forest.rows() % 2);
     for (size_t r = 0; r < piece.forest.rows(); ++r) {
       rows_ += std::to_string(piece.forest.origins[r].line) + piece.forest.print(r);
     }
@@ -116,7 +138,7 @@ void in_steps(std::string_view text, size_t step, Read read) {
 std::string read_dependencies(std::string_view text, size_t step, uint8_t choice, bool recover) {
   constexpr const char* kColumns[] = {"ID FORM UPOS XPOS HEAD DEPREL", "FORM XPOS HEAD DEPREL",
                                       "ID FORM UPOS HEAD PHEAD DEPREL PDEPREL ..."};
-  ConllSettings settings{"", kColumns[choice % 3], recover};
+  ConllSettings settings{"", kColumns[choice % 3], recover, bool(choice & 4)};
   Transcript transcript;
   in_steps(text, step, [&](std::string_view part, uint64_t line, bool last, size_t& bytes_read) {
     const ConllResult result = read_conll(part, line, last, settings);
@@ -169,5 +191,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   CHECK(forest.rows() == !failed && forest.labels.size() == forest.starts.back());
   check_rows(forest);
   check_pruning(forest, recover);
+  check_centring(forest, recover);
   return 0;
 }
