@@ -8,7 +8,7 @@ from dtk.base.errors import notice
 from dtk.examples.reading import Examples, Reading
 from dtk.io.options import Options
 from dtk.parsing.parsers import Parser
-from dtk.trees.treebank import inner_labels
+from dtk.trees.treebank import tag_counts
 
 # These are about one file, and not about the trees in it.
 _FILE_OPTIONS = ("format", "column", "encoding", "on_error")
@@ -29,7 +29,7 @@ class TrainingInput:
     @classmethod
     def of(cls, reading: Reading, examples: Examples, label_column: str) -> "TrainingInput":
         options = reading.options.keywords()
-        tags, parser = inner_labels(examples.forest), reading.parser
+        tags, parser = tag_counts(examples.forest), reading.parser
         fields = {
             "reading": {name: options[name] for name in options if name not in _FILE_OPTIONS},
             "label_column": label_column,
@@ -76,7 +76,7 @@ class TrainingInput:
         known = self.fields.get("tags")
         if not known:
             return
-        tags = inner_labels(examples.forest)
+        tags = tag_counts(examples.forest)
         strange = Counter({tag: number for tag, number in tags.items() if tag not in known})
         if 2 * strange.total() > tags.total():
             some = ", ".join(tag for tag, _ in strange.most_common(3))

@@ -18,7 +18,7 @@ from dtk.io.pieces import Record, forest_from_records
 from dtk.parsing.parsers import Parser, version_of
 from dtk.parsing.running import FAILED, Parsed, parse_all, report_failures
 from dtk.trees.tree import unescape
-from dtk.trees.treebank import inner_labels, leaves
+from dtk.trees.treebank import tag_counts, leaves
 
 _KEPT_AT_ONCE = 256
 
@@ -86,7 +86,7 @@ class TreeSource:
         forest = forest_from_records(
             (Record(0, str(x)) for x in given.values()), "", Options(combine="sum")
         )
-        numbers = set(filter(str.isdecimal, inner_labels(forest)))
+        numbers = set(filter(str.isdecimal, tag_counts(forest)))
         if numbers and numbers <= set("01234"):
             raise InputError(
                 "some trees have labels from 0 to 4, which in SST are the answers; "

@@ -22,7 +22,7 @@ from dtk.io.objects import as_forest
 from dtk.nn._devices import native, working_device, working_dtype
 from dtk.nn._recursion import PassInputs, Recursion
 from dtk.trees.tree import escape
-from dtk.trees.treebank import Treebank, forest_of, inner_labels, name_row
+from dtk.trees.treebank import Treebank, forest_of, name_row, note_unknown_word_order, tag_counts
 
 
 class TreeEncoder(nn.Module):
@@ -160,7 +160,7 @@ class TreeEncoder(nn.Module):
 
 def _check_labels(labels: Any) -> tuple[str, ...]:
     if isinstance(labels, Treebank):
-        labels = inner_labels(forest_of(labels))
+        labels = tag_counts(forest_of(labels))
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise InputError(f"learn_labels must be a list of labels or a Treebank, not {labels!r}")
     for label in (labels := list(labels)):
@@ -170,9 +170,7 @@ def _check_labels(labels: Any) -> tuple[str, ...]:
 
 
 def _given_words(forest: core.Forest, words: Any, dim: int) -> tuple[Tensor, Rows]:
-    _, sizes, starts = forest.arrays()
-    is_word = sizes == 1
-    before = np.concatenate([[0], np.cumsum(is_word)])[starts]  # the words before each tree
+    nodes, before = forest.words()  # `before` counts the words before each tree
     counts, total = np.diff(before), int(before[-1])
     if isinstance(words, list | tuple) and all(isinstance(x, Tensor) for x in words):
         if len(words) != len(forest):
@@ -191,10 +189,11 @@ def _given_words(forest: core.Forest, words: Any, dim: int) -> tuple[Tensor, Row
             f"words must have a vector for each word, in shape {(total, dim)} or {padded}, "
             f"not {tuple(words.shape)}"
         )
-    rows = np.full(len(sizes), -1, np.int64)
-    rows[is_word] = np.arange(total)
+    note_unknown_word_order(forest, "the vectors go to them in the order of Tree.words")
+    rows = np.full(forest.node_count(), -1, np.int64)
+    rows[nodes] = np.arange(total)
     if words.ndim == 3:
-        rows[is_word] += np.repeat(np.arange(len(forest)) * padded[1] - before[:-1], counts)
+        rows[nodes] += np.repeat(np.arange(len(forest)) * padded[1] - before[:-1], counts)
     return words, rows
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_choice
-from dtk.trees.foreign import brackets_of
+from dtk.trees.foreign import print_object
 from dtk.trees.tree import escape, unescape
 from dtk.words.vectors import word_vector_files
 
@@ -95,7 +95,7 @@ def _spacy(model: str) -> Parse:
     if not any("token.dep" in pipeline.get_pipe_meta(name).assigns for name in pipeline.pipe_names):
         raise InputError(f"the spaCy model {model!r} has no parser")
     pipeline.max_length = sys.maxsize  # `max_chars` is the limit, and may be above spaCy's
-    return _by_lines(lambda lines: list(map(brackets_of, pipeline.pipe(lines))))
+    return _by_lines(lambda lines: [print_object(x, False).text for x in pipeline.pipe(lines)])
 
 
 def _bllip(model: str) -> Parse:
@@ -135,7 +135,7 @@ def _stanza(language: str) -> Parse:
             f"Stanza cannot load its model for {language!r} ({error}); "
             f"get it with stanza.download({language!r})"
         ) from None
-    return _by_lines(lambda lines: list(map(brackets_of, pipeline.bulk_process(list(lines)))))
+    return _by_lines(lambda lines: [print_object(x, False).text for x in pipeline.bulk_process(list(lines))])
 
 
 def _by_lines(parse: Parse) -> Parse:
