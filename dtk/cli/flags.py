@@ -8,12 +8,12 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 from dtk.base.errors import InputError, import_extra
-from dtk.base.settings import KERNELS, check_choice, check_integer, thread_count
+from dtk.base.settings import DEFAULT_GAP, KERNELS, PARTIAL_TREE, check_choice, check_integer, thread_count
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.gpu import check_device
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.examples.reading import Reading
-from dtk.io.options import COMBINE, FORMATS, ON_ERROR, Options
+from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, ON_ERROR, Options
 from dtk.io.paths import protect_inputs
 from dtk.parsing.parsers import MAX_CHARS, PARSERS, Parser
 from dtk.store.manifest import SPARSE
@@ -52,6 +52,8 @@ def add_encoder_flags(
         add("dim", int, "the length of a vector")
     add("decay", float, "in (0, 1]; the lower, the less large fragments count")
     add("kernel", str, ", ".join(KERNELS))
+    about = f"for {PARTIAL_TREE}, in (0, 1]; the lower, the less fragments that skip children count"
+    group.add_argument("--gap", type=float, help=f"{about} (default: {DEFAULT_GAP})")
     add("method", str, ", ".join([*METHODS, SPARSE] if with_sparse else METHODS))
     if with_sparse:
         about = "for sparse, 1 to 32; the higher, the more exact and the larger the vectors"
@@ -70,8 +72,16 @@ def add_encoder_flags(
 
 
 def encoder_from(flags: argparse.Namespace, dtype: str) -> Encoder:
-    names = (field.name for field in fields(Encoder) if field.name not in ("dtype", "gap"))
-    return Encoder(**{name: getattr(flags, name) for name in names}, dtype=dtype)
+    settings = vars(flags) | {"dtype": dtype, "gap": _gap(flags)}
+    return Encoder(**{field.name: settings[field.name] for field in fields(Encoder)})
+
+
+def _gap(flags: argparse.Namespace) -> float:
+    if flags.gap is None:
+        return DEFAULT_GAP
+    if check_choice("kernel", flags.kernel, KERNELS) != PARTIAL_TREE:
+        raise InputError(f"--gap is for --kernel {PARTIAL_TREE}, and {flags.kernel} has no gaps")
+    return float(flags.gap)
 
 
 def any_encoder_from(flags: argparse.Namespace, dtype: str) -> AnyEncoder:
@@ -92,6 +102,7 @@ def any_encoder_from(flags: argparse.Namespace, dtype: str) -> AnyEncoder:
         dtype=dtype,
         threads=flags.threads,
         detail=SparseEncoder.detail if flags.detail is None else flags.detail,
+        gap=_gap(flags),
     )
 
 
@@ -113,6 +124,12 @@ def add_reading_flags(parser: argparse.ArgumentParser, *, of_files_only: bool = 
         choices=COMBINE,
         default=Options.combine,
         help="join an example's trees under one root (default), or sum their vectors",
+    )
+    add(
+        "--dependencies",
+        choices=DEPENDENCIES,
+        default=Options.dependencies,
+        help="what heads each part of a dependency tree: its relation (default), or its word",
     )
     add(
         "--drop-labels",

@@ -16,7 +16,7 @@ from dtk.io.source import Source
 from dtk.io.tables import TEXT_FORMATS, read_text_table
 from dtk.parsing.parsers import Parser
 from dtk.parsing.running import parse_all, report_failures
-from dtk.trees.treebank import Treebank, words_of
+from dtk.trees.treebank import Treebank, note_unknown_word_order, words_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class Reading:
     header: bool | None = None
     parser: Parser | None = None
     processes: int = 1
+
+    def __post_init__(self) -> None:
+        if self.parser and self.options.centred:
+            vars(self).update(parser=self.parser.of_dependencies())
 
     def parser_files(self) -> list[str]:
         return self.parser.files() if self.parser else []
@@ -137,6 +141,7 @@ def _add_trees(examples: Examples, file: str, reading: Reading) -> None:
         examples.texts += (texts.text_of(row, examples.text_columns) for row in cells)
     else:
         notice(f"{file}: it has no column of text, so the transformer reads the trees' words")
+        note_unknown_word_order(forest, "the transformer reads each head before its dependents")
         examples.texts += words_of(examples.forest)[first:]
 
 

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from dtk.trees.tree import Tree
+
 
 class Sentence(NamedTuple):
     text: str  # its words, with a space between
-    tree: str | None = None  # if it came with one
+    tree: Tree | str | None = None  # if it came with one; only a Tree can be centred in order
     raw: str | None = None  # for a parser, if dtk split it into words
 
     @property

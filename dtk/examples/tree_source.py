@@ -17,7 +17,7 @@ from dtk.io.options import Options
 from dtk.io.pieces import Record, forest_from_records
 from dtk.parsing.parsers import Parser, version_of
 from dtk.parsing.running import FAILED, Parsed, parse_all, report_failures
-from dtk.trees.tree import unescape
+from dtk.trees.tree import Tree, print_tree, tree_at, unescape
 from dtk.trees.treebank import tag_counts, leaves
 
 _KEPT_AT_ONCE = 256
@@ -27,10 +27,10 @@ class _Lookup:
     """Trees by a text. The first that is added for a text stays."""
 
     def __init__(self) -> None:
-        self.exactly: dict[str, str] = {}
-        self.loosely: dict[str, str] = {}
+        self.exactly: dict[str, Tree] = {}
+        self.loosely: dict[str, Tree] = {}
 
-    def add(self, text: str, tree: str) -> None:
+    def add(self, text: str, tree: Tree) -> None:
         self.exactly.setdefault(" ".join(text.split()), tree)
         self.loosely.setdefault(_loosely(text), tree)
 
@@ -54,7 +54,7 @@ class TreeSource:
         for row, (words, cells) in enumerate(itertools.zip_longest(leaves(forest), rows)):
             if not words:
                 continue
-            tree = forest.print(row)
+            tree = tree_at(forest, row)
             self._by_words.add(" ".join(words), tree)
             for cell in (cells or {}).values():
                 if isinstance(cell, str) and " " in cell:
@@ -70,7 +70,7 @@ class TreeSource:
                 f"({count(len(missing), 'sentence')} in all); "
                 "give --trees or a --parser (trees= or parser= in Python)"
             )
-        if missing and (own := sum(tree not in (None, FAILED) for tree in given.values())):
+        if missing and (own := sum(tree is not None and str(tree) != FAILED for tree in given.values())):
             notice(
                 f"given trees for {count(own, 'sentence')} and the parser's for {len(missing):,}, "
                 f"such as {places[missing[0]]}; their labels may not agree"
@@ -82,10 +82,9 @@ class TreeSource:
         new = forest_from_records(
             (Record(0, parsed[x].brackets) for x in missing), "", self._options
         )
-        given |= {sentence: new.print(row) for row, sentence in enumerate(missing)}
-        forest = forest_from_records(
-            (Record(0, str(x)) for x in given.values()), "", Options(combine="sum")
-        )
+        given |= {sentence: tree_at(new, row) for row, sentence in enumerate(missing)}
+        as_given = Options(combine="sum", dependencies=self._options.dependencies)
+        forest = forest_from_records(map(_record, given.values()), "", as_given)
         numbers = set(filter(str.isdecimal, tag_counts(forest)))
         if numbers and numbers <= set("01234"):
             raise InputError(
@@ -94,7 +93,7 @@ class TreeSource:
             )
         return forest
 
-    def _find(self, sentence: Sentence) -> str | None:
+    def _find(self, sentence: Sentence) -> Tree | str | None:
         if sentence.tree or not sentence.text:
             return sentence.tree or FAILED
         text, loose = sentence.text, _loosely(sentence.text)
@@ -128,6 +127,13 @@ class TreeSource:
                 self._cache.put((keys[x], y.brackets) for x, y in some.items() if not y.fault)
                 done |= some
         return done
+
+
+def _record(tree: Tree | str | None) -> Record:
+    if not isinstance(tree, Tree):
+        return Record(0, str(tree))
+    text, marks = print_tree(tree)
+    return Record(0, text, combine=core.Combine.sum, marks=marks)
 
 
 def _loosely(text: str) -> str:

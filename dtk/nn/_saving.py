@@ -13,6 +13,7 @@ from torch import nn
 from dtk._version import __version__
 from dtk.base.errors import InputError, errors_at, import_extra
 from dtk.base.files import destination, replacing
+from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.encoder import Encoder
 from dtk.examples.training_input import TrainingInput
 from dtk.nn._transformer import SentenceState
@@ -42,6 +43,12 @@ class Description:
     texts: SentenceState | None
     training_input: TrainingInput
 
+    @property
+    def format_version(self) -> int:
+        """The oldest that can describe it, so that older releases open what they can."""
+        has_gaps = self.encoder is not None and self.encoder.kernel == PARTIAL_TREE
+        return 2 if has_gaps or "dependencies" in self.training_input.read_keywords else 1
+
     def as_json(self) -> manifest.Manifest:
         transformer = None
         if self.texts is not None:
@@ -52,7 +59,7 @@ class Description:
             }
         return {
             "format": FORMAT,
-            "format_version": FORMAT_VERSION,
+            "format_version": self.format_version,
             "dtk_version": __version__,
             "classes": self.classes,
             **(manifest.describe_encoder(self.encoder) if self.encoder else {"encoder": None}),

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Parser:
     name: str
     model: str
     max_chars: int = field(default=MAX_CHARS, compare=False)  # of one text
+    avoids_constituents: bool = False  # for a parser that can give them or dependencies
 
     @classmethod
     def named(cls, name: str, model: str | None, max_chars: int = MAX_CHARS) -> "Parser":
@@ -36,6 +37,15 @@ class Parser:
         if not (model := model or default):
             raise InputError(f"--parser {name} needs --parser-model, the folder of its model")
         return cls(name, os.path.abspath(model) if os.path.isdir(model) else model, max_chars)
+
+    def of_dependencies(self) -> "Parser":
+        """The same parser and model, set to give dependency trees."""
+        if self.name == "bllip":
+            raise InputError(
+                "BLLIP gives constituents, and --dependencies words needs dependencies; "
+                "use --parser spacy or stanza"
+            )
+        return replace(self, avoids_constituents=self.name == "stanza")
 
     def oversize(self, text: str) -> str | None:
         """Why `text` must not reach the parser, if it must not."""
@@ -64,7 +74,7 @@ class Parser:
 
 @functools.cache  # BLLIP can load only once in a process
 def load(parser: Parser) -> Parse:
-    return _ADAPTERS[check_choice("--parser", parser.name, _ADAPTERS)][0](parser.model)
+    return _ADAPTERS[check_choice("--parser", parser.name, _ADAPTERS)][0](parser)
 
 
 def package_versions(parser: Parser) -> dict[str, str]:
@@ -79,11 +89,14 @@ def package_versions(parser: Parser) -> dict[str, str]:
 def version_of(parser: Parser) -> list[object]:
     """What changes when the parser's trees may. It does not load the parser."""
     found = [parser.name, parser.model, *package_versions(parser).values()]
+    if parser.avoids_constituents:
+        found.append("dependencies")
     files = sorted(Path(parser.model).rglob("*")) if os.path.isdir(parser.model) else []
     return [*found, *((x.stat().st_size, x.stat().st_mtime_ns) for x in files if x.is_file())]
 
 
-def _spacy(model: str) -> Parse:
+def _spacy(parser: Parser) -> Parse:
+    model = parser.model
     try:
         pipeline = import_extra("spacy", "spacy").load(model, exclude=["ner", "lemmatizer"])
     except OSError:
@@ -95,10 +108,11 @@ def _spacy(model: str) -> Parse:
     if not any("token.dep" in pipeline.get_pipe_meta(name).assigns for name in pipeline.pipe_names):
         raise InputError(f"the spaCy model {model!r} has no parser")
     pipeline.max_length = sys.maxsize  # `max_chars` is the limit, and may be above spaCy's
-    return _by_lines(lambda lines: [print_object(x, False).text for x in pipeline.pipe(lines)])
+    return _by_lines(lambda lines: list(map(_brackets, pipeline.pipe(lines))))
 
 
-def _bllip(model: str) -> Parse:
+def _bllip(named: Parser) -> Parse:
+    model = named.model
     bllip = import_extra("bllipparser", "bllip")
     splitter = import_extra("spacy", "bllip").blank("en")
     splitter.add_pipe("sentencizer")
@@ -124,18 +138,24 @@ def _bllip(model: str) -> Parse:
     return _by_lines(lambda lines: list(map(parse_line, lines)))
 
 
-def _stanza(language: str) -> Parse:
-    stanza = import_extra("stanza", "stanza")
+def _stanza(parser: Parser) -> Parse:
+    stanza, language = import_extra("stanza", "stanza"), parser.model
+    last_steps = "lemma,depparse" if parser.avoids_constituents else "constituency"
     try:
         pipeline = stanza.Pipeline(
-            language, processors="tokenize,pos,constituency", download_method=None, verbose=False
+            language, processors=f"tokenize,pos,{last_steps}", download_method=None, verbose=False
         )
     except Exception as error:  # its errors for a missing model have no common base
         raise InputError(
             f"Stanza cannot load its model for {language!r} ({error}); "
             f"get it with stanza.download({language!r})"
         ) from None
-    return _by_lines(lambda lines: [print_object(x, False).text for x in pipeline.bulk_process(list(lines))])
+    return _by_lines(lambda lines: list(map(_brackets, pipeline.bulk_process(list(lines)))))
+
+
+def _brackets(document: object) -> str:
+    """Dependencies are centred only when they are read, since centred brackets lose the order."""
+    return print_object(document, centred=False).text
 
 
 def _by_lines(parse: Parse) -> Parse:
@@ -149,7 +169,7 @@ def _by_lines(parse: Parse) -> Parse:
     return parse_texts
 
 
-_ADAPTERS: dict[str, tuple[Callable[[str], Parse], str | None]] = {
+_ADAPTERS: dict[str, tuple[Callable[[Parser], Parse], str | None]] = {
     "spacy": (_spacy, "en_core_web_sm"),
     "bllip": (_bllip, None),
     "stanza": (_stanza, "en"),

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from dtk.base.errors import InputError
+from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
+from dtk.io.options import Options
 from dtk.words.vectors import WordVectors
 
 FORMAT = "dtk-vectors"
-FORMAT_VERSION = 2  # the newest
+FORMAT_VERSION = 3  # the newest
 PARQUET_KEY = b"dtk"
 SPARSE = "sparse"  # as a method, here and in the command
 
@@ -22,8 +24,10 @@ def path_for(vectors: Path) -> Path:
     return vectors.with_name(vectors.name + ".json")
 
 
-def version_for(encoder: AnyEncoder) -> int:
+def version_for(encoder: AnyEncoder, reading: Options) -> int:
     """The oldest format version that can describe it, so that older releases open what they can."""
+    if encoder.kernel == PARTIAL_TREE or reading.centred:
+        return 3
     return 2 if isinstance(encoder, SparseEncoder) else 1
 
 
@@ -32,16 +36,17 @@ def is_of_sparse_method(manifest: Manifest) -> bool:
 
 
 def describe_encoder(encoder: AnyEncoder) -> Manifest:
-    """The fields that decide the vectors. Threads and the device do not."""
+    """The fields that decide the vectors. Threads, the device and an unused gap do not."""
+    gap = {"gap": encoder.gap} if encoder.kernel == PARTIAL_TREE else {}
     if isinstance(encoder, SparseEncoder):
         settings = {"method": SPARSE, **asdict(encoder)}
         del settings["threads"], settings["gap"]
-        return {"encoder": settings, "word_vectors_sha256": None}
+        return {"encoder": settings | gap, "word_vectors_sha256": None}
     names = ("dim", "decay", "kernel", "method", "seed", "normalize", "dtype")
     words = encoder.word_vectors
     settings = {name: getattr(encoder, name) for name in names}
     return {
-        "encoder": settings | {"word_vectors": words.source if words else None},
+        "encoder": settings | gap | {"word_vectors": words.source if words else None},
         "word_vectors_sha256": words.sha256 if words else None,
     }
 

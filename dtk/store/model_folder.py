@@ -6,7 +6,8 @@ from pathlib import Path
 from dtk.base.errors import InputError
 from dtk.base.files import destination
 
-FORMAT, FORMAT_VERSION = "dtk-model", 1
+FORMAT = "dtk-model"
+FORMAT_VERSION = 2  # the newest
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 TRANSFORMER = "transformer"

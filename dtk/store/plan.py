@@ -52,7 +52,7 @@ class Plan:
         """The part of the manifest that is known beforehand, and that a resumed run must share."""
         return {
             "format": manifest.FORMAT,
-            "format_version": manifest.version_for(self.encoder),
+            "format_version": manifest.version_for(self.encoder, self.reading),
             "dtk_version": __version__,
             "layout": self.layout,
             "dtype": self.dtype,
@@ -128,8 +128,9 @@ def check_resumable(record: manifest.Manifest, path: Path) -> None:
 
 def first_difference(before: manifest.Manifest, now: manifest.Manifest) -> str | None:
     """Why the run that `before` describes is not the one that `now` does, if it is not."""
+    unwritten = {"dependencies": Options.dependencies}  # a manifest leaves out this default
     for group in ("encoder", "reading", None):
-        old, new = (before[group], now[group]) if group else (before, now)
+        old, new = (unwritten | (x[group] if group else x) for x in (before, now))
         for name in new if group else ("dtype", "layout", "dtk_version", "word_vectors_sha256"):
             if old.get(name) != new[name]:
                 return f"{name} was {old.get(name)!r} and is now {new[name]!r}"
