@@ -25,6 +25,9 @@ bool is_penn_phrase(std::string_view label) {
   return std::find(std::begin(kPhrases), std::end(kPhrases), plain) != std::end(kPhrases);
 }
 
+// KeLP's view of the words alone can have either shape, with words in the place of other labels.
+bool is_kelp_word(std::string_view label) { return starts_with(label, "LEX##"); }
+
 // Adds a row's nodes to a forest that has the same vocabulary.
 class Centring {
  public:
@@ -82,13 +85,13 @@ class Centring {
     const uint32_t tag = row_.end(node) - 2;
     uint32_t child = node + 1;
     while (!row_.is_word(child)) child = row_.end(child);
-    // In KeLP's view of words alone, a word with two dependents has the same shape.
-    return child == tag && !starts_with(label(tag), "LEX##");
+    return child == tag && !is_kelp_word(label(tag));
   }
 
   bool is_relation(uint32_t node) const {
     const Children children = children_of(node);
-    return children.leaves == 0 && children.tagged_words == 1 && !is_penn_phrase(label(node));
+    if (children.leaves != 0 || children.tagged_words != 1) return false;
+    return !is_penn_phrase(label(node)) && !is_kelp_word(label(node));
   }
 
   std::optional<uint32_t> keep(uint32_t root) {
