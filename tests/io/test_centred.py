@@ -172,7 +172,7 @@ def test_brackets_of_either_shape_are_centred_and_others_are_bad_trees(write, na
 def test_objects_that_are_no_dependency_trees_are_bad_trees(make):
     cells = [NAP_RELATIONS, SENTENCE, NAP]
     source = make(cells)
-    with pytest.raises(dtk.InputError, match=f"tree 1: {REFUSAL}"):
+    with pytest.raises(dtk.InputError, match=f"tree 1(, line 1)?: {REFUSAL}"):
         centred(source)
     with pytest.warns(dtk.InputWarning, match="skipped 1 bad tree"):
         trees = centred(source, on_error="skip")
