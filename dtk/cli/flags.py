@@ -8,7 +8,14 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 from dtk.base.errors import InputError, import_extra
-from dtk.base.settings import DEFAULT_GAP, KERNELS, PARTIAL_TREE, check_choice, check_integer, thread_count
+from dtk.base.settings import (
+    DEFAULT_GAP,
+    KERNELS,
+    PARTIAL_TREE,
+    check_choice,
+    check_integer,
+    thread_count,
+)
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.gpu import check_device
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder

@@ -18,7 +18,7 @@ from dtk.io.pieces import Record, forest_from_records
 from dtk.parsing.parsers import Parser, version_of
 from dtk.parsing.running import FAILED, Parsed, parse_all, report_failures
 from dtk.trees.tree import Tree, print_tree, tree_at, unescape
-from dtk.trees.treebank import tag_counts, leaves
+from dtk.trees.treebank import leaves, tag_counts
 
 _KEPT_AT_ONCE = 256
 
@@ -70,7 +70,9 @@ class TreeSource:
                 f"({count(len(missing), 'sentence')} in all); "
                 "give --trees or a --parser (trees= or parser= in Python)"
             )
-        if missing and (own := sum(tree is not None and str(tree) != FAILED for tree in given.values())):
+        if missing and (
+            own := sum(tree is not None and str(tree) != FAILED for tree in given.values())
+        ):
             notice(
                 f"given trees for {count(own, 'sentence')} and the parser's for {len(missing):,}, "
                 f"such as {places[missing[0]]}; their labels may not agree"

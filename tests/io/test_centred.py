@@ -12,7 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
+from dtk.examples.cache import Cache
+from dtk.examples.sentence import Sentence
+from dtk.examples.tree_source import TreeSource
 from dtk.io import brackets
+from dtk.trees.treebank import Treebank
 from tests.io.test_objects import conll, from_libraries, from_stanza, spacy_document
 from tests.support import SENTENCE, nested, texts
 
@@ -229,6 +233,13 @@ def test_the_words_survive_copies_and_mixing():
         assert [tree.words for tree in trees] == [["go"], WORDS, ["wait"]]
     assert both[1].children[0].words == ["A", "talk", "on", "it"]
     assert both[1].children[-1].words == []
+
+
+def test_a_sentence_finds_its_tree_by_the_words():
+    source = TreeSource(None, 1, Cache(None))
+    source.add(talk())
+    (tree,) = Treebank(source.forest({Sentence(" ".join(WORDS)): ""}))
+    assert (str(tree), tree.words) == (TALK, WORDS)
 
 
 @pytest.mark.parametrize("combine", ["join", "sum"])

@@ -129,6 +129,18 @@ def test_the_client_reads_only_what_workers_cannot_see(name, write, small_spans,
     assert rows_on_client() == 501
 
 
+@pytest.mark.parametrize("on_error", ["raise", "zero"])
+@pytest.mark.parametrize("name", FORMATS)
+def test_workers_centre_trees_on_their_words(name, on_error, write, small_spans):
+    top, other, _ = FORMATS[name]
+    sound = other.replace("(S ", "(root ")
+    files = [str(write(name, top + sound * 30 + other + sound * 30))]
+    options = Options(on_error=on_error, dependencies="words")
+    found = outcome(survey.survey(files, options, Workers()))
+    assert found == outcome(read_files(files, options, 1))
+    assert "only a dependency tree" in found or found[0][-1][0] in ("(Go V root)", "(Go X root)")
+
+
 def test_a_part_of_a_changed_file_is_not_read(write):
     path = write("t.mrg", A)
     (part,) = survey.survey([str(path)], Options(), Workers())
