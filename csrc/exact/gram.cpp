@@ -1,5 +1,5 @@
-// A kernel here is a class with an Indexer, which prepares each row once, and a sum over the pairs
-// of nodes of two such rows. Each thread has its own.
+// A kernel here is a class with an Indexer, which prepares each row once, and a sum over the pairs of
+// nodes of two such rows. Each thread has its own.
 #include "exact/gram.hpp"
 
 #include <algorithm>

@@ -5,8 +5,7 @@
 //   Δ(m,n) = σ · node² · (gap² + Σ A(i,j))
 //
 // One row is walked as an encoder walks it. What stands for a node's vector is its Δ with each node
-// of its kind in the other row. So a step is one flat loop, and O(log n) such lists are held at
-// once.
+// of its kind in the other row. So a step is one flat loop, and O(log n) such lists are held at once.
 #pragma once
 
 #include <algorithm>

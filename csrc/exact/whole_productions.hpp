@@ -91,8 +91,7 @@ void for_each_match(const std::vector<Entry>& a, const std::vector<Entry>& b, Vi
 template <class Number, class Similarity>
 class PairSum {
  public:
-  PairSum(const Weights& weights, Similarity& similarity, WorkerContext& worker)
-      : weights_(weights), similarity_(similarity), worker_(worker) {}
+  PairSum(const Weights& weights, Similarity& similarity, WorkerContext& worker) : weights_(weights), similarity_(similarity), worker_(worker) {}
 
   Number operator()(const IndexedRow& a, const IndexedRow& b) {
     Number sum = 0;
@@ -151,8 +150,7 @@ class PairSum {
         stack_.push_back(top);
         top = {c, d, c + 1, d + 1, a.row.end(c), node2};
       } else {
-        top.product =
-            top.product * leaf_weight(a.row, c) * leaf_weight(b.row, d) * similarity_(a, c, b, d);
+        top.product = top.product * leaf_weight(a.row, c) * leaf_weight(b.row, d) * similarity_(a, c, b, d);
       }
     }
   }

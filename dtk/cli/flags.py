@@ -79,7 +79,7 @@ def add_encoder_flags(
 
 
 def encoder_from(flags: argparse.Namespace, dtype: str) -> Encoder:
-    settings = vars(flags) | {"dtype": dtype, "gap": _gap(flags)}
+    settings: dict[str, Any] = vars(flags) | {"dtype": dtype, "gap": _gap(flags)}
     return Encoder(**{field.name: settings[field.name] for field in fields(Encoder)})
 
 

@@ -49,12 +49,13 @@ def test_the_flags_reach_the_vectors(run, write):
 )
 def test_only_a_new_setting_changes_the_format(run, flags, older, version, new_fields):
     def names(manifest):
-        return [*manifest, *manifest["encoder"], *manifest["reading"]]
+        found = {*manifest, *manifest["encoder"], *manifest["reading"]}
+        return found - {"word_vectors", "word_vectors_sha256"}  # format-1/ is older than these
 
     assert run(*ENCODE, *flags.split())[0] == 0
     before, now = (json.loads(x.read_bytes()) for x in (CASES / older, Path("out.npy.json")))
     assert now["format_version"] == version
-    assert sorted(names(now)) == sorted(names(before) + new_fields)
+    assert names(now) == {*names(before), *new_fields}
 
 
 @pytest.mark.parametrize(
