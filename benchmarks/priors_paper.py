@@ -20,7 +20,8 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_sco
 
 import dtk
 from dtk import cli
-from dtk.senteval import encoders, folders, protocol, report, sweep
+from dtk.senteval import encoders, folders, protocol, report
+from dtk.senteval.features import dense_features
 from dtk.senteval.logistic import Logistic
 from dtk.words.vectors import WordVectors
 
@@ -106,7 +107,7 @@ def classifier(flags: argparse.Namespace) -> None:
     """Nested 5-fold scores on the same features, with the same six penalties on offer."""
     (task,) = folders.read_folder(Path(flags.folder), ["CR"])
     vectors = dtk.priors.BOREP(flags.word_vectors)([sentence.words for sentence in task.numbers])
-    features, labels = sweep.features_of(task, [vectors]), np.array(task.labels, int)
+    features, labels = dense_features(task, [vectors], 1), np.array(task.labels, int)
 
     def ours() -> float:
         model = Logistic(features, torch.from_numpy(labels), 2)

@@ -23,6 +23,8 @@ from dtk.senteval.tables import read_tables
 from dtk.senteval.tasks import Task
 from dtk.words.vectors import WordVectors, word_vector_files
 
+_DIMS = ["4096"]
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -44,7 +46,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"some of {','.join(CLASSES)}, with options as in cnn:window=4, or joined as in "
         "dtk+borep (default: boe,borep with word vectors, and dtk without)",
     )
-    add("--dim", type=_names, default=["4096"], help="one or several (default: 4096)")
+    add(
+        "--dim",
+        type=_names,
+        default=_DIMS,
+        help="one or several, for dense encoders (default: 4096)",
+    )
     add("--pooling", choices=POOLINGS, help="(default: mean for boe, and max for the others)")
     add("--word-vectors", metavar="SOURCE", help="a GloVe, word2vec or .npy file, or a spaCy model")
     add("--trees", metavar="INPUT", nargs="+", default=[], help="found by their words")
@@ -129,11 +136,14 @@ def _note_unused(
     has_trees = any(sentence.tree for task in found for sentence in task.numbers)
     plain = Options(reading.options.format, flags.column, flags.encoding)
     causes = {
-        "--word-vectors has no effect on dtk; dtk-words is the one that uses them": (
+        "--word-vectors has no effect on dtk or sparse; dtk-words is the one that uses them": (
             flags.word_vectors and not any(part.word_vectors for part in parts)
         ),
         "--pooling has no effect on dtk's encoder": (
             flags.pooling and not any("pooling" in part.options for part in parts)
+        ),
+        "--dim has no effect on sparse; give it its own, as in sparse:dim=65536": (
+            flags.dim != _DIMS and all(part.is_sparse for part in parts)
         ),
         "--trees and --parser have no effect, as no encoder reads trees": (
             (flags.trees or flags.parser) and not needs_trees

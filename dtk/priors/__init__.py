@@ -17,6 +17,7 @@ from dtk.priors._dtk import DTK  # noqa: E402
 from dtk.priors._esn import ESN  # noqa: E402
 from dtk.priors._lstm import RandLSTM  # noqa: E402
 from dtk.priors._prior import Prior  # noqa: E402
+from dtk.priors._sparse_dtk import SparseDTK  # noqa: E402
 from dtk.priors._tree_lstm import TreeLSTM  # noqa: E402
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "Prior",
     "RandLSTM",
     "SelfAttention",
+    "SparseDTK",
     "TreeLSTM",
     "batcher",
 ]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError
 from dtk.examples.cache import Cache
@@ -11,6 +13,8 @@ from dtk.examples.tree_source import TreeSource
 from dtk.parsing.parsers import Parser
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences, as_sentences
+
+_WIDEST_MADE_DENSE = 2**16
 
 
 def batcher(
@@ -24,9 +28,16 @@ def batcher(
 
     If the prior needs trees, each sentence gets the one of `trees` that has its words, or else a
     parse by `parser`: "spacy", "bllip" or "stanza", with `parser_model` as for `dtk parse`.
+
+    SentEval takes only dense arrays. A sparse prior's are made so, up to a `dim` of 65,536.
     """
     if not isinstance(prior, Prior):
         raise InputError(f"expected one of dtk.priors, not {type(prior).__name__}")
+    if prior.is_sparse and prior.dim > _WIDEST_MADE_DENSE:
+        raise InputError(
+            f"SentEval takes only dense arrays, and dim {prior.dim:,} is too wide for those; "
+            f"lower it to at most {_WIDEST_MADE_DENSE:,}, or use dtk senteval, which stays sparse"
+        )
     if parser_model and not parser:
         raise InputError("parser_model needs a parser")
     source = TreeSource(Parser.named(parser, parser_model) if parser else None, 1, Cache(None))
@@ -41,6 +52,8 @@ def batcher(
         sentences = {Sentence(" ".join(x)): "the batch" for x in words}
         rows = {sentence.text: row for row, sentence in enumerate(sentences)}
         vectors = prior.encode(Sentences([x.words for x in sentences], source.forest(sentences)))
-        return vectors[[rows[" ".join(x)] for x in words]]
+        vectors = vectors[[rows[" ".join(x)] for x in words]]
+        dense: Floats = vectors if isinstance(vectors, np.ndarray) else vectors.toarray()
+        return dense
 
     return encode

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,11 +13,15 @@ from dtk.base.errors import InputError
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 
 class Concatenation(Prior):
     """The vectors of `parts` end to end, each times its weight. Its `dim` is the sum of theirs.
 
-    Encoders differ widely in scale, and a regularised classifier favours the largest.
+    Encoders differ widely in scale, and a regularised classifier favours the largest. If any part
+    is sparse, so is the whole.
     """
 
     def __init__(self, *parts: Prior, weights: Sequence[float] | None = None) -> None:
@@ -30,7 +35,17 @@ class Concatenation(Prior):
         self.parts = nn.ModuleList(parts)
         self.dim = sum(part.dim for part in parts)
         self.needs_trees = any(part.needs_trees for part in parts)
+        self.is_sparse = any(part.is_sparse for part in parts)
 
     def _encode(self, sentences: Sentences) -> Tensor:
         weighted = zip(self.parts, self.weights, strict=True)
         return torch.cat([part(sentences).mul_(float(weight)) for part, weight in weighted], dim=1)
+
+    def _encode_sparse(self, sentences: Sentences) -> "csr_array":
+        from scipy.sparse import csr_array, hstack
+
+        blocks = []
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            assert isinstance(part, Prior)
+            blocks.append(csr_array(part.encode(sentences)) * float(weight))
+        return hstack(blocks, format="csr")

@@ -30,10 +30,11 @@ class DTK(Prior):
         kernel: str = Encoder.kernel,
         method: str = Encoder.method,
         seed: int = 0,
+        gap: float = Encoder.gap,
     ) -> None:
         super().__init__()
         encoder = Encoder(
-            dim, decay, kernel, method, seed, normalize=True, word_vectors=word_vectors
+            dim, decay, kernel, method, seed, normalize=True, word_vectors=word_vectors, gap=gap
         )
         self.dim, self.seed, self._layer = encoder.dim, encoder.seed, TreeEncoder(encoder)
 

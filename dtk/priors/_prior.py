@@ -1,11 +1,17 @@
 """What all the encoders have in common."""
 
+from typing import TYPE_CHECKING
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dtk.base.arrays import Floats
+from dtk.base.arrays import Floats, csr_from
 from dtk.base.errors import RangeError
 from dtk.priors._sentences import Sentences, as_sentences
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Prior(nn.Module):
@@ -16,23 +22,31 @@ class Prior(nn.Module):
     Attributes:
         dim: the length of a sentence's vector.
         needs_trees: whether a sentence must be a tree.
+        is_sparse: whether `encode` gives a SciPy CSR array, and a call a sparse COO tensor.
     """
 
     dim: int
     needs_trees = False
+    is_sparse = False
 
-    def encode(self, sentences: object) -> Floats:
+    def encode(self, sentences: object) -> "Floats | csr_array":
         """An array of shape (n, dim), or (dim,) for a single string or tree.
 
         A sentence is a list of words, a string of words with spaces between, or a tree as
         `Encoder.encode` takes it. An empty one gives zeros.
         """
+        if self.is_sparse:
+            given, single = as_sentences(sentences, self.needs_trees)
+            rows = self._encode_sparse(given)
+            return csr_from(rows.data, rows.indices, rows.indptr, dim=self.dim, flat=single)
         vectors: Tensor = self(sentences).cpu()
         return (vectors if vectors.dtype == torch.float64 else vectors.float()).numpy()
 
     @torch.no_grad()
     def forward(self, sentences: object) -> Tensor:
         """As `encode`, but a tensor on the encoder's device."""
+        if self.is_sparse:
+            return self._sparse_tensor(self.encode(sentences))
         given, single = as_sentences(sentences, self.needs_trees)
         vectors = self._encode(given)
         is_bad = ~vectors.sum(dim=1, dtype=torch.float32).isfinite()
@@ -43,3 +57,17 @@ class Prior(nn.Module):
 
     def _encode(self, sentences: Sentences) -> Tensor:
         raise NotImplementedError
+
+    def _encode_sparse(self, sentences: Sentences) -> "csr_array":
+        """In place of `_encode`, if `is_sparse`. Each row's columns are sorted and distinct."""
+        raise NotImplementedError
+
+    def _sparse_tensor(self, rows: "csr_array") -> Tensor:
+        like = next(x for x in self.buffers() if x.is_floating_point())  # it follows .to()
+        values = torch.from_numpy(rows.data).to(like)
+        if not values.isfinite().all():
+            raise RangeError(f"a sentence's vector overflows {values.dtype}")
+        places = torch.from_numpy(np.array(rows.tocoo().coords, np.int64)).to(like.device)
+        return torch.sparse_coo_tensor(
+            places, values, rows.shape, is_coalesced=True, check_invariants=False
+        )

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
-from dtk.base.settings import check_choice, check_integer
+from dtk.base.settings import DEFAULT_GAP, check_choice, check_flag, check_integer
+from dtk.encoding.sparse import SparseEncoder
 from dtk.words.vectors import WordVectors
 
 if TYPE_CHECKING:
@@ -24,7 +25,10 @@ CLASSES = {
     "treelstm": "TreeLSTM",
     "dtk": "DTK",
     "dtk-words": "DTK",
+    "sparse": "SparseDTK",
 }
+_WITHOUT_WORD_VECTORS = ("dtk", "sparse")
+_SET_BY_THE_SWEEP = ("word_vectors", "seed", "idf_from")
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,27 @@ class Part:
     def needs_trees(self) -> bool:
         return _class_of(self.name).needs_trees
 
+    @property
+    def is_sparse(self) -> bool:
+        return _class_of(self.name).is_sparse
+
+    @property
+    def uses_idf(self) -> bool:
+        """The sweep applies it, and not the prior, because it depends on the training rows."""
+        return bool(self.options.get("idf"))
+
     def make(self, seed: int) -> "Prior":
         drawn = {} if self.name == "boe" else {"dim": self.dim, "seed": seed}
-        return _class_of(self.name)(self.word_vectors, **self.options, **drawn)
+        words = {"word_vectors": self.word_vectors} if self.word_vectors else {}
+        options = {key: value for key, value in self.options.items() if key != "idf"}
+        return _class_of(self.name)(**words, **options, **drawn)
 
     def check(self) -> None:
         """Raises what `make` would, without drawing weights of the full size."""
+        if self.is_sparse:
+            check_flag("idf", self.options["idf"])
+            self.make(0)  # it has no weights
+            return
         heads = check_integer("heads", self.options.get("heads", 1), 1, 1024)
         multiple = math.lcm(core.SPECTRAL_BLOCK, heads)
         try:
@@ -55,19 +74,28 @@ class Part:
 
     def identity(self) -> list[object]:
         words = self.word_vectors.sha256 if self.word_vectors else None
-        return [self.name, self.options, self.dim, words]
+        options = dict(self.options)
+        if options.get("gap") == DEFAULT_GAP:  # cells from before there was a gap keep their keys
+            del options["gap"]
+        return [self.name, options, self.dim, words]
 
 
 def parts_of(text: str, dim: int, pooling: str | None, vectors: WordVectors | None) -> list[Part]:
-    """Parts that have no `dim` of their own share what the others leave of it."""
+    """Parts that have no `dim` of their own share what the others leave of it.
+
+    A sparse part stands outside that sum, as its width costs nothing.
+    """
     named = [_parse(part, pooling) for part in re.split(r"\+(?=[a-zA-Z])", text)]
     for name, options in named:
-        if vectors is None and name != "dtk":
+        if vectors is None and name not in _WITHOUT_WORD_VECTORS:
             raise InputError(f"the encoder {name} needs --word-vectors")
         if vectors is not None and name == "boe":
             options["dim"] = vectors.matrix.shape[1]
-    fixed = [check_integer("dim", x["dim"], 1, 2**31) for _, x in named if "dim" in x]
-    if free := len(named) - len(fixed):
+        if name == "sparse":
+            options.setdefault("dim", SparseEncoder.dim)
+    dense = [options for name, options in named if name != "sparse"]
+    fixed = [check_integer("dim", x["dim"], 1, 2**31) for x in dense if "dim" in x]
+    if free := len(dense) - len(fixed):
         share, rest = divmod(dim - sum(fixed), free)
         if share < 1 or rest:
             raise InputError(
@@ -75,7 +103,12 @@ def parts_of(text: str, dim: int, pooling: str | None, vectors: WordVectors | No
             )
         dim = share
     return [
-        Part(name, options, options.pop("dim", dim), None if name == "dtk" else vectors)
+        Part(
+            name,
+            options,
+            options.pop("dim", dim),
+            None if name in _WITHOUT_WORD_VECTORS else vectors,
+        )
         for name, options in named
     ]
 
@@ -90,9 +123,11 @@ def _class_of(name: str) -> "type[Prior]":
 def _parse(text: str, pooling: str | None) -> tuple[str, dict[str, Any]]:
     name, *given = text.split(":")
     name = check_choice("an encoder", name.lower(), CLASSES)
-    known = dict(inspect.signature(_class_of(name)).parameters)
-    known = {key: known[key] for key in known if key not in ("word_vectors", "seed")}
-    options = {key: known[key].default for key in known if key != "dim"}
+    parameters = inspect.signature(_class_of(name)).parameters
+    known = {key: x.default for key, x in parameters.items() if key not in _SET_BY_THE_SWEEP}
+    if name == "sparse":
+        known["idf"] = True
+    options = {key: default for key, default in known.items() if key != "dim"}
     if pooling and "pooling" in known:
         options["pooling"] = pooling
     for key, _, value in (option.partition("=") for option in given):

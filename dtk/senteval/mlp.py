@@ -10,26 +10,44 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dtk.senteval.sparse_matrices import SparseFeatures
+from dtk.senteval.sparse_layer import SparseLayer
+
 _BATCH = 64
 _HELD_OUT = 0.05  # of a fit's own training rows, to stop on
 _STEPS_A_ROUND = 100  # at least, so that a small task is not stopped before it has begun
 _PATIENCE = 5  # rounds
 _MAX_ROUNDS = 200
+_SPARSE_WEIGHTS_AT_ONCE = 1 << 25  # of all the fits that run together, at 16 bytes each
 
 
 class MLP:
     penalties = (1e-2, 1e-3, 1e-4, 1e-5)  # Adam's weight decay
 
     def __init__(
-        self, features: Tensor, labels: Tensor, classes: int, hidden: int, seed: int
+        self,
+        features: Tensor | SparseFeatures,
+        labels: Tensor,
+        classes: int,
+        hidden: int,
+        seed: int,
     ) -> None:
         """Only the first rows have `labels`, and can be trained on."""
-        self._features, self._labels, self._classes = features, labels, classes
+        self._features = features.dense if isinstance(features, SparseFeatures) else features
+        self._sparse = features.sparse if isinstance(features, SparseFeatures) else None
+        self._labels, self._classes = labels, classes
         self._hidden, self._seed = hidden, seed
         # The features have a total variance of 1. Adam's rate suits about 1/16 for each.
-        self._gain = max(1, features.shape[1] ** 0.5 / 4)
+        self._gain = max(1, self._features.shape[1] ** 0.5 / 4)
 
     def predict(self, trained_on: Tensor, penalties: Tensor, rough: bool) -> Tensor:
+        together = len(trained_on)
+        if self._sparse is not None:
+            together = max(1, _SPARSE_WEIGHTS_AT_ONCE // (self._sparse.shape[1] * self._hidden))
+        groups = zip(trained_on.split(together), penalties.split(together), strict=True)
+        return torch.cat([self._fit_and_predict(*group) for group in groups])
+
+    def _fit_and_predict(self, trained_on: Tensor, penalties: Tensor) -> Tensor:
         random, device = torch.Generator().manual_seed(self._seed), trained_on.device
         rows = trained_on.any(dim=0).nonzero().flatten()
         order = torch.randperm(len(self._labels), generator=random).to(device)
@@ -40,6 +58,10 @@ class MLP:
         optimizer = torch.optim.Adam(weights, fused=device.type in ("cpu", "cuda"))
         decay = penalties[:, None, None].to(self._features)
 
+        layer = None
+        if self._sparse is not None:
+            layer = SparseLayer(self._sparse, self._hidden, decay.flatten(), random)
+
         best = [x.detach().clone() for x in weights]
         least = torch.full_like(penalties, torch.inf, dtype=learned.dtype)
         waited, checked = torch.zeros_like(least), held_out.any(dim=0).nonzero().flatten()
@@ -48,20 +70,31 @@ class MLP:
             shuffled = [rows[torch.randperm(len(rows), generator=random)] for _ in range(epochs)]
             for batch in torch.cat(shuffled).split(_BATCH):
                 with torch.enable_grad():
-                    losses = self._losses(weights, batch, learned).sum()
-                for x, gradient in zip(weights, torch.autograd.grad(losses, weights), strict=True):
-                    x.grad = gradient.addcmul_(decay, x.detach())
+                    self._losses(weights, layer, batch, learned).sum().backward()
+                for x in weights:
+                    assert x.grad is not None
+                    x.grad.addcmul_(decay, x.detach())
                 optimizer.step()
+                optimizer.zero_grad()
+                if layer:
+                    layer.step()
             with torch.no_grad():
-                loss = self._losses(weights, checked, held_out.to(learned))
+                loss = self._losses(weights, layer, checked, held_out.to(learned))
                 is_better = (loss < least - 1e-3) & (waited < _PATIENCE)
                 for kept, x in zip(best, weights, strict=True):
                     kept[is_better] = x[is_better]
+                if layer:
+                    layer.keep(is_better)
             least = torch.where(is_better, loss, least)
             waited = torch.where(is_better, 0, waited + 1)
             if (waited >= _PATIENCE).all():
                 break
-        return torch.cat([self._logits(best, x).argmax(1) for x in self._features.split(4096)], 1)
+        if layer:
+            layer.restore_kept()
+        every_row = torch.arange(len(self._features), device=device)
+        with torch.no_grad():
+            logits = (self._logits(best, layer, rows) for rows in every_row.split(4096))
+            return torch.cat([x.argmax(dim=1) for x in logits], dim=1)
 
     def _start(self, fits: int, random: torch.Generator) -> list[Tensor]:
         weights = []
@@ -71,17 +104,24 @@ class MLP:
         ):
             for columns in (inputs, 1):
                 drawn = 2 * torch.rand(outputs, columns, generator=random, device="cpu") - 1
-                weights.append((drawn / inputs**0.5).to(self._features).repeat(fits, 1, 1))
+                weights.append(
+                    (drawn / max(1, inputs) ** 0.5).to(self._features).repeat(fits, 1, 1)
+                )
         return [x.requires_grad_() for x in weights]
 
-    def _logits(self, weights: list[Tensor], features: Tensor) -> Tensor:
+    def _logits(self, weights: list[Tensor], layer: SparseLayer | None, rows: Tensor) -> Tensor:
         first, first_bias, second, second_bias = weights
-        sums = (first.flatten(0, 1) @ (self._gain * features).T).unflatten(0, first.shape[:2])
+        features = self._gain * self._features[rows]
+        sums = (first.flatten(0, 1) @ features.T).unflatten(0, first.shape[:2])
+        if layer:
+            sums = sums + layer.sums(rows)
         return second_bias.baddbmm(second, (sums + first_bias).sigmoid())
 
-    def _losses(self, weights: list[Tensor], rows: Tensor, counted: Tensor) -> Tensor:
+    def _losses(
+        self, weights: list[Tensor], layer: SparseLayer | None, rows: Tensor, counted: Tensor
+    ) -> Tensor:
         """Each fit's mean over those of `rows` that count for it."""
-        logits, shares = self._logits(weights, self._features[rows]), counted[:, rows]
+        logits, shares = self._logits(weights, layer, rows), counted[:, rows]
         wanted = self._labels[rows].expand(len(logits), -1)
         losses = functional.cross_entropy(logits, wanted, reduction="none")
         return (losses * shares).sum(dim=1) / shares.sum(dim=1).clamp(min=1)

@@ -50,6 +50,15 @@ class Score(NamedTuple):
     penalties: list[float]  # the chosen one of each trial
 
 
+def mean_score(scores: Sequence[Score]) -> Score:
+    """Of trials that were evaluated one by one."""
+    return Score(
+        float(np.mean([score.accuracy for score in scores])),
+        float(np.mean([score.validation for score in scores])),
+        [penalty for score in scores for penalty in score.penalties],
+    )
+
+
 def make_trials(labels: NDArray[np.int64], splits: Sequence[str], k: int, seed: int) -> list[Trial]:
     """The training rows must come first."""
     train, validation, test = (np.array(splits) == x for x in ("train", "validation", "test"))

@@ -18,8 +18,10 @@ from dtk.priors import Prior
 from dtk.priors._sentences import Sentences
 from dtk.senteval import protocol
 from dtk.senteval.encoders import Part
+from dtk.senteval.features import SparseBlock, dense_features, sparse_features
 from dtk.senteval.logistic import Logistic
 from dtk.senteval.mlp import MLP
+from dtk.senteval.sparse_matrices import SparseFeatures, without_empty_columns
 from dtk.senteval.tasks import Task
 from dtk.words.vectors import WordVectors
 
@@ -67,7 +69,7 @@ class Sweep:
                     key = digest("cell", __version__, content, trees, settings)
                     if (cell := self.cache.get(key)) is None:
                         priors = priors or [part.make(seed).to(self.device) for part in parts]
-                        cell = self._cell(task, sentences, priors, seed)
+                        cell = self._cell(task, sentences, parts, priors, seed)
                         self.cache.put([(key, cell)])
                     yield {
                         "encoder": name,
@@ -84,23 +86,22 @@ class Sweep:
                     }
 
     def _cell(
-        self, task: Task, sentences: Sentences, priors: Sequence[Prior], seed: int
+        self,
+        task: Task,
+        sentences: Sentences,
+        parts: Sequence[Part],
+        priors: Sequence[Prior],
+        seed: int,
     ) -> dict[str, Any]:
         started = time.perf_counter()
-        blocks = [prior(sentences) for prior in priors]
+        dense = [prior(sentences) for prior in priors if not prior.is_sparse]
+        sparse = [
+            SparseBlock(without_empty_columns(prior.encode(sentences))[0], part.uses_idf)
+            for part, prior in zip(parts, priors, strict=True)
+            if prior.is_sparse
+        ]
         encoded = time.perf_counter()
-        trained = task.splits.count("train")
-        names = {name: number for number, name in enumerate(sorted(set(task.labels[:trained])))}
-        labels = np.array([names.get(label, -1) for label in task.labels])
-        wanted = torch.from_numpy(labels).to(self.device)
-        features, shown = features_of(task, blocks), wanted[:trained]
-        classifier: protocol.Classifier = (
-            MLP(features, shown, len(names), self.hidden, seed)
-            if self.hidden
-            else Logistic(features, shown, len(names))
-        )
-        trials = protocol.make_trials(labels, task.splits, self.folds, seed)
-        score = protocol.evaluate(classifier, wanted, trials)
+        score = self._score(task, dense, sparse, seed)
         return {
             "accuracy": round(score.accuracy, 4),
             "validation_accuracy": round(score.validation, 4),
@@ -109,26 +110,37 @@ class Sweep:
             "classifier_seconds": round(time.perf_counter() - encoded, 2),
         }
 
+    def _score(
+        self, task: Task, dense: list[Tensor], sparse: Sequence[SparseBlock], seed: int
+    ) -> protocol.Score:
+        trained, encoders = task.splits.count("train"), len(dense) + len(sparse)
+        names = {name: number for number, name in enumerate(sorted(set(task.labels[:trained])))}
+        labels = np.array([names.get(label, -1) for label in task.labels])
+        wanted = torch.from_numpy(labels).to(self.device)
+        trials = protocol.make_trials(labels, task.splits, self.folds, seed)
 
-def features_of(task: Task, blocks: list[Tensor]) -> Tensor:
-    """A row an example, centred and of total variance 1. `blocks` is emptied on the way.
+        def score(
+            features: Tensor | SparseFeatures, trials: Sequence[protocol.Trial]
+        ) -> protocol.Score:
+            classifier: protocol.Classifier = (
+                MLP(features, wanted[:trained], len(names), self.hidden, seed)
+                if self.hidden
+                else Logistic(features, wanted[:trained], len(names))
+            )
+            return protocol.evaluate(classifier, wanted, trials)
 
-    Each encoder's block gets an equal share of the variance, by one factor. Only the training rows
-    count, and not their labels.
-    """
-    examples = torch.tensor(task.examples, device=blocks[0].device)
-    train = torch.tensor([split == "train" for split in task.splits], device=examples.device)
-    shares, parts, scaled = train / train.sum(), len(blocks), []
-    while blocks:
-        vectors = blocks.pop(0)
-        block = vectors[examples[:, 0]]
-        if examples.shape[1] == 2:
-            other = vectors[examples[:, 1]]
-            block = torch.cat([(block - other).abs_(), block * other], dim=1)
-        block -= shares @ block
-        variance = float(shares @ torch.linalg.vector_norm(block, dim=1).square())
-        scaled.append(block.div_((parts * variance) ** 0.5 or 1))
-    return scaled[0] if parts == 1 else torch.cat(scaled, dim=1)
+        no_columns = torch.empty(len(labels), 0, device=self.device)
+        centred = dense_features(task, dense, encoders) if dense else no_columns
+        if not sparse:
+            return score(centred, trials)
+
+        def joined(fitted_on: protocol.Mask) -> SparseFeatures:
+            return SparseFeatures(centred, sparse_features(task, sparse, encoders, fitted_on))
+
+        if not any(block.uses_idf for block in sparse):
+            return score(joined(np.ones(trained, bool)), trials)
+        # A trial's IDF must not count its test rows, so each trial has features of its own.
+        return protocol.mean_score([score(joined(x.outer.trained), [x]) for x in trials])
 
 
 def _vectors_of(parts: Sequence[Part]) -> Iterator[WordVectors]:

@@ -5,10 +5,10 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from dtk.senteval import logistic, protocol
+from dtk.senteval import logistic, protocol, weight_spaces
+from dtk.senteval.features import dense_features
 from dtk.senteval.logistic import Logistic
 from dtk.senteval.mlp import MLP
-from dtk.senteval.sweep import features_of
 from dtk.senteval.tasks import Task
 
 
@@ -36,7 +36,7 @@ def theirs(x, y, penalty):
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize(("rows", "width"), [(300, 40), (50, 120)])
 def test_each_fit_is_scikit_learns(rows, width, classes, monkeypatch):
-    monkeypatch.setattr(logistic, "_RANK", 16)
+    monkeypatch.setattr(weight_spaces, "_RANK", 16)
     x, y = problem(rows, width, classes)
     masks, penalties = np.random.RandomState(1).rand(3, rows) < 0.8, [10, 0.3, 0.01]
     ours = Logistic(torch.tensor(x, dtype=torch.float32), torch.tensor(y), classes)
@@ -169,7 +169,7 @@ def test_pair_features_are_the_difference_and_the_product_with_each_encoder_scal
     )
     plain -= plain[:3].mean(axis=0)
     plain /= np.sqrt(plain[:3].var(axis=0).sum())
-    np.testing.assert_allclose(features_of(task, [vectors.float()]), plain, atol=1e-5)
-    joined = features_of(task, [vectors.float(), 50 * vectors[:, :2].float()])[:3]
+    np.testing.assert_allclose(dense_features(task, [vectors.float()], 1), plain, atol=1e-5)
+    joined = dense_features(task, [vectors.float(), 50 * vectors[:, :2].float()], 2)[:3]
     variances = [block.var(dim=0, correction=0).sum() for block in joined.split(6, dim=1)]
     np.testing.assert_allclose(variances, 0.5, rtol=1e-4)

@@ -1,0 +1,69 @@
+"""dtk's sparse encoder as a prior."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from dtk.base.errors import InputError, errors_at
+from dtk.encoding.sparse import SparseEncoder, encode_forest
+from dtk.priors._idf import IDF
+from dtk.priors._prior import Prior
+from dtk.priors._sentences import Sentences, as_sentences
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class SparseDTK(Prior):
+    """The unit vectors of `dtk.SparseEncoder`, which documents the other arguments.
+
+    >>> SparseDTK().encode(["(NP (DT the) (NN chef))"]).shape
+    (1, 1048576)
+
+    Args:
+        idf_from: training trees. The fewer of them have a column, the more it weighs, as in
+            TF-IDF. They are counted once, here, so what is encoded later changes no weight.
+    """
+
+    needs_trees = True
+    is_sparse = True
+    _like: Tensor
+
+    def __init__(
+        self,
+        *,
+        dim: int = SparseEncoder.dim,
+        decay: float = SparseEncoder.decay,
+        kernel: str = SparseEncoder.kernel,
+        gap: float = SparseEncoder.gap,
+        detail: int = SparseEncoder.detail,
+        seed: int = 0,
+        idf_from: object = None,
+    ) -> None:
+        super().__init__()
+        encoder = SparseEncoder(dim, decay, kernel, seed, normalize=True, detail=detail, gap=gap)
+        self.dim, self.seed, self._encoder = encoder.dim, encoder.seed, encoder
+        self.register_buffer("_like", torch.empty(0, dtype=torch.float32), persistent=False)
+        self._idf = None if idf_from is None else self._fit_idf(idf_from)
+
+    def _fit_idf(self, trees: object) -> IDF:
+        with errors_at("idf_from"):
+            rows = self._unweighted(as_sentences(trees, needs_trees=True)[0])
+        if not rows.nnz:
+            raise InputError("idf_from holds no tree with fragments")
+        return IDF(rows)
+
+    def _encode_sparse(self, sentences: Sentences) -> "csr_array":
+        rows = self._unweighted(sentences)
+        return self._idf.unit_rows(rows) if self._idf else rows
+
+    def _unweighted(self, sentences: Sentences) -> "csr_array":
+        assert sentences.forest is not None
+        dtype = "float64" if self._like.dtype == torch.float64 else "float32"
+        # Unit vectors cannot be out of range. An empty tree gives zeros, as in every prior.
+        return encode_forest(replace(self._encoder, dtype=dtype), sentences.forest)[0]
+
+    def extra_repr(self) -> str:
+        return f"dim={self.dim}, kernel={self._encoder.kernel!r}, seed={self.seed}"
