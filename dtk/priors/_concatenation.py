@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dtk.base.errors import InputError
+from dtk.base.errors import InputError, RangeError
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences
 
@@ -47,5 +47,9 @@ class Concatenation(Prior):
         blocks = []
         for part, weight in zip(self.parts, self.weights, strict=True):
             assert isinstance(part, Prior)
-            blocks.append(csr_array(part.encode(sentences)) * float(weight))
-        return hstack(blocks, format="csr")
+            with np.errstate(over="ignore"):
+                blocks.append(csr_array(part.encode(sentences)) * float(weight))
+        rows = hstack(blocks, format="csr")
+        if not np.isfinite(rows.data).all():
+            raise RangeError(f"a sentence's vector overflows {rows.dtype}; lower the weights")
+        return rows

@@ -3,14 +3,16 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from dtk.base.errors import InputError, errors_at
+from dtk.base.errors import InputError, errors_at, notice
 from dtk.encoding.sparse import SparseEncoder, encode_forest
 from dtk.priors._idf import IDF
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences, as_sentences
+from dtk.trees.treebank import name_row, zeros_notice
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -57,13 +59,19 @@ class SparseDTK(Prior):
 
     def _encode_sparse(self, sentences: Sentences) -> "csr_array":
         rows = self._unweighted(sentences)
-        return self._idf.unit_rows(rows) if self._idf else rows
+        return rows if self._idf is None else self._idf.unit_rows(rows)
 
     def _unweighted(self, sentences: Sentences) -> "csr_array":
         assert sentences.forest is not None
         dtype = "float64" if self._like.dtype == torch.float64 else "float32"
-        # Unit vectors cannot be out of range. An empty tree gives zeros, as in every prior.
-        return encode_forest(replace(self._encoder, dtype=dtype), sentences.forest)[0]
+        forest = sentences.forest
+        # There are no failures, as unit vectors cannot be out of range.
+        rows, _ = encode_forest(replace(self._encoder, dtype=dtype), forest)
+        # An empty tree gives zeros with no warning, as in every prior.
+        has_nodes, is_zero = np.diff(forest.arrays()[2]) > 0, np.diff(rows.indptr) == 0
+        if bare := np.flatnonzero(has_nodes & is_zero).tolist():
+            notice(zeros_notice(len(bare), name_row(forest, bare[0])))
+        return rows
 
     def extra_repr(self) -> str:
         return f"dim={self.dim}, kernel={self._encoder.kernel!r}, seed={self.seed}"
