@@ -169,9 +169,12 @@ def test_the_lstm_is_torchs():
     torch.testing.assert_close(prior(TREES[0]), theirs(words)[0].amax(0))
 
 
+@pytest.mark.parametrize(
+    "kernel", [{"kernel": "subset-tree"}, {"kernel": "partial-tree", "gap": 1}]
+)
 @pytest.mark.parametrize("vectors", [None, VECTORS], ids=["hashed", "words"])
-def test_dtks_prior_is_its_encoder(vectors):
-    settings = {"decay": 0.3, "kernel": "subset-tree", "method": "spectral", "seed": 4}
+def test_dtks_prior_is_its_encoder(vectors, kernel):
+    settings = {"decay": 0.3, "method": "spectral", "seed": 4, **kernel}
     encoder = dtk.Encoder(32, normalize=True, word_vectors=vectors, **settings)
     assert np.array_equal(priors.DTK(vectors, 32, **settings).encode(TREES), encoder.encode(TREES))
 

@@ -14,7 +14,8 @@ from dtk.examples import tree_source
 from dtk.examples.cache import Cache
 from dtk.examples.sentence import Sentence
 from dtk.parsing.running import Parsed
-from dtk.senteval import folders, sweep, tables
+from dtk.senteval import features, folders, sweep, tables
+from dtk.senteval.encoders import parts_of
 from tests.models import tiny_spacy
 
 FILLERS = ["the", "film", "plot", "café", "was", "is"]
@@ -156,6 +157,46 @@ def test_a_sweep_resumes_and_a_change_is_computed_afresh(run, folder, write, mon
     assert added() == ["CR"]
     write("vectors.txt", "".join(f"{word} 1 {len(word)}\n" for word in [*FILLERS, "good", "bad"]))
     assert added() == ["MR", "CR"]
+
+
+@pytest.fixture
+def tree_pairs(write):
+    """The label is whether two trees have the same adjective."""
+    trees = [f"(S (NP {a}) (VP (JJ {b})))" for a in FILLERS[:4] for b in ("good", "bad")]
+    rows = [f"{a[-4] == b[-4]}\t{a}\t{b}\n" for a, b in itertools.product(trees, repeat=2)]
+    write("pairs.tsv", "label\tone\ttwo\n" + "".join(rows))
+    return ["pairs.tsv", "--column", "one", "--pair-column", "two", *QUICK]
+
+
+def test_the_sparse_encoder_keeps_its_width_alone_and_joined(run, tree_pairs, tmp_path):
+    names = "sparse,sparse:idf=no:kernel=partial-tree:gap=0.7+dtk-words+borep,sparse:dim=999+boe"
+    assert run("senteval", *tree_pairs, "--encoders", names, "-o", "r.json")[::2] == (0, "")
+    found = [(x["dim"], x["accuracy"], len(x["penalties"])) for x in records_in(tmp_path / "r.json")]
+    assert found == [(2**20, 100, 3), (2**20 + 32, 100, 3), (999 + 12, 100, 3)]
+
+
+@pytest.mark.slow
+def test_the_mlp_takes_sparse_features_beside_dense_ones(run, tree_pairs, monkeypatch):
+    monkeypatch.setattr(sweep.MLP, "penalties", (1e-3,))
+    flags = ["--test", "pairs.tsv", "--validation", "pairs.tsv", "--classifier", "mlp"]
+    assert run("senteval", *tree_pairs, *flags, "--encoders", "sparse+boe")[1].endswith(" 100.0\n")
+
+
+def test_idf_counts_no_row_that_is_tested(run, write, monkeypatch):
+    counted, fit = [], features.IDF
+    monkeypatch.setattr(features, "IDF", lambda rows: counted.append(rows.shape[0]) or fit(rows))
+    for name, numbers in {"train": range(12), "test": range(12, 17)}.items():
+        write(f"{name}.tsv", "label\ttree\n" + "".join(f"{i % 2}\t(S x{i})\n" for i in numbers))
+    command = ["senteval", "train.tsv", "--encoders", "sparse", "--seeds", 1, "--folds", 3]
+    assert run(*command)[0] == run(*command, "--test", "test.tsv")[0] == 0
+    assert counted == [8, 8, 8, 12]
+
+
+def test_each_new_setting_has_its_own_cell_in_the_cache():
+    names = ["sparse", "sparse:idf=no", "sparse:detail=3", "sparse:dim=64", "dtk"]
+    names += [f"{x}:kernel=partial-tree{gap}" for x in ("dtk", "sparse") for gap in ("", ":gap=1")]
+    identities = {repr(parts_of(name, 64, None, None)[0].identity()) for name in names}
+    assert len(identities) == len(names)
 
 
 @pytest.fixture
@@ -311,6 +352,7 @@ def test_a_folder_is_read_in_the_encoding_that_is_named(folder, write, tmp_path)
     [
         (["--encoders", "dtk", "--parser", "spacy"], "dtk-words is the one"),
         (["--encoders", "dtk-words", "--parser", "spacy", "--pooling", "max"], "--pooling has no"),
+        (["--encoders", "sparse", "--parser", "spacy", "--word-vectors", ""], "--dim has no"),
         (["--encoders", "boe", "--parser", "spacy"], "no encoder reads trees"),
         (["--encoders", "boe", "--lowercase"], "no trees are read"),
         (["--encoders", "boe", "--tasks", "SST2"], "--folds has no effect"),
@@ -353,6 +395,9 @@ def test_a_blank_line_stays_an_example_where_senteval_keeps_it(run, folder, writ
         ("", "", ["--encoders", "cnn:width=2"], "an option of cnn must be one of dim, window"),
         ("", "", ["--encoders", "boe,cnn:window=x"], "window must be an integer"),
         ("", "", ["--encoders", "boe,attention", "--dim", 4100], "multiple of 8 .* not 4100"),
+        ("", "", ["--encoders", "boe,dtk:gap=0.7"], "gap is for the kernel partial-tree"),
+        ("", "", ["--encoders", "boe,sparse:idf=2"], "idf must be"),
+        ("", "", ["--encoders", "boe,sparse:dim=1"], "dim must be an integer from 2"),
         ("", "", ["--encoders", "cnn+esn+borep"], "cannot share dim 32"),
         ("", "", ["--encoders", "treelstm"], "has no tree .* give --trees or a --parser"),
         ("", "", ["--word-vectors", "", "--encoders", "esn"], "esn needs --word-vectors"),
