@@ -33,12 +33,13 @@ class MLP:
         seed: int,
     ) -> None:
         """Only the first rows have `labels`, and can be trained on."""
-        self._features = features.dense if isinstance(features, SparseFeatures) else features
-        self._sparse = features.sparse if isinstance(features, SparseFeatures) else None
+        self._sparse = None
+        if isinstance(features, SparseFeatures):
+            features, sparse = features
+            self._sparse = sparse * _gain(sparse.indptr[len(labels)] / len(labels))
+        self._features, self._gain = features, _gain(features.shape[1])
         self._labels, self._classes = labels, classes
         self._hidden, self._seed = hidden, seed
-        # The features have a total variance of 1. Adam's rate suits about 1/16 for each.
-        self._gain = max(1, self._features.shape[1] ** 0.5 / 4)
 
     def predict(self, trained_on: Tensor, penalties: Tensor, rough: bool) -> Tensor:
         together = len(trained_on)
@@ -60,7 +61,7 @@ class MLP:
 
         layer = None
         if self._sparse is not None:
-            layer = SparseLayer(self._sparse, self._hidden, decay.flatten(), random)
+            layer = SparseLayer(self._sparse, self._hidden, decay.flatten())
 
         best = [x.detach().clone() for x in weights]
         least = torch.full_like(penalties, torch.inf, dtype=learned.dtype)
@@ -125,3 +126,8 @@ class MLP:
         wanted = self._labels[rows].expand(len(logits), -1)
         losses = functional.cross_entropy(logits, wanted, reduction="none")
         return (losses * shares).sum(dim=1) / shares.sum(dim=1).clamp(min=1)
+
+
+def _gain(inputs: float) -> float:
+    """A row's `inputs` have a total variance of 1. Adam's rate suits about 1/16 for each."""
+    return max(1, float(inputs**0.5) / 4)

@@ -1,5 +1,7 @@
 """The weights from sparse columns to the hidden units of many small networks, with their Adam."""
 
+from typing import NamedTuple
+
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -10,41 +12,44 @@ from dtk.senteval.sparse_matrices import SparseRows, without_empty_columns
 _RATE, _MEAN_DECAY, _SQUARE_DECAY, _EPSILON = 1e-3, 0.9, 0.999, 1e-8
 
 
+class _ForwardPass(NamedTuple):
+    batch: csr_array  # in only the columns that it uses
+    columns: Tensor
+    weights: Tensor  # of those columns
+    sums: Tensor  # (rows, networks * hidden)
+
+
 class SparseLayer:
     """A step moves only the columns that its minibatch has, as `torch.optim.SparseAdam` does.
 
     So a step's cost follows the numbers that are stored, and not the width. Weight decay too
-    reaches a column only then.
+    reaches a column only then. Weights start at 0, so a column that no training row has adds
+    nothing. The next layer's random weights make the hidden units differ.
     """
 
-    def __init__(
-        self, features: csr_array, hidden: int, decays: Tensor, random: torch.Generator
-    ) -> None:
+    def __init__(self, features: csr_array, hidden: int, decays: Tensor) -> None:
         """There is one network for each of the weight `decays`."""
-        # The gain and the first weights are a dense layer's, of as many inputs as a row stores.
-        inputs = max(1, features.nnz / features.shape[0])
-        self._features, self._decays = features * max(1, inputs**0.5 / 4), decays[:, None]
-        drawn = torch.rand(features.shape[1], 1, hidden, generator=random, device="cpu")
-        drawn = drawn.mul_(2).sub_(1).div_(inputs**0.5).to(decays)
-        self._weights = drawn.repeat(1, len(decays), 1)  # (columns, networks, hidden)
-        self._kept = self._weights.clone()
-        self._means, self._squares = torch.zeros_like(self._kept), torch.zeros_like(self._kept)
+        self._features, self._decays = features, decays[:, None]
+        shape = features.shape[1], len(decays), hidden
+        self._weights, self._kept, self._means, self._squares = decays.new_zeros(4, *shape)
         self._steps = 0
+        self._last: _ForwardPass | None = None
 
     def sums(self, rows: Tensor) -> Tensor:
         """What the rows add to the hidden units: (networks, hidden, rows)."""
-        self._batch, columns = without_empty_columns(self._features[rows.cpu().numpy()])
-        self._columns = torch.from_numpy(columns).to(self._weights.device, torch.int64)
-        self._used = self._weights.index_select(0, self._columns)
-        self._sums = SparseRows.of(self._batch, like=self._used) @ self._used.flatten(1)
-        self._sums.requires_grad_()
-        return self._sums.view(len(rows), *self._weights.shape[1:]).permute(1, 2, 0)
+        batch, used = without_empty_columns(self._features[rows.cpu().numpy()])
+        columns = torch.from_numpy(used).to(self._weights.device, torch.int64)
+        weights = self._weights.index_select(0, columns)
+        sums = (SparseRows.of(batch, like=weights) @ weights.flatten(1)).requires_grad_()
+        self._last = _ForwardPass(batch, columns, weights, sums)
+        return sums.view(len(rows), *weights.shape[1:]).permute(1, 2, 0)
 
     def step(self) -> None:
         """After a backward pass through the last `sums`."""
-        assert self._sums.grad is not None
-        columns, used = self._columns, self._used
-        gradient = SparseRows.of(self._batch.T.tocsr(), like=used) @ self._sums.grad
+        assert self._last is not None
+        batch, columns, used, sums = self._last
+        assert sums.grad is not None
+        gradient = SparseRows.of(batch.T.tocsr(), like=used) @ sums.grad
         gradient = gradient.view_as(used).addcmul_(self._decays, used)
         means = self._means.index_select(0, columns).lerp_(gradient, 1 - _MEAN_DECAY)
         squares = self._squares.index_select(0, columns).lerp_(
