@@ -186,7 +186,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         forest, _ = as_forest(_many(X))
         encoder = replace(self._encoder, threads=self.threads)  # which may change after `fit`
         vectors, failures = encode_forest(encoder, forest, self._columns)
-        report(forest, failures, str(encoder.dtype), normalizing="norm='l2'")
+        report(forest, failures, str(encoder.dtype), encoder.kernel, normalizing="norm='l2'")
         return vectors
 
     def fit_transform(self, X: object, y: object = None) -> "csr_array":

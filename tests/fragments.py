@@ -1,7 +1,8 @@
 """The kernels by their definition: list every fragment, with its weight.
 
 A fragment is a label (where it stops) or a tuple (label, fragment, ...) that keeps all of a node's
-children, or under "partial-tree" some of them. Nothing here is shared with dtk, not even the table of weights.
+children, or under "partial-tree" some of them. Nothing here is shared with dtk, not even the table
+of weights.
 """
 
 import functools

@@ -5,6 +5,7 @@ import math
 import numbers
 import os
 from collections.abc import Collection
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,13 @@ def check_shared_settings(encoder: Any) -> dict[str, Any]:
         "dtype": check_dtype(encoder.dtype),
         "threads": None if encoder.threads is None else thread_count(encoder.threads),
     }
+
+
+def show_settings(encoder: Any) -> str:
+    """A dataclass's repr, less the gap of a kernel that has none."""
+    names = [x.name for x in fields(encoder) if x.name != "gap" or encoder.kernel == PARTIAL_TREE]
+    settings = ", ".join(f"{name}={getattr(encoder, name)!r}" for name in names)
+    return f"{type(encoder).__qualname__}({settings})"
 
 
 def check_dtype(dtype: Any) -> str:

@@ -14,6 +14,7 @@ from dtk.base.errors import InputError, count, notice
 from dtk.classify import features, training
 from dtk.classify.recipe import Recipe
 from dtk.encoding.encoder import Encoder
+from dtk.encoding.reporting import rows_of_zeros
 from dtk.examples.labels import label_column, labels_of
 from dtk.examples.reading import Examples, Reading, read_examples
 from dtk.examples.training_input import TrainingInput
@@ -120,7 +121,7 @@ def targets_of(examples: Examples, column: str, classes: Sequence[str]) -> Tenso
 
 
 def report_empty(model: Kermit, examples: Examples) -> None:
-    if model.encoder and (empty := examples.forest.rows_without_fragments()):
+    if model.encoder and (empty := rows_of_zeros(examples.forest, model.encoder.kernel)):
         notice(zeros_notice(len(empty), examples.place(empty[0])))
 
 

@@ -98,7 +98,10 @@ def execute(flags: argparse.Namespace) -> None:
         for dim in dims:  # one with a width of its own is run once
             if (encoder := (name, parts_of(name, dim, flags.pooling, vectors))) not in encoders:
                 encoders.append(encoder)
-    _note_unused(flags, reading, [part for _, parts in encoders for part in parts], found)
+    parts = [part for _, joined in encoders for part in joined]
+    if reading.options.centred and any(part.name == "treelstm" for part in parts):
+        raise InputError("treelstm needs the words at the leaves; leave out --dependencies words")
+    _note_unused(flags, reading, parts, found)
 
     with contextlib.closing(Cache(flags.cache or default_folder())) as cache:
         trees = TreeSource(reading.parser, reading.processes, cache, reading.options)

@@ -15,6 +15,7 @@ from dtk.base.settings import (
     check_integer,
     check_shared_settings,
     kernel_weights,
+    show_settings,
 )
 from dtk.encoding import gpu
 from dtk.encoding.backend import Backend
@@ -108,9 +109,12 @@ class Encoder:
             _check_gpu_out(out, shape, self)
         else:
             _check_out(out, shape, np.dtype(self.dtype))
-        report(forest, backend_of(self).encode(forest, out), str(self.dtype))
+        report(forest, backend_of(self).encode(forest, out), str(self.dtype), self.kernel)
         vectors: Floats = out
         return vectors
+
+    def __repr__(self) -> str:
+        return show_settings(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -2,6 +2,7 @@
 
 from dtk.base.errors import RangeError, notice
 from dtk.base.native import core
+from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.passes import Failures
 from dtk.trees.treebank import name_row, zeros_notice
 
@@ -9,14 +10,26 @@ _NORMALIZING = "normalize=True (--normalize)"
 
 
 def report(
-    forest: core.Forest, failures: Failures, dtype: str, normalizing: str = _NORMALIZING
+    forest: core.Forest,
+    failures: Failures,
+    dtype: str,
+    kernel: str,
+    normalizing: str = _NORMALIZING,
 ) -> None:
     """Raises for the first row that is out of range, and warns of rows with no fragments."""
     if failures:
         row, log10_norm = failures[0]
         raise RangeError(f"{name_row(forest, row)}: {range_cause(log10_norm, dtype, normalizing)}")
-    if empty := forest.rows_without_fragments():
+    if empty := rows_of_zeros(forest, kernel):
         notice(zeros_notice(len(empty), name_row(forest, empty[0])))
+
+
+def rows_of_zeros(forest: core.Forest, kernel: str) -> list[int]:
+    """The rows with no fragments. Only the partial tree kernel counts a bare word as one."""
+    rows = forest.rows_without_fragments()
+    if kernel == PARTIAL_TREE:
+        return [row for row in rows if forest.print(row) == "()"]
+    return rows
 
 
 def range_cause(log10_norm: float, dtype: str, normalizing: str = _NORMALIZING) -> str:

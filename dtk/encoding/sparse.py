@@ -88,7 +88,7 @@ class SparseEncoder:
         """
         forest, single = as_forest(trees)
         vectors, failures = encode_forest(self, forest)
-        report(forest, failures, str(self.dtype))
+        report(forest, failures, str(self.dtype), self.kernel)
         if single:
             return csr_from(vectors.data, vectors.indices, vectors.indptr, dim=self.dim, flat=True)
         return vectors
@@ -109,7 +109,7 @@ class SparseEncoder:
         if not single:
             raise InputError("fragments takes one tree, not a sequence")
         found = occurrences_in(self, forest)
-        report(forest, [], "float64")
+        report(forest, [], "float64", self.kernel)
         hashes, first, group = np.unique(found.hashes, return_index=True, return_inverse=True)
         fields = (
             brackets_in_tree(forest, rules_of(self), hashes),
@@ -158,5 +158,5 @@ def occurrences_in(encoder: SparseEncoder, forest: core.Forest) -> Occurrences:
         forest, rules_of(encoder), dim=encoder.dim, normalize=encoder.normalize
     )
     if log10_norm is not None:
-        report(forest, [(0, log10_norm)], "float64")
+        report(forest, [(0, log10_norm)], "float64", encoder.kernel)
     return Occurrences(**arrays)

@@ -18,7 +18,7 @@ from dtk.io.pieces import Record, forest_from_records
 from dtk.parsing.parsers import Parser, version_of
 from dtk.parsing.running import FAILED, Parsed, parse_all, report_failures
 from dtk.trees.tree import Tree, print_tree, tree_at, unescape
-from dtk.trees.treebank import leaves, tag_counts
+from dtk.trees.treebank import tag_counts, word_lists
 
 _KEPT_AT_ONCE = 256
 
@@ -51,7 +51,7 @@ class TreeSource:
     def add(self, trees: object, rows: Iterable[Mapping[str, Any]] = ()) -> None:
         """Each tree is found by its words, and by any text that stood beside it in `rows`."""
         forest = as_forest(trees)[0]
-        for row, (words, cells) in enumerate(itertools.zip_longest(leaves(forest), rows)):
+        for row, (words, cells) in enumerate(itertools.zip_longest(word_lists(forest), rows)):
             if not words:
                 continue
             tree = tree_at(forest, row)

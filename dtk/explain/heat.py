@@ -26,8 +26,8 @@ from dtk.explain.drawing import draw
 from dtk.explain.fragments import Fragment
 from dtk.explain.shares import Shares
 from dtk.io.objects import as_forest
-from dtk.trees.tree import Tree, from_printed
-from dtk.trees.treebank import leaves
+from dtk.trees.tree import Tree, tree_at
+from dtk.trees.treebank import word_lists
 
 RULES = ("default", "paper")
 _OVERFLOW = "the scores overflow float64; use the default rule and normalize=True"
@@ -119,7 +119,7 @@ class Heat:
 
     @property
     def tree(self) -> Tree:
-        return from_printed(self._forest.print(0))
+        return tree_at(self._forest, 0)
 
     @functools.cached_property
     def labels(self) -> list[str]:
@@ -258,7 +258,7 @@ def caption_of(heat: Heat) -> str:
 
 
 def figure_of(heat: Heat, top: int) -> pages.Figure:
-    sentence = " ".join(leaves(heat._forest)[0])
+    sentence = " ".join(word_lists(heat._forest)[0])
     return pages.Figure(sentence, heat.to_svg(), heat.fragments(top))
 
 

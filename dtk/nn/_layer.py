@@ -110,7 +110,7 @@ class TreeEncoder(nn.Module):
         if words is None and self.label_vectors is None and self.decay_logit is None:
             out = torch.empty(len(forest), encoder.dim, dtype=dtype, device=device)
             failures = backend_of(encoder).encode(forest, native(out), threads=threads)
-            report(forest, failures, str(encoder.dtype))
+            report(forest, failures, str(encoder.dtype), encoder.kernel)
         else:
             table, word_rows = self._words(forest, words)
             found = map(self._rows.get, forest.labels(), itertools.repeat(-1))

@@ -67,7 +67,7 @@ class Recursion(torch.autograd.Function):
             if math.isnan(log10_norm):
                 place = name_row(batch.forest, row)
                 raise InputError(f"{place}: a learned or given vector for it holds inf or NaN")
-        report(batch.forest, failures, backend.dtype)
+        report(batch.forest, failures, backend.dtype, encoder.kernel)
         learns_scale = log_decay is not None and decay_powers(encoder.kernel).scale != 0
         ctx.out = out.clone() if learns_scale and not encoder.normalize else None
         return out

@@ -9,7 +9,7 @@ from dtk.base.native import core
 from dtk.io.objects import as_forest
 from dtk.trees.foreign import is_single
 from dtk.trees.tree import looks_like_tree
-from dtk.trees.treebank import Treebank, forest_of, leaves
+from dtk.trees.treebank import Treebank, forest_of, note_unknown_word_order, word_lists
 
 
 class Sentences(NamedTuple):
@@ -22,7 +22,8 @@ def as_sentences(given: Any, needs_trees: bool) -> tuple[Sentences, bool]:
     if isinstance(given, Sentences):
         return given, False
     if isinstance(given, Treebank):
-        return Sentences(leaves(forest_of(given)), forest_of(given)), False
+        forest = forest_of(given)
+        return Sentences(word_lists(forest) if needs_trees else _in_order(forest), forest), False
     single = isinstance(given, str) or is_single(given)
     is_table = hasattr(given, "columns")
     if not single and (
@@ -44,7 +45,12 @@ def as_sentences(given: Any, needs_trees: bool) -> tuple[Sentences, bool]:
         if isinstance(first, str) and first.strip()[:1] not in ("", "("):
             raise InputError(f"sentence {row} is text, but the encoder needs trees; see dtk parse")
     forest = as_forest(items)[0]
-    return Sentences(leaves(forest), forest), single
+    return Sentences(word_lists(forest), forest), single
+
+
+def _in_order(forest: core.Forest) -> list[list[str]]:
+    note_unknown_word_order(forest, "the encoder reads each head first")
+    return word_lists(forest)
 
 
 def _words(row: int, item: Any) -> Sequence[str]:
@@ -52,7 +58,7 @@ def _words(row: int, item: Any) -> Sequence[str]:
         return item.split()
     if isinstance(item, str) or is_single(item):
         try:
-            return leaves(as_forest(item)[0])[0]
+            return _in_order(as_forest(item)[0])[0]
         except InputError as error:
             raise InputError(
                 f"sentence {row}: {error}; if it is text, give its words in a list"

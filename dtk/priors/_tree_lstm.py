@@ -10,11 +10,13 @@ import numpy as np
 from torch import Tensor
 
 from dtk.base.arrays import Rows
+from dtk.base.errors import InputError
+from dtk.base.native import core
 from dtk.base.settings import check_choice, check_flag
 from dtk.priors._lstm import RandLSTM
 from dtk.priors._pooled import PackedSentences
 from dtk.priors._sentences import Sentences
-from dtk.trees.treebank import leaves
+from dtk.trees.treebank import name_row, word_lists
 
 
 class TreeLSTM(RandLSTM):
@@ -55,7 +57,8 @@ class TreeLSTM(RandLSTM):
 
     def _encode(self, sentences: Sentences) -> Tensor:
         assert sentences.forest is not None
-        words = leaves(sentences.forest)
+        _refuse_centred_trees(sentences.forest)
+        words = word_lists(sentences.forest)
         if self.clean:
             words = [list(map(_cleaned, sentence)) for sentence in words]
         return super()._encode(Sentences(words, sentences.forest))
@@ -117,6 +120,15 @@ class _Span(NamedTuple):
     slot: int
     first: int  # the slot of its first word
     height: int
+
+
+def _refuse_centred_trees(forest: core.Forest) -> None:
+    for row in range(len(forest)):
+        if forest.marks(row) is not None:
+            raise InputError(
+                f"{name_row(forest, row)} is centred on words, but the TreeLSTM needs them at the "
+                "leaves; read it without dependencies='words'"
+            )
 
 
 def _cleaned(word: str) -> str:

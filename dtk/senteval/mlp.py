@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dtk.senteval.sparse_matrices import SparseFeatures
 from dtk.senteval.sparse_layer import SparseLayer
+from dtk.senteval.sparse_matrices import SparseFeatures
 
 _BATCH = 64
 _HELD_OUT = 0.05  # of a fit's own training rows, to stop on

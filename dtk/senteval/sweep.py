@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dtk._version import __version__
 from dtk.base.errors import InputError, count, notice
+from dtk.base.native import core
 from dtk.examples.cache import Cache, digest
 from dtk.examples.tree_source import TreeSource
 from dtk.priors import Prior
@@ -23,6 +24,7 @@ from dtk.senteval.logistic import Logistic
 from dtk.senteval.mlp import MLP
 from dtk.senteval.sparse_matrices import SparseFeatures, without_empty_columns
 from dtk.senteval.tasks import Task
+from dtk.trees.printed import print_row
 from dtk.words.vectors import WordVectors
 
 
@@ -54,7 +56,7 @@ class Sweep:
             if vectors:
                 _check_coverage(task, words, vectors)
             forest = self.trees.forest(task.places) if any(x.needs_trees for x in parts) else None
-            trees = digest([forest.print(row) for row in range(len(forest))]) if forest else ""
+            trees = _digest_of(forest) if forest else ""
             content = digest(words, task.examples, task.labels, task.splits)
             self._inputs[task.name] = Sentences(words, forest), content, trees
 
@@ -141,6 +143,12 @@ class Sweep:
             return score(joined(np.ones(trained, bool)), trials)
         # A trial's IDF must not count its test rows, so each trial has features of its own.
         return protocol.mean_score([score(joined(x.outer.trained), [x]) for x in trials])
+
+
+def _digest_of(forest: core.Forest) -> str:
+    """Brackets do not show which nodes of a centred tree are its words."""
+    rows = [print_row(forest, row) for row in range(len(forest))]
+    return digest([text if marks is None else [text, marks.tolist()] for text, marks in rows])
 
 
 def _vectors_of(parts: Sequence[Part]) -> Iterator[WordVectors]:

@@ -17,7 +17,8 @@ from dtk.io.options import Options
 from dtk.io.pieces import Record, forest_from_records
 from dtk.io.texts import text_of
 from dtk.senteval.tasks import Task
-from dtk.trees.treebank import leaves
+from dtk.trees.tree import tree_at
+from dtk.trees.treebank import note_unknown_word_order, word_lists
 
 _WORD = re.compile(
     r"(?:[a-z]\.){2,}|\w+(?=n't\b)|n't\b|(?<=\w)'\w+|\w+(?:-\w+|(?<=\d)[.,]\d+)*|\S", re.IGNORECASE
@@ -53,8 +54,10 @@ def read_tables(files: dict[str, str], reading: Reading, pair_column: str | None
 def _first_sentences(found: Examples) -> list[Sentence]:
     if not found.came_with_trees:
         return [_from_text(cells, found.text_columns) for cells in found.cells]
-    own = [Sentence(" ".join(x), found.forest.print(i)) for i, x in enumerate(leaves(found.forest))]
+    words = word_lists(found.forest)
+    own = [Sentence(" ".join(x), tree_at(found.forest, row)) for row, x in enumerate(words)]
     if not found.text_columns:
+        note_unknown_word_order(found.forest, "encoders of words read each head first")
         return own
     given = (_from_text(cells, found.text_columns) for cells in found.cells)
     return [Sentence(text.text, tree.tree) for text, tree in zip(given, own, strict=True)]

@@ -144,7 +144,7 @@ def tag_counts(forest: core.Forest) -> Counter[str]:
     return Counter({names[i]: n for i, n in zip(ids, counts.tolist(), strict=True)})
 
 
-def leaves(forest: core.Forest) -> list[list[str]]:
+def word_lists(forest: core.Forest) -> list[list[str]]:
     """Each row's words, in order. In a row that is centred on words, they are inner nodes."""
     names, (nodes, starts) = forest.labels(), forest.words()
     words = [names[i] for i in forest.arrays()[0][nodes].tolist()]
@@ -153,7 +153,7 @@ def leaves(forest: core.Forest) -> list[list[str]]:
 
 def words_of(forest: core.Forest) -> list[str]:
     """Each row's words as one text."""
-    return [unescape(" ".join(words)) for words in leaves(forest)]
+    return [unescape(" ".join(words)) for words in word_lists(forest)]
 
 
 def note_unknown_word_order(forest: core.Forest, consequence: str) -> None:

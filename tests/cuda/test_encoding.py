@@ -65,12 +65,12 @@ def test_deep_and_wide_trees(method, kernel):
 
 def test_sizes_beyond_the_dtype_are_errors_unless_normalised(method):
     large, small = "(ROOT" + f" {SENTENCE}" * 90 + ")", "(A" + " w" * 300 + ")"
-    for tree, settings, verb in [
+    for tree, options, verb in [
         (large, {"decay": 1}, "overflows"),
         (small, {"kernel": "kermit-2020"}, "underflows"),
     ]:
-        settings |= {"method": method, "seed": 1}
-        assert_matches([tree], 256, normalize=True, **settings)
+        options |= {"method": method, "seed": 1}
+        assert_matches([tree], 256, normalize=True, **options)
         messages = []
         for device in ("cpu", "cuda"):
             with pytest.raises(dtk.RangeError, match=f"tree 1: .* {verb}") as caught:

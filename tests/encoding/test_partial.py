@@ -146,3 +146,10 @@ def test_the_dense_error_on_real_trees_is_about_one_over_root_dim(data, corpus, 
         relative = (vectors @ vectors.T - exact) / np.sqrt(np.outer(*[exact.diagonal()] * 2))
         errors.append(np.sqrt(np.mean(relative[np.triu_indices(len(trees), 1)] ** 2)))
     assert np.median(errors) <= 1.15 / np.sqrt(dim)
+
+
+@pytest.mark.parametrize("make", [dtk.Encoder, dtk.SparseEncoder])
+def test_a_bare_word_is_a_fragment_so_only_a_failed_parse_gives_zeros(make):
+    with pytest.warns(dtk.InputWarning, match="zeros for 1 tree .* tree 1$"):
+        vectors = make(kernel="partial-tree", seed=1).encode(["(word)", "()"])
+    assert (vectors * vectors).sum(axis=1) == pytest.approx([0.4**3, 0])

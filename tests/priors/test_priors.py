@@ -353,3 +353,15 @@ def test_the_batcher_takes_sentevals_lists_of_words():
     np.testing.assert_allclose(batcher({}, batch), expected, atol=1e-6)
     with pytest.raises(dtk.InputError, match="'hot chef' has no tree"):
         batcher({}, [["hot", "chef"]])
+
+
+def test_a_centred_tree_gives_its_words_in_order_or_says_that_it_cannot():
+    cnn = priors.CNN(VECTORS, DIM, window=2)
+    trees = dtk.read(["(root (nsubj (det (D the)) (N chef)) (V cooks))"], dependencies="words")
+    np.testing.assert_array_equal(cnn.encode(trees), cnn.encode(["the chef cooks"]))
+    unordered = dtk.read([str(trees[0])], dependencies="words")
+    for given in (unordered, list(unordered)):
+        with pytest.warns(dtk.InputWarning, match="reads each head first"):
+            np.testing.assert_array_equal(cnn.encode(given), cnn.encode(["cooks chef the"]))
+    with pytest.raises(dtk.InputError, match="tree 0 is centred on words"):
+        priors.TreeLSTM(VECTORS, DIM).encode(trees)

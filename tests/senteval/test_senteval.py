@@ -171,7 +171,9 @@ def tree_pairs(write):
 def test_the_sparse_encoder_keeps_its_width_alone_and_joined(run, tree_pairs, tmp_path):
     names = "sparse,sparse:idf=no:kernel=partial-tree:gap=0.7+dtk-words+borep,sparse:dim=999+boe"
     assert run("senteval", *tree_pairs, "--encoders", names, "-o", "r.json")[::2] == (0, "")
-    found = [(x["dim"], x["accuracy"], len(x["penalties"])) for x in records_in(tmp_path / "r.json")]
+    found = [
+        (x["dim"], x["accuracy"], len(x["penalties"])) for x in records_in(tmp_path / "r.json")
+    ]
     assert found == [(2**20, 100, 3), (2**20 + 32, 100, 3), (999 + 12, 100, 3)]
 
 
@@ -190,6 +192,18 @@ def test_idf_counts_no_row_that_is_tested(run, write, monkeypatch):
     command = ["senteval", "train.tsv", "--encoders", "sparse", "--seeds", 1, "--folds", 3]
     assert run(*command)[0] == run(*command, "--test", "test.tsv")[0] == 0
     assert counted == [8, 8, 8, 12]
+
+
+def test_word_vectors_reach_the_words_of_centred_trees(run, write):
+    """The test's verbs are new, so only their vectors can tell the class."""
+    write("verbs.txt", "".join(f"{verb} {i % 2} {1 - i % 2}\n" for i, verb in enumerate("abcd")))
+    for name, verbs in {"train": "ab", "test": "cd"}.items():
+        rows = [f"{i}\t({v} ({x} N nsubj) V root)\n" for i, v in enumerate(verbs) for x in FILLERS]
+        write(f"{name}.tsv", "label\ttree\n" + "".join(rows))
+    command = ["senteval", "train.tsv", "--test", "test.tsv", "--seeds", 1, "--folds", 3]
+    command += ["--encoders", "dtk-words:kernel=partial-tree", "--word-vectors", "verbs.txt"]
+    assert not run(*command)[1].endswith(" 100.0\n")
+    assert run(*command, "--dependencies", "words")[1].endswith(" 100.0\n")
 
 
 def test_each_new_setting_has_its_own_cell_in_the_cache():
@@ -398,6 +412,7 @@ def test_a_blank_line_stays_an_example_where_senteval_keeps_it(run, folder, writ
         ("", "", ["--encoders", "boe,dtk:gap=0.7"], "gap is for the kernel partial-tree"),
         ("", "", ["--encoders", "boe,sparse:idf=2"], "idf must be"),
         ("", "", ["--encoders", "boe,sparse:dim=1"], "dim must be an integer from 2"),
+        ("", "", ["--encoders", "boe,treelstm", "--dependencies", "words"], "at the leaves"),
         ("", "", ["--encoders", "cnn+esn+borep"], "cannot share dim 32"),
         ("", "", ["--encoders", "treelstm"], "has no tree .* give --trees or a --parser"),
         ("", "", ["--word-vectors", "", "--encoders", "esn"], "esn needs --word-vectors"),

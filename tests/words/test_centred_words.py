@@ -41,3 +41,17 @@ def test_words_with_one_vector_give_one_tree_vector(method):
     nap, doze, fly = encoder.encode(dtk.read(trees, dependencies="words"))
     assert_close(nap, doze, 1e-6)
     assert np.linalg.norm(nap - fly) > 0.1 * np.linalg.norm(nap)
+
+
+def test_the_smoothed_kernel_is_what_an_encoder_estimates_and_heat_splits(method):
+    """At decay and gap 1, each shared fragment counts as the product of its words' cosines."""
+    table = {"nap": [1, 0], "doze": [0.6, 0.8], "V": [1, 0], "root": [1, 0]}
+    nap, doze = dtk.read(["(nap V root)", "(doze V root)"], dependencies="words")
+    settings = {"decay": 1, "gap": 1, "kernel": "partial-tree", "word_vectors": table}
+    expected = 4 * 0.6 + 2  # the verb with any of its two leaves, and each leaf alone
+    assert dtk.tree_kernel(nap, doze, **settings) == pytest.approx(expected)
+    encoder = dtk.Encoder(2**15, method=method, **settings)
+    assert encoder.encode(nap) @ encoder.encode(doze) == pytest.approx(expected, abs=0.15)
+    heat = dtk.heat(encoder, nap, encoder.encode(doze))
+    assert heat.scores == pytest.approx([4 * 0.6, 2 * 0.6 + 1, 2 * 0.6 + 1], abs=0.15)
+    assert heat.tree.words == ["nap"]
