@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ def row(name: str, trees: dtk.Treebank, encoder: AnyEncoder) -> None:
     vectors = encoder.encode(trees)
     found = vectors @ vectors.T
     found = found.toarray() if issparse(found) else found
-    exact = dtk.tree_kernel(trees, decay=encoder.decay, kernel=encoder.kernel, normalize=True)
+    exact = dtk.tree_kernel(trees, None, encoder.decay, encoder.kernel, True, gap=encoder.gap)
     errors = np.abs(found - exact)[np.triu_indices(len(trees), 1)]
     for matrix in (found, exact):
         np.fill_diagonal(matrix, -np.inf)
@@ -52,6 +53,7 @@ def main() -> None:
     whole_gum = dtk.read(data / "gum")
     gum = sample(whole_gum)
     ewt = sample(dtk.read(data / "ud" / "en_ewt-ud-dev.conllu"))
+    centred = sample(dtk.read(data / "ud" / "en_ewt-ud-dev.conllu", dependencies="words"))
     sst = sample(dtk.read(data / "sst" / "dev.txt", hide_labels=True))
 
     print(f"Trees: GUM {len(gum)}, EWT {len(ewt)}, SST {len(sst)}")
@@ -66,6 +68,10 @@ def main() -> None:
     for name, trees in (("GUM", gum), ("EWT", ewt)):
         for kernel in KERNELS:
             row(f"{name}, {kernel}", trees, dtk.SparseEncoder(kernel=kernel, normalize=True))
+    partial = dtk.SparseEncoder(kernel="partial-tree", normalize=True)
+    row("EWT centred on words, partial-tree", centred, partial)
+    row("GUM, partial-tree, detail 4", gum, replace(partial, detail=4))
+    row("GUM, partial-tree, gap 0.8", gum, replace(partial, gap=0.8))
     for decay, detail in ((0.4, 6), (0.8, 6), (0.8, 11)):
         encoder = dtk.SparseEncoder(decay=decay, normalize=True, detail=detail)
         row(f"SST, decay {decay}, detail {detail}", sst, encoder)

@@ -9,7 +9,13 @@ from numpy.typing import DTypeLike
 from dtk.base.arrays import csr_from
 from dtk.base.errors import InputError
 from dtk.base.native import core
-from dtk.base.settings import DEFAULT_GAP, check_integer, check_shared_settings, thread_count
+from dtk.base.settings import (
+    DEFAULT_GAP,
+    check_integer,
+    check_shared_settings,
+    show_settings,
+    thread_count,
+)
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.listing import DEFAULT_DETAIL, Occurrences, brackets_in_tree, listing_rules
 from dtk.encoding.passes import Failures
@@ -76,6 +82,9 @@ class SparseEncoder:
             **check_shared_settings(self),
             detail=check_integer("detail", self.detail, 1, core.MAX_FRAGMENT_SIZE),
         )
+
+    def __repr__(self) -> str:
+        return show_settings(self)
 
     def encode(self, trees: object) -> "csr_array":
         """A SciPy CSR array in canonical form, of shape (n, dim), or (dim,) for a single tree.

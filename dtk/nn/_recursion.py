@@ -100,7 +100,8 @@ class Recursion(torch.autograd.Function):
         if terms is not None and of_decay is not None:
             # Each term is a derivative with respect to the logarithm of a weight.
             of_scale = 0 if ctx.out is None else (direction.double() * ctx.out).sum().item()
-            of_weights = Weights(*terms.sum(axis=0), scale=of_scale)
+            of_node, of_stop, of_word, of_lone = terms.sum(axis=0)
+            of_weights = Weights(of_node, of_stop, of_word, of_lone, of_scale)
             of_decay += float(np.dot(decay_powers(batch.encoder.kernel), of_weights))
         return None, of_labels, of_words, of_decay
 

@@ -40,7 +40,7 @@ class SparseLayer:
         batch, used = without_empty_columns(self._features[rows.cpu().numpy()])
         columns = torch.from_numpy(used).to(self._weights.device, torch.int64)
         weights = self._weights.index_select(0, columns)
-        sums = (SparseRows.of(batch, like=weights) @ weights.flatten(1)).requires_grad_()
+        sums: Tensor = (SparseRows.of(batch, like=weights) @ weights.flatten(1)).requires_grad_()
         self._last = _ForwardPass(batch, columns, weights, sums)
         return sums.view(len(rows), *weights.shape[1:]).permute(1, 2, 0)
 

@@ -163,7 +163,8 @@ def test_a_sweep_resumes_and_a_change_is_computed_afresh(run, folder, write, mon
 def tree_pairs(write):
     """The label is whether two trees have the same adjective."""
     trees = [f"(S (NP {a}) (VP (JJ {b})))" for a in FILLERS[:4] for b in ("good", "bad")]
-    rows = [f"{a[-4] == b[-4]}\t{a}\t{b}\n" for a, b in itertools.product(trees, repeat=2)]
+    pairs = itertools.product(trees, repeat=2)
+    rows = [f"{('good' in a) == ('good' in b)}\t{a}\t{b}\n" for a, b in pairs]
     write("pairs.tsv", "label\tone\ttwo\n" + "".join(rows))
     return ["pairs.tsv", "--column", "one", "--pair-column", "two", *QUICK]
 
