@@ -23,6 +23,7 @@
 #include "cpu/block_tables.hpp"
 #include "cpu/convolver.hpp"
 #include "cpu/labels.hpp"
+#include "cpu/sign_products.hpp"
 #include "encoder.hpp"
 
 namespace dtk::cpu {
@@ -33,6 +34,7 @@ struct Factor {
   const T* data = nullptr;
   uint64_t key = 0;
   bool is_head = false;
+  SignPair<T> signs{};  // in place of the label, for the right operand of bind_fresh
 };
 
 struct Norms {
@@ -145,13 +147,17 @@ class SpectralAlgebra {
     step.right_shuffle = shuffles_[kRight].view();
     step.left = left.data;
     step.right = right.data;
-    if (!right.data) {
+    step.right_signs = right.signs;
+    if (!right.data && !right.signs.first) {
       const uint8_t* drawn = signs(right.key, scratch);
       step.right_signs = {drawn, drawn, 1, 0};
     }
     step.gain = T(gain * M_SQRT1_2);
     step.out = out;
     return norm(loops_.spectral_bind(step));
+  }
+  SignProducts sign_products() const {
+    return {dim_, shuffles_[kLeft].view(), shuffles_[kRight].view()};
   }
   // With p the product: out = gain·p + of_x·x, and total += to_total·p unless that is null.
   double close(Factor<T> left, Factor<T> right, double gain, const T* x, double of_x, T* total,

@@ -62,15 +62,21 @@ class PlanRunner {
   using Sum = plan::Sum;
   using Term = plan::Term;
 
-  // A vector, which may be another's. With no data, it is the hashed label `label_key`.
+  // A vector, which may be another's. With no data and no signs, it is the hashed label
+  // `label_key`.
   struct Vector {
     const T* data = nullptr;
+    SignPair<T> signs{};  // only under the spectral method
     Magnitude magnitude;  // a dot's result is its scale
     Pin pin;
     uint64_t label_key = 0;
     // Labels and heads recur in every row, so they have a name in the cache.
     std::optional<Key> name;
+    std::optional<LabelPair> factors;  // if it is the product of two hashed labels
     uint32_t readers = 0;
+
+    bool is_label() const { return !data && !signs.first; }
+    bool is_one_vector_of_signs() const { return !data && signs.of_second == 0; }
   };
 
   static void hold(Vector& vector, Pin pin) {
@@ -86,7 +92,7 @@ class PlanRunner {
       case Kind::kProduct:
         return op.mode == plan::kBind ? bind(op, result) : hold(result, pull(op));
       case Kind::kSum:
-        return hold(result, add_up(op.a));
+        return store(op.a, result);
       case Kind::kProject:
         return hold(result, project(op));
       case Kind::kDot:
@@ -110,12 +116,12 @@ class PlanRunner {
     Vector vector;
     if (term.is_hashed()) {
       vector.label_key = plan_->label_keys[term.label()];
-      if constexpr (!Algebra::kDrawsWords) {
-        vector.name = derive(Derivation::kLabel, vector.label_key);
-      }
+      vector.name = derive(Derivation::kLabel, vector.label_key);
     } else {
       const Vector& value = values_[term.value];
       vector.data = value.data;
+      vector.signs = value.signs;
+      vector.factors = value.factors;
       vector.magnitude = value.magnitude;
       vector.name = value.name;
     }
@@ -138,6 +144,29 @@ class PlanRunner {
     return add_up_parts();
   }
 
+  void store(Sum sum, Vector& result) {
+    for (const Term& term : plan_->terms_of(sum)) parts_.push_back(vector_of(term));
+    const bool is_pair = Algebra::kDrawsWords && parts_.size() == 2 &&
+                         parts_[0].is_one_vector_of_signs() && parts_[1].is_one_vector_of_signs();
+    if (!is_pair) return hold(result, add_up_parts());
+
+    // Its readers add the two up as they go. Any slot has room for both.
+    result.pin = scratch_.take();
+    uint8_t *first = result.pin.template data<uint8_t>(), *second = first + sign_bytes(dim_);
+    write_signs(parts_[0], first);
+    write_signs(parts_[1], second);
+    const ExtendedFloat a = parts_[0].magnitude.scale, b = parts_[1].magnitude.scale;
+    const ExtendedFloat scale = sqrt(a * a + b * b);
+    result.signs = {first, second, T((a / scale).value()), T((b / scale).value())};
+    result.magnitude = {scale};
+    parts_.clear();
+  }
+
+  void write_signs(const Vector& vector, uint8_t* out) const {
+    if (vector.is_label()) return loops_.draw_signs(out, vector.label_key, sign_bytes(dim_));
+    std::copy_n(vector.signs.first, sign_bytes(dim_), out);
+  }
+
   // It empties parts_.
   Pin add_up_parts() {
     ExtendedFloat scale = 0;
@@ -145,12 +174,22 @@ class PlanRunner {
       scale = scale + abs(part.magnitude.scale) * part.magnitude.norm;
     addends_.clear();
     signs_.resize(std::max(signs_.size(), parts_.size() * sign_bytes(dim_)));
+    uint8_t* drawn = signs_.data();
     for (Vector& part : parts_) {
       if (part.magnitude.norm == 0 || part.magnitude.scale.is_zero()) continue;
       draw(part);
-      uint8_t* signs = signs_.data() + addends_.size() * sign_bytes(dim_);
-      if (!part.data) loops_.draw_signs(signs, part.label_key, sign_bytes(dim_));
-      addends_.push_back({part.data, signs, T((part.magnitude.scale / scale).value())});
+      const T factor = T((part.magnitude.scale / scale).value());
+      if (part.data) {
+        addends_.push_back({part.data, nullptr, factor});
+      } else if (part.is_label()) {
+        write_signs(part, drawn);
+        addends_.push_back({nullptr, drawn, factor});
+        drawn += sign_bytes(dim_);
+      } else {
+        const auto [first, second, of_first, of_second] = part.signs;
+        addends_.push_back({nullptr, first, factor * of_first});
+        if (of_second != 0) addends_.push_back({nullptr, second, factor * of_second});
+      }
     }
     Pin out = scratch_.take();
     const T squares = loops_.add_up(out.data<T>(), addends_.data(), addends_.size(), dim_);
@@ -198,12 +237,20 @@ class PlanRunner {
     }
   }
 
-  static Factor<T> factor_of(const Vector& operand) { return {operand.data, operand.label_key}; }
+  static Factor<T> factor_of(const Vector& operand) {
+    return {operand.data, operand.label_key, false, operand.signs};
+  }
 
   void bind(const Op& op, Vector& result) {
     Vector left = lazily(op.a), right = lazily(op.b);
-    const bool of_labels = left.name && right.name && !left.data && !right.data;
-    if (of_labels) result.name = derive(Derivation::kClose, *left.name, *right.name);
+    if constexpr (Algebra::kDrawsWords) {
+      if (left.factors && right.is_label()) return bind_on_bits(left, right, result);
+    }
+    const bool of_labels = left.is_label() && right.is_label();
+    if (of_labels) {
+      result.name = derive(Derivation::kClose, *left.name, *right.name);
+      result.factors = {left.label_key, right.label_key};
+    }
     const ExtendedFloat scale = std::exchange(left.magnitude.scale, 1) *  //
                                 std::exchange(right.magnitude.scale, 1);
     const auto multiply = [&](const Pin& out) {
@@ -216,10 +263,22 @@ class PlanRunner {
     result.magnitude.scale = result.magnitude.scale * scale;
   }
 
+  void bind_on_bits(const Vector& left, const Vector& right, Vector& result) {
+    if (!sign_products_) sign_products_.emplace(algebra_.sign_products());
+    result.pin = scratch_.take();
+    uint8_t* signs = result.pin.template data<uint8_t>();
+    sign_products_->multiply(*left.factors, right.label_key, signs);
+    result.signs = {signs, signs, 1, 0};
+    result.magnitude = {left.magnitude.scale * right.magnitude.scale};
+  }
+
   // The algebra's gradients are mirrored, and a plan's are not.
   Pin pull(const Op& op) {
     const bool to_left = op.mode == plan::kPullLeft;
-    const Vector g = evaluate(op.a), other = as_operand(lazily(op.b), to_left ? kRight : kLeft);
+    Vector other = lazily(op.b);
+    if (other.signs.first) other = with_data(std::move(other));
+    other = as_operand(std::move(other), to_left ? kRight : kLeft);
+    const Vector g = evaluate(op.a);
     const ScaledProduct product(g.magnitude, other.magnitude);
     Pin out = scratch_.take();
     const Pin mirrored = scratch_.take(), spare = scratch_.take();
@@ -296,6 +355,7 @@ class PlanRunner {
   WorkerContext& worker_;
   Leaves<Algebra> leaves_;
   RowSum<T> total_;
+  std::optional<SignProducts> sign_products_;
 
   const plan::Plan* plan_ = nullptr;
   std::vector<Vector> values_;  // one an operation
