@@ -14,14 +14,13 @@ from dtk.base.errors import InputError, count, notice
 from dtk.classify import features, training
 from dtk.classify.recipe import Recipe
 from dtk.encoding.encoder import Encoder
-from dtk.encoding.reporting import rows_of_zeros
+from dtk.encoding.reporting import empty_notice
 from dtk.examples.labels import label_column, labels_of
 from dtk.examples.reading import Examples, Reading, read_examples
 from dtk.examples.training_input import TrainingInput
 from dtk.nn._kermit import Kermit, description_of
 from dtk.nn._saving import save_model
 from dtk.store import model_folder
-from dtk.trees.treebank import zeros_notice
 
 
 @dataclass(frozen=True)
@@ -121,8 +120,8 @@ def targets_of(examples: Examples, column: str, classes: Sequence[str]) -> Tenso
 
 
 def report_empty(model: Kermit, examples: Examples) -> None:
-    if model.encoder and (empty := rows_of_zeros(examples.forest, model.encoder.kernel)):
-        notice(zeros_notice(len(empty), examples.place(empty[0])))
+    if model.encoder and (empty := examples.forest.rows_without_fragments()):
+        notice(empty_notice(len(empty), examples.place(empty[0]), model.encoder.kernel))
 
 
 def _spread(runs: list[training.Run], name: str) -> dict[str, Any] | None:

@@ -16,6 +16,7 @@ from dtk.cli.flags import (
     reading_from,
     sample_path,
 )
+from dtk.encoding.reporting import empty_notice
 from dtk.io import paths
 from dtk.io.reading import errors_notice
 from dtk.io.writing import show
@@ -25,7 +26,6 @@ from dtk.store.manifest import SPARSE
 from dtk.store.plan import Plan, stores_sparse
 from dtk.store.resuming import advice_to_resume
 from dtk.store.run import run
-from dtk.trees.treebank import zeros_notice
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -94,7 +94,7 @@ def _summarise(plan: Plan, result: manifest.Manifest, already: int, seconds: flo
     if errors := result["errors"]:
         notice(errors_notice(plan.reading.on_error, len(errors), errors[0]["error"]) + listed)
     if empty := result["empty"]:
-        notice(zeros_notice(len(empty), f"tree {empty[0]}") + listed)
+        notice(empty_notice(len(empty), f"tree {empty[0]}", plan.encoder.kernel) + listed)
     rate = (result["examples"] - already) / seconds
     rows = count(result["rows"], "sparse row" if plan.stores_sparse else "row")
     show(

@@ -1,6 +1,6 @@
 """What every encoder says of rows that are out of range, or have no fragments."""
 
-from dtk.base.errors import RangeError, notice
+from dtk.base.errors import RangeError, count, notice
 from dtk.base.native import core
 from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.passes import Failures
@@ -20,16 +20,15 @@ def report(
     if failures:
         row, log10_norm = failures[0]
         raise RangeError(f"{name_row(forest, row)}: {range_cause(log10_norm, dtype, normalizing)}")
-    if empty := rows_of_zeros(forest, kernel):
-        notice(zeros_notice(len(empty), name_row(forest, empty[0])))
+    if empty := forest.rows_without_fragments():
+        notice(empty_notice(len(empty), name_row(forest, empty[0]), kernel))
 
 
-def rows_of_zeros(forest: core.Forest, kernel: str) -> list[int]:
-    """The rows with no fragments. Only the partial tree kernel counts a bare word as one."""
-    rows = forest.rows_without_fragments()
-    if kernel == PARTIAL_TREE:
-        return [row for row in rows if forest.print(row) == "()"]
-    return rows
+def empty_notice(number: int, first: str, kernel: str) -> str:
+    """The partial tree kernel counts a lone node as a fragment, so its vector is not zero."""
+    if kernel != PARTIAL_TREE:
+        return zeros_notice(number, first)
+    return f"{count(number, 'tree')} with one node or none, such as a failed parse: see {first}"
 
 
 def range_cause(log10_norm: float, dtype: str, normalizing: str = _NORMALIZING) -> str:

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from dtk.base.errors import InputError
-from dtk.base.settings import check_choice
+from dtk.base.settings import PARTIAL_TREE, check_choice
 from dtk.encoding.encoder import Encoder
-from dtk.encoding.reporting import rows_of_zeros
 from dtk.explain.heat import RULES, Heat
 from dtk.io.objects import as_forest
 from dtk.nn._stages import Stages
@@ -32,7 +31,9 @@ def explain(
     forest, single = as_forest(tree)
     if not single:
         raise InputError("explain takes one tree")
-    if rows_of_zeros(forest, encoder.kernel):  # its heat tree is empty, which needs no warning
+    counts_lone_node = encoder.kernel == PARTIAL_TREE and forest.node_count() > 0
+    if forest.rows_without_fragments() and not counts_lone_node:
+        # Its heat tree is empty, which needs no warning.
         vector: Tensor | None = stages.head.weight.new_zeros(1, encoder.dim)
     else:
         vector = stages.vectors(Treebank(forest))

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from dtk.base.errors import InputError, errors_at, notice
+from dtk.encoding.reporting import empty_notice
 from dtk.encoding.sparse import SparseEncoder, encode_forest
 from dtk.priors._idf import IDF
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences, as_sentences
-from dtk.trees.treebank import name_row, zeros_notice
+from dtk.trees.treebank import name_row
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -68,9 +69,9 @@ class SparseDTK(Prior):
         # There are no failures, as unit vectors cannot be out of range.
         rows, _ = encode_forest(replace(self._encoder, dtype=dtype), forest)
         # An empty tree gives zeros with no warning, as in every prior.
-        has_nodes, is_zero = np.diff(forest.arrays()[2]) > 0, np.diff(rows.indptr) == 0
-        if bare := np.flatnonzero(has_nodes & is_zero).tolist():
-            notice(zeros_notice(len(bare), name_row(forest, bare[0])))
+        sizes = np.diff(forest.arrays()[2])
+        if bare := [row for row in forest.rows_without_fragments() if sizes[row]]:
+            notice(empty_notice(len(bare), name_row(forest, bare[0]), self._encoder.kernel))
         return rows
 
     def extra_repr(self) -> str:

@@ -9,7 +9,7 @@ from dtk.base.arrays import Floats
 from dtk.base.errors import RangeError
 from dtk.base.native import core
 from dtk.encoding.encoder import backend_of
-from dtk.encoding.reporting import range_cause, rows_of_zeros
+from dtk.encoding.reporting import range_cause
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder, encode_forest
 from dtk.io.pieces import Piece
 from dtk.trees.treebank import name_row
@@ -91,8 +91,9 @@ def encode_batch(
             raise RangeError(errors[row])
     if errors and on_error == "skip":
         vectors = vectors[np.delete(np.arange(size), list(errors))]
-    zeros = rows_of_zeros(batch.forest, encoder.kernel)
-    empty = [batch.first + row for row in zeros if row not in errors]
+    empty = [
+        batch.first + row for row in batch.forest.rows_without_fragments() if row not in errors
+    ]
     listed = [{"example": batch.first + row, "error": errors[row]} for row in sorted(errors)]
     return vectors, Outcome(size, vectors.shape[0], listed, empty)
 

@@ -149,7 +149,7 @@ def test_the_dense_error_on_real_trees_is_about_one_over_root_dim(data, corpus, 
 
 
 @pytest.mark.parametrize("make", [dtk.Encoder, dtk.SparseEncoder])
-def test_a_bare_word_is_a_fragment_so_only_a_failed_parse_gives_zeros(make):
-    with pytest.warns(dtk.InputWarning, match="zeros for 1 tree .* tree 1$"):
+def test_a_bare_word_is_a_fragment_but_warns_as_a_failed_parse_does(make):
+    with pytest.warns(dtk.InputWarning, match="^2 trees with one node or none, .* tree 0$"):
         vectors = make(kernel="partial-tree", seed=1).encode(["(word)", "()"])
     assert (vectors * vectors).sum(axis=1) == pytest.approx([0.4**3, 0])
