@@ -71,22 +71,39 @@ class ProductionIndexer {
   std::vector<uint32_t> rule_;
 };
 
-// Calls visit(a_first, a_last, b_first, b_last) for each id that both lists hold.
-template <class Visit>
-void for_each_match(const std::vector<Entry>& a, const std::vector<Entry>& b, Visit visit) {
-  for (auto i = a.begin(), j = b.begin(); i != a.end() && j != b.end();) {
-    if (i->id < j->id) {
-      ++i;
-    } else if (j->id < i->id) {
-      ++j;
-    } else {
-      const auto a_first = i, b_first = j;
-      while (i != a.end() && i->id == a_first->id) ++i;
+// Finds the ids that another list shares with one that seldom changes. Looking each up is faster
+// than merging the two, whose branches cannot be predicted.
+class Matcher {
+ public:
+  // Calls visit(a_first, a_last, b_first, b_last) for each id that both lists hold, in order.
+  template <class Visit>
+  void for_each_match(const std::vector<Entry>& a, const std::vector<Entry>& b, Visit visit) {
+    if (a.empty()) return;
+    if (held_ != &a) hold(a);
+    for (auto j = b.begin(); j != b.end() && j->id <= a.back().id;) {
+      const auto b_first = j++;
+      if (places_[b_first->id] == kNone) continue;
+      const auto a_first = a.begin() + places_[b_first->id];
+      auto i = a_first;
+      while (i != a.end() && i->id == b_first->id) ++i;
       while (j != b.end() && j->id == b_first->id) ++j;
       visit(a_first, i, b_first, j);
     }
   }
-}
+
+ private:
+  void hold(const std::vector<Entry>& a) {
+    if (held_) {
+      for (const Entry& entry : *held_) places_[entry.id] = kNone;
+    }
+    held_ = &a;
+    if (a.back().id >= places_.size()) places_.resize(a.back().id + 1, kNone);
+    for (uint32_t place = uint32_t(a.size()); place-- > 0;) places_[a[place].id] = place;
+  }
+
+  const std::vector<Entry>* held_ = nullptr;
+  std::vector<uint32_t> places_;  // by id: its first entry in the held list
+};
 
 template <class Number, class Similarity>
 class PairSum {
@@ -96,7 +113,7 @@ class PairSum {
 
   Number operator()(const IndexedRow& a, const IndexedRow& b) {
     Number sum = 0;
-    for_each_match(a.by_production, b.by_production, [&](auto i, auto i_end, auto j0, auto j_end) {
+    const auto add_productions = [&](auto i, auto i_end, auto j0, auto j_end) {
       for (; i != i_end; ++i) {
         worker_.tick(8 * size_t(j_end - j0));
         for (auto j = j0; j != j_end; ++j) {
@@ -107,8 +124,8 @@ class PairSum {
           if (!reached_from_parents) sum = sum + from_pair(a, i->node, b, j->node);
         }
       }
-    });
-    for_each_match(a.by_kind, b.by_kind, [&](auto i, auto i_end, auto j0, auto j_end) {
+    };
+    const auto add_lone_labels = [&](auto i, auto i_end, auto j0, auto j_end) {
       double matches = double(i_end - i) * double(j_end - j0);
       if (i->id == kHasVector) {
         for (matches = 0; i != i_end; ++i) {
@@ -117,7 +134,9 @@ class PairSum {
         }
       }
       sum = sum + Number(weights_.lone) * weights_.lone * matches;
-    });
+    };
+    productions_.for_each_match(a.by_production, b.by_production, add_productions);
+    kinds_.for_each_match(a.by_kind, b.by_kind, add_lone_labels);
     return sum * weights_.scale * weights_.scale;
   }
 
@@ -164,6 +183,7 @@ class PairSum {
   const Weights& weights_;
   Similarity& similarity_;
   WorkerContext& worker_;
+  Matcher productions_, kinds_;
   std::vector<Frame> stack_;
 };
 
@@ -182,6 +202,7 @@ class WholeProductions {
         // A matched node multiplies Δ by at least node² and by at most 2.
         most_nodes_for_doubles_(900 / std::max(1.0, -2 * std::log2(weights.node)) - 1) {}
 
+  // It is fastest if `a` seldom changes.
   ExtendedFloat operator()(const Index& a, const Index& b) {
     worker_.tick(16 + 2 * size_t(a.row.nodes + b.row.nodes));
     return std::min(a.row.nodes, b.row.nodes) < most_nodes_for_doubles_

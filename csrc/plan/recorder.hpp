@@ -21,6 +21,7 @@ class Recorder {
         marks_weights_(marks_weights),
         vectors_(nodes / 8) {
     summands_.reserve(nodes);
+    if (marks_weights) marked_values_.reserve(nodes);
   }
 
   Plan& plan;
@@ -111,6 +112,11 @@ class Recorder {
   }
 
   uint32_t add_mark(Weight weight, Node node) {
+    if (task_.running == Running::kInWaves) {  // one mark a weight stands for all nodes
+      for (uint32_t mark = 0; mark < plan.marks.size(); ++mark) {
+        if (plan.marks[mark].weight == weight) return mark;
+      }
+    }
     plan.marks.push_back({weight, node.index});
     return uint32_t(plan.marks.size() - 1);
   }

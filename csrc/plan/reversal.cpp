@@ -23,7 +23,8 @@ Reversal::Reversal(Plan& plan, Running running, Wanted wanted,
       marked_values_(marked_values),
       needs_(plan.ops.size()),
       last_links_(plan.ops.size(), kNone) {
-  links_.reserve(3 * plan.ops.size());
+  links_.reserve(4 * plan.ops.size());
+  if (!plan.marks.empty()) plan.derivatives.reserve(2 * plan.ops.size());
   for (const Measure& marked : marked_values) needs_[marked.op] = true;
   for (uint32_t id = 0; id < needs_.size(); ++id) {
     const Op& op = plan.ops[id];

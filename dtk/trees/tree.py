@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
-from dtk.trees.printed import Marks, Printed, print_row
+from dtk.trees.printed import Marks, Printed
 from dtk.trees.walk import Parts, walk
 
 _ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r\f\v", "\u00a0"))
@@ -248,7 +248,7 @@ def print_tree(tree: Tree) -> Printed:
 
 
 def tree_at(forest: core.Forest, row: int) -> Tree:
-    return from_printed(*print_row(forest, row))
+    return from_printed(forest.print(row), forest.marks(row))
 
 
 def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[Any]]]) -> str:

@@ -74,7 +74,7 @@ def test_sizes_beyond_the_dtype_are_errors_unless_normalised(method):
         messages = []
         for device in ("cpu", "cuda"):
             with pytest.raises(dtk.RangeError, match=f"tree 1: .* {verb}") as caught:
-                dtk.Encoder(256, device=device, **settings).encode(["(A b)", tree])
+                dtk.Encoder(256, device=device, **options).encode(["(A b)", tree])
             messages.append(str(caught.value))
         assert messages[0] == messages[1]
 
