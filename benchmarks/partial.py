@@ -62,12 +62,17 @@ def dense_error(trees: dtk.Treebank) -> None:
         print(f"| {method} | {median * DIM**0.5:.2f} | {worst * DIM**0.5:.2f} | {norms:.1%} |")
 
 
+def with_bracketed_leaves(tree: dtk.Tree) -> str:
+    """SVM-light-TK misreads several bare leaves under one node."""
+    return f"({tree.label} {''.join(map(with_bracketed_leaves, tree.children))}".rstrip() + ")"
+
+
 def svm_light_tk(programs: Path, trees: dtk.Treebank) -> tuple[NDArray[np.float64], float]:
     """Each tree's summed kernel with all the trees, and the seconds that it gives for that work.
 
     They are the support vectors of a model, each of weight 1. The time leaves out its reading.
     """
-    lines = "".join(f"1 |BT| {str(tree).replace(') (', ')(')} |ET|\n" for tree in trees)
+    lines = "".join(f"1 |BT| {with_bracketed_leaves(tree)} |ET|\n" for tree in trees)
     with tempfile.TemporaryDirectory() as folder:
 
         def run(program: str, *arguments: object) -> str:
