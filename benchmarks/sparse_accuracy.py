@@ -71,6 +71,7 @@ def main() -> None:
     partial = dtk.SparseEncoder(kernel="partial-tree", normalize=True)
     row("EWT centred on words, partial-tree", centred, partial)
     row("GUM, partial-tree, detail 4", gum, replace(partial, detail=4))
+    row("GUM, partial-tree, decay 0.8", gum, replace(partial, decay=0.8))
     row("GUM, partial-tree, gap 0.8", gum, replace(partial, gap=0.8))
     for decay, detail in ((0.4, 6), (0.8, 6), (0.8, 11)):
         encoder = dtk.SparseEncoder(decay=decay, normalize=True, detail=detail)

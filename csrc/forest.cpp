@@ -123,7 +123,7 @@ std::string Forest::print(size_t r) const {
   std::vector<uint32_t> open;  // where each open bracket ends
   for (uint32_t node = 0; node < trees.nodes; ++node) {
     if (node > 0) text += ' ';
-    if (open.empty() || !trees.is_word(node)) {
+    if (open.empty() || !trees.is_leaf(node)) {
       text += '(';
       open.push_back(trees.end(node));
     }

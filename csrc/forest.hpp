@@ -74,8 +74,8 @@ struct Row {
   const uint32_t* sizes;
   uint32_t nodes;
 
-  // Whether it is a leaf. Forest::add_words knows the words of a centred row.
-  bool is_word(uint32_t node) const { return sizes[node] == 1; }
+  // The leaves are the words, unless the row is centred.
+  bool is_leaf(uint32_t node) const { return sizes[node] == 1; }
   // One past the last node under `node`: its next sibling, if it has one.
   uint32_t end(uint32_t node) const { return node + sizes[node]; }
 };

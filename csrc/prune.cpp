@@ -8,12 +8,12 @@ void add_plain(const Row& row, const Pruning& pruning, std::vector<uint32_t>& si
                Forest& pruned) {
   sizes.assign(row.nodes, 0);
   for (uint32_t node = row.nodes; node-- > 0;) {
-    if (row.is_word(node)) {
+    if (row.is_leaf(node)) {
       sizes[node] = !pruning.drop_words;
     } else if (pruning.inner.at(row.labels[node])) {
       bool stays = false;
       for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
-        stays |= sizes[child] > 0 || row.is_word(child);
+        stays |= sizes[child] > 0 || row.is_leaf(child);
         sizes[node] += sizes[child];
       }
       sizes[node] += stays;
@@ -22,7 +22,7 @@ void add_plain(const Row& row, const Pruning& pruning, std::vector<uint32_t>& si
   for (uint32_t node = 0; node < row.nodes; node = sizes[node] ? node + 1 : row.end(node)) {
     if (sizes[node] == 0) continue;
     const uint32_t id = row.labels[node];
-    const std::string& label = row.is_word(node) ? pruning.words.at(id) : *pruning.inner[id];
+    const std::string& label = row.is_leaf(node) ? pruning.words.at(id) : *pruning.inner[id];
     pruned.add_node(pruned.vocabulary.intern(label), sizes[node]);
   }
 }

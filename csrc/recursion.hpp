@@ -46,7 +46,7 @@ class Recursion {
     const Row row = forest.row(r);
     first_node_ = forest.starts[r];
     for (uint32_t root = 0; root < row.nodes; root = row.end(root)) {
-      if (counts_leaves || !row.is_word(root)) run_tree(row, root);
+      if (counts_leaves || !row.is_leaf(root)) run_tree(row, root);
     }
   }
 
@@ -89,7 +89,7 @@ class Recursion {
 
   // Follows the largest children from `node` down to a word.
   Right descend(const Row& row, uint32_t node) {
-    while (!row.is_word(node)) {
+    while (!row.is_leaf(node)) {
       uint32_t largest = node + 1;
       for (uint32_t child = largest; child < row.end(node); child = row.end(child)) {
         if (row.sizes[child] > row.sizes[largest]) largest = child;

@@ -45,7 +45,7 @@ class ProductionIndexer {
     const Row& row = sample.row;
     IndexedRow indexed{sample, std::vector<IndexedRow::Node>(row.nodes), {}, {}};
     for (uint32_t node = 0; node < row.nodes; ++node) {
-      if (row.is_word(node)) continue;
+      if (row.is_leaf(node)) continue;
       rule_.assign(1, sample.kind(node));
       for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
         indexed.nodes[child].position = uint32_t(rule_.size());
@@ -166,7 +166,7 @@ class PairSum {
       const uint32_t c = top.child_a, d = top.child_b;
       top.child_a = a.row.end(c);
       top.child_b = b.row.end(d);
-      if (!a.row.is_word(c) && a.nodes[c].production == b.nodes[d].production) {
+      if (!a.row.is_leaf(c) && a.nodes[c].production == b.nodes[d].production) {
         stack_.push_back(top);
         top = {c, d, c + 1, d + 1, a.row.end(c), node2};
       } else {
@@ -177,7 +177,7 @@ class PairSum {
   }
 
   double leaf_weight(const Row& row, uint32_t node) const {
-    return row.is_word(node) ? weights_.word : weights_.stop;
+    return row.is_leaf(node) ? weights_.word : weights_.stop;
   }
 
   const Weights& weights_;

@@ -25,6 +25,10 @@ bool is_penn_phrase(std::string_view label) {
   return std::find(std::begin(kPhrases), std::end(kPhrases), plain) != std::end(kPhrases);
 }
 
+bool has_lower_case(std::string_view label) {
+  return std::any_of(label.begin(), label.end(), [](char c) { return c >= 'a' && c <= 'z'; });
+}
+
 // KeLP's view of the words alone can have either shape, with words in the place of other labels.
 bool is_kelp_word(std::string_view label) { return starts_with(label, "LEX##"); }
 
@@ -39,7 +43,7 @@ class Centring {
     row_ = row;
     words_ = 0;
     for (uint32_t node = 0; node < row.nodes;) {
-      if (row.is_word(node)) {  // a failed parse, such as (S)
+      if (row.is_leaf(node)) {  // a failed parse, such as (S)
         ++node;
       } else if (is_joining(node)) {
         forest_.add_marked_node(row.labels[node], row.sizes[node], kNoWord);
@@ -84,8 +88,9 @@ class Centring {
     if (children_of(node).leaves != 2) return false;
     const uint32_t tag = row_.end(node) - 2;
     uint32_t child = node + 1;
-    while (!row_.is_word(child)) child = row_.end(child);
-    return child == tag && !is_kelp_word(label(tag));
+    while (!row_.is_leaf(child)) child = row_.end(child);
+    const bool is_phrase = is_penn_phrase(label(node)) && has_lower_case(label(tag));  // (NP a dog)
+    return child == tag && !is_phrase && !is_kelp_word(label(tag));
   }
 
   bool is_relation(uint32_t node) const {
@@ -98,7 +103,7 @@ class Centring {
     const bool is_one_word = row_.sizes[root] == 3;
     for (uint32_t node = root; node < row_.end(root); ++node) {
       int32_t mark = kNoWord;
-      if (!row_.is_word(node)) {
+      if (!row_.is_leaf(node)) {
         if (!is_centred_word(node)) return node;
         mark = is_one_word ? words_++ : kUnplacedWord;
       }
@@ -137,6 +142,13 @@ class Centring {
   std::vector<Open> open_;
 };
 
+std::string misfit_cause(std::string_view label) {
+  return "only a dependency tree can be centred on its words, but " + quoted_start(label) +
+         (is_penn_phrase(label)
+              ? " is the label of a constituent"
+              : " heads neither (relation ... (tag word) ...) nor (word ... tag relation)");
+}
+
 // The rows from `first_row` on, which leave the forest. Their ids are still those of the forest.
 Forest take_rows(Forest& forest, size_t first_row) {
   const size_t first = forest.starts[first_row], end = forest.starts.back();
@@ -168,11 +180,7 @@ std::vector<std::pair<size_t, std::string>> centre_rows(Forest& forest, size_t f
       }
     } else if (const auto misfit = centring.add(row)) {
       forest.truncate(forest.rows());
-      faults.emplace_back(forest.rows(),
-                          "only a dependency tree can be centred on its words, but " +
-                              quoted_start(forest.vocabulary[row.labels[*misfit]]) +
-                              " heads neither (relation ... (tag word) ...) nor "
-                              "(word ... tag relation)");
+      faults.emplace_back(forest.rows(), misfit_cause(forest.vocabulary[row.labels[*misfit]]));
     }
     forest.close_row(given.origins[r]);
   }

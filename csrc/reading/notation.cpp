@@ -59,7 +59,7 @@ const char* odd_top(const Row& row, const Vocabulary& vocabulary, std::string_vi
                             (starts_with(text, "((") && contains(text, ")), ")) ||
                             (ends_with(root, ",") && is_number(root.substr(0, root.size() - 1)));
   if (holds_parses) return kTuple;
-  if (!row.is_word(1) || row.nodes < 3 || row.is_word(2)) return nullptr;
+  if (!row.is_leaf(1) || row.nodes < 3 || row.is_leaf(2)) return nullptr;
   if (is_number(first) && contains(first, ".") && is_letter(root[0])) return kScore;
   return is_digits(root) && is_digits(vocabulary[row.labels[2]]) && is_letter(first[0]) ? kNumbered
                                                                                         : nullptr;
@@ -86,7 +86,7 @@ const char* indexed_words(const Row& row, const Vocabulary& vocabulary) {
   size_t with_words = 0;
   bool all_tagged = true;
   for (uint32_t node = 0; node < row.nodes; ++node) {
-    if (!row.is_word(node)) continue;
+    if (!row.is_leaf(node)) continue;
     const std::string_view word = vocabulary[row.labels[node]];
     if (!is_digit(word.front())) return nullptr;
     all_tagged &= node > 0 && row.sizes[node - 1] == 2;
@@ -121,7 +121,7 @@ std::optional<Fault> foreign_notation(const Forest& forest, std::string_view tex
   if (row.nodes < 2 || unlabelled) return std::nullopt;
   const auto label = [&](uint32_t node) { return forest.vocabulary[row.labels[node]]; };
   const auto has_siblings = [&](uint32_t node) {
-    return row.is_word(node) & (row.sizes[node - 1] != 2);
+    return row.is_leaf(node) & (row.sizes[node - 1] != 2);
   };
   if (const char* cause = odd_label(label(0))) return Fault{1, cause};
   if (const char* cause = indexed_words(row, forest.vocabulary)) return Fault{1, cause};
@@ -134,7 +134,7 @@ std::optional<Fault> foreign_notation(const Forest& forest, std::string_view tex
 
   for (uint32_t node = 1; node < row.nodes; ++node) {
     const std::string_view name = label(node);
-    const char* cause = !row.is_word(node)   ? odd_label(name)
+    const char* cause = !row.is_leaf(node)   ? odd_label(name)
                         : has_siblings(node) ? odd_sibling(name)
                                              : nullptr;
     const bool names_a_field = has_siblings(node) && name.back() == ':' &&

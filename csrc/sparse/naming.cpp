@@ -34,8 +34,8 @@ std::string print(const Forest& forest, const Row& row, const Listing& listing,
   for (size_t i = 1; i < nodes.size(); ++i) {
     const uint32_t node = nodes[i];
     for (; open.back() <= node; open.pop_back()) text += ')';
-    text.append(row.is_word(node) ? " " : " (").append(forest.vocabulary[row.labels[node]]);
-    if (!row.is_word(node)) open.push_back(row.end(node));
+    text.append(row.is_leaf(node) ? " " : " (").append(forest.vocabulary[row.labels[node]]);
+    if (!row.is_leaf(node)) open.push_back(row.end(node));
   }
   return text.append(open.size(), ')');
 }

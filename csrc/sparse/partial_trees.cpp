@@ -32,7 +32,7 @@ void SubsequenceListing::list(const Forest& forest, size_t r, WorkerContext& wor
   // Backwards through the preorder, children come before their parent.
   for (uint32_t node = row.nodes; node-- > 0;) {
     nodes_[node].label_hash = label_key(forest.vocabulary.hash(row.labels[node]), rules_.seed);
-    row.is_word(node) ? add_leaf(node) : add_parent(row, node);
+    row.is_leaf(node) ? add_leaf(node) : add_parent(row, node);
     worker.tick(64 + 32 * size_t(nodes_[node].end - nodes_[node].first));
   }
 }

@@ -35,7 +35,7 @@ void ProductionListing::list(const Forest& forest, size_t r, WorkerContext& work
   // Backwards through the preorder, children come before their parent.
   for (uint32_t node = row.nodes; node-- > 0;) {
     make_room(drafts_.size() + 2);
-    if (row.is_word(node)) {
+    if (row.is_leaf(node)) {
       add_word(nodes_[node]);
       if (node == 0 || row.sizes[node - 1] != 2) continue;
       add_tag(--node);

@@ -18,7 +18,7 @@ from dtk.io.pieces import Record, forest_from_records
 from dtk.parsing.parsers import Parser, version_of
 from dtk.parsing.running import FAILED, Parsed, parse_all, report_failures
 from dtk.trees.tree import Tree, print_tree, tree_at, unescape
-from dtk.trees.treebank import tag_counts, word_lists
+from dtk.trees.treebank import note_unknown_word_order, tag_counts, word_lists
 
 _KEPT_AT_ONCE = 256
 
@@ -51,6 +51,9 @@ class TreeSource:
     def add(self, trees: object, rows: Iterable[Mapping[str, Any]] = ()) -> None:
         """Each tree is found by its words, and by any text that stood beside it in `rows`."""
         forest = as_forest(trees)[0]
+        note_unknown_word_order(
+            forest, "it is found only by a text that stands beside it in a table"
+        )
         for row, (words, cells) in enumerate(itertools.zip_longest(word_lists(forest), rows)):
             if not words:
                 continue

@@ -10,9 +10,12 @@ from dtk.base.errors import InputError
 from dtk.examples.cache import Cache
 from dtk.examples.sentence import Sentence
 from dtk.examples.tree_source import TreeSource
+from dtk.io.objects import as_forest
+from dtk.io.options import Options
 from dtk.parsing.parsers import Parser
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences, as_sentences
+from dtk.trees.treebank import Treebank
 
 _WIDEST_MADE_DENSE = 2**16
 
@@ -23,11 +26,13 @@ def batcher(
     trees: Iterable[Any] = (),
     parser: str | None = None,
     parser_model: str | None = None,
+    dependencies: str = "relations",
 ) -> Callable[[Any, Any], Floats]:
     """The function for `senteval.engine.SE(params, batcher)`. It needs no `prepare`.
 
     If the prior needs trees, each sentence gets the one of `trees` that has its words, or else a
     parse by `parser`: "spacy", "bllip" or "stanza", with `parser_model` as for `dtk parse`.
+    `dependencies="words"` centres both on their words, as in `dtk.read`.
 
     SentEval takes only dense arrays. A sparse prior's are made so, up to a `dim` of 65,536.
     """
@@ -40,8 +45,18 @@ def batcher(
         )
     if parser_model and not parser:
         raise InputError("parser_model needs a parser")
-    source = TreeSource(Parser.named(parser, parser_model) if parser else None, 1, Cache(None))
-    source.add(trees)
+    options = Options(dependencies=dependencies)
+    parsing = Parser.named(parser, parser_model) if parser else None
+    given = as_forest(trees)[0]
+    if parsing and options.centred:
+        parsing = parsing.of_dependencies()
+    elif parsing and any(given.marks(row) is not None for row in range(len(given))):
+        raise InputError(
+            "the trees are centred on words, and the parser's would not be; "
+            "give dependencies='words'"
+        )
+    source = TreeSource(parsing, 1, Cache(None), options)
+    source.add(Treebank(given))
     if prior.needs_trees and source.is_empty:
         raise InputError(f"{type(prior).__name__} needs trees; give trees= or parser=")
 

@@ -36,7 +36,7 @@ class Prior(nn.Module):
         `Encoder.encode` takes it. An empty one gives zeros.
         """
         if self.is_sparse:
-            given, single = as_sentences(sentences, self.needs_trees)
+            given, single = self._sentences(sentences)
             rows = self._encode_sparse(given)
             return csr_from(rows.data, rows.indices, rows.indptr, dim=self.dim, flat=single)
         vectors: Tensor = self(sentences).cpu()
@@ -47,13 +47,17 @@ class Prior(nn.Module):
         """As `encode`, but a tensor on the encoder's device."""
         if self.is_sparse:
             return self._sparse_tensor(self.encode(sentences))
-        given, single = as_sentences(sentences, self.needs_trees)
+        given, single = self._sentences(sentences)
         vectors = self._encode(given)
         is_bad = ~vectors.sum(dim=1, dtype=torch.float32).isfinite()
         if not vectors.is_meta and is_bad.any():
             row = int(is_bad.nonzero()[0])
             raise RangeError(f"sentence {row}: its vector overflows {vectors.dtype}")
         return vectors[0] if single else vectors
+
+    def _sentences(self, given: object) -> tuple[Sentences, bool]:
+        reads_words = any(isinstance(x, Prior) and not x.needs_trees for x in self.modules())
+        return as_sentences(given, self.needs_trees, needs_order=reads_words)
 
     def _encode(self, sentences: Sentences) -> Tensor:
         raise NotImplementedError

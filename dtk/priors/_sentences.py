@@ -17,13 +17,14 @@ class Sentences(NamedTuple):
     forest: core.Forest | None = None  # its leaves may be split otherwise than `words`
 
 
-def as_sentences(given: Any, needs_trees: bool) -> tuple[Sentences, bool]:
+def as_sentences(
+    given: Any, needs_trees: bool, needs_order: bool = False
+) -> tuple[Sentences, bool]:
     """The sentences, and whether they were a single one."""
     if isinstance(given, Sentences):
         return given, False
     if isinstance(given, Treebank):
-        forest = forest_of(given)
-        return Sentences(word_lists(forest) if needs_trees else _in_order(forest), forest), False
+        return _of_forest(forest_of(given), needs_order), False
     single = isinstance(given, str) or is_single(given)
     is_table = hasattr(given, "columns")
     if not single and (
@@ -44,13 +45,13 @@ def as_sentences(given: Any, needs_trees: bool) -> tuple[Sentences, bool]:
         first = item[0] if type(item) in (list, tuple) and item else item
         if isinstance(first, str) and first.strip()[:1] not in ("", "("):
             raise InputError(f"sentence {row} is text, but the encoder needs trees; see dtk parse")
-    forest = as_forest(items)[0]
-    return Sentences(word_lists(forest), forest), single
+    return _of_forest(as_forest(items)[0], needs_order), single
 
 
-def _in_order(forest: core.Forest) -> list[list[str]]:
-    note_unknown_word_order(forest, "the encoder reads each head first")
-    return word_lists(forest)
+def _of_forest(forest: core.Forest, needs_order: bool) -> Sentences:
+    if needs_order:
+        note_unknown_word_order(forest, "the encoder reads each head first")
+    return Sentences(word_lists(forest), forest)
 
 
 def _words(row: int, item: Any) -> Sequence[str]:
@@ -58,7 +59,7 @@ def _words(row: int, item: Any) -> Sequence[str]:
         return item.split()
     if isinstance(item, str) or is_single(item):
         try:
-            return _in_order(as_forest(item)[0])[0]
+            return _of_forest(as_forest(item)[0], needs_order=True).words[0]
         except InputError as error:
             raise InputError(
                 f"sentence {row}: {error}; if it is text, give its words in a list"

@@ -56,7 +56,7 @@ class SparseDTK(Prior):
             rows = self._unweighted(as_sentences(trees, needs_trees=True)[0])
         if not rows.nnz:
             raise InputError("idf_from holds no tree with fragments")
-        return IDF(rows)
+        return IDF.fit(rows)
 
     def _encode_sparse(self, sentences: Sentences) -> "csr_array":
         rows = self._unweighted(sentences)
@@ -74,5 +74,12 @@ class SparseDTK(Prior):
             notice(empty_notice(len(bare), name_row(forest, bare[0]), self._encoder.kernel))
         return rows
 
+    def get_extra_state(self) -> list[Tensor]:
+        """The IDF, for a `state_dict`. Its length varies, so it cannot be a buffer."""
+        return [torch.tensor(array) for array in self._idf or ()]
+
+    def set_extra_state(self, state: list[Tensor]) -> None:
+        self._idf = IDF(*(x.cpu().numpy() for x in state)) if state else None
+
     def extra_repr(self) -> str:
-        return f"dim={self.dim}, kernel={self._encoder.kernel!r}, seed={self.seed}"
+        return f"{self._encoder}{'' if self._idf is None else ', with IDF'}"

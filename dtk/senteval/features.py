@@ -50,7 +50,7 @@ def sparse_features(
     scaled = []
     for vectors, uses_idf in blocks:
         if uses_idf:
-            vectors = IDF(vectors[np.unique(examples[fitted])]).unit_rows(vectors)
+            vectors = IDF.fit(vectors[np.unique(examples[fitted])]).unit_rows(vectors)
         block = vectors[examples[:, 0]]
         if examples.shape[1] == 2:
             other = vectors[examples[:, 1]]

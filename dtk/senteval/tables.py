@@ -57,7 +57,7 @@ def _first_sentences(found: Examples) -> list[Sentence]:
     words = word_lists(found.forest)
     own = [Sentence(" ".join(x), tree_at(found.forest, row)) for row, x in enumerate(words)]
     if not found.text_columns:
-        note_unknown_word_order(found.forest, "encoders of words read each head first")
+        note_unknown_word_order(found.forest, "any encoder of words reads each head first")
         return own
     given = (_from_text(cells, found.text_columns) for cells in found.cells)
     return [Sentence(text.text, tree.tree) for text, tree in zip(given, own, strict=True)]

@@ -188,6 +188,8 @@ def test_objects_that_are_no_dependency_trees_are_bad_trees(make):
     [
         "(S (NP (PRP We)) (VP (VBD ate)) (. .))",
         "(ROOT (NP (NN Soup)))",
+        "(S (NP the dog) (VP chased it))",
+        "(NP The dog)",
         "(3 (2 good) (2 soup))",
         "(nap (Owls N) V root)",
         "(nap V root (Owls N nsubj))",
@@ -198,6 +200,10 @@ def test_objects_that_are_no_dependency_trees_are_bad_trees(make):
 def test_trees_that_only_look_like_dependencies_are_refused(text):
     with pytest.raises(dtk.InputError, match=REFUSAL):
         centred([text])
+
+
+def test_a_word_may_be_spelled_as_a_constituents_label():
+    assert centred(["(NP PROPN root)"])[0].words == ["NP"]
 
 
 def test_bad_settings():

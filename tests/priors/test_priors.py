@@ -11,6 +11,8 @@ import torch
 
 import dtk
 from dtk import priors
+from dtk.examples import tree_source
+from dtk.parsing.running import Parsed
 from tests.support import CASES
 
 WIDTH, DIM = 5, 16
@@ -355,6 +357,22 @@ def test_the_batcher_takes_sentevals_lists_of_words():
         batcher({}, [["hot", "chef"]])
 
 
+def test_the_batcher_centres_given_and_parsed_trees_alike(monkeypatch):
+    given, parsed = "(root (det (D the)) (N chef))", "(root (det (D a)) (N soup))"
+    monkeypatch.setattr(
+        tree_source, "parse_all", lambda _, texts, __: (Parsed(parsed) for _ in texts)
+    )
+    monkeypatch.setattr(tree_source, "version_of", lambda _: "1")
+    prior = priors.DTK(dim=DIM, kernel="partial-tree")
+    centred = dtk.read([given, parsed], dependencies="words")
+    batcher = priors.batcher(prior, trees=[given], parser="spacy", dependencies="words")
+    with pytest.warns(dtk.InputWarning, match="given trees for 1 sentence"):
+        vectors = batcher({}, [["the", "chef"], ["a", "soup"]])
+    np.testing.assert_array_equal(vectors, prior.encode(centred))
+    with pytest.raises(dtk.InputError, match="the parser's would not be"):
+        priors.batcher(prior, trees=centred, parser="spacy")
+
+
 def test_a_centred_tree_gives_its_words_in_order_or_says_that_it_cannot():
     cnn = priors.CNN(VECTORS, DIM, window=2)
     trees = dtk.read(["(root (nsubj (det (D the)) (N chef)) (V cooks))"], dependencies="words")
@@ -363,5 +381,9 @@ def test_a_centred_tree_gives_its_words_in_order_or_says_that_it_cannot():
     for given in (unordered, list(unordered)):
         with pytest.warns(dtk.InputWarning, match="reads each head first"):
             np.testing.assert_array_equal(cnn.encode(given), cnn.encode(["cooks chef the"]))
+    with pytest.warns(dtk.InputWarning, match="reads each head first"):
+        priors.Concatenation(cnn, priors.DTK(dim=DIM)).encode(unordered)
+    with pytest.warns(dtk.InputWarning, match="found only by a text"):
+        priors.batcher(priors.DTK(dim=DIM), trees=unordered)
     with pytest.raises(dtk.InputError, match="tree 0 is centred on words"):
         priors.TreeLSTM(VECTORS, DIM).encode(trees)

@@ -86,3 +86,11 @@ def test_the_batcher_gives_senteval_the_dense_arrays_that_it_needs():
 def test_bad_input_is_named(call, message):
     with pytest.raises(dtk.InputError, match=message):
         call()
+
+
+def test_a_state_dict_holds_the_idf(tmp_path):
+    fitted, other = priors.SparseDTK(idf_from=TREES[:3]), priors.SparseDTK()
+    torch.save(fitted.state_dict(), tmp_path / "state")
+    assert (fitted.encode(TREES) != other.encode(TREES)).nnz > 0
+    other.load_state_dict(torch.load(tmp_path / "state", weights_only=True))
+    assert (fitted.encode(TREES) != other.encode(TREES)).nnz == 0
