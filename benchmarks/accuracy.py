@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import dtk
+from benchmarks.contenders import even_sample
 from dtk.encoding.encoder import METHODS
 
 TREES, SEEDS = 150, 12
@@ -53,7 +54,7 @@ def main() -> None:
     parser.add_argument("--plot", default="docs/images/error.png")
     flags = parser.parse_args()
     treebank = dtk.read(flags.treebank)
-    trees = treebank[:: max(1, len(treebank) // TREES)]
+    trees = even_sample(treebank, TREES)
     results = {key: errors(trees, *key) for key in itertools.product(METHODS, DECAYS, PLOT_DIMS)}
 
     print(f"{len(trees)} trees, {SEEDS} seeds. Pairs: median and worst, times √dim. Norms: median.")

@@ -47,6 +47,10 @@ def machine() -> str:
     return f"{model[1] if model else platform.processor()}, {_core.instruction_set()}"
 
 
+def even_sample(trees: dtk.Treebank, about: int) -> dtk.Treebank:
+    return trees[:: max(1, len(trees) // about)]
+
+
 def race(contenders: Sequence[Contender], rounds: int) -> dict[tuple[str, int], float]:
     """The median of each one's items a second."""
     return {key: statistics.median(rates) for key, rates in laps(contenders, rounds).items()}

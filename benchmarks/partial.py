@@ -6,8 +6,7 @@ import re
 import statistics
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 import dtk
 from benchmarks.accuracy import TREES, errors
-from benchmarks.contenders import DECAY, DIM, Contender, laps, machine
+from benchmarks.contenders import DECAY, DIM, Contender, even_sample, laps, machine
 from dtk.base.settings import DEFAULT_GAP
 from dtk.base.settings import PARTIAL_TREE as KERNEL
 from dtk.encoding.encoder import METHODS
@@ -23,10 +22,6 @@ from dtk.encoding.encoder import METHODS
 EXACT_TREES = 400
 LONGEST_SUBSEQUENCE = 5  # that SVM-light-TK counts
 WIDTHS = (250, 1000, 4000)
-
-
-def sample(trees: dtk.Treebank, size: int) -> dtk.Treebank:
-    return trees[:: max(1, len(trees) // size)]
 
 
 def encode(trees: object, way: str, kernel: str) -> object:
@@ -110,20 +105,12 @@ def exact_speed(trees: dtk.Treebank, programs: Path | None, rounds: int) -> None
         print(f"SVM-light-TK: {statistics.median(theirs):,.0f}, so dtk does {ratio:.1f}×")
 
 
-def least_seconds(run: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def wide_nodes() -> None:
     print(f"\n| Milliseconds for equal children | {' | '.join(map(str, WIDTHS))} |")
     for way in ("exact", *METHODS, "sparse"):
         trees = (dtk.read([f"(A{' (B b)' * width})"]) for width in WIDTHS)
-        times = (least_seconds(functools.partial(encode, tree, way, KERNEL)) for tree in trees)
+        runs = (functools.partial(encode, tree, way, KERNEL) for tree in trees)
+        times = (min(timeit.repeat(run, number=1, repeat=3)) for run in runs)
         print(f"| {way} | {' | '.join(f'{1000 * x:.3g}' for x in times)} |")
 
 
@@ -137,9 +124,9 @@ def main() -> None:
     trees = dtk.read(flags.treebank, dependencies=flags.dependencies)
     print(f"{len(trees):,} trees, one thread of {machine()}")
     encoding_speed(trees, flags.rounds)
-    exact_speed(sample(trees, EXACT_TREES), flags.svm_light_tk, flags.rounds)
+    exact_speed(even_sample(trees, EXACT_TREES), flags.svm_light_tk, flags.rounds)
     wide_nodes()
-    dense_error(sample(trees, TREES))
+    dense_error(even_sample(trees, TREES))
 
 
 if __name__ == "__main__":

@@ -10,14 +10,11 @@ from scipy.sparse import issparse
 from scipy.sparse.linalg import norm
 
 import dtk
+from benchmarks.contenders import even_sample
 from dtk.base.settings import KERNELS
 from dtk.encoding.sparse import AnyEncoder
 
 TREES, NEIGHBOURS, JOINED = 400, 10, 10
-
-
-def sample(trees: dtk.Treebank) -> dtk.Treebank:
-    return trees[:: max(1, len(trees) // TREES)]
 
 
 def row(name: str, trees: dtk.Treebank, encoder: AnyEncoder) -> None:
@@ -51,10 +48,12 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="has gum/, ud/en_ewt-ud-dev.conllu and sst/dev.txt")
     data = parser.parse_args().data
     whole_gum = dtk.read(data / "gum")
-    gum = sample(whole_gum)
-    ewt = sample(dtk.read(data / "ud" / "en_ewt-ud-dev.conllu"))
-    centred = sample(dtk.read(data / "ud" / "en_ewt-ud-dev.conllu", dependencies="words"))
-    sst = sample(dtk.read(data / "sst" / "dev.txt", hide_labels=True))
+    gum = even_sample(whole_gum, TREES)
+    ewt = even_sample(dtk.read(data / "ud" / "en_ewt-ud-dev.conllu"), TREES)
+    centred = even_sample(
+        dtk.read(data / "ud" / "en_ewt-ud-dev.conllu", dependencies="words"), TREES
+    )
+    sst = even_sample(dtk.read(data / "sst" / "dev.txt", hide_labels=True), TREES)
 
     print(f"Trees: GUM {len(gum)}, EWT {len(ewt)}, SST {len(sst)}")
     print("| case | stored numbers | RMS error | worst pair | recall |")

@@ -70,6 +70,15 @@ void mark_last_row(Forest& forest, const Array<int32_t>& marks) {
   forest.marks.insert(forest.marks.end(), marks.data(), marks.data() + given);
 }
 
+template <class Test>
+std::vector<size_t> rows_where(const Forest& forest, Test test) {
+  std::vector<size_t> rows;
+  for (size_t r = 0; r < forest.rows(); ++r) {
+    if (test(r)) rows.push_back(r);
+  }
+  return rows;
+}
+
 py::tuple words_of(const Forest& forest) {
   std::vector<int64_t> nodes, starts{0};
   for (size_t r = 0; r < forest.rows(); ++r) {
@@ -124,21 +133,17 @@ void bind_forests(py::module_& module) {
       .def("marks", &marks_of)
       .def("mark_last_row", &mark_last_row)
       .def("words", &words_of)
+      .def("centred_rows",
+           [](const Forest& self) {
+             return rows_where(self, [&](size_t r) { return self.marks_of(r) != nullptr; });
+           })
       .def("rows_without_word_order",
            [](const Forest& self) {
-             std::vector<size_t> rows;
-             for (size_t r = 0; r < self.rows(); ++r) {
-               if (!self.has_word_order(r)) rows.push_back(r);
-             }
-             return rows;
+             return rows_where(self, [&](size_t r) { return !self.has_word_order(r); });
            })
       .def("rows_without_fragments",
            [](const Forest& self) {
-             std::vector<size_t> rows;
-             for (size_t r = 0; r < self.rows(); ++r) {
-               if (!self.has_fragments(r)) rows.push_back(r);
-             }
-             return rows;
+             return rows_where(self, [&](size_t r) { return !self.has_fragments(r); });
            })
       .def("add",
            [](Forest& self, std::string_view text, std::string_view source, uint64_t line,

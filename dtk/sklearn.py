@@ -14,7 +14,7 @@ from dtk.encoding.encoder import Encoder
 from dtk.encoding.listing import DEFAULT_DETAIL
 from dtk.encoding.reporting import report
 from dtk.encoding.sparse import SparseEncoder, encode_forest, rules_of
-from dtk.encoding.vocabulary import choose_vocabulary
+from dtk.encoding.vocabulary import choose_vocabulary, smoothed_idf
 from dtk.io.objects import as_forest
 from dtk.trees.foreign import is_single
 from dtk.trees.treebank import Treebank
@@ -155,7 +155,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         )
         self.vocabulary_ = {brackets: column for column, brackets in enumerate(kept.brackets)}
         self._encoder, self._hashes = encoder, kept.hashes
-        self._set_idf(1 + np.log((1 + len(forest)) / (1 + kept.tree_counts)) if use_idf else None)
+        self._set_idf(smoothed_idf(len(forest), kept.tree_counts) if use_idf else None)
         return self
 
     @property

@@ -57,3 +57,8 @@ def _trees_meant(name: str, value: object, trees: int) -> float:
     if isinstance(value, numbers.Real) and 0 <= float(value) <= 1:
         return float(value) * trees
     raise InputError(f"{name} must be a number of trees, or a share from 0.0 to 1.0, not {value!r}")
+
+
+def smoothed_idf(trees: int, tree_counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """As scikit-learn's, for features that each are in `tree_counts` of the `trees`."""
+    return 1 + np.log((1 + trees) / (1 + tree_counts))

@@ -14,10 +14,10 @@ from dtk.examples.cache import Cache, digest
 from dtk.examples.sentence import Sentence
 from dtk.io.objects import as_forest
 from dtk.io.options import Options
-from dtk.io.pieces import Record, forest_from_records
+from dtk.io.pieces import Record, forest_from_records, record_of_tree
 from dtk.parsing.parsers import Parser, version_of
 from dtk.parsing.running import FAILED, Parsed, parse_all, report_failures
-from dtk.trees.tree import Tree, print_tree, tree_at, unescape
+from dtk.trees.tree import Tree, tree_at, unescape
 from dtk.trees.treebank import note_unknown_word_order, tag_counts, word_lists
 
 _KEPT_AT_ONCE = 256
@@ -135,10 +135,7 @@ class TreeSource:
 
 
 def _record(tree: Tree | str | None) -> Record:
-    if not isinstance(tree, Tree):
-        return Record(0, str(tree))
-    text, marks = print_tree(tree)
-    return Record(0, text, combine=core.Combine.sum, marks=marks)
+    return record_of_tree(0, tree) if isinstance(tree, Tree) else Record(0, str(tree))
 
 
 def _loosely(text: str) -> str:

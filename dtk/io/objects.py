@@ -10,11 +10,11 @@ from dtk.base.native import core
 from dtk.io.cells import brackets_in
 from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns, unique_names
 from dtk.io.options import Options
-from dtk.io.pieces import Doubts, Piece, Record, collect
+from dtk.io.pieces import Doubts, Piece, Record, collect, record_of_tree
 from dtk.trees.carried import Chunk, Lists
 from dtk.trees.foreign import is_single, print_object
 from dtk.trees.printed import Printed, print_row, side_by_side
-from dtk.trees.tree import Tree, add_text, print_tree
+from dtk.trees.tree import Tree, add_text
 from dtk.trees.treebank import Treebank, forest_of
 
 _DEFAULTS = Options()
@@ -93,8 +93,7 @@ def _record(index: int, item: Any, options: Options) -> Record:
     if isinstance(item, str):
         return Record(index, item)
     if isinstance(item, Tree):
-        text, marks = print_tree(item)
-        return Record(index, text, combine=core.Combine.sum, marks=marks)
+        return record_of_tree(index, item)
     # An item that is a list is one example of several trees.
     several = not is_single(item) and (
         isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0

@@ -10,7 +10,7 @@ from dtk.io.cells import brackets_in
 from dtk.io.options import Options
 from dtk.trees.carried import Chunk, Dicts
 from dtk.trees.printed import Marks
-from dtk.trees.tree import add_text
+from dtk.trees.tree import Tree, add_text, print_tree
 
 _PIECE_ROWS = 4096
 _PIECE_CHARACTERS = 1 << 20
@@ -45,6 +45,11 @@ class Record(NamedTuple):
     combine: core.Combine | None = None
     passed: str | None = None  # why this is no row at all
     marks: Marks | None = None  # of trees that dtk printed, if they are centred on words
+
+
+def record_of_tree(line: int, tree: Tree) -> Record:
+    text, marks = print_tree(tree)
+    return Record(line, text, combine=core.Combine.sum, marks=marks)
 
 
 def collect(

@@ -50,7 +50,7 @@ def batcher(
     given = as_forest(trees)[0]
     if parsing and options.centred:
         parsing = parsing.of_dependencies()
-    elif parsing and any(given.marks(row) is not None for row in range(len(given))):
+    elif parsing and given.centred_rows():
         raise InputError(
             "the trees are centred on words, and the parser's would not be; "
             "give dependencies='words'"

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.arrays import Rows, csr_from
+from dtk.encoding.vocabulary import smoothed_idf
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
 class IDF(NamedTuple):
-    """A column's weight is 1 + ln((1 + rows) / (1 + rows that have it)), in the fitted rows."""
+    """Each column's smoothed IDF in the fitted rows."""
 
     # One more entry, past the last column, stands for all that no fitted row has.
     columns: Rows
@@ -21,7 +22,7 @@ class IDF(NamedTuple):
     @classmethod
     def fit(cls, rows: "csr_array") -> "IDF":
         columns, counts = np.unique(rows.indices, return_counts=True)
-        weights = 1 + np.log((1 + rows.shape[0]) / (1 + np.append(counts, 0)))
+        weights = smoothed_idf(rows.shape[0], np.append(counts, 0))
         return cls(np.append(columns, rows.shape[1]), weights)
 
     def unit_rows(self, rows: "csr_array") -> "csr_array":

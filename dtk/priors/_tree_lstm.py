@@ -11,7 +11,6 @@ from torch import Tensor
 
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.base.settings import check_choice, check_flag
 from dtk.priors._lstm import RandLSTM
 from dtk.priors._pooled import PackedSentences
@@ -57,7 +56,11 @@ class TreeLSTM(RandLSTM):
 
     def _encode(self, sentences: Sentences) -> Tensor:
         assert sentences.forest is not None
-        _refuse_centred_trees(sentences.forest)
+        if centred := sentences.forest.centred_rows():
+            raise InputError(
+                f"{name_row(sentences.forest, centred[0])} is centred on words, but the TreeLSTM "
+                "needs them at the leaves; read it without dependencies='words'"
+            )
         words = word_lists(sentences.forest)
         if self.clean:
             words = [list(map(_cleaned, sentence)) for sentence in words]
@@ -120,15 +123,6 @@ class _Span(NamedTuple):
     slot: int
     first: int  # the slot of its first word
     height: int
-
-
-def _refuse_centred_trees(forest: core.Forest) -> None:
-    for row in range(len(forest)):
-        if forest.marks(row) is not None:
-            raise InputError(
-                f"{name_row(forest, row)} is centred on words, but the TreeLSTM needs them at the "
-                "leaves; read it without dependencies='words'"
-            )
 
 
 def _cleaned(word: str) -> str:
