@@ -6,71 +6,14 @@ import re
 import statistics
 import warnings
 
-import numpy as np
 import pytest
 
 import dtk
-from dtk.examples import tree_source
-from dtk.examples.cache import Cache
 from dtk.examples.sentence import Sentence
-from dtk.parsing.running import Parsed
-from dtk.senteval import features, folders, sweep, tables
-from dtk.senteval.encoders import parts_of
-from tests.models import tiny_spacy
+from dtk.senteval import folders, sweep, tables
+from tests.senteval.support import FILLERS, QUICK, records_in, saying
 
-FILLERS = ["the", "film", "plot", "café", "was", "is"]
-CLASSES = ["ABBR", "DESC", "HUM"]
-QUICK = ["--dim", 32, "--seeds", 1, "--folds", 3, "--word-vectors", "vectors.txt"]
-
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
-
-
-@pytest.fixture(autouse=True)
-def vectors(write):
-    words = [*FILLERS, "good", "bad", "!", *map(str.lower, CLASSES)]
-    rows = np.eye(len(words), dtype=int)
-    write(
-        "vectors.txt",
-        "".join(f"{w} {' '.join(map(str, x))}\n" for w, x in zip(words, rows, strict=True)),
-    )
-
-
-def saying(word):
-    return [f"{a} {b} {word}" for a, b in itertools.permutations(FILLERS, 2)]
-
-
-@pytest.fixture
-def folder(write):
-    """In each task one word gives the label away. For a pair it is whether the two agree."""
-    good, bad = saying("good"), saying("bad")
-    for name in ("MR/rt-polarity.{}", "CR/custrev.{}", "MPQA/mpqa.{}"):
-        write(f"data/{name.format('pos')}", "\n".join(good).encode("latin-1"))
-        write(f"data/{name.format('neg')}", " \n".join(bad) + "\n")
-    write("data/SUBJ/subj.objective", "\r\n".join(good))
-    write("data/SUBJ/subj.subjective", "\r\n".join(bad))
-    for part in ("train", "dev", "test"):
-        lines = [f"{a} \t1\n{b} \t0\n" for a, b in zip(good, bad, strict=True)]
-        write(f"data/SST/binary/sentiment-{part}", "".join(lines) + "\n")
-    for file in ("train_5500.label", "TREC_10.label"):
-        lines = [f"{label}:x {text}\n" for label in CLASSES for text in saying(label.lower())]
-        write(f"data/TREC/{file}", "".join(lines).encode("latin-1"))
-    pairs = [(x[i], y[i - 7], x is y) for i in range(15) for x in (good, bad) for y in (good, bad)]
-    for file in ("train", "trial", "test_annotated"):
-        lines = [f"1\t{a}\t{b}\t3\t{['CONTRADICTION', 'ENTAILMENT'][same]}" for a, b, same in pairs]
-        write(f"data/SICK/SICK_{file}.txt", "\r\n".join(["pair_ID\tA\tB\tscore\tlabel", *lines]))
-    for file in ("train", "test"):
-        lines = [f"{same:d}\t1\t2\t{a}\t{b}\n" for a, b, same in pairs]
-        write(
-            f"data/MRPC/msr_paraphrase_{file}.txt", "\ufeffQuality\t1\t2\tA\tB\n" + "".join(lines)
-        )
-    return "data"
-
-
-def records_in(path):
-    return json.loads(path.read_text())
+pytestmark = pytest.mark.usefixtures("own_cache", "vectors")
 
 
 def test_all_eight_tasks_are_read_and_solved(run, folder, tmp_path):
@@ -159,133 +102,6 @@ def test_a_sweep_resumes_and_a_change_is_computed_afresh(run, folder, write, mon
     assert added() == ["MR", "CR"]
 
 
-@pytest.fixture
-def tree_pairs(write):
-    """The label is whether two trees have the same adjective."""
-    trees = [f"(S (NP {a}) (VP (JJ {b})))" for a in FILLERS[:4] for b in ("good", "bad")]
-    pairs = itertools.product(trees, repeat=2)
-    rows = [f"{('good' in a) == ('good' in b)}\t{a}\t{b}\n" for a, b in pairs]
-    write("pairs.tsv", "label\tone\ttwo\n" + "".join(rows))
-    return ["pairs.tsv", "--column", "one", "--pair-column", "two", *QUICK]
-
-
-def test_the_sparse_encoder_keeps_its_width_alone_and_joined(run, tree_pairs, tmp_path):
-    names = "sparse,sparse:idf=no:kernel=partial-tree:gap=0.7+dtk-words+borep,sparse:dim=999+boe"
-    assert run("senteval", *tree_pairs, "--encoders", names, "-o", "r.json")[::2] == (0, "")
-    found = [
-        (x["dim"], x["accuracy"], len(x["penalties"])) for x in records_in(tmp_path / "r.json")
-    ]
-    assert found == [(2**20, 100, 3), (2**20 + 32, 100, 3), (999 + 12, 100, 3)]
-
-
-@pytest.mark.slow
-def test_the_mlp_takes_sparse_features_beside_dense_ones(run, tree_pairs, monkeypatch):
-    monkeypatch.setattr(sweep.MLP, "penalties", (1e-3,))
-    flags = ["--test", "pairs.tsv", "--validation", "pairs.tsv", "--classifier", "mlp"]
-    assert run("senteval", *tree_pairs, *flags, "--encoders", "sparse+boe")[1].endswith(" 100.0\n")
-
-
-def test_idf_counts_no_row_that_is_tested(run, write, monkeypatch):
-    counted, fit = [], features.IDF.fit
-    monkeypatch.setattr(
-        features.IDF, "fit", lambda rows: counted.append(rows.shape[0]) or fit(rows)
-    )
-    for name, numbers in {"train": range(12), "test": range(12, 17)}.items():
-        write(f"{name}.tsv", "label\ttree\n" + "".join(f"{i % 2}\t(S x{i})\n" for i in numbers))
-    command = ["senteval", "train.tsv", "--encoders", "sparse", "--seeds", 1, "--folds", 3]
-    assert run(*command)[0] == run(*command, "--test", "test.tsv")[0] == 0
-    assert counted == [8, 8, 8, 12]
-
-
-def test_word_vectors_reach_the_words_of_centred_trees(run, write):
-    """The test's verbs are new, so only their vectors can tell the class."""
-    write("verbs.txt", "".join(f"{verb} {i % 2} {1 - i % 2}\n" for i, verb in enumerate("abcd")))
-    for name, verbs in {"train": "ab", "test": "cd"}.items():
-        rows = [f"{i}\t({v} ({x} N nsubj) V root)\n" for i, v in enumerate(verbs) for x in FILLERS]
-        write(f"{name}.tsv", "label\ttree\n" + "".join(rows))
-    command = ["senteval", "train.tsv", "--test", "test.tsv", "--seeds", 1, "--folds", 3]
-    command += ["--encoders", "dtk-words:kernel=partial-tree", "--word-vectors", "verbs.txt"]
-    assert not run(*command)[1].endswith(" 100.0\n")
-    assert run(*command, "--dependencies", "words")[1].endswith(" 100.0\n")
-
-
-def test_each_new_setting_has_its_own_cell_in_the_cache():
-    names = ["sparse", "sparse:idf=no", "sparse:detail=3", "sparse:dim=64", "dtk"]
-    names += [f"{x}:kernel=partial-tree{gap}" for x in ("dtk", "sparse") for gap in ("", ":gap=1")]
-    identities = {repr(parts_of(name, 64, None, None)[0].identity()) for name in names}
-    assert len(identities) == len(names)
-
-
-@pytest.fixture
-def parsed(monkeypatch):
-    """A stand-in parser that makes flat trees. It lists the texts that it is given."""
-    texts = []
-
-    def parse_all(parser, given, processes):
-        for text in given:
-            texts.append(text)
-            yield Parsed("()", "too hard") if text == "is was bad" else Parsed(f"(S (X {text}))")
-
-    monkeypatch.setattr(tree_source, "parse_all", parse_all)
-    return texts
-
-
-def test_a_sentence_is_parsed_once_but_a_failure_is_tried_and_named_each_time(run, folder, parsed):
-    command = ["senteval", folder, *QUICK, "--tasks", "MR,CR", "--parser", "spacy"]
-    assert run(*command, "--encoders", "boe")[0] == 0
-    assert parsed == []
-    for encoder in ("dtk", "treelstm"):
-        status, _, errors = run(*command, "--encoders", encoder)
-        assert status == 0
-        assert "1 failed parse; the first is data/CR/custrev.neg, line 30: too hard" in errors
-    assert parsed == [*saying("good"), *saying("bad"), *["is was bad"] * 3]
-    assert run(*command, "--encoders", "dtk", "--parser-model", "another")[0] == 0
-    assert len(parsed) == 63 + 61
-
-
-@pytest.mark.slow
-def test_a_real_parser_serves_the_command_and_the_batcher(run, folder, tmp_path):
-    model = tiny_spacy(tmp_path / "model")
-    flags = [
-        "--tasks",
-        "CR",
-        "--encoders",
-        "dtk-words",
-        "--parser",
-        "spacy",
-        "--parser-model",
-        model,
-    ]
-    assert run("senteval", folder, *QUICK, *flags)[::2] == (0, "")
-    prior, text = dtk.priors.DTK(dim=64), "the film was good"
-    batcher = dtk.priors.batcher(prior, parser="spacy", parser_model=model)
-    expected = prior.encode(pytest.importorskip("spacy").load(model)(text))
-    assert np.array_equal(batcher({}, [text.split()])[0], expected)
-
-
-def test_given_trees_are_found_by_their_words_or_their_text(run, folder, write, parsed):
-    rows = [f"(GOOD (X {x.upper()}))" for x in saying("good")]
-    write("a.mrg", "\n".join(rows[::-1]))
-    write("b.tsv", "text\ttree\n" + "".join(f"{x}\t(BAD (X other))\n" for x in saying("bad")[1:]))
-    command = ["senteval", folder, *QUICK, "--tasks", "CR", "--encoders", "dtk:kernel=paper"]
-    status, _, errors = run(*command, "--trees", "a.mrg", "b.tsv")
-    assert status == 1
-    assert "custrev.neg, line 1: 'the film bad' has no tree (1 sentence in all)" in errors
-    status, out, errors = run(*command, "--trees", "a.mrg", "b.tsv", "--parser", "spacy")
-    assert (status, parsed) == (0, ["the film bad"])
-    assert "given trees for 59 sentences and the parser's for 1" in errors
-    assert float(out.split()[-1]) > 95
-
-
-def test_trees_whose_labels_are_the_answers_are_refused(run, write):
-    write("sst.tsv", "label\ttree\n" + "good\t(4 (2 a) (4 b))\nbad\t(0 (2 a) (0 b))\n" * 6)
-    command = ["senteval", "sst.tsv", *QUICK[:6]]
-    assert "give --hide-labels" in run(*command)[2]
-    write("sst.tsv", "label\ttree\n" + "good\t(4 a) (2 b)\nbad\t(0 a) (2 b)\n" * 6)  # under ROOT
-    assert "give --hide-labels" in run(*command)[2]
-    assert run(*command, "--hide-labels")[1].split()[-1] == "50.0"
-
-
 def test_a_table_is_scored_on_its_test_table_and_its_text_is_split_into_words(run, write, tmp_path):
     def table(name, good, bad):
         rows = [
@@ -346,12 +162,6 @@ def test_a_pair_may_be_two_trees_and_a_named_text_column_gives_the_words(run, wr
     assert score("--encoders", "dtk", "--pair-column", "two", "--drop-words") == "50.0"
     assert "there is no column 'txt'" in score("--text-column", "txt")
     assert "cannot hold both the labels and" in score("--pair-column", "label")
-
-
-def test_a_trees_own_words_are_a_better_match_than_a_cell_beside_another():
-    source = tree_source.TreeSource(None, 1, Cache(None))
-    source.add(["(A the film)", "(B very good)"], [{"label": "very good"}, {}])
-    assert source.forest({Sentence("very good"): ""}).print(0) == "(B very good)"
 
 
 def test_a_folder_is_read_in_the_encoding_that_is_named(folder, write, tmp_path):
