@@ -78,7 +78,7 @@ bench-gpu: gpu $(VENV)/.extra-bench
 	"$(BIN)/python" -m benchmarks.gpu $(if $(TREEBANK),"$(TREEBANK)")
 
 gpu: setup
-	@"$(BIN)/python" -c 'import sys, dtk.encoding.gpu as gpu; cause = gpu.problem(); \
+	@"$(BIN)/python" -c 'import sys, dtk.encoding.devices as devices; cause = devices.problem(); \
 		sys.exit(cause and f"SKIPPED, so nothing was run: {cause}")'
 	$(MAKE) $(VENV)/.extra-test
 	@"$(BIN)/python" -c 'import sys, torch; \

@@ -16,7 +16,7 @@ from benchmarks.baselines.levels import Levels
 from benchmarks.contenders import DECAY, DIM, Contender, check_vectors, laps
 from benchmarks.table import ratio
 from benchmarks.training import BASELINE, BATCH, draw_batches
-from dtk.encoding import gpu
+from dtk.encoding import devices
 from dtk.encoding.encoder import METHODS
 
 Run = Callable[[], object]
@@ -89,12 +89,12 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[BATCH, 1024])
     parser.add_argument("--rounds", type=int, default=5)
     flags = parser.parse_args()
-    if flags.device != "cpu" and (gpu.problem() or not torch.cuda.is_available()):
-        sys.exit(f"SKIPPED, so nothing was run: {gpu.problem() or 'torch has no CUDA'}")
+    if flags.device != "cpu" and (devices.problem() or not torch.cuda.is_available()):
+        sys.exit(f"SKIPPED, so nothing was run: {devices.problem() or 'torch has no CUDA'}")
     trees = dtk.read(flags.treebank)
     print(
         f"{flags.treebank}: dim {DIM}, decay {DECAY}; {contenders.machine()}",
-        *gpu.describe(),
+        *devices.describe(),
         sep="\n",
     )
     for size in flags.sizes:

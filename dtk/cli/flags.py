@@ -16,8 +16,8 @@ from dtk.base.settings import (
     check_integer,
     thread_count,
 )
+from dtk.encoding.devices import check_device
 from dtk.encoding.encoder import METHODS, Encoder
-from dtk.encoding.gpu import check_device
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.examples.reading import Reading
 from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, ON_ERROR, Options

@@ -8,7 +8,7 @@ import numpy as np
 from dtk._version import __version__
 from dtk.base.native import core
 from dtk.base.settings import thread_count
-from dtk.encoding import fftw, gpu
+from dtk.encoding import devices, fftw
 from dtk.io.writing import show
 from dtk.store.manifest import FORMAT_VERSION
 
@@ -29,6 +29,6 @@ def execute(flags: argparse.Namespace) -> None:
         "NumPy": np.__version__,
         "FFTW": library,
         "instruction set": core.instruction_set(),
-        "devices": f"\n{'':17}".join([f"cpu ({thread_count(None)} threads)", *gpu.describe()]),
+        "devices": f"\n{'':17}".join([f"cpu ({thread_count(None)} threads)", *devices.describe()]),
     }.items():
         show(f"{name + ':':17}{value}")

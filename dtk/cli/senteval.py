@@ -10,7 +10,7 @@ from dtk.base.errors import InputError, import_extra, notice
 from dtk.base.progress import progress_bar
 from dtk.base.settings import POOLINGS, check_integer, parse_integer
 from dtk.cli import flags as shared
-from dtk.encoding.gpu import check_device_name
+from dtk.encoding.devices import check_device_name
 from dtk.examples.cache import Cache, default_folder
 from dtk.examples.reading import Reading, read_examples
 from dtk.examples.tree_source import TreeSource

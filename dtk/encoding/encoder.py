@@ -17,7 +17,7 @@ from dtk.base.settings import (
     kernel_weights,
     show_settings,
 )
-from dtk.encoding import gpu
+from dtk.encoding import devices, gpu
 from dtk.encoding.backend import Backend
 from dtk.encoding.reporting import report
 from dtk.io.objects import as_forest
@@ -78,7 +78,7 @@ class Encoder:
             dim=check_integer("dim", self.dim, 2, core.MAX_DIM),
             **check_shared_settings(self),
             method=check_choice("method", self.method, METHODS),
-            device=gpu.check_device(self.device),
+            device=devices.check_device(self.device),
         )
         if self.method == "spectral" and (excess := self.dim % core.SPECTRAL_BLOCK):
             below = self.dim - excess

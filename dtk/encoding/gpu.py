@@ -1,9 +1,5 @@
 """The CUDA back end, behind the interface of the CPU's. It imports neither torch nor CuPy."""
 
-import functools
-import importlib
-import importlib.util
-import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,6 +10,7 @@ from dtk.base.arrays import Rows, Table
 from dtk.base.errors import InputError
 from dtk.base.native import core
 from dtk.base.settings import megabytes
+from dtk.encoding import devices
 from dtk.encoding.passes import Failures, Gradients, Supplied
 
 if TYPE_CHECKING:
@@ -21,53 +18,6 @@ if TYPE_CHECKING:
 
 _DEFAULT_MB = 2048
 _Result = TypeVar("_Result")
-
-
-def _module() -> Any:
-    return importlib.import_module("dtk._cuda")
-
-
-@functools.cache
-def problem() -> str | None:
-    """Why no GPU can be used, if none can."""
-    if "dtk._cuda" not in sys.modules and importlib.util.find_spec("dtk._cuda") is None:
-        return "dtk was built without CUDA; install nvcc and cuFFT, then install dtk again"
-    try:
-        _module().device_count()
-    except ImportError as error:
-        return f"dtk's CUDA module does not load: {error}"
-    except OSError as error:
-        return str(error)
-    return None
-
-
-def describe() -> list[str]:
-    """A line for each GPU, or one for why there is none."""
-    if cause := problem():
-        return [f"no cuda: {cause}"]
-    cuda = _module()
-    return [
-        f"cuda:{i} ({cuda.device_name(i)}; {cuda.versions()})" for i in range(cuda.device_count())
-    ]
-
-
-def check_device_name(device: object) -> str:
-    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]{0,8}))?", str(device)):
-        raise InputError(f"device must be cpu, cuda or cuda:N, not {device!r}")
-    return str(device)
-
-
-def check_device(device: object) -> str:
-    name = check_device_name(device)
-    if name != "cpu" and (cause := problem()):
-        raise InputError(f"device {name!r} is not available: {cause}")
-    if (index := _index(name)) is not None and index >= (count := _module().device_count()):
-        raise InputError(f"device {name!r} is not available: the last is cuda:{count - 1}")
-    return name
-
-
-def _index(device: str) -> int | None:
-    return int(device[5:]) if ":" in device else None
 
 
 def _is_tensor(array: object) -> bool:
@@ -135,14 +85,14 @@ class Passes:
     """As `cpu.Passes`, for arrays on a GPU. `out` may be on the host too."""
 
     def __init__(self, settings: core.Settings, dtype: str, device: str) -> None:
-        self._settings, self._dtype, self._index = settings, dtype, _index(device)
+        self._settings, self._dtype, self._index = settings, dtype, devices.index_of(device)
         self._by_gpu: dict[int, _cuda.Passes32 | _cuda.Passes64] = {}
 
     def _for(self, array: Any) -> "tuple[_cuda.Passes32 | _cuda.Passes64, int]":
         """The passes on the array's GPU, and the stream to use."""
-        if cause := problem():  # an encoder may have been pickled on another machine
+        if cause := devices.problem():  # an encoder may have been pickled on another machine
             raise InputError(f"device 'cuda' is not available: {cause}")
-        cuda, array_gpu = _module(), gpu_of(array)
+        cuda, array_gpu = devices.cuda_module(), gpu_of(array)
         if array_gpu is not None and self._index not in (None, array_gpu):
             raise InputError(
                 f"the array is on cuda:{array_gpu}, but the device is cuda:{self._index}"

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dtk.encoding import gpu
+from dtk.encoding import devices, gpu
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -15,7 +15,7 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def working_device(device: torch.device) -> torch.device:
-    if device.type == "cpu" or (device.type == "cuda" and not gpu.problem()):
+    if device.type == "cpu" or (device.type == "cuda" and not devices.problem()):
         return device
     _warn_once(device.type)
     return torch.device("cpu")
@@ -29,7 +29,7 @@ def native(tensor: Tensor) -> Any:
 
 @functools.cache
 def _warn_once(kind: str) -> None:
-    cause = f": {gpu.problem()}" if kind == "cuda" else ""
+    cause = f": {devices.problem()}" if kind == "cuda" else ""
     warnings.warn(
         f"dtk cannot compute on {kind}, so it computes on the CPU and copies the results{cause}",
         stacklevel=2,

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from dtk.encoding import gpu
+from dtk.encoding import devices
 from tests.cuda.emulator import host
 
 MODE = os.environ.get("DTK_TEST_GPU")
@@ -21,7 +21,7 @@ if MODE and MODE != "real":
 def _needs_a_gpu():
     if not MODE:
         pytest.skip("run `make test-emulated`, or `make test-gpu` on a machine with a GPU")
-    assert gpu.problem() is None
+    assert devices.problem() is None
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def controls():
     yield host.controls
     for name in ("driver", "devices", "memory_limit", "failing_call"):
         setattr(host.controls, name, getattr(host.Controls.from_buffer_copy(before), name))
-    gpu.problem.cache_clear()
+    devices.problem.cache_clear()
 
 
 @pytest.fixture

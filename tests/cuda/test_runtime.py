@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.encoding import gpu
+from dtk.encoding import devices
 from tests.support import SAMPLE, SENTENCE, assert_close, corpus
 
 
@@ -121,7 +121,7 @@ def test_a_thread_that_asks_for_one_device_starts_no_other(controls):
 )
 def test_what_is_missing_is_named(controls, run, name, value, message):
     setattr(controls, name, value)
-    gpu.problem.cache_clear()
+    devices.problem.cache_clear()
     with pytest.raises(dtk.InputError, match=message):
         dtk.Encoder(device="cuda")
     assert message in run("info")[1]
