@@ -70,12 +70,15 @@ def laps(contenders: Sequence[Contender], rounds: int) -> dict[tuple[str, int], 
     return rates
 
 
-def check_vectors(name: str, vectors: Floats, expected: Floats) -> None:
-    errors = np.linalg.norm(vectors - expected, axis=1) / np.linalg.norm(expected, axis=1)
+def check_vectors(name: str, vectors: Floats, expected: Floats) -> float:
+    """Returns the largest error of a row, as a share of its norm."""
+    norms = np.linalg.norm(expected, axis=1)
+    errors = np.linalg.norm(vectors - expected, axis=1) / np.where(norms > 0, norms, 1)
     if not errors.max() < 1e-4:
         raise AssertionError(
             f"{name} gives other vectors: row {errors.argmax()} is off by {errors.max()}"
         )
+    return float(errors.max())
 
 
 def encoders(treebank: str, threads: Sequence[int]) -> Iterator[Contender]:

@@ -74,4 +74,14 @@ BinShuffle inverse(const BinShuffle& shuffle) {
   return result;
 }
 
+BinShuffle compose(const BinShuffle& outer, const BinShuffle& inner) {
+  BinShuffle result = outer;
+  for (size_t bin = 0; bin < outer.lanes.size(); ++bin) {
+    const size_t between = outer.sources[bin / kBlockBins];
+    result.sources[bin / kBlockBins] = inner.sources[between];
+    result.lanes[bin] = inner.lanes[between * kBlockBins + outer.lanes[bin]];
+  }
+  return result;
+}
+
 }  // namespace dtk

@@ -27,5 +27,7 @@ struct BinShuffle {
 
 BinShuffle bin_shuffle(size_t dim, uint64_t seed, Side side);
 BinShuffle inverse(const BinShuffle& shuffle);
+// The shuffle that takes v to outer(inner(v)).
+BinShuffle compose(const BinShuffle& outer, const BinShuffle& inner);
 
 }  // namespace dtk

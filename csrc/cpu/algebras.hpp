@@ -131,7 +131,7 @@ class SpectralAlgebra {
 
   void draw(uint64_t key, T* out, T* scratch) const {
     std::fill_n(out, padded_length(), T(0));
-    loops_.add_signs(out, 1, signs(key, scratch), 1, 0, blocks_);
+    loops_.add_signs(out, 1, signs(key, scratch), blocks_);
     std::fill(out + dim_, out + padded_length(), T(0));
   }
 
@@ -143,14 +143,15 @@ class SpectralAlgebra {
   double bind_fresh(Factor<T> left, Factor<T> right, double gain, T* out, T* scratch) const {
     SpectralStep<T> step{};
     step.blocks = blocks_;
-    step.left_shuffle = shuffles_[kLeft].view();
-    step.right_shuffle = shuffles_[kRight].view();
-    step.left = left.data;
-    step.right = right.data;
-    step.right_signs = right.signs;
-    if (!right.data && !right.signs.first) {
-      const uint8_t* drawn = signs(right.key, scratch);
-      step.right_signs = {drawn, drawn, 1, 0};
+    step.factor_count = 2;
+    step.factors[0] = {shuffles_[kLeft].view(), left.data, nullptr, 0, 0};
+    step.factors[1] = {shuffles_[kRight].view(), right.data, nullptr, 0, 0};
+    if (!right.data) {
+      const uint8_t* drawn = right.signs.first ? nullptr : signs(right.key, scratch);
+      const SignPair<T> pair = drawn ? SignPair<T>{drawn, drawn, 1, 0} : right.signs;
+      auto* packed = reinterpret_cast<uint32_t*>(scratch + sign_bytes(dim_) / sizeof(T));
+      loops_.pack_signs(packed, pair.first, pair.second, blocks_);
+      step.factors[1] = {shuffles_[kRight].view(), nullptr, packed, pair.of_first, pair.of_second};
     }
     step.gain = T(gain * M_SQRT1_2);
     step.out = out;

@@ -27,17 +27,18 @@ class BlockTables {
         bit_masks_.push_back(uint8_t(1 << lanes[byte / 2 * kBlockBins + lane]));
       }
     }
+    for (uint8_t lane : lanes) shifts_.push_back(packed_position(lane));
     for (size_t i = 0; i < lanes.size(); ++i) lanes[i] += i / kBlockBins % 2 * 16;
     sources.resize(sources.size() + kSourcesAhead);
   }
 
   BlockShuffle view() const {
-    return {bins_.sources.data(), bins_.lanes.data(), bit_masks_.data()};
+    return {bins_.sources.data(), bins_.lanes.data(), shifts_.data(), bit_masks_.data()};
   }
 
  private:
   BinShuffle bins_;
-  std::vector<uint8_t> bit_masks_;
+  std::vector<uint8_t> shifts_, bit_masks_;
 };
 
 }  // namespace dtk::cpu

@@ -11,6 +11,7 @@ namespace dtk::cpu {
 struct BlockShuffle {
   const uint32_t* sources;
   const uint8_t* lanes;
+  const uint8_t* shifts;     // for packed signs: where in its block's word each bin starts
   const uint8_t* bit_masks;  // for signs: row i has, for each byte, the bit that becomes bit i
 };
 
@@ -24,16 +25,27 @@ struct SignPair {
   T of_first, of_second;
 };
 
-// With p the product of the shuffled operands, bin by bin: out = gain·p. If there is a `total`,
+// A packed pair has a word for each block. The two bits of a bin's real part start here, that of
+// `first` being the lower. Those of its imaginary part are 8 further up.
+constexpr uint8_t packed_position(uint8_t lane) { return lane % 2 * 16 + lane / 2 * 2; }
+
+template <class T>
+struct SpectralFactor {
+  BlockShuffle shuffle;
+  const T* data;  // or null, and:
+  const uint32_t* packed_signs;
+  T of_first, of_second;
+};
+
+// With p the product of the shuffled factors, bin by bin: out = gain·p. If there is a `total`,
 // then total += to_total·p and out = gain·p + of_x·x.
 template <class T>
 struct SpectralStep {
+  static constexpr size_t kMostFactors = 5;
+
   size_t blocks;  // an even number
-  BlockShuffle left_shuffle, right_shuffle;
-  const T* left;
-  bool left_is_prepared;  // by spectral_prepare
-  const T* right;         // or null, and:
-  SignPair<T> right_signs;
+  SpectralFactor<T> factors[kMostFactors];
+  size_t factor_count;
   T gain;
   T* out;
   T* total;
@@ -119,19 +131,19 @@ struct Loops {
 
   // Returns the sum of squares of `out`.
   T (*spectral_bind)(const SpectralStep<T>& step);
-  // Shuffles x once, for use as the left operand of many steps. The layout is the loops' own.
-  void (*spectral_prepare)(T* out, const T* x, BlockShuffle shuffle, size_t blocks);
-  // out += factor · the sum of `count` vectors of signs, which lie `stride` bytes apart.
-  void (*add_signs)(T* out, T factor, const uint8_t* signs, size_t count, size_t stride,
-                    size_t blocks);
+  void (*pack_signs)(uint32_t* out, const uint8_t* first, const uint8_t* second, size_t blocks);
+  // out += factor·signs
+  void (*add_signs)(T* out, T factor, const uint8_t* signs, size_t blocks);
 
-  // For these three, `bytes` is a multiple of 64. The first bytes of the stream `key`:
+  // For these four, `bytes` is a multiple of 64. The first bytes of the stream `key`:
   void (*draw_signs)(uint8_t* out, uint64_t key, size_t bytes);
   // The shuffle of x, which is not `out`.
   void (*shuffle_signs)(uint8_t* out, const uint8_t* x, BlockShuffle shuffle, size_t bytes);
   // a·b·c / 2, bin by bin, which is a vector of signs again.
   void (*multiply_signs)(uint8_t* out, const uint8_t* a, const uint8_t* b, const uint8_t* c,
                          size_t bytes);
+  // Turns a + b + c into a + 2·b, which are vectors of signs again.
+  void (*carry_signs)(uint8_t* a, uint8_t* b, const uint8_t* c, size_t bytes);
 
   // Return the sums of squares of what they write.
   T (*tape_bind)(const TapeStep<T>& step);
@@ -141,7 +153,7 @@ struct Loops {
   // out = the shuffle of x, in the usual layout.
   void (*shuffle_bins)(T* out, const T* x, BlockShuffle shuffle, size_t blocks);
 
-  // out = the sum of the addends. Returns its sum of squares.
+  // out = the sum of the addends, of which it may be one. Returns its sum of squares.
   T (*add_up)(T* out, const Addend<T>* addends, size_t count, size_t n);
 };
 

@@ -50,5 +50,26 @@ inline void multiply_signs(uint8_t* out, const uint8_t* a, const uint8_t* b, con
   }
 }
 
+// A full adder.
+inline void carry_signs(uint8_t* a, uint8_t* b, const uint8_t* c, size_t bytes) {
+  using Bytes = Vec<uint8_t>;
+  for (size_t i = 0; i < bytes; i += sizeof(Bytes)) {
+    const Bytes u = load<Bytes>(a + i), v = load<Bytes>(b + i), w = load<Bytes>(c + i);
+    store(a + i, u ^ v ^ w);
+    store(b + i, (u & v) | ((u ^ v) & w));
+  }
+}
+
+inline void pack_signs(uint32_t* __restrict out, const uint8_t* __restrict first,
+                       const uint8_t* __restrict second, size_t blocks) {
+  constexpr uint16_t kEven = 0x5555, kOdd = 0xAAAA;
+  auto* halves = reinterpret_cast<uint8_t*>(out);
+  for (size_t block = 0; block < blocks; ++block) {
+    const auto a = load<uint16_t>(first + 2 * block), b = load<uint16_t>(second + 2 * block);
+    store(halves + 4 * block, uint16_t((a & kEven) | (b & kEven) << 1));
+    store(halves + 4 * block + 2, uint16_t((a & kOdd) >> 1 | (b & kOdd)));
+  }
+}
+
 }  // namespace
 }  // namespace dtk::cpu

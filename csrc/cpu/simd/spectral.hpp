@@ -1,4 +1,4 @@
-// The spectral binding: two shuffles and a complex product, with no pass over memory in between.
+// The spectral binding: shuffles and complex products, with no pass over memory in between.
 #pragma once
 
 #include "cpu/loops.hpp"
@@ -19,6 +19,19 @@ struct SignTable {
 };
 template <class T>
 constexpr SignTable<T> kSigns;
+
+// Of four values, the one that the two lowest bits of each lane pick.
+#ifdef __AVX2__
+inline Vec<float, 8> look_up(const float* values, __m256i bits) {
+  return _mm256_permutevar_ps(load_lanes(values, values), bits);
+}
+#endif
+#ifdef __AVX512F__
+inline Vec<double, 8> look_up(const double* values, __m256i bits) {
+  return _mm512_maskz_permutexvar_pd(0xFF, _mm512_maskz_cvtepu32_epi64(0xFF, bits),
+                                     _mm512_maskz_broadcast_f64x4(0xFF, load<__m256d>(values)));
+}
+#endif
 
 // Eight bins at a time: one block.
 template <class T>
@@ -56,20 +69,25 @@ struct BlockBins {
     const uint8_t* lanes = shuffle.lanes + 8 * block;
     return {permute(source, lanes, part), permute(source + 8, lanes, part)};
   }
-  static Complex<V> shuffled(SignPair<T> signs, const BlockShuffle& shuffle, size_t block,
-                             size_t part) {
-    const auto expand = [&](size_t byte) {
-      const T *first = kSigns<T>.rows[signs.first[byte]],
-              *second = kSigns<T>.rows[signs.second[byte]];
-      T values[8];
-      for (size_t i = 0; i < 8; i += kPart) {
-        store(values + i,
-              signs.of_first * load<V>(first + i) + signs.of_second * load<V>(second + i));
-      }
-      return permute(values, shuffle.lanes + 8 * block, part);
-    };
-    const size_t source = shuffle.sources[block];
-    return {expand(2 * source), expand(2 * source + 1)};
+  // `values` has the four that two bits can stand for.
+  static Complex<V> unpacked(const uint32_t* signs, const T* values, const BlockShuffle& shuffle,
+                             size_t block, [[maybe_unused]] size_t part) {
+    const uint32_t word = signs[shuffle.sources[block]];
+    const uint8_t* shifts = shuffle.shifts + 8 * block;
+#ifdef __AVX2__
+    if constexpr (kPart == 8) {
+      const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(shifts));
+      const __m256i bits = _mm256_srlv_epi32(_mm256_set1_epi32(word), _mm256_cvtepu8_epi32(bytes));
+      return {look_up(values, bits), look_up(values, _mm256_srli_epi32(bits, 8))};
+    }
+#endif
+    Complex<V> bins{};
+    for (size_t i = 0; i < kPart; ++i) {
+      const uint32_t bits = word >> shifts[part * kPart + i];
+      bins.real[i] = values[bits & 3];
+      bins.imaginary[i] = values[bits >> 8 & 3];
+    }
+    return bins;
   }
 
   // Calls emit(offset, values) for the two registers that these bins fill in a vector's layout.
@@ -106,15 +124,16 @@ struct Bins<float> {
     return permute(load<V>(x + 16 * size_t(shuffle.sources[block])),
                    load<V>(x + 16 * size_t(shuffle.sources[block + 1])), shuffle, block);
   }
-  static Complex<V> shuffled(SignPair<float> signs, const BlockShuffle& shuffle, size_t block,
-                             size_t) {
-    const V a = V{} + signs.of_first, b = V{} + signs.of_second;
-    const auto expand = [&](size_t source) {
-      const V first = _mm512_mask_blend_ps(load<uint16_t>(signs.first + 2 * source), b + a, b - a);
-      return _mm512_mask_sub_ps(first, load<uint16_t>(signs.second + 2 * source), first, b + b);
-    };
-    return permute(expand(shuffle.sources[block]), expand(shuffle.sources[block + 1]), shuffle,
-                   block);
+  static Complex<V> unpacked(const uint32_t* signs, const float* values,
+                             const BlockShuffle& shuffle, size_t block, size_t) {
+    const __m512i words = _mm512_mask_set1_epi32(_mm512_set1_epi32(signs[shuffle.sources[block]]),
+                                                 0xFF00, signs[shuffle.sources[block + 1]]);
+    const __m512i shifts =
+        _mm512_maskz_cvtepu8_epi32(0xFFFF, load<__m128i>(shuffle.shifts + 8 * block));
+    const __m512i bits = _mm512_maskz_srlv_epi32(0xFFFF, words, shifts);
+    const V table = _mm512_maskz_broadcast_f32x4(0xFFFF, load<__m128>(values));
+    return {_mm512_maskz_permutevar_ps(0xFFFF, table, bits),
+            _mm512_maskz_permutevar_ps(0xFFFF, table, _mm512_maskz_srli_epi32(0xFFFF, bits, 8))};
   }
 
   template <class Emit>
@@ -130,86 +149,84 @@ struct Bins<float> {
 };
 #endif
 
-// Calls visit(block, part) for each register of bins.
-template <class T, class Visit>
-void for_each_register(size_t blocks, Visit visit) {
-  for (size_t block = 0; block < blocks; block += Bins<T>::kBlocks) {
-#pragma GCC unroll 4
-    for (size_t part = 0; part < 8 / Bins<T>::kPart; ++part) visit(block, part);
-  }
-}
-
-// Where a vector that is shuffled in advance keeps a register of real parts, with the imaginary
-// next.
+// A factor of packed signs, with the four values that two bits can stand for.
 template <class T>
-size_t prepared_offset(size_t block, size_t part) {
-  return 16 * block + 2 * part * Bins<T>::kPart;
-}
+struct SignFactor {
+  BlockShuffle shuffle;
+  const uint32_t* packed;
+  T values[4];
+};
 
-template <class T>
-void spectral_prepare(T* out, const T* x, BlockShuffle shuffle, size_t blocks) {
-  for_each_register<T>(blocks, [&](size_t block, size_t part) {
-    store(out + prepared_offset<T>(block, part), Bins<T>::shuffled(x, shuffle, block, part));
-  });
-}
-
-template <class T, bool kPrepared, bool kCloses, class Right>
-__attribute__((flatten)) T spectral_loop(const SpectralStep<T> step, const Right right) {
+// The numbers of factors of each kind are constants, so that the body has no loop and no branch on
+// them.
+template <class T, size_t kOfSigns, size_t kDense>
+__attribute__((flatten)) T spectral_loop(const SpectralStep<T>& given) {
   using B = Bins<T>;
   using V = typename B::V;
-  const V gain = V{} + step.gain, of_x = V{} + step.of_x, to_total = V{} + step.to_total;
-  V squares[2] = {};
-  for_each_register<T>(step.blocks, [&](size_t block, size_t part) {
-    Complex<V> u;
-    if constexpr (kPrepared) {
-      const T* bins = step.left + prepared_offset<T>(block, part);
-      u = {load<V>(bins), load<V>(bins + kLanes<V>)};
+  // Copies, which the compiler knows that no store changes.
+  SignFactor<T> of_signs[kOfSigns + 1];
+  SpectralFactor<T> dense[kDense + 1];
+  for (size_t k = 0, s = 0, d = 0; k < kOfSigns + kDense; ++k) {
+    const SpectralFactor<T>& factor = given.factors[k];
+    const T a = factor.of_first, b = factor.of_second;
+    if (factor.data) {
+      dense[d++] = factor;
     } else {
-      u = B::shuffled(step.left, step.left_shuffle, block, part);
+      of_signs[s++] = {factor.shuffle, factor.packed_signs, {a + b, b - a, a - b, -a - b}};
     }
-    const Complex<V> v = B::shuffled(right, step.right_shuffle, block, part);
-    B::lay_out(u * v, block, part, [&](size_t offset, V values, int half) {
-      V result = gain * values;
-      if constexpr (kCloses) {
-        store(step.total + offset, load<V>(step.total + offset) + to_total * values);
-        result = B::add_signs(result, of_x, step.x, offset);
-      }
-      store(step.out + offset, result);
-      squares[half] += result * result;
-    });
-  });
+  }
+  const V gain = broadcast<V>(given.gain), of_x = broadcast<V>(given.of_x),
+          to_total = broadcast<V>(given.to_total);
+  T *const out = given.out, *const total = given.total;
+  const uint8_t* const x = given.x;
+  const size_t blocks = given.blocks;
+
+  V squares[2] = {};
+  for (size_t block = 0; block < blocks; block += B::kBlocks) {
+#pragma GCC unroll 4
+    for (size_t part = 0; part < 8 / B::kPart; ++part) {
+      const auto read = [&](size_t k) {
+        if (k < kDense) return B::shuffled(dense[k].data, dense[k].shuffle, block, part);
+        const SignFactor<T>& factor = of_signs[k - kDense];
+        return B::unpacked(factor.packed, factor.values, factor.shuffle, block, part);
+      };
+      Complex<V> product = read(kDense + kOfSigns - 1);
+#pragma GCC unroll 4
+      for (size_t k = kDense + kOfSigns - 1; k > 0; --k) product = product * read(k - 1);
+      B::lay_out(product, block, part, [&](size_t offset, V values, int half) {
+        V result = gain * values;
+        if (total) {
+          store(total + offset, load<V>(total + offset) + to_total * values);
+          result = B::add_signs(result, of_x, x + 2 * block, offset - 16 * block);
+        }
+        store(out + offset, result);
+        squares[half] += result * result;
+      });
+    }
+  }
   return sum_lanes(squares[0] + squares[1]);
 }
 
-template <class T>
+// Counts the factors from the next on, and runs the loop for those counts.
+template <class T, size_t kOfSigns = 0, size_t kDense = 0>
 T spectral_bind(const SpectralStep<T>& step) {
-  const auto run = [&](auto right) {
-    if (step.total) {
-      return step.left_is_prepared ? spectral_loop<T, true, true>(step, right)
-                                   : spectral_loop<T, false, true>(step, right);
-    }
-    return step.left_is_prepared ? spectral_loop<T, true, false>(step, right)
-                                 : spectral_loop<T, false, false>(step, right);
-  };
-  return step.right ? run(step.right) : run(step.right_signs);
+  constexpr size_t kCounted = kOfSigns + kDense;
+  if constexpr (kCounted >= 2) {
+    if (step.factor_count == kCounted) return spectral_loop<T, kOfSigns, kDense>(step);
+  }
+  if constexpr (kCounted < SpectralStep<T>::kMostFactors) {
+    return step.factors[kCounted].data ? spectral_bind<T, kOfSigns, kDense + 1>(step)
+                                       : spectral_bind<T, kOfSigns + 1, kDense>(step);
+  }
+  __builtin_unreachable();
 }
 
 template <class T>
-void add_signs(T* out, T factor, const uint8_t* signs, size_t count, size_t stride, size_t blocks) {
+void add_signs(T* out, T factor, const uint8_t* signs, size_t blocks) {
   using V = typename Bins<T>::V;
-  constexpr size_t kRegisters = 32 / kLanes<V>;  // two blocks
-  for (size_t offset = 0; offset < 16 * blocks; offset += 32) {
-    V sums[kRegisters] = {};
-    for (size_t k = 0; k < count; ++k) {
-      for (size_t i = 0; i < kRegisters; ++i) {
-        sums[i] =
-            Bins<T>::add_signs(sums[i], V{} + 1, signs + k * stride + offset / 8, i * kLanes<V>);
-      }
-    }
-    for (size_t i = 0; i < kRegisters; ++i) {
-      T* place = out + offset + i * kLanes<V>;
-      store(place, load<V>(place) + factor * sums[i]);
-    }
+  for (size_t offset = 0; offset < 16 * blocks; offset += kLanes<V>) {
+    store(out + offset,
+          Bins<T>::add_signs(load<V>(out + offset), broadcast<V>(factor), signs, offset));
   }
 }
 

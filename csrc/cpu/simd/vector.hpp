@@ -60,6 +60,11 @@ void store_lanes(T* low, T* high, Vec<T> value) {
 template <class V>
 constexpr size_t kLanes = sizeof(V) / sizeof(V{}[0]);
 
+template <class V, class T>
+V broadcast(T value) {
+  return value - V{};  // adding zero would cost an instruction, for the sake of -0
+}
+
 template <class V>
 auto sum_lanes(V v) {
   auto sum = v[0];
