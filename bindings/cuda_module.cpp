@@ -12,6 +12,21 @@ namespace {
 
 // A table of vectors, and the row of it for each label or node.
 using Table = std::optional<std::pair<py::object, Array<int64_t>>>;
+using PretrainedTable = std::optional<std::pair<Array<float>, Array<int64_t>>>;
+
+cuda::Pretrained to_pretrained(const Array<float>& vectors) {
+  require(vectors.ndim() == 2 && vectors.shape(1) > 0, "the word vectors are not a matrix");
+  return {vectors.data(), size_t(vectors.shape(0)), size_t(vectors.shape(1))};
+}
+
+cuda::RowMeasures* to_measures(const py::object& object, size_t rows) {
+  if (object.is_none()) return nullptr;
+  require(Array<double>::check_(object), "measures has the wrong dtype or layout");
+  auto array = py::reinterpret_borrow<Array<double>>(object);
+  require(array.ndim() == 2 && size_t(array.shape(0)) == rows && array.shape(1) == 2,
+          "measures has the wrong shape");
+  return reinterpret_cast<cuda::RowMeasures*>(array.mutable_data());
+}
 
 cuda::Call call_on(uintptr_t stream, size_t threads) {
   return {interruptible(threads), reinterpret_cast<cudaStream_t>(stream)};
@@ -24,21 +39,36 @@ class Passes {
       : dim_(settings.dim), device_(device), engine_(settings, device, budget_bytes) {}
 
   auto forward(const Forest& forest, const Weights& weights, const Table& labels,
-               const Table& words, size_t threads, uintptr_t stream, const py::object& out) {
-    const Inputs inputs = read(forest, weights, labels, words);
-    const Borrowed<T> vectors = anywhere(out, true);
+               const Table& words, size_t threads, uintptr_t stream, const py::object& out,
+               const PretrainedTable& pretrained, const py::object& measures) {
+    Inputs inputs = read(forest, weights, labels, words);
+    cuda::Pretrained to_project;
+    if (pretrained) {
+      require(!words, "there are both words and pretrained words");
+      to_project = to_pretrained(pretrained->first);
+      check_rows(pretrained->second, forest.labels.size(), to_project.count);
+      inputs.supplied.word_rows = pretrained->second.data();
+    }
+    const Borrowed<T> vectors = anywhere(out);
     require(vectors.size == forest.rows() * dim_, "out has the wrong size");
-    const size_t host_words = words && on_host(words->first) ? inputs.words / dim_ : 0;
-    const bool out_on_host = on_host(out);
+    const cuda::Destination<T> destination{vectors.data, on_host(out),
+                                           to_measures(measures, forest.rows())};
     const py::gil_scoped_release unlocked;
-    return to_pairs(engine_.forward(forest, inputs.supplied, host_words, call_on(stream, threads),
-                                    vectors.data, out_on_host));
+    return to_pairs(engine_.forward(forest, inputs.supplied, to_project, call_on(stream, threads),
+                                    destination));
+  }
+
+  std::vector<bool> project(const Array<float>& vectors, uintptr_t stream, const py::object& out) {
+    const cuda::Pretrained words = to_pretrained(vectors);
+    const Borrowed<T> table = borrow<T>(out, device_);
+    require(table.size == words.count * dim_, "out has the wrong size");
+    const py::gil_scoped_release unlocked;
+    return engine_.project(words, call_on(stream, 1), table.data);
   }
 
   auto backward(const Forest& forest, const Weights& weights, const Table& labels,
                 const Table& words, size_t threads, uintptr_t stream, const py::object& directions,
                 const py::object& of_labels, const py::object& of_words, bool wants_terms) {
-    require(!words || !on_host(words->first), "the words are not on the GPU");
     const Inputs inputs = read(forest, weights, labels, words);
     const auto sized = [&](const py::object& capsule, size_t size) -> T* {
       if (capsule.is_none()) return nullptr;
@@ -77,11 +107,11 @@ class Passes {
 
   static bool on_host(const py::object& array) { return !PyCapsule_CheckExact(array.ptr()); }
 
-  Borrowed<T> anywhere(const py::object& object, bool writes) const {
+  Borrowed<T> anywhere(const py::object& object) const {
     if (!on_host(object)) return borrow<T>(object, device_);
     require(Array<T>::check_(object), "an array has the wrong dtype or layout");
     auto array = py::reinterpret_borrow<Array<T>>(object);
-    return {writes ? array.mutable_data() : const_cast<T*>(array.data()), size_t(array.size())};
+    return {array.mutable_data(), size_t(array.size())};
   }
 
   Inputs read(const Forest& forest, const Weights& weights, const Table& labels,
@@ -95,7 +125,7 @@ class Passes {
       inputs.labels = table.size;
     }
     if (words) {
-      const Borrowed<T> table = anywhere(words->first, false);
+      const Borrowed<T> table = borrow<T>(words->first, device_);
       check_rows(words->second, forest.labels.size(), table.size / dim_);
       inputs.supplied.words = table.data;
       inputs.supplied.word_rows = words->second.data();
@@ -114,7 +144,8 @@ void bind_passes(py::module_& module, const char* name) {
   py::class_<Passes<T>>(module, name)
       .def(py::init<const Settings&, int, size_t>())
       .def("forward", &Passes<T>::forward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
-           "words"_a, "threads"_a, "stream"_a, "out"_a)
+           "words"_a, "threads"_a, "stream"_a, "out"_a, "pretrained"_a = py::none(), "measures"_a = py::none())
+      .def("project", &Passes<T>::project)
       .def("backward", &Passes<T>::backward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
            "words"_a, "threads"_a, "stream"_a, "directions"_a, "of_labels"_a, "of_words"_a,
            "wants_terms"_a)

@@ -1,12 +1,15 @@
 """The CUDA back end, if built. csrc/cuda/engine.hpp describes it, and encoding/gpu.py wraps it.
 
-An array on the GPU is a DLPack capsule. Only `out` and the words of `forward` may be NumPy arrays.
+An array on the GPU is a DLPack capsule. Only the `out` of `forward` may be either kind of array.
 """
 
 from typing import TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dtk._core import Forest, Settings
-from dtk.base.arrays import Rows
+from dtk.base.arrays import Floats, Rows
 from dtk.base.settings import Weights
 
 _Table: TypeAlias = tuple[object, Rows] | None
@@ -26,7 +29,11 @@ class _Passes:
         threads: int,
         stream: int,
         out: object,
+        pretrained: tuple[Floats, Rows] | None = None,
+        measures: NDArray[np.float64] | None = None,
     ) -> list[tuple[int, float]]: ...
+    def project(self, pretrained: Floats, stream: int, out: object, /) -> list[bool]:
+        """Whether each word has a direction."""
     def backward(
         self,
         forest: Forest,

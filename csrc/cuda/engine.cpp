@@ -71,6 +71,15 @@ void run_in_pieces(Runner<T>& runner, Request<T>& request, size_t rows, Size siz
   runner.finish(request);
 }
 
+// The rows, with kNoRow for each that is not kept.
+std::vector<int64_t> only_kept(const int64_t* rows, size_t count, const std::vector<bool>& is_kept) {
+  std::vector<int64_t> kept(rows, rows + count);
+  for (int64_t& row : kept) {
+    if (row != kNoRow && !is_kept[size_t(row)]) row = kNoRow;
+  }
+  return kept;
+}
+
 }  // namespace
 
 template <class T>
@@ -108,23 +117,37 @@ auto Engine<T>::with_runner(const Call& call, Work work) {
 }
 
 template <class T>
-std::vector<RowOutOfRange> Engine<T>::forward(const Forest& forest, const Supplied<T>& supplied,
-                                              size_t host_words, const Call& call, T* out,
-                                              bool out_on_host) {
+std::vector<RowOutOfRange> Engine<T>::forward(const Forest& forest, Supplied<T> supplied,
+                                              const Pretrained& pretrained, const Call& call,
+                                              const Destination<T>& out) {
   const std::vector<uint64_t> keys = label_keys(settings_, forest.vocabulary);
-  const Task task = task_for(Running::kInWaves, settings_, forest, keys, supplied);
   return with_runner(call, [&](Runner<T>& runner) {
-    Request<T> request{call, {supplied.labels, supplied.words}};
-    if (host_words) {
-      request.inputs[kWords] = runner.upload_words(supplied.words, host_words, call.stream);
+    std::vector<int64_t> word_rows;
+    if (pretrained.count > 0) {
+      T* table = runner.words().own_table(pretrained.count, call.stream);
+      const std::vector<bool> has_direction = runner.words().project(pretrained, table, call.stream);
+      supplied.words = table;
+      if (std::count(has_direction.begin(), has_direction.end(), false) > 0) {
+        word_rows = only_kept(supplied.word_rows, forest.labels.size(), has_direction);
+        supplied.word_rows = word_rows.data();
+      }
     }
-    request.outputs[kOut] = out;
-    request.out_on_host = out_on_host;
+    const Task task = task_for(Running::kInWaves, settings_, forest, keys, supplied);
+    Request<T> request{call, {supplied.labels, supplied.words}};
+    request.outputs[kOut] = out.vectors;
+    request.out_on_host = out.is_on_host;
+    request.measures = out.measures;
     run_in_pieces(
         runner, request, forest.rows(), [&](size_t row) { return forest.starts[row] + 3 * row; },
         [&](size_t first, size_t last) { return plan_forward(task, first, last); });
     return request.failures;
   });
+}
+
+template <class T>
+std::vector<bool> Engine<T>::project(const Pretrained& words, const Call& call, T* out) {
+  return with_runner(
+      call, [&](Runner<T>& runner) { return runner.words().project(words, out, call.stream); });
 }
 
 template <class T>

@@ -19,6 +19,25 @@ struct Call {
   cudaStream_t stream;
 };
 
+// Word vectors on the host, as they were read.
+struct Pretrained {
+  const float* vectors = nullptr;
+  size_t count = 0, width = 0;
+};
+
+// Of a row's vector v, before it is normalised. Zeros give -inf and 0, and inf or NaN gives NaN.
+struct RowMeasures {
+  double log10_norm;
+  double constant_share;  // (Σv)² / (dim·|v|²)
+};
+
+template <class T>
+struct Destination {
+  T* vectors;
+  bool is_on_host;
+  RowMeasures* measures;  // one a row, on the host; or null
+};
+
 // Tables of vectors are on the device unless noted, and their lists of rows are on the host. Calls
 // from several threads take turns.
 template <class T>
@@ -27,9 +46,14 @@ class Engine {
   Engine(const Settings& settings, int device, size_t budget_bytes);
   ~Engine();
 
-  // As Differentiable::forward. If `host_words` is not 0, supplied.words is that many host rows.
-  std::vector<RowOutOfRange> forward(const Forest& forest, const Supplied<T>& supplied,
-                                     size_t host_words, const Call& call, T* out, bool out_on_host);
+  // As Differentiable::forward. If there are `pretrained` words, their projections take the place
+  // of supplied.words, and one that has no direction is hashed.
+  std::vector<RowOutOfRange> forward(const Forest& forest, Supplied<T> supplied,
+                                     const Pretrained& pretrained, const Call& call,
+                                     const Destination<T>& out);
+
+  // Writes each word's projection. Returns whether each has a direction, or else is zero.
+  std::vector<bool> project(const Pretrained& words, const Call& call, T* out);
 
   // As Differentiable::backward, but gradients.terms is one host entry, for the sum over all nodes.
   // So it has no use for holds_norm.

@@ -164,11 +164,12 @@ __device__ void write_value(const Context<T>& c, const DeviceOp<T>& op, int64_t 
   if (is_first_thread()) c.scales[op.value].shift = shift;
 }
 
-__device__ double sum_parts(const Dot& dot) {
+__device__ double sum_parts(const double* parts) {
   double sum = 0;
-  for (uint32_t part = 0; part < kDotParts; ++part) sum += dot.parts[part];
+  for (uint32_t part = 0; part < kDotParts; ++part) sum += parts[part];
   return sum;
 }
+__device__ double sum_parts(const Dot& dot) { return sum_parts(dot.parts); }
 
 template <class T>
 __global__ void load_kernel(Context<T> c, const DeviceOp<T>* ops) {
@@ -231,18 +232,23 @@ template <class T>
 __global__ void dot_kernel(Context<T> c, const DeviceOp<T>* ops) {
   const DeviceOp<T> op = ops[blockIdx.x];
   const int64_t a_shift = shift_of(c, op.a), b_shift = shift_of(c, op.b);
-  double part = 0;
+  double part = 0, part_of_a = 0;
   for (uint32_t start = threadIdx.x; start < c.dim; start += kEach * kDotParts) {
     uint32_t at[kEach];
-    T a[kEach], b[kEach], sum = 0;
+    T a[kEach], b[kEach], sum = 0, sum_of_a = 0;
 #pragma unroll
     for (int k = 0; k < kEach; ++k) at[k] = start + uint32_t(k) * kDotParts;
     evaluate(c, op.a, a_shift, at, a);
     evaluate(c, op.b, b_shift, at, b);
 #pragma unroll
-    for (int k = 0; k < kEach; ++k) sum += a[k] * b[k];
+    for (int k = 0; k < kEach; ++k) {
+      sum += a[k] * b[k];
+      sum_of_a += a[k];
+    }
     part += sum;
+    part_of_a += sum_of_a;
   }
+  if (c.sums) c.sums[size_t(op.slot) * kDotParts + threadIdx.x] = part_of_a;
   c.dots[op.slot].parts[threadIdx.x] = part;
   if (threadIdx.x == 0) c.dots[op.slot].shift = a_shift + b_shift;
 }
@@ -288,6 +294,10 @@ __global__ void output_kernel(Context<T> c, const DeviceOp<T>* ops) {
   c.statuses[op.slot].failed = !fits || !is_finite;
   c.statuses[op.slot].log10_norm =
       is_finite ? double(shift) * 0.30102999566398120 + log10(squares) / 2 : double(NAN);
+  if (!c.sums) return;
+  const double sum = sum_parts(c.sums + size_t(op.inputs[0]) * kDotParts);
+  const double share = squares > 0 ? sum * sum / (c.dim * squares) : 0;
+  c.statuses[op.slot].constant_share = is_finite ? share : double(NAN);
 }
 
 template <class T>

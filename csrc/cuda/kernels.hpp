@@ -42,6 +42,7 @@ struct Dot {
 
 struct Status {
   double log10_norm;  // NaN if a number was not finite
+  double constant_share;  // only if the context has `sums`
   bool failed;
 };
 
@@ -79,6 +80,7 @@ struct Context {
   const DeviceTerm<T>* terms;
   Scale* scales;  // one an operation
   Dot* dots;
+  double* sums;  // null, or for each dot the kDotParts parts of the sum of its first operand
   Status* statuses;
   int* overflow;  // set by kAddTo
 };

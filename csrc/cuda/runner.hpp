@@ -13,6 +13,7 @@
 #include "cuda/fft.hpp"
 #include "cuda/labels.hpp"
 #include "cuda/orders.hpp"
+#include "cuda/words.hpp"
 #include "flat_map.hpp"
 
 namespace dtk::cuda {
@@ -33,6 +34,7 @@ struct Request {
   const Call& call;
   const T* inputs[kOfLabels] = {};
   T* outputs[kTables] = {};
+  RowMeasures* measures = nullptr;
   bool out_on_host = false, zeroes_failures = true;
 
   std::vector<RowOutOfRange> failures = {};
@@ -52,7 +54,8 @@ class Runner {
         // An eighth is for each staging array and as much for cuFFT, and a quarter is for labels.
         most_products_(power_of_two_up_to(budget_bytes / 16 / slot_bytes_)),
         fft_(settings.dim),
-        labels_(settings, budget_bytes / 4) {
+        labels_(settings, budget_bytes / 4),
+ words_(settings) {
     const auto orders = orders_for(settings);
     upload(orders_, orders.data(), orders.size() * sizeof(uint32_t), stream);
   }
@@ -60,10 +63,7 @@ class Runner {
   // How many vectors a plan may keep at once.
   size_t room() const { return slots_budget_ / (slot_bytes_ + kBookkeepingBytes); }
 
-  const T* upload_words(const T* words, size_t rows, cudaStream_t stream) {
-    upload(words_, words, rows * vector_bytes_, stream);
-    return words_.as<T>();
-  }
+  WordProjector<T>& words() { return words_; }
 
   // Queues a plan. Its results reach `request` during a later call of this or of finish.
   void submit(Plan plan, Request<T>& request) {
@@ -135,12 +135,6 @@ class Runner {
     const Staged* staged;
   };
 
-  static void upload(DeviceMemory& to, const void* from, size_t bytes, cudaStream_t stream) {
-    to.reserve(bytes, stream);
-    copy(to.as(), from, bytes, cudaMemcpyHostToDevice, stream);
-    check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");  // the source is not pinned
-  }
-
   void reserve(Lane& lane, const Request<T>& request) {
     const Plan& plan = lane.plan;
     const cudaStream_t stream = request.call.stream;
@@ -150,6 +144,7 @@ class Runner {
     lane.results.reserve(lane.end, stream);
     lane.downloaded.reserve(lane.end, stream);
     slots_.reserve(plan.vector_slots * slot_bytes_, stream);
+    if (request.measures) sums_.reserve(plan.dot_slots * kDotParts * sizeof(double), stream);
     scales_.reserve(plan.ops.size() * sizeof(Scale), stream);
   }
 
@@ -257,6 +252,7 @@ class Runner {
                        program.terms,
                        scales_.as<Scale>(),
                        lane.results.template as<Dot>(lane.dots_at),
+ request.measures ? sums_.as<double>() : nullptr,
                        lane.results.template as<Status>(lane.statuses_at),
                        lane.results.template as<int>()};
     T *first = staging_[0].template as<T>(), *second = staging_[1].template as<T>();
@@ -290,6 +286,7 @@ class Runner {
       if (op.kind != Kind::kOutput) continue;
       const Status& status = results.as<Status>(lane.statuses_at)[op.slot];
       if (status.failed) request.failures.push_back({op.row, status.log10_norm});
+      if (request.measures) request.measures[op.row] = {status.log10_norm, status.constant_share};
       if (request.out_on_host) rows[op.slot] = op.row;
     }
     for (const auto [op, mark] : lane.plan.derivatives) {
@@ -315,7 +312,8 @@ class Runner {
   uint32_t most_products_;
   Fft<T> fft_;
   LabelCache<T> labels_;
-  DeviceMemory orders_, words_, program_, slots_, scales_, staging_[2];
+  WordProjector<T> words_;
+  DeviceMemory orders_, program_, slots_, scales_, sums_, staging_[2];
   Stream copies_;
   Lane lanes_[2];
   size_t turn_ = 0;

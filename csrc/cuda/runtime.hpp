@@ -122,6 +122,13 @@ inline void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
   if (bytes) check(cudaMemcpyAsync(to, from, bytes, kind, stream), "cudaMemcpyAsync");
 }
 
+// From memory that is not pinned, so it waits.
+inline void upload(DeviceMemory& to, const void* from, size_t bytes, cudaStream_t stream) {
+  to.reserve(bytes, stream);
+  copy(to.as(), from, bytes, cudaMemcpyHostToDevice, stream);
+  check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+}
+
 // It does not wait for the default stream.
 class Stream : Immovable {
  public:

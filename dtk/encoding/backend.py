@@ -1,7 +1,7 @@
 """An encoder's work on forests, for the layers above. `backend_of(encoder)` gives it."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,12 +13,15 @@ from dtk.base.settings import Weights, megabytes, thread_count
 from dtk.encoding import cpu, fftw, gpu
 from dtk.encoding.passes import Failures, Supplied
 from dtk.trees.treebank import take
+from dtk.words.lookup import look_up, without_rows
 from dtk.words.projection import Projection
 from dtk.words.vectors import WordVectors
 
 _DEFAULT_CACHE_MB = 192
 # Nodes times dim, for a run of trees whose word vectors are projected at once.
 _PROJECTED_AT_ONCE = 1 << 26
+# A GPU is given longer runs, which many threads can plan. Few of their nodes are distinct words.
+_NODES_FOR_EACH_WORD = 16
 
 _Made = TypeVar("_Made")
 
@@ -69,6 +72,15 @@ class Backend:
         """The forest's projected word vectors, if the encoder has any."""
         return None if self.word_vectors is None else self._projection.table(forest)
 
+    def word_table_on_gpu(self, forest: core.Forest, empty: Callable[[int], Any]) -> Table | None:
+        """As `word_table`, in the array on a GPU that `empty` makes for that many vectors."""
+        if self.word_vectors is None:
+            return None
+        assert isinstance(self.passes, gpu.Passes)
+        found, node_rows = look_up(self.word_vectors, forest)
+        table = empty(len(found))
+        return table, without_rows(node_rows, self.passes.project(found, table))
+
     @_cached
     def passes(self) -> cpu.Passes | gpu.Passes:
         """The forward and backward passes with supplied vectors."""
@@ -78,16 +90,39 @@ class Backend:
         return cpu.Passes(self._native_settings(), self.dtype)
 
     def _encode_with_word_vectors(self, forest: core.Forest, out: Any, threads: int) -> Failures:
-        _, _, starts = forest.arrays()
-        run_of_row = starts[:-1] // max(1, _PROJECTED_AT_ONCE // self.dim)
-        _, first_rows = np.unique(run_of_row, return_index=True)
+        assert self.word_vectors is not None
         failures = []
-        for first, end in itertools.pairwise([*first_rows.tolist(), len(forest)]):
-            run = take(forest, range(first, end))
-            supplied = Supplied(self.weights, words=self.word_table(run))
-            failed = self.passes.forward(run, supplied, out[first:end], threads=threads)
+        for first, run in self._runs(forest):
+            part = out[first : first + len(run)]
+            if isinstance(self.passes, gpu.Passes):
+                found = look_up(self.word_vectors, run)
+                failed = self.passes.forward(
+                    run, Supplied(self.weights), part, threads=threads, pretrained=found
+                )
+            else:
+                supplied = Supplied(self.weights, words=self.word_table(run))
+                failed = self.passes.forward(run, supplied, part, threads=threads)
             failures += [(first + row, log10_norm) for row, log10_norm in failed]
         return failures
+
+    def _runs(self, forest: core.Forest) -> Iterator[tuple[int, core.Forest]]:
+        """Runs of trees whose words can be projected at once, each after its first row's number."""
+        if self.device == "cpu":
+            most_labels = most_nodes = _PROJECTED_AT_ONCE // self.dim
+        else:
+            most_labels = gpu.room_for_words() // (self.dim * np.dtype(self.dtype).itemsize)
+            most_nodes = most_labels * _NODES_FOR_EACH_WORD
+        _, _, starts = forest.arrays()
+        _, first_rows = np.unique(starts[:-1] // max(1, most_nodes), return_index=True)
+        pending = list(itertools.pairwise([*first_rows.tolist(), len(forest)]))[::-1]
+        while pending:
+            first, end = pending.pop()
+            run = take(forest, range(first, end))
+            if end - first > 1 and run.arrays()[0].max(initial=0) >= most_labels:
+                middle = (first + end) // 2
+                pending += [(middle, end), (first, middle)]
+            else:
+                yield first, run
 
     @_cached
     def _cpu_encoder(self) -> core.Encoder32 | core.Encoder64:

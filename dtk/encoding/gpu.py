@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dtk.base.arrays import Rows, Table
+from dtk.base.arrays import Floats, Rows, Table
 from dtk.base.errors import InputError
 from dtk.base.native import core
 from dtk.base.settings import megabytes
@@ -18,6 +19,15 @@ if TYPE_CHECKING:
 
 _DEFAULT_MB = 2048
 _Result = TypeVar("_Result")
+
+
+def _budget() -> int:
+    return megabytes("DTK_CUDA_MB", _DEFAULT_MB)
+
+
+def room_for_words() -> int:
+    """The bytes that projected word vectors may take on a GPU."""
+    return _budget() // 8
 
 
 def _is_tensor(array: object) -> bool:
@@ -100,13 +110,25 @@ class Passes:
         gpu = next(i for i in (array_gpu, self._index, cuda.current_device()) if i is not None)
         if gpu not in self._by_gpu:
             kind = cuda.Passes32 if self._dtype == "float32" else cuda.Passes64
-            made = kind(self._settings, gpu, megabytes("DTK_CUDA_MB", _DEFAULT_MB))
+            made = kind(self._settings, gpu, _budget())
             self._by_gpu.setdefault(gpu, made)
         return self._by_gpu[gpu], 0 if array_gpu is None else _stream(array)
 
     def forward(
-        self, forest: core.Forest, supplied: Supplied, out: Any, *, threads: int
+        self,
+        forest: core.Forest,
+        supplied: Supplied,
+        out: Any,
+        *,
+        threads: int,
+        pretrained: Table | None = None,
+        measures: NDArray[np.float64] | None = None,
     ) -> Failures:
+        """`pretrained` is as `look_up` gives it. The GPU projects it, in place of supplied words.
+
+        `measures`, of shape (rows, 2), gets the base 10 logarithm of each row's norm before it is
+        normalised, and the share of its squared norm that lies in the constant direction.
+        """
         passes, stream = self._for(out)
         return _with_room(
             passes.forward,
@@ -115,7 +137,14 @@ class Passes:
             threads=threads,
             stream=stream,
             out=_export(out),
+            pretrained=pretrained,
+            measures=measures,
         )
+
+    def project(self, pretrained: Floats, out: Any) -> NDArray[np.bool_]:
+        """Writes each word's vector, and returns whether each has a direction."""
+        passes, stream = self._for(out)
+        return np.array(_with_room(passes.project, pretrained, stream, _export(out)), bool)
 
     def backward(
         self,

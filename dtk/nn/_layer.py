@@ -127,16 +127,27 @@ class TreeEncoder(nn.Module):
     def _words(self, forest: core.Forest, words: Any) -> tuple[Tensor | None, Rows | None]:
         """The table of the words' vectors, and the row of it for each node."""
         if words is None:
-            projected = backend_of(self._working).word_table(forest)
-            if projected is None:
-                return None, None
-            return torch.from_numpy(projected[0]), projected[1]
+            return self._projected_words(forest) or (None, None)
         table, rows = _given_words(forest, words, self.encoder.dim)
         if table.device != self._like.device:
             raise InputError(
                 f"words are on {table.device}, but the layer is on {self._like.device}"
             )
         return table, rows
+
+    def _projected_words(self, forest: core.Forest) -> tuple[Tensor, Rows] | None:
+        backend = backend_of(self._working)
+        if backend.device == "cpu":
+            projected = backend.word_table(forest)
+        else:
+            dtype = working_dtype(self._like.dtype)
+            projected = backend.word_table_on_gpu(
+                forest, lambda words: self._like.new_empty(words, backend.dim, dtype=dtype)
+            )
+        if projected is None:
+            return None
+        table, rows = projected
+        return torch.from_numpy(table) if isinstance(table, np.ndarray) else table, rows
 
     def get_extra_state(self) -> Tensor:
         """A digest of what gives the parameters their meaning. Saved states rely on its bytes."""

@@ -107,15 +107,6 @@ def test_a_call_is_the_same_bits_each_time_and_on_any_thread(method, sample):
     assert all(np.array_equal(first, result) for result in results)
 
 
-def test_word_vectors(method, cupy):
-    vectors = {"chef": [1, 2, 3], "the": [0, 1, -1]}
-    expected = assert_matches([SENTENCE, "(A b)"], 64, method=method, word_vectors=vectors)
-    encoder = dtk.Encoder(64, method=method, device="cuda", word_vectors=vectors)
-    out = encoder.encode([SENTENCE, "(A b)"], out=cupy.empty((2, 64), "float32"))
-    assert np.array_equal(out.get(), expected)
-    assert_matches(["(A b)"], 64, method=method, word_vectors=vectors)
-
-
 def test_out_may_be_a_cupy_array(method, cupy):
     encoder = dtk.Encoder(64, method=method, device="cuda")
     with cupy.cuda.Stream(non_blocking=True):

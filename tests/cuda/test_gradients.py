@@ -5,7 +5,8 @@ import math
 import pytest
 
 import dtk
-from tests.support import KERNELS, SENTENCE, corpus
+from dtk.words.projection import Projection
+from tests.support import KERNELS, SENTENCE, assert_close, corpus
 
 TREES = ["(S (A a) b (A a) (B (A S) (C c d)))", "(A a)", SENTENCE, SENTENCE]
 
@@ -57,8 +58,19 @@ def test_each_gradient_alone(compare, method, wanted):
     compare(dtk.Encoder(32, kernel="paper", method=method), TREES, wanted == "words", **options)
 
 
-def test_with_word_vectors(compare, method):
-    compare(dtk.Encoder(32, method=method, word_vectors={"a": [1, 2], "the": [2, 1]}), TREES)
+@pytest.mark.parametrize("trees", [TREES, ["(A unknown)"]])
+def test_with_word_vectors(compare, method, trees):
+    vectors = {"a": [1, 2], "the": [2, 1], "b": [0, 0]}
+    compare(dtk.Encoder(32, method=method, word_vectors=vectors), trees)
+
+
+def test_the_layer_projects_no_word_on_the_host(on_gpu, monkeypatch):
+    encoder = dtk.Encoder(32, word_vectors={"a": [1, 2], "the": [2, 1]})
+    expected = encoder.encode(TREES)
+    monkeypatch.delattr(Projection, "table")
+    with on_gpu() as move:
+        out = move(dtk.nn.TreeEncoder(encoder, learn_decay=True))(TREES)
+    assert_close(out.detach().cpu().numpy(), expected, 1e-5)
 
 
 def test_empty_deep_and_wide_trees(compare, method):

@@ -28,7 +28,7 @@ endfunction()
 
 function(add_module name kernels engine)
   add_library(${name} MODULE)
-  target_link_libraries(${name} PRIVATE emulator emulated_module ${kernels} ${engine} dtk_plan dtk_loops ${CMAKE_DL_LIBS})
+  target_link_libraries(${name} PRIVATE emulator emulated_module projection ${kernels} ${engine} dtk_plan dtk_loops ${CMAKE_DL_LIBS})
   foreach(size 1 2 4 8 16 N)
     target_link_options(${name} PRIVATE LINKER:--wrap=__asan_load${size},--wrap=__asan_store${size})
   endforeach()
@@ -36,6 +36,7 @@ function(add_module name kernels engine)
 endfunction()
 
 add_kernels(kernels ${PROJECT_SOURCE_DIR}/csrc/cuda/kernels.cu)
+add_kernels(projection ${PROJECT_SOURCE_DIR}/csrc/cuda/projection.cu)
 add_engine(engine)
 add_module(correct kernels engine)
 
