@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 
 #include <cstdio>
 #include <stdexcept>
@@ -38,21 +39,14 @@ struct Immovable {
   Immovable& operator=(const Immovable&) = delete;
 };
 
-// Whether this thread has used a GPU. One that has not still reports device 0 as its current one.
+// Whether this thread has used a GPU, or may have. One that has not still reports device 0 as its
+// current one, so only the driver can tell. The runtime's cudaGetDriverEntryPoint is no way to ask:
+// it fails under a driver that is older than the runtime, where all else works.
 inline bool has_context() {
   using GetCurrent = int (*)(void**);
   static const GetCurrent get_current = [] {
-    void* function = nullptr;
-    cudaDriverEntryPointQueryResult found;
-#if CUDART_VERSION >= 12050
-    check(cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", &function, 12000, cudaEnableDefault,
-                                           &found),
-          "finding the driver");
-#else
-    check(cudaGetDriverEntryPoint("cuCtxGetCurrent", &function, cudaEnableDefault, &found),
-          "finding the driver");
-#endif
-    return reinterpret_cast<GetCurrent>(function);
+    void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    return reinterpret_cast<GetCurrent>(driver ? dlsym(driver, "cuCtxGetCurrent") : nullptr);
   }();
   void* context = nullptr;
   return !get_current || get_current(&context) != 0 || context;

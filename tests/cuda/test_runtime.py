@@ -146,6 +146,16 @@ print("fftw" in open("/proc/self/maps").read())
     assert has_fftw == "False"
 
 
+def test_it_works_where_the_driver_cannot_be_asked_for_its_context(controls):
+    code = """
+host.controls.hides_driver = 1
+print(dtk.Encoder(64, device="cuda:1").encode("(A b)")[0], host.Device().id)
+"""
+    value, current_device = emulated("correct", code).stdout.split()
+    assert np.isclose(float(value), dtk.Encoder(64).encode("(A b)")[0])
+    assert current_device == "0"
+
+
 def test_the_host_cannot_read_device_memory(controls):
     code = "array = host.DeviceArray(8, 'float32'); host.ctypes.string_at(array._data, 4)"
     assert "SEGV" in emulated("correct", code).stderr

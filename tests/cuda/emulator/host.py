@@ -26,15 +26,8 @@ class Controls(ctypes.Structure):
     _fields_ = [
         (name, c_int64)
         for name in (
-            *(
-                "driver",
-                "devices",
-                "memory_limit",
-                "failing_call",
-                "kernels",
-                "transforms",
-                "plans",
-            ),
+            *("driver", "devices", "memory_limit", "failing_call", "hides_driver"),
+            *("kernels", "transforms", "plans"),
             *("bytes", "peak_bytes", "handles", "copied_bytes", "touched_bytes", "last_stream"),
             "devices_set",
         )

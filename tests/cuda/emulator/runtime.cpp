@@ -4,6 +4,9 @@
 //   runs. So a missing wait reads NaN, and a buffer that is reused too soon sends the wrong data.
 // - A kernel's threads run one at a time, from the last to the first.
 // - Grids, copies, streams and events are checked against the documented limits and devices.
+// - It has no cudaGetDriverEntryPoint, which fails on real set-ups that work otherwise.
+#include <dlfcn.h>
+
 #include <cstring>
 #include <deque>
 #include <set>
@@ -107,14 +110,18 @@ cudaError_t cudaDriverGetVersion(int* version) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,
-                                             unsigned long long, cudaDriverEntryPointQueryResult*) {
-  if (std::strcmp(name, "cuCtxGetCurrent") != 0) fail("it has no other driver functions");
-  *function = reinterpret_cast<void*>(+[](void** context) {
-    *context = has_context ? &device : nullptr;
-    return 0;
-  });
-  return cudaSuccess;
+// The linker sends the back end's dlopen here, so that this module passes for the driver's library.
+extern "C" void* __real_dlopen(const char* name, int flags);
+extern "C" void* __wrap_dlopen(const char* name, int flags) {
+  if (std::strcmp(name, "libcuda.so.1") != 0) fail("it has no other libraries");
+  Dl_info own;
+  dladdr(&controls, &own);
+  return controls.hides_driver ? nullptr : __real_dlopen(own.dli_fname, flags);
+}
+
+extern "C" __attribute__((visibility("default"))) int cuCtxGetCurrent(void** context) {
+  *context = has_context ? &device : nullptr;
+  return 0;
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
