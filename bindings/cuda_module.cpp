@@ -4,7 +4,7 @@
 #include <array>
 
 #include "cuda/engine.hpp"
-#include "cuda/fft.hpp"
+#include "cuda/fft_plans.hpp"
 #include "dlpack.hpp"
 
 namespace dtk::python {
@@ -144,7 +144,8 @@ void bind_passes(py::module_& module, const char* name) {
   py::class_<Passes<T>>(module, name)
       .def(py::init<const Settings&, int, size_t>())
       .def("forward", &Passes<T>::forward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
-           "words"_a, "threads"_a, "stream"_a, "out"_a, "pretrained"_a = py::none(), "measures"_a = py::none())
+           "words"_a, "threads"_a, "stream"_a, "out"_a, "pretrained"_a = py::none(),
+           "measures"_a = py::none())
       .def("project", &Passes<T>::project)
       .def("backward", &Passes<T>::backward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
            "words"_a, "threads"_a, "stream"_a, "directions"_a, "of_labels"_a, "of_words"_a,

@@ -72,7 +72,8 @@ void run_in_pieces(Runner<T>& runner, Request<T>& request, size_t rows, Size siz
 }
 
 // The rows, with kNoRow for each that is not kept.
-std::vector<int64_t> only_kept(const int64_t* rows, size_t count, const std::vector<bool>& is_kept) {
+std::vector<int64_t> only_kept(const int64_t* rows, size_t count,
+                               const std::vector<bool>& is_kept) {
   std::vector<int64_t> kept(rows, rows + count);
   for (int64_t& row : kept) {
     if (row != kNoRow && !is_kept[size_t(row)]) row = kNoRow;
@@ -100,18 +101,26 @@ Engine<T>::~Engine() {
   }
 }
 
-// An error gives back all memory, so that the caller can go on after running out of it.
+// An error gives back the encoder's memory, and running out of it the spare FFT plans' too, so that
+// the caller can go on.
 template <class T>
 template <class Work>
 auto Engine<T>::with_runner(const Call& call, Work work) {
   const std::lock_guard guard(lock_);
   const OnDevice on_device(device_);
-  try {
-    if (!runner_) runner_ = std::make_unique<Runner<T>>(settings_, budget_, call.stream);
-    return work(*runner_);
-  } catch (...) {
+  const auto give_up = [&] {
     if (runner_) runner_->drain(call.stream);
     runner_.reset();
+  };
+  try {
+    if (!runner_) runner_ = std::make_unique<Runner<T>>(settings_, device_, budget_, call.stream);
+    return work(*runner_);
+  } catch (const OutOfMemory&) {
+    give_up();
+    SpareFftPlans::of_process().destroy_all(device_);
+    throw;
+  } catch (...) {
+    give_up();
     throw;
   }
 }
@@ -125,7 +134,8 @@ std::vector<RowOutOfRange> Engine<T>::forward(const Forest& forest, Supplied<T> 
     std::vector<int64_t> word_rows;
     if (pretrained.count > 0) {
       T* table = runner.words().own_table(pretrained.count, call.stream);
-      const std::vector<bool> has_direction = runner.words().project(pretrained, table, call.stream);
+      const std::vector<bool> has_direction =
+          runner.words().project(pretrained, table, call.stream);
       supplied.words = table;
       if (std::count(has_direction.begin(), has_direction.end(), false) > 0) {
         word_rows = only_kept(supplied.word_rows, forest.labels.size(), has_direction);

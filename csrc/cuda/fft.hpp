@@ -1,28 +1,19 @@
-// Batches of real FFTs of one length, on a few cached plans.
+// Batches of real FFTs of one length, on a few plans.
 #pragma once
 
-#include <cufft.h>
-
 #include <algorithm>
-#include <map>
 #include <vector>
 
-#include "cuda/runtime.hpp"
+#include "cuda/fft_plans.hpp"
 
 namespace dtk::cuda {
-
-inline void check(cufftResult status, const char* what) {
-  if (status == CUFFT_ALLOC_FAILED) throw OutOfMemory(what);
-  if (status == CUFFT_SUCCESS) return;
-  throw Error(std::string(what) + " failed with cuFFT status " + std::to_string(int(status)));
-}
 
 // Rows of reals and rows of bins lie the same `stride()` reals apart. That is even, so every row
 // is aligned as a complex number, which cuFFT demands of reals too.
 template <class T>
 class Fft {
  public:
-  explicit Fft(size_t dim) : dim_(dim) {}
+  Fft(size_t dim, int device) : dim_(dim), device_(device) {}
 
   size_t stride() const { return 2 * (dim_ / 2 + 1); }
 
@@ -48,15 +39,24 @@ class Fft {
   // Out of place, on padded(count) rows. The inverse destroys its input.
   void run(bool inverse, T* in, T* out, uint32_t count, cudaStream_t stream) {
     for (uint32_t size : batches(count)) {
-      const Transform& plan =
-          plans_.try_emplace({inverse, size}, *this, inverse, size).first->second;
-      work_.reserve(std::max<size_t>(plan.work_bytes, 1), stream);
-      check(cufftSetStream(plan.id, stream), "cufftSetStream");
-      check(cufftSetWorkArea(plan.id, work_.as()), "cufftSetWorkArea");
-      check(execute(plan.id, inverse, in, out), "running an FFT");
+      const auto plan = plan_for(inverse, size);
+      work_.reserve(std::max<size_t>(plan->work_bytes, 1), stream);
+      try {
+        check(cufftSetStream(plan->handle, stream), "cufftSetStream");
+        check(cufftSetWorkArea(plan->handle, work_.as()), "cufftSetWorkArea");
+        check(execute(plan->handle, inverse, in, out), "running an FFT");
+      } catch (const Error&) {
+        failed_.splice(failed_.end(), plans_, plan);
+        throw;
+      }
       in += size * stride();
       out += size * stride();
     }
+  }
+
+  // At the end of a call, when its work is over.
+  void give_back_plans() {
+    if (!plans_.empty()) SpareFftPlans::of_process().keep(device_, plans_);
   }
 
  private:
@@ -64,28 +64,14 @@ class Fft {
   // Transforming this many spare numbers takes less time than launching one more transform.
   static constexpr size_t kMostSpareNumbers = 1 << 20;
 
-  struct Handle : Immovable {
-    Handle() { check(cufftCreate(&id), "cufftCreate"); }
-    ~Handle() {
-      const cufftResult status = cufftDestroy(id);
-      if (status != CUFFT_SUCCESS) std::fprintf(stderr, "dtk: cufftDestroy gave %d\n", int(status));
-    }
-    cufftHandle id = 0;
-  };
-
-  struct Transform : Handle {
-    Transform(const Fft& fft, bool inverse, uint32_t batch) {
-      long long length = fft.dim_, reals = fft.stride(), bins = reals / 2;
-      long long &in = inverse ? bins : reals, &out = inverse ? reals : bins;
-      const cufftType type =
-          sizeof(T) == 4 ? (inverse ? CUFFT_C2R : CUFFT_R2C) : (inverse ? CUFFT_Z2D : CUFFT_D2Z);
-      check(cufftSetAutoAllocation(this->id, 0), "cufftSetAutoAllocation");  // plans share one area
-      check(cufftMakePlanMany64(this->id, 1, &length, &in, 1, in, &out, 1, out, type, batch,
-                                &work_bytes),
-            "planning an FFT");
-    }
-    size_t work_bytes = 0;
-  };
+  FftPlans::iterator plan_for(bool inverse, uint32_t batch) {
+    const cufftType type =
+        sizeof(T) == 4 ? (inverse ? CUFFT_C2R : CUFFT_R2C) : (inverse ? CUFFT_Z2D : CUFFT_D2Z);
+    const FftShape shape{type, dim_, stride(), batch};
+    if (const auto held = find_plan(plans_, shape); held != plans_.end()) return held;
+    if (!SpareFftPlans::of_process().take(device_, shape, plans_)) plans_.emplace_back(shape);
+    return std::prev(plans_.end());
+  }
 
   static cufftResult execute(cufftHandle plan, bool inverse, float* in, float* out) {
     return inverse ? cufftExecC2R(plan, reinterpret_cast<cufftComplex*>(in), out)
@@ -97,8 +83,10 @@ class Fft {
   }
 
   size_t dim_;
-  DeviceMemory work_;
-  std::map<std::pair<bool, uint32_t>, Transform> plans_;
+  int device_;
+  DeviceMemory work_;  // for all plans
+  FftPlans plans_;
+  FftPlans failed_;  // they may have work queued, and are not to be used again
 };
 
 }  // namespace dtk::cuda

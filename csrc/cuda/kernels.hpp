@@ -41,7 +41,7 @@ struct Dot {
 };
 
 struct Status {
-  double log10_norm;  // NaN if a number was not finite
+  double log10_norm;      // NaN if a number was not finite
   double constant_share;  // only if the context has `sums`
   bool failed;
 };

@@ -45,7 +45,7 @@ struct Request {
 template <class T>
 class Runner {
  public:
-  Runner(const Settings& settings, size_t budget_bytes, cudaStream_t stream)
+  Runner(const Settings& settings, int device, size_t budget_bytes, cudaStream_t stream)
       : settings_(settings),
         convolves_(needs_fft(settings.method)),
         vector_bytes_(settings.dim * sizeof(T)),
@@ -53,9 +53,9 @@ class Runner {
         slots_budget_(convolves_ ? budget_bytes / 8 * 3 : budget_bytes),
         // An eighth is for each staging array and as much for cuFFT, and a quarter is for labels.
         most_products_(power_of_two_up_to(budget_bytes / 16 / slot_bytes_)),
-        fft_(settings.dim),
+        fft_(settings.dim, device),
         labels_(settings, budget_bytes / 4),
- words_(settings) {
+        words_(settings) {
     const auto orders = orders_for(settings);
     upload(orders_, orders.data(), orders.size() * sizeof(uint32_t), stream);
   }
@@ -91,12 +91,16 @@ class Runner {
     collect(lanes_[turn_], request);
   }
 
-  void finish(Request<T>& request) { collect(lanes_[turn_ ^ 1], request); }
+  void finish(Request<T>& request) {
+    collect(lanes_[turn_ ^ 1], request);
+    fft_.give_back_plans();
+  }
 
   // After an error, so that nothing is freed while it is in use.
   void drain(cudaStream_t stream) {
     static_cast<void>(cudaStreamSynchronize(stream));  // the first error is the one to report
     static_cast<void>(cudaStreamSynchronize(copies_));
+    fft_.give_back_plans();
   }
 
  private:
@@ -252,7 +256,7 @@ class Runner {
                        program.terms,
                        scales_.as<Scale>(),
                        lane.results.template as<Dot>(lane.dots_at),
- request.measures ? sums_.as<double>() : nullptr,
+                       request.measures ? sums_.as<double>() : nullptr,
                        lane.results.template as<Status>(lane.statuses_at),
                        lane.results.template as<int>()};
     T *first = staging_[0].template as<T>(), *second = staging_[1].template as<T>();

@@ -129,13 +129,16 @@ cufftResult cufftCreate(cufftHandle* handle) {
   if (call.fails) return CUFFT_INTERNAL_ERROR;
   plans[*handle = ++last_handle];
   ++controls.plans;
-  ++controls.handles;
+  ++controls.live_plans;
   return CUFFT_SUCCESS;
 }
 
 cufftResult cufftDestroy(cufftHandle handle) {
   const ApiCall call;
-  --controls.handles;
+  if (plans.count(handle) && plans[handle].device != current_device()) {
+    fail("a plan was destroyed from another device");
+  }
+  --controls.live_plans;
   return plans.erase(handle) ? CUFFT_SUCCESS : CUFFT_INVALID_PLAN;
 }
 

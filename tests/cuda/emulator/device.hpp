@@ -15,9 +15,9 @@ struct Controls {
   int64_t failing_call = -1;  // counts down, and the call that finds 0 fails
   int64_t hides_driver = 0;   // from dlopen
   int64_t kernels = 0, transforms = 0, plans = 0;
-  int64_t bytes = 0, peak_bytes = 0, handles = 0;  // in use
-  int64_t copied_bytes = 0, touched_bytes = 0;     // to or from the host; by kernels and transforms
-  int64_t last_stream = 0, devices_set = 0;        // the second has a bit for each
+  int64_t bytes = 0, peak_bytes = 0, handles = 0, live_plans = 0;  // in use
+  int64_t copied_bytes = 0, touched_bytes = 0;  // to or from the host; by kernels and transforms
+  int64_t last_stream = 0, devices_set = 0;     // the second has a bit for each
 };
 extern "C" __attribute__((visibility("default"))) Controls controls;
 

@@ -28,8 +28,8 @@ class Controls(ctypes.Structure):
         for name in (
             *("driver", "devices", "memory_limit", "failing_call", "hides_driver"),
             *("kernels", "transforms", "plans"),
-            *("bytes", "peak_bytes", "handles", "copied_bytes", "touched_bytes", "last_stream"),
-            "devices_set",
+            *("bytes", "peak_bytes", "handles", "live_plans"),
+            *("copied_bytes", "touched_bytes", "last_stream", "devices_set"),
         )
     ]
 
