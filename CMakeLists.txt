@@ -89,7 +89,7 @@ endfunction()
 dtk_add_loops(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   dtk_add_loops(avx2 -mavx2 -mfma)
-  dtk_add_loops(avx512 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=256)
+  dtk_add_loops(avx512 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
   target_compile_definitions(dtk_loops PRIVATE DTK_X86_LOOPS)
 endif()
 

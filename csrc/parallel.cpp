@@ -18,6 +18,8 @@ constexpr double kWorkWorthAThread = 1 << 20;
 
 struct Stopped {};
 
+thread_local size_t this_thread_number = 0;
+
 struct Registry {
   std::mutex lock;
   std::unordered_set<std::mutex*> members;
@@ -100,7 +102,8 @@ void run_parallel(const Job& job, size_t items, double cost,
   helpers.reserve(threads - 1);
   try {
     while (helpers.size() + 1 < threads) {
-      helpers.emplace_back([&] {
+      helpers.emplace_back([&, number = helpers.size() + 1] {
+        this_thread_number = number;
         work(nullptr);
         const std::lock_guard guard(lock);
         ++helpers_done;
@@ -121,6 +124,8 @@ void run_parallel(const Job& job, size_t items, double cost,
   for (std::thread& helper : helpers) helper.join();
   if (failure) std::rethrow_exception(failure);
 }
+
+size_t thread_number() { return this_thread_number; }
 
 ForkSafeMutex::ForkSafeMutex() {
   const std::lock_guard guard(registry().lock);

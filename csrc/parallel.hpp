@@ -50,6 +50,9 @@ class WorkerContext {
 void run_parallel(const Job& job, size_t items, double cost,
                   const std::function<void(WorkerContext&)>& body);
 
+// Counts a job's threads from 0, which is the caller's.
+size_t thread_number();
+
 // A mutex that fork waits for, so that a child never inherits it locked. Never hold two at once.
 class ForkSafeMutex : public std::mutex {
  public:

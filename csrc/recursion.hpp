@@ -31,6 +31,7 @@ struct Weights {
 struct Node {
   size_t index;  // in the whole forest
   uint32_t label;
+  bool is_root = false;  // known to `close` alone
 };
 
 template <class Binding>
@@ -63,7 +64,8 @@ class Recursion {
         visit.next_child = row.end(visit.next_child);
         Left& prefix = folds_.back().prefix;
         if (visit.next_child == row.end(visit.node)) {
-          up = binding_.close(std::move(prefix), std::move(up), node);
+          up = binding_.close(std::move(prefix), std::move(up),
+                              {node.index, node.label, visit.node == root});
           folds_.pop_back();
           visits_.pop_back();
           continue;

@@ -7,78 +7,133 @@
 namespace dtk::cpu {
 namespace {
 
-// What a slot costs beside its vector: itself, and a node and a bucket of the index.
-constexpr size_t kSlotOverhead = sizeof(Slot) + 64;
-// Huge pages save most page faults, but would make an encoder of a few trees pay for megabytes.
-constexpr size_t kSmallPagesUpTo = 2 << 20;
+constexpr size_t kHugePage = 2 << 20;
 constexpr uint8_t kMaxCredit = 7;
+constexpr size_t kMostShards = 64, kLeastEntriesAShard = 128;
+
+size_t power_of_two_up_to(size_t limit) {
+  size_t power = 1;
+  while (2 * power <= limit) power *= 2;
+  return power;
+}
 
 }  // namespace
 
-Pin Scratch::take() {
-  if (free_) return Pin(*std::exchange(free_, free_->next_free));
-  void* data = buffers_.emplace_back(slot_bytes_).get();
-  slots_.emplace_back().data = data;
-  slots_.back().free_list = &free_;
-  return Pin(slots_.back());
-}
+// It is written under the lock of its key's shard.
+struct Cache::Entry : Slot {
+  std::atomic<uint8_t> credit{0};
+  bool listed = false;
+  Key key;
+  Entry* next_in_bucket = nullptr;
+  Entry* next_in_shard = nullptr;  // a ring
+};
+
+// The keys are split among shards, each with a lock and a clock, so that threads seldom meet.
+struct alignas(kAlignment) Cache::Shard {
+  ForkSafeMutex lock;
+  Entry* hand = nullptr;
+};
 
 Cache::Cache(size_t slot_bytes, size_t budget_bytes)
-    : slot_bytes_(slot_bytes), capacity_(budget_bytes / (slot_bytes + kSlotOverhead)) {
-  if (capacity_ == 0) return;
-  const size_t bytes = capacity_ * slot_bytes_;
-  void* arena = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (arena == MAP_FAILED) throw std::bad_alloc();
-  arena_ = static_cast<char*>(arena);
+    : slot_bytes_(slot_bytes),
+      capacity_(budget_bytes / (slot_bytes + sizeof(Entry) + 2 * sizeof(Entry*))),
+      bucket_count_(power_of_two_up_to(2 * capacity_)),
+      shard_count_(power_of_two_up_to(std::min(kMostShards, capacity_ / kLeastEntriesAShard))),
+      run_length_(std::max<size_t>(1, std::min(kHugePage / slot_bytes, capacity_ / kMostShards))),
+      mapped_bytes_(capacity_ * (slot_bytes + sizeof(Entry)) + bucket_count_ * sizeof(Entry*)),
+      shards_(new Shard[shard_count_]) {
+  void* mapped = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  const size_t vector_bytes = capacity_ * slot_bytes;
+  vectors_ = static_cast<char*>(mapped);
+  entries_ = reinterpret_cast<Entry*>(vectors_ + vector_bytes);
+  buckets_ = reinterpret_cast<Entry**>(entries_ + capacity_);
 #ifdef MADV_HUGEPAGE
-  if (bytes > kSmallPagesUpTo) {
-    madvise(arena_ + kSmallPagesUpTo, bytes - kSmallPagesUpTo, MADV_HUGEPAGE);
+  // Huge pages save most page faults, but would make an encoder of a few trees pay for megabytes.
+  if (vector_bytes > kHugePage) {
+    madvise(vectors_ + kHugePage, vector_bytes - kHugePage, MADV_HUGEPAGE);
   }
 #endif
 }
 
-Cache::~Cache() {
-  if (arena_) munmap(arena_, capacity_ * slot_bytes_);
+Cache::~Cache() { munmap(vectors_, mapped_bytes_); }
+
+bool Cache::is_popular(const Slot& slot) {
+  return slot.is_shared() &&
+         static_cast<const Entry&>(slot).credit.load(std::memory_order_relaxed) == kMaxCredit;
+}
+
+// The pointer to the key's entry, or else the null one at the end of its bucket.
+Cache::Entry** Cache::link_to(Key key) const {
+  Entry** link = &buckets_[key.high & (bucket_count_ - 1)];
+  while (*link && !((*link)->key == key)) link = &(*link)->next_in_bucket;
+  return link;
 }
 
 bool Cache::find_or_reserve(Key key, Pin& pin) {
-  const std::lock_guard guard(lock_);
-  if (const auto found = index_.find(key); found != index_.end()) {
-    Slot& slot = *found->second;
-    if (slot.credit < kMaxCredit) ++slot.credit;
-    pin = Pin(slot);
+  Shard& shard = shards_[key.high & (shard_count_ - 1)];
+  const std::lock_guard guard(shard.lock);
+  if (Entry* found = *link_to(key)) {
+    const uint8_t credit = found->credit.load(std::memory_order_relaxed);
+    if (credit < kMaxCredit) found->credit.store(credit + 1, std::memory_order_relaxed);
+    pin = Pin(*found);
     return true;
   }
-  if (Slot* slot = free_slot()) pin = Pin(*slot);
+  if (Entry* fresh = fresh_entry()) {
+    if (!shard.hand) shard.hand = fresh;
+    fresh->next_in_shard = fresh;
+    std::swap(fresh->next_in_shard, shard.hand->next_in_shard);
+    shard.hand = fresh;
+    pin = Pin(*fresh);
+  } else if (Entry* evicted = evict(shard)) {
+    pin = Pin(*evicted);
+  }
   return false;
 }
 
-// A clock: each hit earns a slot one more pass of the hand.
-Slot* Cache::free_slot() {
-  if (slots_.size() < capacity_) {
-    char* data = arena_ + slots_.size() * slot_bytes_;
-    slots_.emplace_back().data = data;
-    return &slots_.back();
+// Each thread takes unused memory from a run of its own, since threads that write to the same fresh
+// huge page all wait for it to be cleared.
+Cache::Entry* Cache::fresh_entry() {
+  std::atomic<size_t>& next = fresh_runs_[thread_number() % fresh_runs_.size()].next;
+  size_t number = next.load();
+  while (number % run_length_ != 0 && !next.compare_exchange_weak(number, number + 1)) {
   }
-  for (size_t tries = std::min<size_t>(capacity_, 256); tries > 0; --tries) {
-    Slot& slot = slots_[hand_];
-    hand_ = (hand_ + 1) % capacity_;
-    if (slot.pins.load(std::memory_order_acquire) > 0) continue;
-    if (slot.credit > 0) {
-      --slot.credit;
+  if (number % run_length_ == 0) {
+    if (claimed_ >= capacity_) return nullptr;
+    number = claimed_.fetch_add(run_length_);
+    next = number + 1;
+  }
+  if (number >= capacity_) return nullptr;
+  Entry* entry = new (entries_ + number) Entry;
+  entry->data = vectors_ + number * slot_bytes_;
+  return entry;
+}
+
+// A clock: each hit earns an entry one more pass of the hand.
+Cache::Entry* Cache::evict(Shard& shard) {
+  for (size_t tries = 256; shard.hand && tries > 0; --tries) {
+    Entry& entry = *(shard.hand = shard.hand->next_in_shard);
+    if (entry.pins.load(std::memory_order_acquire) > 0) continue;
+    if (const uint8_t credit = entry.credit.load(std::memory_order_relaxed)) {
+      entry.credit.store(credit - 1, std::memory_order_relaxed);
       continue;
     }
-    if (std::exchange(slot.listed, false)) index_.erase(slot.key);
-    return &slot;
+    if (std::exchange(entry.listed, false)) *link_to(entry.key) = entry.next_in_bucket;
+    return &entry;
   }
   return nullptr;
 }
 
 void Cache::publish(Key key, Slot& slot) {
-  const std::lock_guard guard(lock_);
-  slot.key = key;
-  slot.listed = index_.emplace(key, &slot).second;  // another thread may have been faster
+  const std::lock_guard guard(shards_[key.high & (shard_count_ - 1)].lock);
+  Entry** link = link_to(key);
+  if (*link) return;  // another thread was faster
+  Entry& entry = static_cast<Entry&>(slot);
+  entry.key = key;
+  entry.listed = true;
+  entry.next_in_bucket = nullptr;
+  *link = &entry;
 }
 
 }  // namespace dtk::cpu

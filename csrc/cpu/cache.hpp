@@ -1,15 +1,12 @@
 // Vectors that threads share, within a fixed budget of memory.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
-#include <deque>
 #include <memory>
-#include <unordered_map>
-#include <utility>
 
-#include "cpu/memory.hpp"
-#include "cpu/scaling.hpp"
+#include "cpu/slots.hpp"
 #include "parallel.hpp"
 
 namespace dtk::cpu {
@@ -18,66 +15,6 @@ namespace dtk::cpu {
 struct Key {
   uint64_t low = 0, high = 0;
   bool operator==(const Key& other) const { return low == other.low && high == other.high; }
-};
-
-// The room for one vector. While it is pinned, no one else writes to it.
-struct Slot {
-  void* data = nullptr;
-  Magnitude magnitude;
-  // A Scratch's own: its list of free slots, and this one's place in it.
-  Slot **free_list = nullptr, *next_free = nullptr;
-  // A Cache's own. All but the count of pins are under its lock.
-  std::atomic<uint32_t> pins{0};
-  Key key;
-  bool listed = false;
-  uint8_t credit = 0;
-
-  bool is_shared() const { return !free_list; }
-};
-
-class Pin {
- public:
-  Pin() = default;
-  explicit Pin(Slot& slot) : slot_(&slot) {
-    if (slot.is_shared()) slot.pins.fetch_add(1, std::memory_order_relaxed);
-  }
-
-  explicit operator bool() const { return bool(slot_); }
-  Slot& operator*() const { return *slot_; }
-  Slot* operator->() const { return slot_.get(); }
-  template <class T>
-  T* data() const {
-    return static_cast<T*>(slot_->data);
-  }
-
- private:
-  struct Release {
-    void operator()(Slot* slot) const {
-      if (slot->is_shared()) {
-        slot->pins.fetch_sub(1, std::memory_order_release);
-      } else {
-        slot->next_free = std::exchange(*slot->free_list, slot);
-      }
-    }
-  };
-  std::unique_ptr<Slot, Release> slot_;
-};
-
-// One thread's own slots, as many as it needs at once.
-class Scratch {
- public:
-  explicit Scratch(size_t slot_bytes) : slot_bytes_(slot_bytes) {}
-  Scratch(const Scratch&) = delete;
-
-  // The slot that was freed last, which is the likeliest to be in the processor's cache.
-  Pin take();
-  size_t bytes() const { return slots_.size() * slot_bytes_; }
-
- private:
-  size_t slot_bytes_;
-  std::deque<Buffer<char>> buffers_;
-  std::deque<Slot> slots_;
-  Slot* free_ = nullptr;
 };
 
 class Cache {
@@ -100,21 +37,64 @@ class Cache {
     return pin;
   }
 
+  // Whether the slot is in a cache, and has been found there often of late.
+  static bool is_popular(const Slot& slot);
+
  private:
-  struct Hash {
-    size_t operator()(const Key& key) const noexcept { return key.high; }
+  struct Entry;
+  struct Shard;
+  struct alignas(kAlignment) FreshRun {
+    std::atomic<size_t> next{0};
   };
 
   bool find_or_reserve(Key key, Pin& pin);
-  Slot* free_slot();
   void publish(Key key, Slot& slot);
+  Entry* fresh_entry();
+  Entry* evict(Shard& shard);
+  Entry** link_to(Key key) const;
 
   size_t slot_bytes_, capacity_;
-  char* arena_ = nullptr;
-  ForkSafeMutex lock_;
-  std::deque<Slot> slots_;
-  std::unordered_map<Key, Slot*, Hash> index_;
-  size_t hand_ = 0;
+  size_t bucket_count_, shard_count_;  // powers of two, so each bucket belongs to one shard
+  size_t run_length_;
+  size_t mapped_bytes_;
+  char* vectors_ = nullptr;
+  Entry* entries_ = nullptr;
+  Entry** buckets_ = nullptr;
+  std::unique_ptr<Shard[]> shards_;
+  std::atomic<size_t> claimed_{0};
+  std::array<FreshRun, 64> fresh_runs_;
+};
+
+// A slot, with the pin on it unless someone else holds that.
+struct Held {
+  const Slot* slot = nullptr;
+  Pin pin;
+
+  template <class T>
+  const T* data() const {
+    return static_cast<const T*>(slot->data);
+  }
+};
+
+// One thread's hold on the cached vectors of the most frequent labels, for which threads would
+// otherwise queue.
+class FrequentLabels {
+ public:
+  // fetch() returns the label's vector from a Cache.
+  template <class Fetch>
+  Held get(uint32_t label, Fetch fetch) {
+    auto& [owner, kept] = places_[label % places_.size()];
+    if (kept && owner == label) return {&*kept, {}};
+    Pin pin = fetch();
+    const Slot* slot = &*pin;
+    if (kept || !Cache::is_popular(*slot)) return {slot, std::move(pin)};
+    owner = label;
+    kept = std::move(pin);
+    return {slot, {}};
+  }
+
+ private:
+  std::array<std::pair<uint32_t, Pin>, 512> places_;
 };
 
 }  // namespace dtk::cpu

@@ -3,6 +3,10 @@
 // Every vector has a key that names its derivation, and comes from the cache if it is there.
 // Repeated heads, (tag, word) pairs, subtrees and fold prefixes all save their FFTs by this one
 // rule.
+//
+// Below the root, s(n) is kept only as a right operand's spectrum. The transform is linear, so the
+// parent's product adds x(n) as it reads that, and the row's sum of such spectra is transformed
+// back once.
 #pragma once
 
 #include <vector>
@@ -29,15 +33,18 @@ class ConvolutionMethod {
         cache_(convolver_.stride() * sizeof(T), settings.cache_bytes) {}
 
   void look_ahead(const Forest& forest, size_t first, size_t last,
-                  const std::vector<uint64_t>& label_keys) {
-    DryRun dry_run(reuse_counter_, label_keys);
-    Recursion recursion(dry_run);
-    for (size_t r = first; r < last; ++r) recursion.run(forest, r);
+                  const std::vector<uint64_t>& label_keys, const Job& job) {
+    const double cost = kCostOfCountingANode * double(forest.starts[last] - forest.starts[first]);
+    run_parallel(job, last - first, cost, [&](WorkerContext& worker) {
+      count_products(forest, first, label_keys, worker, reuse_counter_);
+    });
   }
 
   class Binding;
 
  private:
+  static constexpr double kCostOfCountingANode = 200;
+
   Settings settings_;
   Convolver<T> convolver_;
   Cache cache_;
@@ -49,13 +56,16 @@ class ConvolutionMethod<T>::Binding {
  public:
   struct Left {
     Key key;
-    Pin spectrum;
+    Held spectrum;
+    Held x;  // the node's label, as a right operand
   };
-  // Its spectrum is made only if the product that takes it is not cached.
+  // A word has neither vector. Its spectrum is made only if the product that takes it is not
+  // cached.
   struct Right {
     Key key;
     uint32_t label;
-    Pin s;  // none for a word
+    Pin s;
+    Held x;
   };
 
   Binding(ConvolutionMethod& method, const std::vector<uint64_t>& label_keys, WorkerContext& worker)
@@ -67,42 +77,55 @@ class ConvolutionMethod<T>::Binding {
         scratch_(convolver_.stride() * sizeof(T)),
         work_(convolver_.stride()),
         fft_input_(convolver_.stride()),
-        total_(convolver_.dim(), convolver_.dim()) {}
+        drawn_(convolver_.stride()),
+        total_(convolver_.dim(), convolver_.dim()),
+        total_spectrum_(convolver_.spectrum_length(), convolver_.stride()) {}
+
+  // Fetches the row's counts all at once. One at a time, each would wait for memory.
+  void start(const Forest& forest, size_t r) const {
+    DryRun dry_run(label_keys_,
+                   [&](const ProductKey& key) { method_.reuse_counter_.prefetch(key); });
+    Recursion(dry_run).run(forest, r);
+  }
 
   Left head(Node node) {
-    const Key key = derive(Derivation::kHead, label_keys_[node.label]);
-    return {key, get(key, true, [&](const Pin& out) {
-              const Pin left = scratch_.take();
-              transform(kLeft, label_vector(node.label).template data<T>(), {}, left);
-              const Magnitude magnitude = convolve(left, separator(), work_.get());
-              transform(kLeft, work_.get(), magnitude, out);
-            })};
+    const uint64_t label_key = label_keys_[node.label];
+    const Key key = derive(Derivation::kHead, label_key);
+    return {key, frequent_heads_.get(node.label, [&] { return head_spectrum(key, label_key); }),
+            frequent_labels_.get(node.label, [&] { return label_spectrum(label_key, true); })};
   }
 
   Right word(Node node) {
-    return {derive(Derivation::kWord, label_keys_[node.label]), node.label, {}};
+    return {derive(Derivation::kWord, label_keys_[node.label]), node.label, {}, {}};
   }
 
   Left extend(Left left, Right right) {
     const Key key = derive(Derivation::kExtend, left.key, right.key);
-    return {key, get(key, recurs(key), [&](const Pin& out) {
-              const Magnitude magnitude = convolve(left.spectrum, spectrum(right), work_.get());
-              transform(kLeft, work_.get(), magnitude, out);
-            })};
+    Pin prefix = product(key, right, [&](const Pin& out) {
+      transform(kLeft, work_.get(), convolve(left, right, work_.get()), out);
+    });
+    return {key, {&*prefix, std::move(prefix)}, std::move(left.x)};
   }
 
   Right close(Left left, Right right, Node node) {
-    const Key key = derive(Derivation::kClose, left.key, right.key);
-    Pin s = get(key, recurs(key), [&](const Pin& out) {
-      out->magnitude = convolve(left.spectrum, spectrum(right), out.data<T>());
-      out->magnitude.scale = out->magnitude.scale * weights_.node;
+    const Key key = derive(closing(node), left.key, right.key);
+    Pin s = product(key, right, [&](const Pin& out) {
+      Magnitude magnitude = convolve(left, right, node.is_root ? out.data<T>() : work_.get());
+      magnitude.scale = magnitude.scale * weights_.node;
+      out->magnitude = magnitude;
+      if (!node.is_root) transform(kRight, work_.get(), magnitude, out);
     });
-    total_.add(s->magnitude, s.data<T>());
-    if (weights_.lone > 0) total_.add({weights_.lone}, label_vector(node.label).template data<T>());
-    return {derive(Derivation::kUp, key), node.label, std::move(s)};
+    if (node.is_root) total_.add(s->magnitude, s.data<T>());
+    if (weights_.lone > 0) total_spectrum_.add({weights_.lone}, left.x.template data<T>());
+    return {key, node.label, std::move(s), std::move(left.x)};
   }
 
   std::optional<double> finish(T* out) {
+    if (const ExtendedFloat scale = total_spectrum_.scale(); !scale.is_zero()) {
+      convolver_.restore_right(total_spectrum_.data(), work_.get(), fft_input_.get());
+      total_.add({scale / convolver_.round_trip(), convolver_.round_trip()}, work_.get());
+      total_spectrum_.clear();
+    }
     return total_.finish(weights_.scale, method_.settings_.normalize, out);
   }
 
@@ -115,36 +138,41 @@ class ConvolutionMethod<T>::Binding {
     return method_.cache_.get(key, keep, scratch_, compute);
   }
 
-  void draw(uint64_t key, T* out) const {
-    draw_label(method_.settings_.seed, key, convolver_.dim(), out);
-  }
-
-  Pin label_vector(uint32_t label) {
-    return get(derive(Derivation::kLabel, label_keys_[label]), true,
-               [&](const Pin& out) { draw(label_keys_[label], out.data<T>()); });
-  }
-
-  // The separator is a right operand as a word is, but has no weight.
-  Pin separator() {
-    const uint64_t key = separator_key(method_.settings_);
-    return get(derive(Derivation::kUp, key), true, [&](const Pin& out) {
-      draw(key, work_.get());
-      transform(kRight, work_.get(), {}, out);
+  // The child's s(n) joins the total in `convolve`, or here if the product is cached.
+  template <class Compute>
+  Pin product(Key key, const Right& child, Compute compute) {
+    bool is_cached = true;
+    Pin result = get(key, recurs(key), [&](const Pin& out) {
+      is_cached = false;
+      compute(out);
     });
+    if (is_cached && child.s) total_spectrum_.add(child.s->magnitude, child.s.template data<T>());
+    return result;
   }
 
-  // up(n), as a right operand.
-  Pin spectrum(const Right& up) {
-    return get(up.key, recurs(up.key), [&](const Pin& out) {
-      if (!up.s) {
-        draw(label_keys_[up.label], work_.get());
-        return transform(kRight, work_.get(), {weights_.word}, out);
-      }
-      const ScaledSum mixed(up.s->magnitude, weights_.stop);
-      const Pin x = label_vector(up.label);
-      loops_.combine(work_.get(), T(mixed.of_s), up.s.template data<T>(), T(mixed.of_x),
-                     x.data<T>(), convolver_.dim());
-      transform(kRight, work_.get(), {mixed.scale}, out);
+  // It stays until another label is drawn, since a new tag is needed on both sides.
+  const T* draw(uint64_t label_key) {
+    if (std::exchange(drawn_key_, label_key) != label_key) {
+      draw_label(method_.settings_.seed, label_key, convolver_.dim(), drawn_.get());
+    }
+    return drawn_.get();
+  }
+
+  // x(label) as a right operand.
+  Pin label_spectrum(uint64_t label_key, bool is_frequent) {
+    const Key key = derive(Derivation::kWord, label_key);
+    return get(key, is_frequent || recurs(key),
+               [&](const Pin& out) { transform(kRight, draw(label_key), {}, out); });
+  }
+
+  Pin head_spectrum(Key key, uint64_t label_key) {
+    return get(key, true, [&](const Pin& out) {
+      const Pin separator = label_spectrum(separator_key(method_.settings_), true);
+      const Pin x = scratch_.take();
+      transform(kLeft, draw(label_key), {}, x);
+      const double norm =
+          convolver_.convolve(x.data<T>(), separator.data<T>(), 1, work_.get(), fft_input_.get());
+      transform(kLeft, work_.get(), {1, norm}, out);
     });
   }
 
@@ -153,21 +181,33 @@ class ConvolutionMethod<T>::Binding {
     out->magnitude = magnitude;
   }
 
-  Magnitude convolve(const Pin& left, const Pin& right, T* out) {
-    const ScaledProduct product(left->magnitude, right->magnitude);
-    return {product.scale, convolver_.convolve(left.data<T>(), right.data<T>(), product.gain, out,
-                                               fft_input_.get())};
+  Magnitude convolve(const Left& left, const Right& right, T* out) {
+    const auto with = [&](const Magnitude& magnitude, auto spectrum) -> Magnitude {
+      const ScaledProduct product(left.spectrum.slot->magnitude, magnitude);
+      return {product.scale, convolver_.convolve(left.spectrum.template data<T>(), spectrum,
+                                                 product.gain, out, fft_input_.get())};
+    };
+    if (!right.s) {
+      const Pin word = label_spectrum(label_keys_[right.label], false);
+      return with({weights_.word}, word.data<T>());
+    }
+    const ScaledSum up(right.s->magnitude, weights_.stop);
+    const T to_total = total_spectrum_.admit(right.s->magnitude);
+    return with({up.scale},
+                UpSpectrum<T>{right.s.template data<T>(), right.x.template data<T>(), T(up.of_s),
+                              T(up.of_x), total_spectrum_.data(), to_total});
   }
 
-  const Loops<T>& loops_ = loops<T>();
   ConvolutionMethod& method_;
   const Convolver<T>& convolver_;
   const Weights& weights_;
   const std::vector<uint64_t>& label_keys_;
   WorkerContext& worker_;
   Scratch scratch_;
-  Buffer<T> work_, fft_input_;
-  RowSum<T> total_;
+  Buffer<T> work_, fft_input_, drawn_;
+  std::optional<uint64_t> drawn_key_;
+  RowSum<T> total_, total_spectrum_;
+  FrequentLabels frequent_heads_, frequent_labels_;
 };
 
 }  // namespace dtk::cpu

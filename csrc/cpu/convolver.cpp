@@ -15,14 +15,16 @@ Convolver<T>::Convolver(size_t dim, uint64_t seed)
       packed_(dim % 2 == 0),
       forward_(packed_ ? Plan<T>::kForward : Plan<T>::kRealToComplex, packed_ ? dim / 2 : dim),
       backward_(packed_ ? Plan<T>::kBackward : Plan<T>::kComplexToReal, packed_ ? dim / 2 : dim),
-      shuffles_{coordinate_shuffle(dim, seed, kLeft), coordinate_shuffle(dim, seed, kRight)} {
+      shuffles_{coordinate_shuffle(dim, seed, kLeft), coordinate_shuffle(dim, seed, kRight)},
+      right_undone_(dim) {
+  for (uint32_t i = 0; i < dim; ++i) right_undone_[shuffles_[kRight][i]] = i;
   // (1 + e^(-2πik / bins)) / 4 for the lower half of the bins.
   const size_t count = packed_ ? dim / 4 + 1 : 0;
   twiddles_.resize(2 * count);
   for (size_t k = 0; k < count; ++k) {
     const double angle = -4 * M_PI * double(k) / double(dim);
-    twiddles_[k] = T((1 + std::cos(angle)) / 4);
-    twiddles_[count + k] = T(std::sin(angle) / 4);
+    twiddles_[2 * k] = T((1 + std::cos(angle)) / 4);
+    twiddles_[2 * k + 1] = T(std::sin(angle) / 4);
   }
 }
 
@@ -43,12 +45,32 @@ double Convolver<T>::convolve(const T* left, const T* right, double gain, T* out
 
 template <class T>
 double Convolver<T>::multiply(const T* left, const T* right, double gain, T* product) const {
-  const double length = double(packed_ ? dim_ / 2 : dim_);  // FFTW does not normalise
-  const T factor = T(gain / length);
+  const T factor = T(gain / round_trip());
   const T squares =
       packed_ ? loops_.multiply_packed(product, left, right, twiddles_.data(), factor, dim_ / 2)
               : loops_.multiply(product, left, right, factor, dim_ / 2 + 1);
-  return std::sqrt(squares * length);
+  return std::sqrt(squares * round_trip());
+}
+
+template <class T>
+double Convolver<T>::convolve(const T* left, UpSpectrum<T> right, double gain, T* out,
+                              T* scratch) const {
+  if (!packed_) {
+    loops_.add_scaled(right.total, right.to_total, right.s, spectrum_length());
+    loops_.combine(scratch, right.of_s, right.s, right.of_x, right.x, spectrum_length());
+    return convolve(left, scratch, gain, out, scratch);
+  }
+  right.of_s = T(right.of_s * gain / round_trip());
+  right.of_x = T(right.of_x * gain / round_trip());
+  const T squares = loops_.multiply_up(scratch, left, right, twiddles_.data(), dim_ / 2);
+  backward(scratch, out);
+  return std::sqrt(squares * round_trip());
+}
+
+template <class T>
+void Convolver<T>::restore_right(T* spectrum, T* out, T* scratch) const {
+  backward(spectrum, scratch);
+  loops_.gather(out, scratch, right_undone_.data(), dim_, nullptr);
 }
 
 template <class T>

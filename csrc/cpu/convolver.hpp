@@ -24,12 +24,19 @@ class Convolver {
   // The room that a spectrum or `scratch` needs. All arrays but `x` are aligned to kAlignment.
   size_t stride() const { return stride_; }
 
+  size_t spectrum_length() const { return dim_ + dim_ % 2; }
+  // What a transform and its inverse multiply a vector by, since FFTW does not normalise.
+  double round_trip() const { return double(packed_ ? dim_ / 2 : dim_); }
+
   // The spectrum of x[P], for x as the operand on that side. `upcoming` is a vector to prefetch.
   void transform(Side side, const T* x, T* spectrum, T* scratch, const T* upcoming = nullptr) const;
   // out = gain · u ⊗ v from their spectra. Returns its norm, to within a factor of 2.
   double convolve(const T* left, const T* right, double gain, T* out, T* scratch) const;
+  double convolve(const T* left, UpSpectrum<T> right, double gain, T* out, T* scratch) const;
+  // out = round_trip() times the right operand that has this spectrum, which is destroyed.
+  void restore_right(T* spectrum, T* out, T* scratch) const;
 
-  // The parts of those two. The transforms may destroy their input.
+  // The parts of those. The transforms may destroy their input.
   void forward(T* x, T* spectrum) const { forward_.run(x, spectrum); }
   double multiply(const T* left, const T* right, double gain, T* product) const;
   void backward(T* product, T* out) const { backward_.run(product, out); }
@@ -44,7 +51,7 @@ class Convolver {
   size_t dim_, stride_;
   bool packed_;
   Plan<T> forward_, backward_;
-  std::vector<uint32_t> shuffles_[2];
+  std::vector<uint32_t> shuffles_[2], right_undone_;
   std::vector<T> twiddles_;
 };
 

@@ -10,7 +10,32 @@ extern const InstructionSet portable, avx2, avx512;
 
 namespace {
 
-const InstructionSet& choose() {
+#ifdef DTK_X86_LOOPS
+// The first processors with AVX-512 lower their clocks for it. Between FFTW's calls, that costs the
+// convolution method more than it gains. VBMI2 came with the generation after them.
+InstructionSet avx512_where_it_pays() {
+  InstructionSet chosen = avx512;
+  const auto narrow = [](auto& loops, const auto& narrower) {
+    loops.combine = narrower.combine;
+    loops.add_scaled = narrower.add_scaled;
+    loops.scale = narrower.scale;
+    loops.measure = narrower.measure;
+    loops.dot = narrower.dot;
+    loops.multiply = narrower.multiply;
+    loops.multiply_packed = narrower.multiply_packed;
+    loops.multiply_up = narrower.multiply_up;
+    loops.gaussian_label = narrower.gaussian_label;
+    loops.centred_label = narrower.centred_label;
+  };
+  if (!__builtin_cpu_supports("avx512vbmi2")) {
+    narrow(chosen.float32, avx2.float32);
+    narrow(chosen.float64, avx2.float64);
+  }
+  return chosen;
+}
+#endif
+
+InstructionSet choose() {
   const char* variable = std::getenv("DTK_SIMD");
   const std::string limit = variable && *variable ? variable : "avx512";
   if (limit != "avx512" && limit != "avx2" && limit != "portable") {
@@ -21,7 +46,7 @@ const InstructionSet& choose() {
     const bool has_avx512 =
         __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    return has_avx512 && limit == "avx512" ? avx512 : avx2;
+    return has_avx512 && limit == "avx512" ? avx512_where_it_pays() : avx2;
   }
 #endif
   return portable;
@@ -30,7 +55,7 @@ const InstructionSet& choose() {
 }  // namespace
 
 const InstructionSet& instruction_set() {
-  static const InstructionSet& chosen = choose();
+  static const InstructionSet chosen = choose();
   return chosen;
 }
 

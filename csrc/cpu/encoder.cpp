@@ -28,7 +28,7 @@ class CpuEncoder final : public Encoder<T> {
     for (size_t first = 0, last = 0; first < forest.rows(); first = last) {
       while (last < forest.rows() && starts[last] - starts[first] < kWindowNodes) ++last;
       if (first > 0 && job.poll) job.poll();
-      method_.look_ahead(forest, first, last, keys);
+      method_.look_ahead(forest, first, last, keys, job);
       const size_t steps = starts[last] - starts[first] + last - first;
       const double cost = double(steps) * double(dim * Method::kCostPerCoordinate);
       run_parallel(job, last - first, cost, [&](WorkerContext& worker) {
@@ -37,6 +37,7 @@ class CpuEncoder final : public Encoder<T> {
         Recursion recursion(binding);
         for (size_t item; worker.next(item); worker.tick(dim)) {
           const size_t r = first + item;
+          binding.start(forest, r);
           recursion.run(forest, r);
           if (const auto log10_norm = binding.finish(out + r * dim)) {
             const std::lock_guard guard(lock);

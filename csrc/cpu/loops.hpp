@@ -53,6 +53,15 @@ struct SpectralStep {
   const uint8_t* x;
 };
 
+// up(n) = of_s·s + of_x·x as spectra. Whoever reads it also adds to_total·s to `total`.
+template <class T>
+struct UpSpectrum {
+  const T *s, *x;
+  T of_s, of_x;
+  T* total;
+  T to_total;
+};
+
 // The adjoint of one product. Its gradient is g, or of_g·g + of_extra·extra if there is an `extra`.
 // Any pointer but g may be null. An operand's gradient may take the operand's own place.
 template <class T>
@@ -111,6 +120,8 @@ struct Loops {
 
   // out = a·x + b·y. It may be one of its inputs.
   void (*combine)(T* out, T a, const T* x, T b, const T* y, size_t n);
+  // sum += a·x, rounded just as multiply_up rounds its total.
+  void (*add_scaled)(T* sum, T a, const T* x, size_t n);
   // out = a·x. It may be its input.
   void (*scale)(T* out, T a, const T* x, size_t n);
   // The sum of squares and the largest magnitude.
@@ -123,6 +134,8 @@ struct Loops {
   T (*multiply)(T* out, const T* a, const T* b, T gain, size_t bins);
   // The same for the spectra of real vectors packed as complex ones: see Convolver.
   T (*multiply_packed)(T* out, const T* a, const T* b, const T* twiddles, T gain, size_t bins);
+  // The same with no gain, where the right operand has yet to be added up.
+  T (*multiply_up)(T* out, const T* a, const UpSpectrum<T>& b, const T* twiddles, size_t bins);
 
   // NumPy's legacy RandomState(seed).normal(0, 1/√n, n).
   void (*gaussian_label)(T* out, uint32_t seed, size_t n);

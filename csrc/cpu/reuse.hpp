@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
 #include <vector>
 
 #include "cpu/cache.hpp"
@@ -17,7 +18,7 @@
 namespace dtk::cpu {
 
 // The ways in which a vector comes about, from one or two others or from a label's key.
-enum class Derivation : uint64_t { kLabel = 1, kHead, kWord, kExtend, kClose, kUp };
+enum class Derivation : uint64_t { kLabel = 1, kHead, kWord, kExtend, kClose, kCloseRoot, kUp };
 
 inline Key derive(Derivation step, Key a, Key b = {}) {
   const uint64_t salt = uint64_t(step) * kGolden;
@@ -26,9 +27,19 @@ inline Key derive(Derivation step, Key a, Key b = {}) {
   return {low, high};
 }
 
+inline Derivation closing(Node node) {
+  return node.is_root ? Derivation::kCloseRoot : Derivation::kClose;
+}
+
 inline Key derive(Derivation step, uint64_t label_key) {
   return derive(step, {label_key, label_key});
 }
+
+// A product by its key, with that of its right operand if that is a word.
+struct ProductKey {
+  Key product;
+  std::optional<Key> word;
+};
 
 // Approximate counts that outlast a call. A new key overwrites an old one, so they age by
 // themselves. Races between threads only make them more approximate, and no result depends on them.
@@ -44,6 +55,10 @@ class ReuseCounter {
   // True for a forgotten key too: it may well be a frequent one.
   bool recurs(Key key) const {
     return cells_[key.low % kCells].load(std::memory_order_relaxed) != mark(key);
+  }
+  void prefetch(const ProductKey& key) const {
+    __builtin_prefetch(&cells_[key.product.low % kCells]);
+    if (key.word) __builtin_prefetch(&cells_[key.word->low % kCells]);
   }
 
  private:
@@ -62,32 +77,58 @@ class ReuseCounter {
   }();
 };
 
-// A binding that only counts. A right operand is needed only the first time that its product is
-// met.
+// A binding that computes nothing, and calls visit(ProductKey) for each product.
+template <class Visit>
 class DryRun {
  public:
   using Left = Key;
-  using Right = Key;
+  struct Right {
+    Key key;
+    bool is_word;
+  };
 
-  DryRun(ReuseCounter& reuse_counter, const std::vector<uint64_t>& label_keys)
-      : reuse_counter_(reuse_counter), label_keys_(label_keys) {}
+  DryRun(const std::vector<uint64_t>& label_keys, Visit visit)
+      : label_keys_(label_keys), visit_(visit) {}
 
   Key head(Node node) { return derive(Derivation::kHead, label_keys_[node.label]); }
-  Key word(Node node) { return derive(Derivation::kWord, label_keys_[node.label]); }
-  Key extend(Key left, Key right) { return product(Derivation::kExtend, left, right); }
-  Key close(Key left, Key right, Node) {
-    return derive(Derivation::kUp, product(Derivation::kClose, left, right));
+  Right word(Node node) { return {derive(Derivation::kWord, label_keys_[node.label]), true}; }
+  Key extend(Key left, Right right) { return product(Derivation::kExtend, left, right); }
+  Right close(Key left, Right right, Node node) {
+    return {product(closing(node), left, right), false};
   }
 
  private:
-  Key product(Derivation step, Key left, Key right) {
-    const Key key = derive(step, left, right);
-    if (reuse_counter_.add(key)) reuse_counter_.add(right);
+  Key product(Derivation step, Key left, Right right) {
+    const Key key = derive(step, left, right.key);
+    visit_(ProductKey{key, right.is_word ? std::optional(right.key) : std::nullopt});
     return key;
   }
 
-  ReuseCounter& reuse_counter_;
   const std::vector<uint64_t>& label_keys_;
+  Visit visit_;
 };
+
+// Counts the products of the rows that the worker is given, which are numbered from `first`.
+inline void count_products(const Forest& forest, size_t first,
+                           const std::vector<uint64_t>& label_keys, WorkerContext& worker,
+                           ReuseCounter& counter) {
+  constexpr size_t kFetchedAhead = 64;
+  std::vector<ProductKey> fetching;
+  const auto count_fetched = [&] {
+    for (const auto& [product, word] : fetching) {
+      // A word is needed only the first time that its product is met.
+      if (counter.add(product) && word) counter.add(*word);
+    }
+    fetching.clear();
+  };
+  DryRun dry_run(label_keys, [&](const ProductKey& key) {
+    counter.prefetch(key);
+    fetching.push_back(key);
+    if (fetching.size() == kFetchedAhead) count_fetched();
+  });
+  Recursion recursion(dry_run);
+  for (size_t item; worker.next(item);) recursion.run(forest, first + item);
+  count_fetched();
+}
 
 }  // namespace dtk::cpu

@@ -76,7 +76,9 @@ class RowSum {
   RowSum(size_t dim, size_t padded_length)
       : dim_(dim), data_(padded_length), padded_length_(padded_length) {}
 
+  // The sum is scale() times data().
   T* data() const { return data_.get(); }
+  ExtendedFloat scale() const { return scale_; }
 
   ExtendedFloat norm() const {
     return scale_ * std::sqrt(double(loops_.measure(data(), dim_).squares));
@@ -100,7 +102,12 @@ class RowSum {
 
   void add(const Magnitude& magnitude, const T* x) {
     const T factor = admit(magnitude);
-    loops_.combine(data(), 1, data(), factor, x, dim_);
+    loops_.add_scaled(data(), factor, x, dim_);
+  }
+
+  void clear() {
+    std::fill_n(data(), padded_length_, T(0));
+    scale_ = 0;
   }
 
   // Writes `factor` times the sum, or its unit vector, and starts again from zero. If T cannot hold
@@ -122,8 +129,7 @@ class RowSum {
       std::fill_n(out, dim_, T(0));
       out_of_range = (scale * norm).log10();
     }
-    std::fill_n(data(), padded_length_, T(0));
-    scale_ = 0;
+    clear();
     return out_of_range;
   }
 

@@ -31,7 +31,7 @@ class SpectralMethod {
       : settings_(settings), space_(settings), tags_(space_.tag_bytes(), settings.cache_bytes) {}
 
   // A binding costs less than fetching its result from memory would, so only tags are cached.
-  void look_ahead(const Forest&, size_t, size_t, const std::vector<uint64_t>&) {}
+  void look_ahead(const Forest&, size_t, size_t, const std::vector<uint64_t>&, const Job&) {}
 
   class Binding;
 
@@ -52,9 +52,8 @@ class SpectralMethod<T>::Binding {
     Pin held;  // a dense vector, or a tagged word's packed signs
   };
   struct Left {
-    const Slot* tag;
-    Pin tag_pin;  // unless this binding pins the tag for its whole life
-    Pin prefix;   // none until the first children are multiplied in
+    Held tag;
+    Pin prefix;  // none until the first children are multiplied in
     std::array<Right, kMostChildren> waiting;
     size_t waiting_count;
   };
@@ -73,22 +72,17 @@ class SpectralMethod<T>::Binding {
         tag_scratch_(space_.tag_bytes()),
         signs_(space_.bytes()),
         tagged_words_(space_.bytes()),
-        total_(method.settings_.dim, length_),
-        known_tags_(label_keys.size()) {}
+        total_(method.settings_.dim, length_) {}
+
+  void start(const Forest&, size_t) const {}
 
   Left head(Node node) {
-    Left left{known_tags_[node.label], {}, {}, {}, 0};
-    if (left.tag) return left;
-    const uint64_t key = label_keys_[node.label];
-    left.tag_pin = method_.tags_.get({key, key}, true, tag_scratch_, [&](const Pin& out) {
-      space_.make_tag(key, space_.tag_at(out->data));
-    });
-    left.tag = &*left.tag_pin;
-    if (left.tag->is_shared() && pinned_tags_.size() < kPinnedTags) {
-      pinned_tags_.push_back(std::move(left.tag_pin));
-      known_tags_[node.label] = left.tag;
-    }
-    return left;
+    const auto fetch = [&, key = label_keys_[node.label]] {
+      return method_.tags_.get({key, key}, true, tag_scratch_, [&](const Pin& out) {
+        space_.make_tag(key, space_.tag_at(out->data));
+      });
+    };
+    return {frequent_tags_.get(node.label, fetch), {}, {}, 0};
   }
 
   Right word(Node node) { return {Right::kWord, node.label, {}}; }
@@ -100,7 +94,7 @@ class SpectralMethod<T>::Binding {
   }
 
   Right close(Left&& left, Right right, Node node) {
-    const SpectralSpace::Tag tag = space_.tag_at(left.tag->data);
+    const SpectralSpace::Tag tag = space_.tag_at(left.tag.slot->data);
     if (weights_.lone > 0) add_signs(total_.data(), total_.admit({weights_.lone}), tag.x);
     if (!left.prefix && left.waiting_count == 0 && right.kind == Right::kWord) {
       return {Right::kTaggedWord, node.label, close_on_bits(tag, right.label)};
@@ -130,9 +124,6 @@ class SpectralMethod<T>::Binding {
   }
 
  private:
-  // Enough for any tag set, and few enough to leave room in the cache when labels are words.
-  static constexpr size_t kPinnedTags = 256;
-
   // `gain` brings the product of the factors' data near norm 1, at this `scale`.
   struct Product {
     SpectralStep<T> step;
@@ -203,7 +194,7 @@ class SpectralMethod<T>::Binding {
                          0};
       include(left.prefix->magnitude);
     } else {
-      const uint32_t* head = space_.tag_at(left.tag->data).head;
+      const uint32_t* head = space_.tag_at(left.tag.slot->data).head;
       step.factors[0] = {space_.of_head(end - first), nullptr, head, T(M_SQRT1_2), T(M_SQRT1_2)};
     }
     for (size_t i = first; i < end; ++i) {
@@ -269,9 +260,7 @@ class SpectralMethod<T>::Binding {
   Buffer<uint8_t> signs_;
   SignSum tagged_words_;  // their s(n), which join the total at the row's end
   RowSum<T> total_;
-  // Threads would queue for the cache's lock, so each keeps hold of the tags that it has met.
-  std::vector<const Slot*> known_tags_;
-  std::vector<Pin> pinned_tags_;
+  FrequentLabels frequent_tags_;
 };
 
 }  // namespace dtk::cpu

@@ -17,6 +17,15 @@ void combine(T* out, T a, const T* x, T b, const T* y, size_t n) {
 }
 
 template <class T>
+void add_scaled(T* sum, T a, const T* x, size_t n) {
+  size_t i = 0;
+  for (; i + kWidth<T> <= n; i += kWidth<T>) {
+    store(sum + i, load<Vec<T>>(sum + i) + a * load<Vec<T>>(x + i));
+  }
+  for (; i < n; ++i) sum[i] += a * x[i];
+}
+
+template <class T>
 void scale(T* out, T a, const T* x, size_t n) {
   size_t i = 0;
   for (; i + kWidth<T> <= n; i += kWidth<T>) store(out + i, a * load<Vec<T>>(x + i));

@@ -10,7 +10,7 @@ namespace {
 // MT19937, a whole state at a time.
 class Twister {
  public:
-  static constexpr size_t kWords = 624;
+  static constexpr size_t kWords = 624, kRoom = 640;  // the second is whole registers
 
   explicit Twister(uint32_t seed) {
     for (uint32_t i = 0; i < kWords; ++i) {
@@ -19,18 +19,19 @@ class Twister {
     }
   }
 
-  void draw(uint32_t* __restrict out) {
+  void advance() {
     constexpr size_t kAhead = 397, kBehind = kWords - kAhead;
     for (size_t i = 0; i < kBehind; ++i) state_[i] = state_[i + kAhead] ^ twist(i, i + 1);
     for (size_t i = kBehind; i < kWords - 1; ++i) state_[i] = state_[i - kBehind] ^ twist(i, i + 1);
     state_[kWords - 1] = state_[kAhead - 1] ^ twist(kWords - 1, 0);
-    for (size_t i = 0; i < kWords; ++i) {
-      uint32_t y = state_[i];
-      y ^= y >> 11;
-      y ^= (y << 7) & 0x9D2C5680u;
-      y ^= (y << 15) & 0xEFC60000u;
-      out[i] = y ^ (y >> 18);
-    }
+  }
+
+  uint32_t operator[](size_t i) const {
+    uint32_t y = state_[i];
+    y ^= y >> 11;
+    y ^= (y << 7) & 0x9D2C5680u;
+    y ^= (y << 15) & 0xEFC60000u;
+    return y ^ (y >> 18);
   }
 
  private:
@@ -39,19 +40,15 @@ class Twister {
     return (y >> 1) ^ ((0u - (y & 1)) & 0x9908B0DFu);
   }
 
-  alignas(64) uint32_t state_[kWords];
+  alignas(64) uint32_t state_[kRoom] = {};
 };
 
-// The natural logarithm of a positive normal number, to the precision of T, with no branch or call.
+// log(2^exponent · (1 + excess)) to the precision of T, where 1 + excess is within a factor of √2
+// of
+// 1. It is the series of 2·atanh(excess / (excess + 2)), with no branch or call.
 template <class T>
-T logarithm(double x) {
-  constexpr uint64_t kHalfRoot2 = 0x3FE6A09E667F3BCD, kOne = 0x3FF0000000000000;
-  const uint64_t bits = load<uint64_t>(&x), biased = (bits + (kOne - kHalfRoot2)) >> 52;
-  const uint64_t mantissa_bits = bits - (biased << 52) + kOne;
-  const uint64_t exponent_bits = biased | 0x4330000000000000;
-  const T exponent = T(load<double>(&exponent_bits) - (0x1p52 + 1023));
-  // x = 2^exponent · m with m within a factor of √2 of 1, and log m = 2·atanh((m - 1) / (m + 1)).
-  const T excess = T(load<double>(&mantissa_bits) - 1), s = excess / (excess + 2);
+T logarithm(T exponent, T excess) {
+  const T s = excess / (excess + 2);
   constexpr int kTerms = sizeof(T) == 4 ? 5 : 11;
   T series = 0;
 #pragma GCC unroll 11
@@ -59,45 +56,118 @@ T logarithm(double x) {
   return exponent * T(0.6931471805599453) + s * series;
 }
 
+// Both are for positive normal numbers.
+inline double logarithm(double x) {
+  constexpr uint64_t kHalfRoot2 = 0x3FE6A09E667F3BCD, kOne = 0x3FF0000000000000;
+  const uint64_t bits = load<uint64_t>(&x), biased = (bits + (kOne - kHalfRoot2)) >> 52;
+  const uint64_t mantissa_bits = bits - (biased << 52) + kOne;
+  const uint64_t exponent_bits = biased | 0x4330000000000000;
+  return logarithm(load<double>(&exponent_bits) - (0x1p52 + 1023),
+                   load<double>(&mantissa_bits) - 1);
+}
+inline float logarithm(float x) {
+  constexpr int32_t kHalfRoot2 = 0x3F3504F3;
+  const int32_t bits = load<int32_t>(&x), exponent = (bits - kHalfRoot2) >> 23;
+  const int32_t mantissa_bits = bits - exponent * (1 << 23);
+  return logarithm(float(exponent), load<float>(&mantissa_bits) - 1);
+}
+
 inline float root(float x) { return __builtin_sqrtf(x); }
 inline double root(double x) { return __builtin_sqrt(x); }
 
-// The polar method. Points are accepted in double whatever T is, so both types draw the same ones.
+// NumPy's uniform draw from -1 to 1: 27 bits of one word and 26 of the next. Set in a double's
+// mantissa, they need no conversion.
+inline double uniform(uint64_t first, uint64_t second) {
+  const uint64_t high = (first & 0xFFFFFFE0) << 20 | 0x4000000000000000;  // 2 + high / 2^26
+  const uint64_t low = second >> 6 | 0x3FF0000000000000;                  // 1 + low / 2^52
+  return (load<double>(&high) - 3) + (load<double>(&low) - 1);
+}
+
+// The polar method on one state of the generator. A point takes four words, and gives two normal
+// numbers if it falls within the unit circle.
 template <class T>
-void gaussian_label(T* out, uint32_t seed, size_t n) {
-  constexpr size_t kPoints = Twister::kWords / 4, kRoom = 160;  // whole registers
-  Twister twister(seed);
-  alignas(64) uint32_t words[4 * kRoom] = {};
-  alignas(64) double uniform[2 * kRoom];
-  alignas(64) uint32_t accepted[kRoom];
-  alignas(64) T normal[2 * kRoom];
-  const T variance = T(1.0 / double(n));
-  for (size_t done = 0; done < n;) {
-    twister.draw(words);
+class PolarPoints {
+ public:
+  static constexpr size_t kCount = Twister::kWords / 4, kRoom = Twister::kRoom / 4;
+
+  // Writes up to 2·kCount numbers, and returns how many count.
+  size_t draw(const Twister& words, double variance, T* out) {
+    // The loops are short, so that the processor can overlap many turns of each.
     for (size_t i = 0; i < 2 * kRoom; ++i) {
-      // 27 bits of one word and 26 of the next. Set in a double's mantissa, they need no
-      // conversion.
-      const uint64_t both = load<uint64_t>(words + 2 * i);
-      const uint64_t high = (both & 0xFFFFFFE0) << 20 | 0x4000000000000000;  // 2 + high / 2^26
-      const uint64_t low = both >> 38 | 0x3FF0000000000000;                  // 1 + low / 2^52
-      uniform[i] = (load<double>(&high) - 3) + (load<double>(&low) - 1);
+      if constexpr (kEstimates) {
+        points_[i] = float(int32_t(words[2 * i] ^ 0x80000000u)) * 0x1p-31f;
+      } else {
+        points_[i] = uniform(words[2 * i], words[2 * i + 1]);
+      }
     }
-    // A rejected point gives NaN here, and is left out below.
+    uint32_t doubts = 0;
     for (size_t i = 0; i < kRoom; ++i) {
-      const double x = uniform[2 * i], y = uniform[2 * i + 1], squared = x * x + y * y;
-      accepted[i] = uint32_t(load<uint64_t>(&squared) >> 32) - 1 < 0x3FF00000 - 1;  // 0 < it < 1
-      const T factor = root(-2 * variance * logarithm<T>(squared) / T(squared));
-      normal[2 * i] = T(y) * factor;
-      normal[2 * i + 1] = T(x) * factor;
+      squared_[i] = points_[2 * i] * points_[2 * i] + points_[2 * i + 1] * points_[2 * i + 1];
+      accepted_[i] = is_inside(squared_[i]);
+      doubts |= is_doubtful(squared_[i]);
+    }
+    // A rejected point gives NaN.
+    for (size_t i = 0; i < kRoom; ++i) factors_[i] = logarithm(squared_[i]);
+    for (size_t i = 0; i < kRoom; ++i) factors_[i] = factor(factors_[i], squared_[i], T(variance));
+    if (kEstimates && doubts) settle_doubts(words, variance);
+    for (size_t i = 0; i < kRoom; ++i) {
+      normal_[2 * i] = points_[2 * i + 1] * factors_[i];
+      normal_[2 * i + 1] = points_[2 * i] * factors_[i];
     }
     size_t kept = 0;
 #pragma GCC unroll 4
-    for (size_t i = 0; i < kPoints; ++i) {
-      store(normal + 2 * kept, load<Vec<T, 2>>(normal + 2 * i));
-      kept += accepted[i];
+    for (size_t i = 0; i < kCount; ++i) {
+      store(out + 2 * kept, load<Vec<T, 2>>(normal_ + 2 * i));
+      kept += accepted_[i];
     }
-    const size_t count = 2 * kept < n - done ? 2 * kept : n - done;
-    __builtin_memcpy(out + done, normal, count * sizeof(T));
+    return 2 * kept;
+  }
+
+ private:
+  static constexpr bool kEstimates = sizeof(T) < sizeof(double);
+
+  template <class Working>
+  static uint32_t is_inside(Working squared) {
+    return (squared > 0) & (squared < 1);
+  }
+  template <class Working>
+  static Working factor(Working logarithm, Working squared, Working variance) {
+    return root(-2 * variance * logarithm / squared);
+  }
+
+  // Near the circle or its centre, a float would lose digits or accept the wrong points. Those few
+  // are done again in double, so both types draw the same ones.
+  static uint32_t is_doubtful(T squared) {
+    return (squared < T(0x1p-12)) | ((squared > T(1 - 0x1p-12)) & (squared < T(1 + 0x1p-18)));
+  }
+  void settle_doubts(const Twister& words, double variance) {
+    for (size_t i = 0; i < kCount; ++i) {
+      if (!is_doubtful(squared_[i])) continue;
+      const double x = uniform(words[4 * i], words[4 * i + 1]);
+      const double y = uniform(words[4 * i + 2], words[4 * i + 3]);
+      const double squared = x * x + y * y;
+      points_[2 * i] = T(x);
+      points_[2 * i + 1] = T(y);
+      accepted_[i] = is_inside(squared);
+      factors_[i] = T(factor(logarithm(squared), squared, variance));
+    }
+  }
+
+  alignas(64) T points_[2 * kRoom], squared_[kRoom], factors_[kRoom], normal_[2 * kRoom];
+  alignas(64) uint32_t accepted_[kRoom];
+};
+
+template <class T>
+__attribute__((flatten)) void gaussian_label(T* out, uint32_t seed, size_t n) {
+  constexpr size_t kMost = 2 * PolarPoints<T>::kCount;
+  Twister words(seed);
+  PolarPoints<T> points;
+  T last[kMost];
+  for (size_t done = 0; done < n;) {
+    words.advance();
+    const size_t room = n - done;
+    const size_t count = points.draw(words, 1.0 / double(n), room < kMost ? last : out + done);
+    if (room < kMost) __builtin_memcpy(out + done, last, (count < room ? count : room) * sizeof(T));
     done += count;
   }
 }

@@ -23,7 +23,7 @@ constexpr SignTable<T> kSigns;
 // Of four values, the one that the two lowest bits of each lane pick.
 #ifdef __AVX2__
 inline Vec<float, 8> look_up(const float* values, __m256i bits) {
-  return _mm256_permutevar_ps(load_lanes(values, values), bits);
+  return _mm256_permutevar_ps(_mm256_set_m128(load<__m128>(values), load<__m128>(values)), bits);
 }
 #endif
 #ifdef __AVX512F__

@@ -16,12 +16,12 @@ namespace dtk::cpu {
 namespace {
 
 template <class T>
-constexpr Loops<T> kLoops{combine<T>,       scale<T>,         measure<T>,         dot<T>,
-                          gather<T>,        multiply<T>,      multiply_packed<T>, gaussian_label<T>,
-                          centred_label<T>, spectral_bind<T>, pack_signs,         add_signs<T>,
-                          draw_signs,       shuffle_signs,    multiply_signs,     carry_signs,
-                          tape_bind<T>,     tape_pull<T>,     conjugate_dot<T>,   shuffle_bins<T>,
-                          add_up<T>};
+constexpr Loops<T> kLoops{combine<T>,       add_scaled<T>,     scale<T>,         measure<T>,
+                          dot<T>,           gather<T>,         multiply<T>,      multiply_packed<T>,
+                          multiply_up<T>,   gaussian_label<T>, centred_label<T>, spectral_bind<T>,
+                          pack_signs,       add_signs<T>,      draw_signs,       shuffle_signs,
+                          multiply_signs,   carry_signs,       tape_bind<T>,     tape_pull<T>,
+                          conjugate_dot<T>, shuffle_bins<T>,   add_up<T>};
 
 }  // namespace
 

@@ -13,9 +13,9 @@
 namespace dtk::cpu {
 namespace {
 
-// Only the spectral loops use 512 bits. Such registers lower some CPUs' clocks, and between FFTW's
-// calls that costs the convolution method more than they gain.
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+constexpr size_t kRegisterBytes = 64;
+#elif defined(__AVX2__)
 constexpr size_t kRegisterBytes = 32;
 #else
 constexpr size_t kRegisterBytes = 16;
@@ -42,20 +42,6 @@ template <class V, class T>
 void store(T* to, V value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
-
-#ifdef __AVX2__
-// A register's two 128-bit lanes, each at an address of its own.
-template <class T>
-Vec<T> load_lanes(const T* low, const T* high) {
-  return Vec<T>(
-      _mm256_insertf128_ps(_mm256_castps128_ps256(load<__m128>(low)), load<__m128>(high), 1));
-}
-template <class T>
-void store_lanes(T* low, T* high, Vec<T> value) {
-  store(low, _mm256_castps256_ps128(__m256(value)));
-  store(high, _mm256_extractf128_ps(__m256(value), 1));
-}
-#endif
 
 template <class V>
 constexpr size_t kLanes = sizeof(V) / sizeof(V{}[0]);

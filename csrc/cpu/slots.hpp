@@ -1,0 +1,77 @@
+// The room for vectors, and a thread's own supply of it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <utility>
+
+#include "cpu/memory.hpp"
+#include "cpu/scaling.hpp"
+
+namespace dtk::cpu {
+
+// The room for one vector. While it is pinned, no one else writes to it.
+struct Slot {
+  void* data = nullptr;
+  Magnitude magnitude;
+  // A Scratch's own: its list of free slots, and this one's place in it.
+  Slot **free_list = nullptr, *next_free = nullptr;
+  std::atomic<uint32_t> pins{0};  // counted only in a Cache
+
+  bool is_shared() const { return !free_list; }
+};
+
+class Pin {
+ public:
+  Pin() = default;
+  explicit Pin(Slot& slot) : slot_(&slot) {
+    if (slot.is_shared()) slot.pins.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  explicit operator bool() const { return bool(slot_); }
+  Slot& operator*() const { return *slot_; }
+  Slot* operator->() const { return slot_.get(); }
+  template <class T>
+  T* data() const {
+    return static_cast<T*>(slot_->data);
+  }
+
+ private:
+  struct Release {
+    void operator()(Slot* slot) const {
+      if (slot->is_shared()) {
+        slot->pins.fetch_sub(1, std::memory_order_release);
+      } else {
+        slot->next_free = std::exchange(*slot->free_list, slot);
+      }
+    }
+  };
+  std::unique_ptr<Slot, Release> slot_;
+};
+
+// One thread's own slots, as many as it needs at once.
+class Scratch {
+ public:
+  explicit Scratch(size_t slot_bytes) : slot_bytes_(slot_bytes) {}
+  Scratch(const Scratch&) = delete;
+
+  // The slot that was freed last, which is the likeliest to be in the processor's cache.
+  Pin take() {
+    if (free_) return Pin(*std::exchange(free_, free_->next_free));
+    void* data = buffers_.emplace_back(slot_bytes_).get();
+    slots_.emplace_back().data = data;
+    slots_.back().free_list = &free_;
+    return Pin(slots_.back());
+  }
+  size_t bytes() const { return slots_.size() * slot_bytes_; }
+
+ private:
+  size_t slot_bytes_;
+  std::deque<Buffer<char>> buffers_;
+  std::deque<Slot> slots_;
+  Slot* free_ = nullptr;
+};
+
+}  // namespace dtk::cpu
