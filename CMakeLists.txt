@@ -35,6 +35,7 @@ add_library(dtk_common STATIC
   csrc/hash.cpp
   csrc/parallel.cpp
   csrc/prune.cpp
+  csrc/reliability.cpp
   csrc/shuffles.cpp)
 target_include_directories(dtk_common PUBLIC csrc)
 target_link_libraries(dtk_common PUBLIC Threads::Threads)

@@ -81,6 +81,13 @@ inline std::vector<std::pair<size_t, double>> to_pairs(const std::vector<RowOutO
   return pairs;
 }
 
+// An array of shape (rows, 2), or null if there is none.
+inline RowMeasure* as_measures(std::optional<Array<double>>& array, const Forest& forest) {
+  if (!array) return nullptr;
+  require(size_t(array->size()) == 2 * forest.rows(), "measures has the wrong size");
+  return reinterpret_cast<RowMeasure*>(array->mutable_data());
+}
+
 // There are `count` of them, and each is a row of the table, or kNoRow if that is allowed.
 inline void check_rows(const Array<int64_t>& rows, size_t count, size_t table_rows,
                        bool allows_none = true) {

@@ -4,6 +4,7 @@
 #include "cpu/fftw.hpp"
 #include "cpu/loops.hpp"
 #include "encoder.hpp"
+#include "reliability.hpp"
 
 namespace dtk::python {
 namespace {
@@ -20,15 +21,16 @@ void bind_encoder(py::module_& module, const char* name) {
     return SizedEncoder<T>{settings.dim, cpu::make_encoder<T>(settings)};
   };
   const auto encode = [](SizedEncoder<T>& self, const Forest& forest, size_t threads,
-                         Array<T> out) {
+                         Array<T> out, std::optional<Array<double>> measures) {
+    RowMeasure* measured = as_measures(measures, forest);
     require(size_t(out.size()) == forest.rows() * self.dim, "out has the wrong size");
     T* data = out.mutable_data();
     const py::gil_scoped_release unlocked;
-    return to_pairs(self.encoder->encode(forest, interruptible(threads), data));
+    return to_pairs(self.encoder->encode(forest, interruptible(threads), data, measured));
   };
   py::class_<SizedEncoder<T>>(module, name)
       .def(py::init(create))
-      .def("encode", encode, "forest"_a, "threads"_a, "out"_a.noconvert());
+      .def("encode", encode, "forest"_a, "threads"_a, "out"_a.noconvert(), "measures"_a.noconvert() = py::none());
 }
 
 template <class T>
@@ -47,6 +49,24 @@ void bind_convolver(py::module_& module, const char* name) {
   py::class_<Convolver>(module, name)
       .def(py::init<size_t, uint64_t>())
       .def("batch", batch, "u"_a, "u_rows"_a, "v"_a, "v_rows"_a, "threads"_a, "out"_a.noconvert());
+}
+
+void bind_reliability(py::module_& module) {
+  py::enum_<Flaw>(module, "Flaw")
+      .value("constant_direction", Flaw::kConstantDirection)
+      .value("collapsed_norm", Flaw::kCollapsedNorm);
+  const auto find = [](const Forest& forest, const Settings& settings,
+                       std::optional<Array<double>> measures, size_t threads) {
+    const RowMeasure* measured = as_measures(measures, forest);
+    require(measured || forest.rows() == 0, "measures is missing");
+    const py::gil_scoped_release unlocked;
+    std::vector<std::tuple<size_t, Flaw, double>> found;
+    for (const auto& [row, flaw, amount] : unreliable_rows(forest, settings, measured, interruptible(threads))) {
+      found.emplace_back(row, flaw, amount);
+    }
+    return found;
+  };
+  module.def("unreliable_rows", find, "forest"_a, "settings"_a, "measures"_a.noconvert(), "threads"_a);
 }
 
 }  // namespace
@@ -71,6 +91,7 @@ PYBIND11_MODULE(_core, module) {
   bind_differentiable(module);
   bind_exact_kernel(module);
   bind_sparse(module);
+  bind_reliability(module);
   bind_encoder<float>(module, "Encoder32");
   bind_encoder<double>(module, "Encoder64");
   bind_convolver<float>(module, "Convolver32");

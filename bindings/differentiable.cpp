@@ -48,20 +48,21 @@ T* gradient_of(const Table<T>& table, Maybe<T>& gradient) {
 template <class T>
 void bind_passes(py::module_& module, const char* name) {
   using Self = SizedDifferentiable<T>;
-  const auto create = [](const Settings& settings) {
-    return Self{settings.dim, cpu::make_differentiable<T>(settings)};
+  const auto create = [](const Settings& settings, size_t recorded_bytes) {
+    return Self{settings.dim, cpu::make_differentiable<T>(settings, recorded_bytes)};
   };
   const auto forward = [](Self& self, const Forest& forest, const Weights& weights,
-                          const Table<T>& labels, const Table<T>& words, size_t threads,
-                          Array<T> out) {
+                          const Table<T>& labels, const Table<T>& words, Recording* recording, size_t threads,
+                          Array<T> out, Maybe<double> measures) {
+    RowMeasure* measured = as_measures(measures, forest);
     require(size_t(out.size()) == forest.rows() * self.dim, "out has the wrong size");
     const Supplied<T> supplied = self.supplied(forest, weights, labels, words);
     T* data = out.mutable_data();
     const py::gil_scoped_release unlocked;
-    return to_pairs(self.passes->forward(forest, supplied, interruptible(threads), data));
+    return to_pairs(self.passes->forward(forest, supplied, interruptible(threads), data, measured, recording));
   };
   const auto backward = [](Self& self, const Forest& forest, const Weights& weights,
-                           const Table<T>& labels, const Table<T>& words, size_t threads,
+                           const Table<T>& labels, const Table<T>& words, Recording* recording, size_t threads,
                            const Array<T>& directions, Maybe<T> of_labels, Maybe<T> of_words,
                            Maybe<double> terms, bool holds_norm) {
     require(size_t(directions.size()) == forest.rows() * self.dim, "directions has the wrong size");
@@ -73,15 +74,16 @@ void bind_passes(py::module_& module, const char* name) {
                                  holds_norm};
     const py::gil_scoped_release unlocked;
     return self.passes->backward(forest, supplied, directions.data(), interruptible(threads),
-                                 gradients);
+gradients, recording);
   };
   const auto exact = [](const char* argument) { return py::arg(argument).noconvert(); };
+  using RecordingKeepsSelf = py::keep_alive<6, 1>;
   py::class_<Self>(module, name)
       .def(py::init(create))
       .def("forward", forward, "forest"_a, py::kw_only(), "weights"_a, exact("labels"),
-           exact("words"), "threads"_a, exact("out"))
+           exact("words"), "recording"_a, "threads"_a, exact("out"), exact("measures") = py::none(), RecordingKeepsSelf())
       .def("backward", backward, "forest"_a, py::kw_only(), "weights"_a, exact("labels"),
-           exact("words"), "threads"_a, exact("directions"), exact("of_labels"), exact("of_words"),
+           exact("words"), "recording"_a, "threads"_a, exact("directions"), exact("of_labels"), exact("of_words"),
            exact("terms"), "holds_norm"_a = false);
 }
 
@@ -98,6 +100,10 @@ void label_vectors(const Settings& settings, const std::vector<std::string>& lab
 }  // namespace
 
 void bind_differentiable(py::module_& module) {
+  py::class_<Recording>(module, "Recording")
+      .def(py::init([](bool labels, bool words, bool terms) { return Recording{{labels, words, terms}}; }),
+           py::kw_only(), "labels"_a, "words"_a, "terms"_a)
+      .def_readonly("rows", &Recording::rows);
   bind_passes<float>(module, "Differentiable32");
   bind_passes<double>(module, "Differentiable64");
   module.def("label_vectors", &label_vectors<float>, "settings"_a, "labels"_a, "out"_a.noconvert());

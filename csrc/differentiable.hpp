@@ -39,26 +39,45 @@ struct Gradients {
   bool holds_norm = false;
 };
 
+// Which gradients a backward pass will ask for.
+struct Wants {
+  bool labels, words, terms;
+};
+
+// Carries a forward pass's products to one backward pass, on the same forest and vectors. It must
+// not outlive the Differentiable that filled it.
+struct Recording {
+  struct Contents {
+    virtual ~Contents() = default;
+  };
+
+  Wants wants;
+  size_t rows = 0;  // that it holds
+  std::unique_ptr<Contents> contents = nullptr;
+};
+
 // Several threads may call one at once. The weights of its Settings are not used.
 template <class T>
 class Differentiable {
  public:
   virtual ~Differentiable() = default;
 
-  // As Encoder::encode. A row that meets a supplied inf or NaN has NaN as its log10_norm.
+  // As Encoder::encode. A row that meets a supplied inf or NaN has NaN as its log10_norm. As many
+  // rows as the budget has room for go into `recording`, unless that is null.
   virtual std::vector<RowOutOfRange> forward(const Forest& forest, const Supplied<T>& supplied,
-                                             const Job& job, T* out) = 0;
+                                             const Job& job, T* out, RowMeasure* measures = nullptr, Recording* recording = nullptr) = 0;
 
-  // `directions` has a vector for each row. It needs nothing from `forward`: each row is computed
-  // again, so that only the rows in flight take memory. Returns whether all results are finite.
+  // `directions` has a vector for each row. It uses up `recording`, and computes again each row
+  // that is not in it. Returns whether all results are finite.
   virtual bool backward(const Forest& forest, const Supplied<T>& supplied, const T* directions,
-                        const Job& job, const Gradients<T>& gradients) = 0;
+                        const Job& job, const Gradients<T>& gradients, Recording* recording = nullptr) = 0;
 };
 
 namespace cpu {
 
+// All its recordings together hold at most `recorded_bytes`.
 template <class T>
-std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings);
+std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings, size_t recorded_bytes = 0);
 
 }  // namespace cpu
 }  // namespace dtk

@@ -75,14 +75,20 @@ struct RowOutOfRange {
   double log10_norm;
 };
 
+// What reliability.hpp judges a row's vector v by, before it is normalised.
+struct RowMeasure {
+  double log10_norm;
+  double constant_share;  // (Σv)² / (dim·|v|²)
+};
+
 template <class T>
 class Encoder {
  public:
   virtual ~Encoder() = default;
 
-  // Writes a vector for each row of the forest. Returns the rows that T cannot hold, in order;
+  // Writes a vector for each row of the forest, and its measure unless that is null. Returns the rows that T cannot hold, in order;
   // those are left as zeros. Several threads may call it at once.
-  virtual std::vector<RowOutOfRange> encode(const Forest& forest, const Job& job, T* out) = 0;
+  virtual std::vector<RowOutOfRange> encode(const Forest& forest, const Job& job, T* out, RowMeasure* measures = nullptr) = 0;
 };
 
 namespace cpu {

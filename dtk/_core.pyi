@@ -153,16 +153,29 @@ class Settings:
 
 class _Encoder:
     def __init__(self, settings: Settings, /) -> None: ...
-    def encode(self, forest: Forest, threads: int, out: _Floats) -> list[tuple[int, float]]:
+    def encode(self, forest: Forest, threads: int, out: _Floats, measures: NDArray[np.float64] | None = None) -> list[tuple[int, float]]:
         """Returns each row that is out of range, with the base 10 logarithm of its norm."""
 
 class Encoder32(_Encoder): ...
 class Encoder64(_Encoder): ...
 
+class Flaw:
+    constant_direction: ClassVar[Flaw]
+    collapsed_norm: ClassVar[Flaw]
+
+def unreliable_rows(
+    forest: Forest, settings: Settings, measures: NDArray[np.float64], threads: int
+) -> list[tuple[int, Flaw, float]]:
+    """csrc/reliability.hpp describes these."""
+
+class Recording:
+    rows: int
+    def __init__(self, *, labels: bool, words: bool, terms: bool) -> None: ...
+
 class _Differentiable:
     """csrc/differentiable.hpp describes these passes."""
 
-    def __init__(self, settings: Settings, /) -> None: ...
+    def __init__(self, settings: Settings, recorded_bytes: int, /) -> None: ...
     def forward(
         self,
         forest: Forest,
@@ -170,8 +183,10 @@ class _Differentiable:
         weights: Weights,
         labels: _Table,
         words: _Table,
+        recording: Recording | None,
         threads: int,
         out: _Floats,
+        measures: NDArray[np.float64] | None = None,
     ) -> list[tuple[int, float]]: ...
     def backward(
         self,
@@ -180,6 +195,7 @@ class _Differentiable:
         weights: Weights,
         labels: _Table,
         words: _Table,
+        recording: Recording | None,
         threads: int,
         directions: _Floats,
         of_labels: _Floats | None,

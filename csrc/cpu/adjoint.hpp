@@ -42,24 +42,29 @@ bool write_gradient(const SharedPass<Algebra>& call, ExtendedFloat scale, const 
 template <class Algebra, class T = typename Algebra::Scalar>
 class Adjoint {
  public:
-  Adjoint(const SharedPass<Algebra>& call, Scratch& scratch, WorkerContext& worker, LabelSums& sums)
+  using Recorded = typename Tape<Algebra>::Recorded;
+
+  Adjoint(const SharedPass<Algebra>& call, Scratch& scratch, WorkerContext& worker, LabelSums& sums, typename Leaves<Algebra>::LearnedLabels learned)
       : call_(call),
         algebra_(call.algebra),
         weights_(call.supplied.weights),
         scratch_(scratch),
         worker_(worker),
         sums_(sums),
-        leaves_(call, scratch),
-        tape_(call, leaves_, scratch, worker, true),
+        leaves_(call, scratch, std::move(learned)),
+        tape_(call, leaves_, scratch, worker),
         of_total_(scratch.take()),
         spare_(scratch.take()) {}
 
-  void run(size_t r, const T* directions) {
-    tape_.run(r);
+  Recorded compute_again(size_t r) {
+    const Gradients<T>& wanted = call_.wanted;
+    return tape_.record(r, {bool(wanted.labels), bool(wanted.words), bool(wanted.terms)}, false);
+  }
+
+  void run(Recorded row, size_t r, const T* directions) {
+    row_ = std::move(row);
     start(leaves_.load(directions, int64_t(r)));
-    for (auto& records = tape_.records(); !records.empty(); records.pop_back()) {
-      undo(records.back());
-    }
+    for (auto& records = row_.records; !records.empty(); records.pop_back()) undo(records.back());
     finite_ &= !leaves_.met_non_finite();
   }
 
@@ -73,14 +78,11 @@ class Adjoint {
   void start(const Pin& g) {
     ExtendedFloat scale = g->magnitude.scale * algebra_.unit();
     if (call_.settings.normalize) {
-      RowSum<T>& total = tape_.total();
       const size_t dim = call_.settings.dim;
-      const ExtendedFloat norm = total.norm();
-      T* unit_vector = spare_.data<T>();
-      total.finish(1, true, unit_vector);
+      const T* unit_vector = row_.unit_vector.template data<T>();
       const T along = call_.wanted.holds_norm ? 0 : T(loops_.dot(g.data<T>(), unit_vector, dim));
       loops_.combine(g.data<T>(), 1, g.data<T>(), -along, unit_vector, dim);
-      scale = norm.is_zero() ? 0 : scale / norm;
+      scale = row_.norm.is_zero() ? 0 : scale / row_.norm;
     } else {
       scale = scale * weights_.scale * algebra_.unit();
     }
@@ -142,7 +144,7 @@ class Adjoint {
     Pin& g = to.value.pin;
     g->magnitude = magnitude;
     if (to.record != Tape<Algebra>::kLeaf) {
-      tape_.records()[to.record].gradient = std::move(g);
+      row_.records[to.record].gradient = std::move(g);
     } else if (const int64_t row = call_.word_row(to.node); row != kNoRow) {
       finite_ &= write_gradient(call_, magnitude.scale * weights_.word, g.data<T>(), leaves_.work(),
                                 call_.wanted.words + size_t(row) * call_.settings.dim);
@@ -195,6 +197,7 @@ class Adjoint {
   LabelSums& sums_;
   Leaves<Algebra> leaves_;
   Tape<Algebra> tape_;
+  Recorded row_;
   Pin of_total_, spare_;
   bool finite_ = true;
 };

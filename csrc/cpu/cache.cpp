@@ -1,13 +1,10 @@
 #include "cpu/cache.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 namespace dtk::cpu {
 namespace {
 
-constexpr size_t kHugePage = 2 << 20;
 constexpr uint8_t kMaxCredit = 7;
 constexpr size_t kMostShards = 64, kLeastEntriesAShard = 128;
 
@@ -40,24 +37,15 @@ Cache::Cache(size_t slot_bytes, size_t budget_bytes)
       bucket_count_(power_of_two_up_to(2 * capacity_)),
       shard_count_(power_of_two_up_to(std::min(kMostShards, capacity_ / kLeastEntriesAShard))),
       run_length_(std::max<size_t>(1, std::min(kHugePage / slot_bytes, capacity_ / kMostShards))),
-      mapped_bytes_(capacity_ * (slot_bytes + sizeof(Entry)) + bucket_count_ * sizeof(Entry*)),
+      pages_(capacity_ * (slot_bytes + sizeof(Entry)) + bucket_count_ * sizeof(Entry*)),
       shards_(new Shard[shard_count_]) {
-  void* mapped = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapped == MAP_FAILED) throw std::bad_alloc();
   const size_t vector_bytes = capacity_ * slot_bytes;
-  vectors_ = static_cast<char*>(mapped);
-  entries_ = reinterpret_cast<Entry*>(vectors_ + vector_bytes);
+  entries_ = reinterpret_cast<Entry*>(pages_.get() + vector_bytes);
   buckets_ = reinterpret_cast<Entry**>(entries_ + capacity_);
-#ifdef MADV_HUGEPAGE
-  // Huge pages save most page faults, but would make an encoder of a few trees pay for megabytes.
-  if (vector_bytes > kHugePage) {
-    madvise(vectors_ + kHugePage, vector_bytes - kHugePage, MADV_HUGEPAGE);
-  }
-#endif
+  pages_.prefer_huge(kHugePage, vector_bytes);  // an encoder of a few trees stays small
 }
 
-Cache::~Cache() { munmap(vectors_, mapped_bytes_); }
+Cache::~Cache() = default;
 
 bool Cache::is_popular(const Slot& slot) {
   return slot.is_shared() &&
@@ -106,7 +94,7 @@ Cache::Entry* Cache::fresh_entry() {
   }
   if (number >= capacity_) return nullptr;
   Entry* entry = new (entries_ + number) Entry;
-  entry->data = vectors_ + number * slot_bytes_;
+  entry->data = pages_.get() + number * slot_bytes_;
   return entry;
 }
 

@@ -56,8 +56,7 @@ class Cache {
   size_t slot_bytes_, capacity_;
   size_t bucket_count_, shard_count_;  // powers of two, so each bucket belongs to one shard
   size_t run_length_;
-  size_t mapped_bytes_;
-  char* vectors_ = nullptr;
+  Pages pages_;  // the vectors, the entries and the buckets
   Entry* entries_ = nullptr;
   Entry** buckets_ = nullptr;
   std::unique_ptr<Shard[]> shards_;

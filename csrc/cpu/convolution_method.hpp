@@ -120,13 +120,13 @@ class ConvolutionMethod<T>::Binding {
     return {key, node.label, std::move(s), std::move(left.x)};
   }
 
-  std::optional<double> finish(T* out) {
+  std::optional<double> finish(T* out, RowMeasure* measure) {
     if (const ExtendedFloat scale = total_spectrum_.scale(); !scale.is_zero()) {
       convolver_.restore_right(total_spectrum_.data(), work_.get(), fft_input_.get());
       total_.add({scale / convolver_.round_trip(), convolver_.round_trip()}, work_.get());
       total_spectrum_.clear();
     }
-    return total_.finish(weights_.scale, method_.settings_.normalize, out);
+    return total_.finish(weights_.scale, method_.settings_.normalize, out, measure);
   }
 
  private:

@@ -10,111 +10,101 @@
 #include "cpu/adjoint.hpp"
 #include "cpu/denormals.hpp"
 #include "cpu/plan_runner.hpp"
+#include "cpu/scratch_pool.hpp"
 #include "plan/planner.hpp"
 
 namespace dtk::cpu {
 namespace {
 
-// Keeps scratch memory from call to call, since fresh pages would cost as much as the arithmetic.
-class ScratchPool {
- public:
-  struct GiveBack {
-    ScratchPool* pool;
-    void operator()(Scratch* scratch) const {
-      std::unique_ptr<Scratch> owned(scratch);
-      if (scratch->bytes() > kKeptBytes) return;
-      const std::lock_guard guard(pool->lock_);
-      pool->idle_.push_back(std::move(owned));
-    }
-  };
-  using Loan = std::unique_ptr<Scratch, GiveBack>;
-
-  explicit ScratchPool(size_t slot_bytes) : slot_bytes_(slot_bytes) {}
-
-  Loan borrow() {
-    const std::lock_guard guard(lock_);
-    if (idle_.empty()) return {new Scratch(slot_bytes_), {this}};
-    Loan loan(idle_.back().release(), {this});
-    idle_.pop_back();
-    return loan;
+// Where each of `count` runs of rows starts, and the last ends. They have about as many nodes.
+std::vector<size_t> cut_evenly(const Forest& forest, size_t count) {
+  std::vector<size_t> cuts;
+  for (size_t part = 0; part < count; ++part) {
+    const size_t node = forest.labels.size() * part / count;
+    const auto row = std::lower_bound(forest.starts.begin(), forest.starts.end(), node);
+    cuts.push_back(size_t(row - forest.starts.begin()));
   }
-
- private:
-  static constexpr size_t kKeptBytes = 32 << 20;
-  size_t slot_bytes_;
-  ForkSafeMutex lock_;
-  std::vector<std::unique_ptr<Scratch>> idle_;
-};
+  cuts.push_back(forest.rows());
+  return cuts;
+}
 
 template <class Algebra, class T = typename Algebra::Scalar>
 class CpuDifferentiable final : public Differentiable<T> {
  public:
-  explicit CpuDifferentiable(const Settings& settings)
+  CpuDifferentiable(const Settings& settings, size_t recorded_bytes)
       : settings_(settings),
         algebra_(settings),
-        cache_(algebra_.padded_length() * sizeof(T), settings.cache_bytes),
-        pool_(algebra_.padded_length() * sizeof(T)) {}
+        slot_bytes_(algebra_.padded_length() * sizeof(T)),
+        cache_(slot_bytes_, settings.cache_bytes),
+        pool_(slot_bytes_, recorded_bytes),
+        room_to_record_(recorded_bytes) {}
 
   std::vector<RowOutOfRange> forward(const Forest& forest, const Supplied<T>& supplied,
-                                     const Job& job, T* out) override {
+                                     const Job& job, T* out, RowMeasure* measures,
+                                     Recording* recording) override {
     const SharedPass<Algebra> call{settings_, algebra_, cache_, forest, supplied, {}};
-    std::mutex lock;
-    std::vector<RowOutOfRange> failures;
-    run_parallel(job, forest.rows(), cost(forest.labels.size()), [&](WorkerContext& worker) {
-      const Denormals flushed(Denormals::kFlush);
-      const auto scratch = pool_.borrow();
-      Leaves<Algebra> leaves(call, *scratch);
-      Tape<Algebra> tape(call, leaves, *scratch, worker, false);
-      std::optional<PlanRunner<Algebra>> runner;
-      for (size_t r; worker.next(r); worker.tick(settings_.dim)) {
-        std::optional<double> log10_norm;
-        if (fits_tape(call, r)) {
-          tape.run(r);
-          log10_norm = tape.total().finish(supplied.weights.scale * algebra_.unit(),
-                                           settings_.normalize, out + r * settings_.dim);
-          if (leaves.met_non_finite()) log10_norm = NAN;
-        } else {
-          if (!runner) runner.emplace(call, Tables{out, nullptr, nullptr}, *scratch, worker);
-          log10_norm = runner->run(plan::plan_forward(task_of(call), r, r + 1));
+    Outputs outputs{out, measures, {}, {}};
+    if (std::unique_ptr<Kept> kept = recording ? reserve(call, *recording, job.threads) : nullptr) {
+      run_parallel(job, kept->parts.size(), cost(forest.labels.size()), [&](WorkerContext& worker) {
+        for (size_t i; worker.next(i);) {
+          Part& part = kept->parts[i];
+          part.scratch = pool_.borrow();
+          Forward pass(call, outputs, *part.scratch, worker);
+          for (size_t r = part.first_row; r < part.end_row; ++r) {
+            pass.run(r, kept->holds[r] ? &part.recorded.emplace_back() : nullptr, recording->wants);
+          }
+          part.learned = pass.take_learned();
         }
-        if (!log10_norm) continue;
-        const std::lock_guard guard(lock);
-        failures.push_back({r, *log10_norm});
-      }
-    });
+      });
+      recording->rows = size_t(std::count(kept->holds.begin(), kept->holds.end(), true));
+      recording->contents = std::move(kept);
+    } else {
+      run_parallel(job, forest.rows(), cost(forest.labels.size()), [&](WorkerContext& worker) {
+        const auto scratch = pool_.borrow();
+        Forward pass(call, outputs, *scratch, worker);
+        for (size_t r; worker.next(r);) pass.run(r, nullptr, {});
+      });
+    }
+    auto& failures = outputs.failures;
     std::sort(failures.begin(), failures.end(), [](auto& a, auto& b) { return a.row < b.row; });
-    return failures;
+    return std::move(failures);
   }
 
   // The rows are cut into one part for each thread beforehand, and the parts are summed in order.
   // So the bits depend on the number of threads, but not on their timing.
   bool backward(const Forest& forest, const Supplied<T>& supplied, const T* directions,
-                const Job& job, const Gradients<T>& gradients) override {
+                const Job& job, const Gradients<T>& gradients, Recording* recording) override {
     const SharedPass<Algebra> call{settings_, algebra_, cache_, forest, supplied, gradients};
-    std::vector<Part> parts(std::min(job.threads, forest.rows()));
-    const auto first_row = [&](size_t part) {
-      const size_t node = forest.labels.size() * part / parts.size();
-      const auto row = std::lower_bound(forest.starts.begin(), forest.starts.end(), node);
-      return size_t(row - forest.starts.begin());
-    };
+    std::unique_ptr<Kept> kept;
+    if (recording && recording->contents) {
+      kept.reset(static_cast<Kept*>(recording->contents.release()));
+      recording->rows = 0;
+    } else {
+      kept = std::make_unique<Kept>(forest, job.threads, room_to_record_);
+    }
+    std::vector<Part>& parts = kept->parts;
     const plan::Wanted wanted{bool(gradients.labels), bool(gradients.words), bool(gradients.terms),
                               gradients.holds_norm};
     std::atomic<bool> finite{true};
     run_parallel(job, parts.size(), 3 * cost(forest.labels.size()), [&](WorkerContext& worker) {
       const Denormals flushed(Denormals::kFlush);
-      for (size_t part; worker.next(part);) {
-        parts[part].scratch = pool_.borrow();
-        Adjoint<Algebra> adjoint(call, *parts[part].scratch, worker, parts[part].sums);
-        const Tables tables{nullptr, directions, &parts[part].sums};
+      for (size_t i; worker.next(i);) {
+        Part& part = parts[i];
+        if (!part.scratch) part.scratch = pool_.borrow();
+        Adjoint<Algebra> adjoint(call, *part.scratch, worker, part.sums, std::move(part.learned));
+        const Tables tables{nullptr, nullptr, directions, &part.sums};
         std::optional<PlanRunner<Algebra>> runner;
-        for (size_t r = first_row(part), end = first_row(part + 1); r < end; ++r) {
-          if (fits_tape(call, r)) {
-            adjoint.run(r, directions);
+        // The last row comes first, since it is the likeliest to be in the processor's cache.
+        for (size_t r = part.end_row; r-- > part.first_row; worker.tick(settings_.dim)) {
+          if (kept->holds[r]) {
+            adjoint.run(std::move(part.recorded.back()), r, directions);
+            part.recorded.pop_back();
+          } else if (fits_tape(call, r)) {
+            adjoint.run(adjoint.compute_again(r), r, directions);
           } else {
-            if (!runner) runner.emplace(call, tables, *parts[part].scratch, worker);
+            if (!runner) runner.emplace(call, tables, *part.scratch, worker);
             if (runner->run(plan::plan_backward(task_of(call), wanted, r, r + 1))) finite = false;
           }
-          worker.tick(settings_.dim);
         }
         if (!adjoint.is_finite()) finite = false;
       }
@@ -138,10 +128,112 @@ class CpuDifferentiable final : public Differentiable<T> {
 
  private:
   using Tables = typename PlanRunner<Algebra>::Tables;
+  using Recorded = typename Tape<Algebra>::Recorded;
+  using LearnedLabels = typename Leaves<Algebra>::LearnedLabels;
+
+  // One thread's rows, in both passes.
   struct Part {
+    size_t first_row = 0, end_row = 0;
     ScratchPool::Loan scratch;
+    LearnedLabels learned;
+    std::vector<Recorded> recorded;  // in order
     LabelSums sums;
   };
+
+  struct Kept : Recording::Contents {
+    Kept(const Forest& forest, size_t threads, std::atomic<size_t>& room)
+        : parts(std::min(threads, forest.rows())), holds(forest.rows()), room(room) {
+      const std::vector<size_t> cuts = cut_evenly(forest, parts.size());
+      for (size_t i = 0; i < parts.size(); ++i) {
+        parts[i].first_row = cuts[i];
+        parts[i].end_row = cuts[i + 1];
+      }
+    }
+    ~Kept() override { room += bytes; }
+
+    // Takes that much of the room until it is destroyed, if there is that much.
+    bool reserve(size_t more) {
+      for (size_t left = room; left >= more;) {
+        if (!room.compare_exchange_weak(left, left - more)) continue;
+        bytes += more;
+        return true;
+      }
+      return false;
+    }
+
+    std::vector<Part> parts;
+    std::vector<bool> holds;  // for each row, whether it is recorded
+    std::atomic<size_t>& room;
+    size_t bytes = 0;
+  };
+
+  struct Outputs {
+    T* vectors;
+    RowMeasure* measures;
+    std::mutex lock;
+    std::vector<RowOutOfRange> failures;
+  };
+
+  // One thread's forward pass.
+  class Forward {
+   public:
+    Forward(const SharedPass<Algebra>& call, Outputs& outputs, Scratch& scratch, WorkerContext& worker)
+        : call_(call), outputs_(outputs), scratch_(scratch), worker_(worker),
+          leaves_(call, scratch), tape_(call, leaves_, scratch, worker) {}
+
+    void run(size_t r, Recorded* recorded, Wants wants) {
+      const auto log10_norm = fits_tape(call_, r) ? on_tape(r, recorded, wants) : by_plan(r);
+      worker_.tick(call_.settings.dim);
+      if (!log10_norm) return;
+      const std::lock_guard guard(outputs_.lock);
+      outputs_.failures.push_back({r, *log10_norm});
+    }
+
+    LearnedLabels take_learned() { return leaves_.take_learned(); }
+
+   private:
+    std::optional<double> on_tape(size_t r, Recorded* recorded, Wants wants) {
+      if (recorded) {
+        *recorded = tape_.record(r, wants, true);
+      } else {
+        tape_.run(r);
+      }
+      const auto log10_norm = tape_.total().finish(
+          call_.supplied.weights.scale * call_.algebra.unit(), call_.settings.normalize,
+          outputs_.vectors + r * call_.settings.dim, outputs_.measures ? outputs_.measures + r : nullptr);
+      return leaves_.met_non_finite() ? NAN : log10_norm;
+    }
+
+    std::optional<double> by_plan(size_t r) {
+      const Tables tables{outputs_.vectors, outputs_.measures, nullptr, nullptr};
+      if (!runner_) runner_.emplace(call_, tables, scratch_, worker_);
+      return runner_->run(plan::plan_forward(task_of(call_), r, r + 1));
+    }
+
+    const Denormals flushed_{Denormals::kFlush};
+    const SharedPass<Algebra>& call_;
+    Outputs& outputs_;
+    Scratch& scratch_;
+    WorkerContext& worker_;
+    Leaves<Algebra> leaves_;
+    Tape<Algebra> tape_;
+    std::optional<PlanRunner<Algebra>> runner_;
+  };
+
+  // Chooses the rows to record, in order. Null if there are none.
+  std::unique_ptr<Kept> reserve(const SharedPass<Algebra>& call, const Recording& recording, size_t threads) {
+    auto kept = std::make_unique<Kept>(call.forest, threads, room_to_record_);
+    // A node is a word or the result of a product, and s(n) may be kept beside up(n). A prefix
+    // stands between two children, so there are fewer of those than words.
+    for (size_t r = 0; r < call.forest.rows(); ++r) {
+      const Row row = call.forest.row(r);
+      const size_t words = size_t(std::count(row.sizes, row.sizes + row.nodes, 1u));
+      const size_t vectors = row.nodes + words + (recording.wants.terms ? row.nodes - words : 0) + 1;
+      const size_t bytes = vectors * (slot_bytes_ + sizeof(Slot)) + row.nodes * sizeof(typename Tape<Algebra>::Record);
+      kept->holds[r] = fits_tape(call, r) && kept->reserve(bytes);
+    }
+    return kept->bytes > 0 ? std::move(kept) : nullptr;
+  }
 
   // The tape's fused loops are faster than a plan, but know only whole productions, and only leaves
   // as words.
@@ -190,25 +282,27 @@ class CpuDifferentiable final : public Differentiable<T> {
 
   Settings settings_;
   Algebra algebra_;
+  size_t slot_bytes_;
   Cache cache_;
   ScratchPool pool_;
+  std::atomic<size_t> room_to_record_;
 };
 
 }  // namespace
 
 template <class T>
-std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings) {
+std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings, size_t recorded_bytes) {
   check(settings);
   switch (settings.method) {
     case Method::kConvolution:
-      return std::make_unique<CpuDifferentiable<ConvolutionAlgebra<T>>>(settings);
+      return std::make_unique<CpuDifferentiable<ConvolutionAlgebra<T>>>(settings, recorded_bytes);
     case Method::kSpectral:
-      return std::make_unique<CpuDifferentiable<SpectralAlgebra<T>>>(settings);
+      return std::make_unique<CpuDifferentiable<SpectralAlgebra<T>>>(settings, recorded_bytes);
   }
   unknown_method();
 }
 
-template std::unique_ptr<Differentiable<float>> make_differentiable(const Settings&);
-template std::unique_ptr<Differentiable<double>> make_differentiable(const Settings&);
+template std::unique_ptr<Differentiable<float>> make_differentiable(const Settings&, size_t);
+template std::unique_ptr<Differentiable<double>> make_differentiable(const Settings&, size_t);
 
 }  // namespace dtk::cpu

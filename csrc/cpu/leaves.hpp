@@ -46,8 +46,16 @@ struct Value {
 template <class Algebra, class T = typename Algebra::Scalar>
 class Leaves {
  public:
-  Leaves(const SharedPass<Algebra>& call, Scratch& scratch)
-      : call_(call), algebra_(call.algebra), scratch_(scratch), work_(scratch.take()) {}
+  struct Learned {
+    Pin x, head;
+  };
+  using LearnedLabels = std::unordered_map<int64_t, Learned>;  // by row of the table
+
+  Leaves(const SharedPass<Algebra>& call, Scratch& scratch, LearnedLabels learned = {})
+      : call_(call), algebra_(call.algebra), scratch_(scratch), work_(scratch.take()), learned_(std::move(learned)) {}
+
+  // Values of learned labels hold no pins, so whoever keeps such values must keep these.
+  LearnedLabels take_learned() { return std::move(learned_); }
 
   Value<T> x(size_t node) {
     if (const int64_t row = call_.label_row(node); row != kNoRow) return Value<T>(*learned(row).x);
@@ -101,10 +109,6 @@ class Leaves {
   T* work() const { return work_.data<T>(); }
 
  private:
-  struct Learned {
-    Pin x, head;
-  };
-
   uint64_t key_of(size_t node) const { return call_.keys[call_.forest.labels[node]]; }
 
   template <class Compute>
@@ -155,7 +159,7 @@ class Leaves {
   const Algebra& algebra_;
   Scratch& scratch_;
   Pin work_;
-  std::unordered_map<int64_t, Learned> learned_;
+  LearnedLabels learned_;
   bool met_non_finite_ = false;
 };
 

@@ -115,7 +115,7 @@ struct Loops {
     T left, right;
   };
   struct Extent {
-    T squares, peak;
+    T squares, peak, sum;
   };
 
   // out = a·x + b·y. It may be one of its inputs.
@@ -124,7 +124,7 @@ struct Loops {
   void (*add_scaled)(T* sum, T a, const T* x, size_t n);
   // out = a·x. It may be its input.
   void (*scale)(T* out, T a, const T* x, size_t n);
-  // The sum of squares and the largest magnitude.
+  // The sum of squares, the largest magnitude and the sum.
   Extent (*measure)(const T* x, size_t n);
   double (*dot)(const T* x, const T* y, size_t n);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <memory>
@@ -16,6 +18,32 @@ constexpr size_t padded(size_t count) {
   constexpr size_t kLine = kAlignment / sizeof(T);
   return (count + kLine - 1) / kLine * kLine;
 }
+
+constexpr size_t kHugePage = 2 << 20;
+
+// Zeros straight from the system, which cost nothing until they are touched.
+class Pages {
+ public:
+  explicit Pages(size_t bytes)
+      : bytes_(bytes), data_(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+    if (data_ == MAP_FAILED) throw std::bad_alloc();
+  }
+  Pages(const Pages&) = delete;
+  ~Pages() { munmap(data_, bytes_); }
+
+  char* get() const { return static_cast<char*>(data_); }
+
+  // Huge pages save most page faults and misses of the TLB, but are touched megabytes at a time.
+  void prefer_huge([[maybe_unused]] size_t from, [[maybe_unused]] size_t to) const {
+#ifdef MADV_HUGEPAGE
+    if (from < to) madvise(get() + from, to - from, MADV_HUGEPAGE);
+#endif
+  }
+
+ private:
+  size_t bytes_;
+  void* data_;
+};
 
 // An aligned array that starts as zeros.
 template <class T>

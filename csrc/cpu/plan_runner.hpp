@@ -19,6 +19,7 @@ class PlanRunner {
   // What the plan reads and writes beside the tables of `call`.
   struct Tables {
     T* out;
+    RowMeasure* measures;
     const T* directions;
     LabelSums* of_labels;
   };
@@ -320,7 +321,7 @@ class PlanRunner {
     const Vector total = evaluate(op.a);
     total_.add(total.magnitude, total.data);
     failure_ =
-        total_.finish(algebra_.unit(), call_.settings.normalize, tables_.out + op.row * dim_);
+        total_.finish(algebra_.unit(), call_.settings.normalize, tables_.out + op.row * dim_, tables_.measures ? tables_.measures + op.row : nullptr);
   }
 
   void add_to_table(const Op& op) {

@@ -8,6 +8,7 @@
 #include "cpu/denormals.hpp"
 #include "cpu/loops.hpp"
 #include "cpu/memory.hpp"
+#include "encoder.hpp"
 #include "extended_float.hpp"
 
 namespace dtk::cpu {
@@ -80,8 +81,11 @@ class RowSum {
   T* data() const { return data_.get(); }
   ExtendedFloat scale() const { return scale_; }
 
-  ExtendedFloat norm() const {
-    return scale_ * std::sqrt(double(loops_.measure(data(), dim_).squares));
+  // Writes the sum's unit vector, or zeros, and returns its norm.
+  ExtendedFloat write_direction(T* out) const {
+    const double norm = std::sqrt(double(loops_.measure(data(), dim_).squares));
+    loops_.scale(out, T(norm > 0 ? 1 / norm : 0), data(), dim_);
+    return scale_ * norm;
   }
 
   bool would_rescale(const Magnitude& magnitude) const {
@@ -112,9 +116,13 @@ class RowSum {
 
   // Writes `factor` times the sum, or its unit vector, and starts again from zero. If T cannot hold
   // the result, writes zeros and returns the base 10 logarithm of its norm.
-  std::optional<double> finish(double factor, bool normalize, T* out) {
+  std::optional<double> finish(double factor, bool normalize, T* out, RowMeasure* measure = nullptr) {
     const auto extent = loops_.measure(data(), dim_);
     const double norm = std::sqrt(double(extent.squares));
+    if (measure) {
+      const double along_constant = norm > 0 ? extent.sum / norm : 0;
+      *measure = {(scale_ * factor * norm).log10(), along_constant * along_constant / double(dim_)};
+    }
     const ExtendedFloat scale = norm == 0   ? ExtendedFloat(0)
                                 : normalize ? ExtendedFloat(1 / norm)
                                             : scale_ * factor;

@@ -60,7 +60,7 @@ class Scratch {
   // The slot that was freed last, which is the likeliest to be in the processor's cache.
   Pin take() {
     if (free_) return Pin(*std::exchange(free_, free_->next_free));
-    void* data = buffers_.emplace_back(slot_bytes_).get();
+    void* data = allocate();
     slots_.emplace_back().data = data;
     slots_.back().free_list = &free_;
     return Pin(slots_.back());
@@ -68,8 +68,21 @@ class Scratch {
   size_t bytes() const { return slots_.size() * slot_bytes_; }
 
  private:
-  size_t slot_bytes_;
+  static constexpr size_t kLargeBytes = 16 << 20;
+
+  // A few slots come from the heap. Many, as a recording needs, come on huge pages.
+  void* allocate() {
+    if (bytes() < kHugePage) return buffers_.emplace_back(slot_bytes_).get();
+    if (slots_left_ == 0) {
+      slots_left_ = kLargeBytes / slot_bytes_ + 1;
+      pages_.emplace_back(slots_left_ * slot_bytes_).prefer_huge(0, slots_left_ * slot_bytes_);
+    }
+    return pages_.back().get() + --slots_left_ * slot_bytes_;
+  }
+
+  size_t slot_bytes_, slots_left_ = 0;
   std::deque<Buffer<char>> buffers_;
+  std::deque<Pages> pages_;
   std::deque<Slot> slots_;
   Slot* free_ = nullptr;
 };

@@ -117,10 +117,10 @@ class SpectralMethod<T>::Binding {
     return {Right::kDense, node.label, run(step, mixed.scale)};
   }
 
-  std::optional<double> finish(T* out) {
+  std::optional<double> finish(T* out, RowMeasure* measure) {
     add_tagged_words();
     const Settings& settings = method_.settings_;
-    return total_.finish(weights_.scale / std::sqrt(double(settings.dim)), settings.normalize, out);
+    return total_.finish(weights_.scale / std::sqrt(double(settings.dim)), settings.normalize, out, measure);
   }
 
  private:

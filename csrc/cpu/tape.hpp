@@ -31,36 +31,49 @@ class Tape {
     Pin gradient;  // of the prefix or of up(n), for the adjoint to fill in
   };
 
+  // A row as the adjoint needs it.
+  struct Recorded {
+    std::vector<Record> records;
+    // Only if the output is normalised: D's direction, and its norm in the algebra's units.
+    Pin unit_vector;
+    ExtendedFloat norm;
+  };
+
   Tape(const SharedPass<Algebra>& call, Leaves<Algebra>& leaves, Scratch& scratch,
-       WorkerContext& worker, bool records)
+       WorkerContext& worker)
       : call_(call),
         algebra_(call.algebra),
         weights_(call.supplied.weights),
         leaves_(leaves),
         scratch_(scratch),
         worker_(worker),
-        recording_(records),
-        summing_(!records || call.settings.normalize),
         total_(call.settings.dim, algebra_.padded_length()) {}
 
-  void run(size_t r) {
-    first_root_ = call_.forest.starts[r];
-    Recursion(*this).run(call_.forest, r);
+  // Both leave the sum D in total(), in the algebra's units. The second does so only if `sums`.
+  void run(size_t r) { walk(r, {}, false, true); }
+  Recorded record(size_t r, Wants wants, bool sums) {
+    const bool normalizes = call_.settings.normalize;
+    records_.reserve(call_.forest.row(r).nodes);
+    walk(r, wants, true, sums || normalizes);
+    Recorded row{std::exchange(records_, {}), {}, 0};
+    if (normalizes) {
+      row.unit_vector = scratch_.take();
+      row.norm = total_.write_direction(row.unit_vector.template data<T>());
+      if (!sums) total_.clear();
+    }
+    return row;
   }
-
-  // The sum D, in the algebra's units. A recording has it only if the output is normalised.
   RowSum<T>& total() { return total_; }
-  std::vector<Record>& records() { return records_; }
 
   Left head(Node at) {
     const size_t node = at.index;
-    return {leaves_.head(node), node, kLeaf, true, call_.wanted.terms || is_learned(node)};
+    return {leaves_.head(node), node, kLeaf, true, wants_.terms || is_learned(node)};
   }
 
   Right word(Node at) {
     const size_t node = at.index;
     const bool wanted =
-        call_.word_row(node) == kNoRow ? is_learned(node) : bool(call_.wanted.words);
+        call_.word_row(node) == kNoRow ? is_learned(node) : wants_.words;
     Right up{leaves_.word(node), node, kLeaf, true, wanted};
     up.value.magnitude.scale = up.value.magnitude.scale * weights_.word;
     return up;
@@ -68,37 +81,44 @@ class Tape {
 
   Left extend(Left left, Right right) {
     Pin prefix = multiply(left, right);
-    return record(std::move(left), std::move(right), false, std::move(prefix));
+    return note(std::move(left), std::move(right), false, std::move(prefix));
   }
 
   Right close(Left left, Right right, Node at) {
-    if (at.index == first_root_ && !summing_ &&
-        !call_.wanted.terms) {  // nothing reads the root's s(n)
+    if (at.is_root && !summing_ &&
+        !wants_.terms) {  // nothing reads the root's s(n)
       prepare(kLeft, left);
       prepare(kRight, right);
-      return record(std::move(left), std::move(right), true, scratch_.take());
+      return note(std::move(left), std::move(right), true, scratch_.take());
     }
     const Value<T> x = leaves_.x(at.index);
     if (summing_ && weights_.lone > 0)
       total_.add({x.magnitude.scale * weights_.lone}, x.factor.data);
     if (Pin up = close_in_one_pass(left, right, x)) {
-      return record(std::move(left), std::move(right), true, std::move(up));
+      return note(std::move(left), std::move(right), true, std::move(up));
     }
     Pin s = multiply(left, right);
     s->magnitude.scale = s->magnitude.scale * weights_.node;
     if (summing_) total_.add(s->magnitude, s.data<T>());
     const ScaledSum mixed(s->magnitude, x.magnitude.scale * weights_.stop);
     const T* product = s.data<T>();
-    Pin up = call_.wanted.terms ? scratch_.take() : std::move(s);
+    Pin up = wants_.terms ? scratch_.take() : std::move(s);
     loops_.combine(up.data<T>(), T(mixed.of_s), product, T(mixed.of_x), x.factor.data,
                    algebra_.length());
     up->magnitude = {mixed.scale};
-    return record(std::move(left), std::move(right), true, std::move(up), std::move(s));
+    return note(std::move(left), std::move(right), true, std::move(up), std::move(s));
   }
 
  private:
+  void walk(size_t r, Wants wants, bool records, bool sums) {
+    wants_ = wants;
+    recording_ = records;
+    summing_ = sums;
+    Recursion(*this).run(call_.forest, r);
+  }
+
   bool is_learned(size_t node) const {
-    return call_.wanted.labels && call_.label_row(node) != kNoRow;
+    return wants_.labels && call_.label_row(node) != kNoRow;
   }
 
   void prepare(Side side, const Operand& operand) {
@@ -125,7 +145,7 @@ class Tape {
       const Magnitude expected{product.scale * weights_.node};
       const ExtendedFloat stop = x.magnitude.scale * weights_.stop;
       const bool dwarfs_x = !stop.is_zero() && (expected.scale / stop).value() > 0x1p20;
-      if (call_.wanted.terms || dwarfs_x || total_.would_rescale(expected)) return {};
+      if (wants_.terms || dwarfs_x || total_.would_rescale(expected)) return {};
       worker_.tick(Algebra::kCostPerCoordinate * algebra_.padded_length() + 256);
       const ScaledSum mixed(expected, stop);
       const double to_total = summing_ ? product.gain * total_.admit(expected) : 0;
@@ -140,7 +160,7 @@ class Tape {
     }
   }
 
-  Operand record(Left left, Right right, bool closes, Pin result, Pin s = {}) {
+  Operand note(Left left, Right right, bool closes, Pin result, Pin s = {}) {
     Operand made{Value<T>(std::move(result)), left.node, records_.size(), false,
                  left.has_gradient || right.has_gradient};
     if (recording_) {
@@ -156,9 +176,9 @@ class Tape {
   Leaves<Algebra>& leaves_;
   Scratch& scratch_;
   WorkerContext& worker_;
-  bool recording_, summing_;
+  Wants wants_{};
+  bool recording_ = false, summing_ = true;
   RowSum<T> total_;
-  size_t first_root_ = 0;
   std::vector<Record> records_;
 };
 

@@ -2,18 +2,21 @@
 
 from dtk.base.arrays import Floats
 from dtk.base.native import core
+from dtk.base.settings import megabytes
 from dtk.encoding.passes import Failures, Gradients, Supplied
+
+_DEFAULT_TAPE_MB = 512
 
 
 class Passes:
     def __init__(self, settings: core.Settings, dtype: str) -> None:
         kind = core.Differentiable32 if dtype == "float32" else core.Differentiable64
-        self._native = kind(settings)
+        self._native = kind(settings, megabytes("DTK_TAPE_MB", _DEFAULT_TAPE_MB))
 
     def forward(
-        self, forest: core.Forest, supplied: Supplied, out: Floats, *, threads: int
+        self, forest: core.Forest, supplied: Supplied, out: Floats, *, threads: int, measures: Floats | None = None
     ) -> Failures:
-        return self._native.forward(forest, **supplied._asdict(), threads=threads, out=out)
+        return self._native.forward(forest, **supplied._asdict(), threads=threads, out=out, measures=measures)
 
     def backward(
         self,

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.arrays import Table
+from dtk.base.native import core
 from dtk.base.settings import Weights
 
 # Each row that is out of range, and left as zeros, with the base 10 logarithm of its norm.
@@ -18,6 +19,8 @@ class Supplied(NamedTuple):
     weights: Weights
     labels: Table | None = None  # with a row number for each label of the forest
     words: Table | None = None  # with a row number for each node
+    # On the CPU, the forward pass keeps its products here, and the backward pass uses them up.
+    recording: core.Recording | None = None
 
 
 class Gradients(NamedTuple):

@@ -1,7 +1,7 @@
 """The native forward and backward passes, as one autograd Function."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,10 @@ class PassInputs:
     word_rows: Rows | None  # one a node
     threads: int
     device: torch.device
+    # A Function cannot tell, since its forward pass always runs with gradients off.
+    grad_is_enabled: bool = field(default_factory=torch.is_grad_enabled)
 
-    def supplied(self, labels: Tensor | None, words: Tensor | None, decay: float) -> Supplied:
+    def supplied(self, labels: Tensor | None, words: Tensor | None, decay: float, recording: core.Recording | None) -> Supplied:
         def table(vectors: Tensor | None, rows: Rows | None) -> Table | None:
             return None if vectors is None or rows is None else (native(vectors), rows)
 
@@ -39,11 +41,12 @@ class PassInputs:
             kernel_weights(self.encoder.kernel, decay, self.encoder.gap),
             labels=table(labels, self.label_rows),
             words=table(words, self.word_rows),
+            recording=recording,
         )
 
 
 class Recursion(torch.autograd.Function):
-    """It keeps only its inputs, since the backward pass computes each tree again."""
+    """The backward pass computes again each tree that the forward pass had no room to keep."""
 
     @staticmethod
     def forward(
@@ -59,7 +62,11 @@ class Recursion(torch.autograd.Function):
         ctx.save_for_backward(labels, words, log_decay)
         dtype = getattr(torch, str(encoder.dtype))
         out = torch.empty(len(batch.forest), encoder.dim, dtype=dtype, device=batch.device)
-        backend, supplied = backend_of(encoder), batch.supplied(labels, words, ctx.decay)
+        _, of_labels, of_words, of_decay = ctx.needs_input_grad
+        ctx.recording = None
+        if batch.grad_is_enabled and (of_labels or of_words or of_decay):
+            ctx.recording = core.Recording(labels=of_labels, words=of_words, terms=of_decay)
+        backend, supplied = backend_of(encoder), batch.supplied(labels, words, ctx.decay, ctx.recording)
         failures = backend.passes.forward(
             batch.forest, supplied, native(out), threads=batch.threads
         )
@@ -88,7 +95,7 @@ class Recursion(torch.autograd.Function):
             words=None if of_words is None else native(of_words),
             terms=terms,
         )
-        supplied = batch.supplied(labels, words, ctx.decay)
+        supplied = batch.supplied(labels, words, ctx.decay, ctx.recording)
         is_finite = backend_of(batch.encoder).passes.backward(
             batch.forest, supplied, native(direction), wanted, threads=batch.threads
         )

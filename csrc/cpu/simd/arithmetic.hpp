@@ -32,30 +32,40 @@ void scale(T* out, T a, const T* x, size_t n) {
   for (; i < n; ++i) out[i] = a * x[i];
 }
 
+template <class V>
+V larger(V a, V b) {
+  return b > a ? b : a;
+}
+
 template <class T>
 typename Loops<T>::Extent measure(const T* x, size_t n) {
   // Partial sums go to a double now and then, so that a long vector's norm is as good as a short
   // one's.
-  constexpr size_t kStretch = 64 * kWidth<T>;
-  double squares = 0;
-  Vec<T> peaks{};
-  size_t i = 0;
-  while (i + kWidth<T> <= n) {
-    Vec<T> partial{};
-    for (const size_t end = i + kStretch; i < end && i + kWidth<T> <= n; i += kWidth<T>) {
-      const auto v = load<Vec<T>>(x + i), square = v * v;
-      partial += square;
-      peaks = square > peaks ? square : peaks;
-    }
-    squares += sum_lanes(partial);
-  }
+  constexpr size_t kAtOnce = 4, kStep = kAtOnce * kWidth<T>, kStretch = 64 * kStep;
+  double squares = 0, sum = 0;
   T peak = 0;
-  for (size_t lane = 0; lane < kWidth<T>; ++lane) peak = peaks[lane] > peak ? peaks[lane] : peak;
+  size_t i = 0;
+  while (i + kStep <= n) {
+    Vec<T> some_squares[kAtOnce] = {}, sums[kAtOnce] = {}, peaks[kAtOnce] = {};
+    for (const size_t end = i + kStretch; i < end && i + kStep <= n; i += kStep) {
+      for (size_t k = 0; k < kAtOnce; ++k) {
+        const auto v = load<Vec<T>>(x + i + k * kWidth<T>), square = v * v;
+        some_squares[k] += square;
+        sums[k] += v;
+        peaks[k] = larger(peaks[k], square);
+      }
+    }
+    squares += sum_lanes(some_squares[0] + some_squares[1] + (some_squares[2] + some_squares[3]));
+    sum += sum_lanes(sums[0] + sums[1] + (sums[2] + sums[3]));
+    const auto highest = larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3]));
+    for (size_t lane = 0; lane < kWidth<T>; ++lane) peak = larger(peak, highest[lane]);
+  }
   for (; i < n; ++i) {
     squares += x[i] * x[i];
-    peak = x[i] * x[i] > peak ? x[i] * x[i] : peak;
+    sum += x[i];
+    peak = larger(peak, x[i] * x[i]);
   }
-  return {T(squares), T(__builtin_sqrt(peak))};
+  return {T(squares), T(__builtin_sqrt(peak)), T(sum)};
 }
 
 template <class T>

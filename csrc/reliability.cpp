@@ -1,0 +1,131 @@
+#include "reliability.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+#include <optional>
+
+#include "extended_float.hpp"
+
+namespace dtk {
+namespace {
+
+constexpr double kMostConstantShare = 0.25;
+constexpr double kLeastNormRatio = M_SQRT1_2;  // half of the squared norm is lost
+// An estimate's relative error is about 1/√dim. No row is blamed for less than this many times that.
+constexpr double kNoiseMultiple = 6;
+constexpr double kCostOfANode = 20;
+
+// The sum of the squared weights of a row's fragments, each place where one occurs counted by
+// itself. A fragment that occurs twice adds more, so this is a lower bound on the squared norm.
+template <class Number>
+class OwnWeight {
+ public:
+  explicit OwnWeight(const Weights& weights)
+      : is_partial_(weights.is_partial()),
+        node_(squared(weights.node)),
+        stop_(squared(weights.stop)),
+        word_(squared(weights.word)),
+        lone_(squared(weights.lone)),
+        scale_(squared(weights.scale)),
+        gap_(squared(weights.gap)) {}
+
+  Number of(const Row& row) {
+    if (up_.size() < row.nodes) up_.resize(row.nodes);
+    return scale_ * (is_partial_ ? of_partial_trees(row) : of_whole_productions(row));
+  }
+
+ private:
+  static Number squared(double weight) { return Number(weight) * weight; }
+
+  Number of_whole_productions(const Row& row) {
+    Number total = 0;
+    for (uint32_t node = row.nodes; node-- > 0;) {
+      up_[node] = word_;
+      if (row.is_leaf(node)) continue;
+      Number s = node_;
+      for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
+        s = s * up_[child];
+      }
+      total = total + s + lone_;
+      up_[node] = stop_ + s;
+    }
+    return total;
+  }
+
+  Number of_partial_trees(const Row& row) {
+    Number total = 0;
+    for (uint32_t node = row.nodes; node-- > 0;) {
+      Number all = stop_, b = 0;
+      for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
+        const Number a = (b + 1) * up_[child];
+        b = a + gap_ * b;
+        all = all + a;
+      }
+      up_[node] = node_ * all;
+      total = total + up_[node];
+    }
+    return total;
+  }
+
+  bool is_partial_;
+  Number node_, stop_, word_, lone_, scale_, gap_;
+  std::vector<Number> up_;  // for each node, the squared norm that up(n) should have
+};
+
+class Judge {
+ public:
+  explicit Judge(const Settings& settings)
+      : noise_(kNoiseMultiple / std::sqrt(double(settings.dim))),
+        has_constant_direction_(settings.method == Method::kConvolution && settings.seed == 0),
+        most_share_(std::max(kMostConstantShare, noise_)),
+        least_log10_ratio_(noise_ < 1 ? std::log10(std::min(kLeastNormRatio, 1 - noise_)) : -INFINITY),
+        in_doubles_(settings.weights),
+        in_any_range_(settings.weights) {}
+
+  std::optional<UnreliableRow> operator()(const Forest& forest, size_t r, RowMeasure measure) {
+    if (has_constant_direction_ && measure.constant_share > most_share_) {
+      return UnreliableRow{r, Flaw::kConstantDirection, measure.constant_share};
+    }
+    // A row with no fragments gives NaN here.
+    const double log10_ratio = measure.log10_norm - log10_own_weight(forest.row(r)) / 2;
+    if (log10_ratio < least_log10_ratio_) {
+      return UnreliableRow{r, Flaw::kCollapsedNorm, std::pow(10, log10_ratio)};
+    }
+    return std::nullopt;
+  }
+
+ private:
+  double log10_own_weight(const Row& row) {
+    const double weight = in_doubles_.of(row);
+    return std::isnormal(weight) ? std::log10(weight) : in_any_range_.of(row).log10();
+  }
+
+  double noise_;
+  bool has_constant_direction_;
+  double most_share_, least_log10_ratio_;
+  OwnWeight<double> in_doubles_;
+  OwnWeight<ExtendedFloat> in_any_range_;
+};
+
+}  // namespace
+
+std::vector<UnreliableRow> unreliable_rows(const Forest& forest, const Settings& settings,
+                                           const RowMeasure* measures, const Job& job) {
+  std::mutex lock;
+  std::vector<UnreliableRow> found;
+  const double cost = kCostOfANode * double(forest.labels.size());
+  run_parallel(job, forest.rows(), cost, [&](WorkerContext& worker) {
+    Judge judge(settings);
+    for (size_t r; worker.next(r); worker.tick(forest.row(r).nodes)) {
+      if (const auto verdict = judge(forest, r, measures[r])) {
+        const std::lock_guard guard(lock);
+        found.push_back(*verdict);
+      }
+    }
+  });
+  std::sort(found.begin(), found.end(), [](auto& a, auto& b) { return a.row < b.row; });
+  return found;
+}
+
+}  // namespace dtk
