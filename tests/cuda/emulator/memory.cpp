@@ -34,7 +34,8 @@ struct Allocation {
 auto& allocations = *new std::map<uintptr_t, Allocation>;
 int open_device = kPinned;
 uint64_t thread = 0, first_thread = 0;
-uintptr_t stack_top = 0;  // 0 outside kernels
+// 0 outside kernels. While one runs, another host thread may be in the watched code that launches.
+thread_local uintptr_t stack_top = 0;
 
 std::pair<const uintptr_t, Allocation>* find(uintptr_t address, size_t bytes) {
   auto after = allocations.upper_bound(address);
