@@ -2,74 +2,11 @@
 
 #include <algorithm>
 
-#include "cuda/runner.hpp"
+#include "cuda/pieces.hpp"
 #include "plan/planner.hpp"
 
 namespace dtk::cuda {
 namespace {
-
-// A piece is planned on one thread. Smaller ones share fewer products and need more launches.
-constexpr size_t kPieceSize = 1 << 14;
-// Bounds the host's memory for plans.
-constexpr size_t kMostPiecesAtOnce = 16;
-constexpr double kCostOfPlanningAVector = 500;
-
-// Where each piece starts, and the last ends. They do not depend on the number of threads.
-template <class Size>
-std::vector<size_t> cut_into_pieces(size_t rows, Size size_before, size_t room) {
-  const size_t total = size_before(rows), even_share = total / (total / kPieceSize + 1);
-  std::vector<size_t> cuts{0};
-  for (size_t row = 1; row <= rows; ++row) {
-    const auto size_up_to = [&](size_t end) { return size_before(end) - size_before(cuts.back()); };
-    if (row == rows || size_up_to(row) > even_share || size_up_to(row + 1) > room)
-      cuts.push_back(row);
-  }
-  return cuts;
-}
-
-// One plan for the rows, or several if that does not fit. A single row is tried all the same.
-template <class MakePlan>
-std::vector<Plan> plans_that_fit(size_t first, size_t end, size_t room, MakePlan make_plan) {
-  std::vector<Plan> plans;
-  for (size_t rows = end - first; first < end;) {
-    Plan plan = make_plan(first, first + rows);
-    // Each lane may hold the outputs on their way to the host.
-    if (plan.vector_slots + 2 * plan.output_slots > room && rows > 1) {
-      rows = (rows + 1) / 2;
-      continue;
-    }
-    plans.push_back(std::move(plan));
-    first += rows;
-    rows = std::min(rows, end - first);
-  }
-  return plans;
-}
-
-// Plans a piece on each thread, and runs them in order. `size_before(row)` is about how many
-// vectors the rows before it need.
-template <class T, class Size, class MakePlan>
-void run_in_pieces(Runner<T>& runner, Request<T>& request, size_t rows, Size size_before,
-                   MakePlan make_plan) {
-  const Job& job = request.call.job;
-  const std::vector<size_t> cuts = cut_into_pieces(rows, size_before, runner.room());
-  const size_t pieces = cuts.size() - 1, at_once = std::min(job.threads, kMostPiecesAtOnce);
-  for (size_t done = 0; done < pieces; done += at_once) {
-    std::vector<std::vector<Plan>> planned(std::min(at_once, pieces - done));
-    const size_t size = size_before(cuts[done + planned.size()]) - size_before(cuts[done]);
-    run_parallel(
-        job, planned.size(), kCostOfPlanningAVector * double(size), [&](WorkerContext& worker) {
-          for (size_t i; worker.next(i);) {
-            planned[i] =
-                plans_that_fit(cuts[done + i], cuts[done + i + 1], runner.room(), make_plan);
-          }
-        });
-    for (std::vector<Plan>& plans : planned) {
-      for (Plan& plan : plans) runner.submit(std::move(plan), request);
-      if (job.poll) job.poll();
-    }
-  }
-  runner.finish(request);
-}
 
 // The rows, with kNoRow for each that is not kept.
 std::vector<int64_t> only_kept(const int64_t* rows, size_t count,
@@ -143,13 +80,15 @@ std::vector<RowOutOfRange> Engine<T>::forward(const Forest& forest, Supplied<T> 
       }
     }
     const Task task = task_for(Running::kInWaves, settings_, forest, keys, supplied);
-    Request<T> request{call, {supplied.labels, supplied.words}};
-    request.outputs[kOut] = out.vectors;
-    request.out_on_host = out.is_on_host;
+    Request<T> request{call, {{supplied.labels, supplied.words}}};
+    (out.is_on_host ? request.host_out : request.tables.outputs[kOut]) = out.vectors;
     request.measures = out.measures;
+    runner.labels().expect(keys.size() + 1);  // and the separator
     run_in_pieces(
         runner, request, forest.rows(), [&](size_t row) { return forest.starts[row] + 3 * row; },
-        [&](size_t first, size_t last) { return plan_forward(task, first, last); });
+        [&](size_t first, size_t last, Arena* arena) {
+          return plan_forward(task, first, last, arena);
+        });
     return request.failures;
   });
 }
@@ -167,13 +106,15 @@ bool Engine<T>::backward(const Forest& forest, const Supplied<T>& supplied, cons
   const Task task = task_for(Running::kInWaves, settings_, forest, keys, supplied);
   const Wanted wanted{bool(gradients.labels), bool(gradients.words), bool(gradients.terms)};
   return with_runner(call, [&](Runner<T>& runner) {
-    Request<T> request{call, {supplied.labels, supplied.words, directions}};
-    request.outputs[kOfLabels] = gradients.labels;
-    request.outputs[kOfWords] = gradients.words;
+    Request<T> request{call, {{supplied.labels, supplied.words, directions}}};
+    request.tables.outputs[kOfLabels] = gradients.labels;
+    request.tables.outputs[kOfWords] = gradients.words;
     run_in_pieces(
         runner, request, forest.rows(),
         [&](size_t row) { return 2 * forest.starts[row] + 3 * row; },
-        [&](size_t first, size_t last) { return plan_backward(task, wanted, first, last); });
+        [&](size_t first, size_t last, Arena* arena) {
+          return plan_backward(task, wanted, first, last, arena);
+        });
     const auto [node, stop, word, lone] = request.of_weights;
     if (gradients.terms) *gradients.terms = {node, stop, word, lone};
     return !request.overflowed;
@@ -185,12 +126,14 @@ std::vector<RowOutOfRange> Engine<T>::bind(const T* u, const int64_t* u_rows, co
                                            const int64_t* v_rows, size_t count, const Call& call,
                                            T* out) {
   return with_runner(call, [&](Runner<T>& runner) {
-    Request<T> request{call, {u, v}};
-    request.outputs[kOut] = out;
+    Request<T> request{call, {{u, v}}};
+    request.tables.outputs[kOut] = out;
     request.zeroes_failures = false;
     run_in_pieces(
         runner, request, count, [](size_t row) { return 5 * row; },
-        [&](size_t first, size_t last) { return plan_products(u_rows, v_rows, first, last); });
+        [&](size_t first, size_t last, Arena* arena) {
+          return plan_products(u_rows, v_rows, first, last, arena);
+        });
     return request.failures;
   });
 }

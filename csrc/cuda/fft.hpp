@@ -8,6 +8,29 @@
 
 namespace dtk::cuda {
 
+// Plans are for powers of two. A count of rows is met by up to three, with spare rows at the end.
+inline std::vector<uint32_t> fft_batches(uint32_t count, size_t dim) {
+  constexpr uint32_t kSmallestBatch = 8;
+  // Transforming this many spare numbers takes less time than launching one more transform.
+  constexpr size_t kMostSpareNumbers = 1 << 20;
+  std::vector<uint32_t> sizes;
+  while (count > 0) {
+    uint32_t size = kSmallestBatch;
+    while (size < count) size *= 2;
+    const bool is_wasteful = (size - count) * dim > kMostSpareNumbers;
+    if (is_wasteful && size > kSmallestBatch && sizes.size() < 2) size /= 2;
+    sizes.push_back(size);
+    count -= std::min(size, count);
+  }
+  return sizes;
+}
+
+inline uint32_t padded_rows(uint32_t count, size_t dim) {
+  uint32_t rows = 0;
+  for (uint32_t size : fft_batches(count, dim)) rows += size;
+  return rows;
+}
+
 // Rows of reals and rows of bins lie the same `stride()` reals apart. That is even, so every row
 // is aligned as a complex number, which cuFFT demands of reals too.
 template <class T>
@@ -17,28 +40,9 @@ class Fft {
 
   size_t stride() const { return 2 * (dim_ / 2 + 1); }
 
-  // Plans are for powers of two. A count is met by up to three, with spare rows at the end.
-  std::vector<uint32_t> batches(uint32_t count) const {
-    std::vector<uint32_t> sizes;
-    while (count > 0) {
-      uint32_t size = kSmallestBatch;
-      while (size < count) size *= 2;
-      const bool is_wasteful = (size - count) * dim_ > kMostSpareNumbers;
-      if (is_wasteful && size > kSmallestBatch && sizes.size() < 2) size /= 2;
-      sizes.push_back(size);
-      count -= std::min(size, count);
-    }
-    return sizes;
-  }
-  uint32_t padded(uint32_t count) const {
-    uint32_t rows = 0;
-    for (uint32_t size : batches(count)) rows += size;
-    return rows;
-  }
-
-  // Out of place, on padded(count) rows. The inverse destroys its input.
+  // Out of place, on the padded rows. The inverse destroys its input.
   void run(bool inverse, T* in, T* out, uint32_t count, cudaStream_t stream) {
-    for (uint32_t size : batches(count)) {
+    for (uint32_t size : fft_batches(count, dim_)) {
       const auto plan = plan_for(inverse, size);
       work_.reserve(std::max<size_t>(plan->work_bytes, 1), stream);
       try {
@@ -60,10 +64,6 @@ class Fft {
   }
 
  private:
-  static constexpr uint32_t kSmallestBatch = 8;
-  // Transforming this many spare numbers takes less time than launching one more transform.
-  static constexpr size_t kMostSpareNumbers = 1 << 20;
-
   FftPlans::iterator plan_for(bool inverse, uint32_t batch) {
     const cufftType type =
         sizeof(T) == 4 ? (inverse ? CUFFT_C2R : CUFFT_R2C) : (inverse ? CUFFT_Z2D : CUFFT_D2Z);

@@ -3,13 +3,13 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "cpu/labels.hpp"
+#include "cuda/crew.hpp"
 #include "cuda/runtime.hpp"
-#include "plan/plan.hpp"
+#include "flat_map.hpp"
+#include "plan/arena.hpp"
 
 namespace dtk::cuda {
 
@@ -19,48 +19,55 @@ class LabelCache {
   LabelCache(const Settings& settings, size_t budget_bytes)
       : settings_(settings), vector_bytes_(settings.dim * sizeof(T)), budget_(budget_bytes) {}
 
-  // Queues the copying of the plan's labels that are not there, through `staging`. When they do not
-  // fit, it starts again with no others. It goes over the budget only if the plan alone does.
-  // Returns where each of the plan's labels will be.
-  std::vector<const T*> hold(const plan::Plan& plan, const Job& job, PinnedMemory& staging,
-                             cudaStream_t stream) {
-    std::vector<uint64_t> keys = missing(plan);
-    if (const size_t needed = (rows_.size() + keys.size()) * vector_bytes_;
-        needed > memory_.bytes()) {
-      rows_.clear();
-      keys = missing(plan);
-      memory_.reserve(std::max(std::min(4 * needed, budget_), keys.size() * vector_bytes_), stream);
+  // A call may bring this many labels. Growing forgets them all, so it had better happen once.
+  void expect(size_t labels) { expected_ = labels; }
+
+  // Queues the copying of those labels that are not there, through `staging`. When they do not fit,
+  // it starts again with no others. It goes over the budget only if these alone do. Appends where
+  // each will be to `places`.
+  void hold(const plan::List<uint64_t>& keys, Crew& crew, PinnedMemory& staging,
+            cudaStream_t stream, std::vector<const T*>& places) {
+    Assigned assigned = assign_rows(keys);
+    if (const size_t needed = count_ * vector_bytes_; needed > memory_.bytes()) {
+      rows_ = FlatMap<uint32_t>(keys.size());
+      count_ = 0;
+      assigned = assign_rows(keys);
+      const size_t ample = std::max(4 * needed, expected_ * vector_bytes_);
+      memory_.reserve(std::max(std::min(ample, budget_), count_ * vector_bytes_), stream);
     }
-    staging.reserve(keys.size() * vector_bytes_, stream);
-    run_parallel(job, keys.size(), 16 * double(keys.size() * settings_.dim),
-                 [&](WorkerContext& worker) {
-                   for (size_t i; worker.next(i); worker.tick(16 * settings_.dim)) {
-                     cpu::label_vector(settings_, keys[i], staging.as<T>(i * vector_bytes_));
-                   }
-                 });
-    copy(memory_.as(rows_.size() * vector_bytes_), staging.as(), keys.size() * vector_bytes_,
-         cudaMemcpyHostToDevice, stream);
-    for (uint64_t key : keys) rows_.emplace(key, rows_.size());
-    std::vector<const T*> places;
-    for (uint64_t key : plan.label_keys)
-      places.push_back(memory_.as<T>(rows_.at(key) * vector_bytes_));
-    return places;
+    const std::vector<uint64_t>& missing = assigned.missing;
+    staging.reserve(missing.size() * vector_bytes_, stream);
+    crew.for_each(missing.size(), 16 * settings_.dim, [&](size_t i) {
+      cpu::label_vector(settings_, missing[i], staging.as<T>(i * vector_bytes_));
+    });
+    copy(memory_.as((count_ - missing.size()) * vector_bytes_), staging.as(),
+         missing.size() * vector_bytes_, cudaMemcpyHostToDevice, stream);
+    for (uint32_t row : assigned.rows) places.push_back(memory_.as<T>(row * vector_bytes_));
   }
 
  private:
-  std::vector<uint64_t> missing(const plan::Plan& plan) const {
-    std::unordered_set<uint64_t> seen;
-    std::vector<uint64_t> keys;
-    for (uint64_t key : plan.label_keys) {
-      if (!rows_.count(key) && seen.insert(key).second) keys.push_back(key);
+  struct Assigned {
+    std::vector<uint32_t> rows;     // one a key
+    std::vector<uint64_t> missing;  // the keys that got the last rows just now
+  };
+
+  Assigned assign_rows(const plan::List<uint64_t>& keys) {
+    Assigned assigned;
+    assigned.rows.reserve(keys.size());
+    for (uint64_t key : keys) {
+      assigned.rows.push_back(rows_.get(key, [&] {
+        assigned.missing.push_back(key);
+        return count_++;
+      }));
     }
-    return keys;
+    return assigned;
   }
 
   const Settings& settings_;
-  size_t vector_bytes_, budget_;
+  size_t vector_bytes_, budget_, expected_ = 0;
   DeviceMemory memory_;
-  std::unordered_map<uint64_t, size_t> rows_;
+  FlatMap<uint32_t> rows_;
+  uint32_t count_ = 0;
 };
 
 }  // namespace dtk::cuda

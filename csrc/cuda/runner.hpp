@@ -1,7 +1,7 @@
-// Runs plans on the current device.
+// Runs programs on the current device. This is the work of the one thread that queues them.
 //
-// Two lanes take turns. While the device computes one plan, a second stream copies the results of
-// the one before to pinned memory, and the host takes those and makes the next plan.
+// Two lanes take turns. While the device computes one program, a second stream copies the results
+// of the one before to pinned memory, and the host takes those and queues the next.
 #pragma once
 
 #include <algorithm>
@@ -9,12 +9,13 @@
 #include <cstring>
 #include <numeric>
 
+#include "cuda/crew.hpp"
 #include "cuda/engine.hpp"
 #include "cuda/fft.hpp"
 #include "cuda/labels.hpp"
 #include "cuda/orders.hpp"
+#include "cuda/program.hpp"
 #include "cuda/words.hpp"
-#include "flat_map.hpp"
 
 namespace dtk::cuda {
 
@@ -32,10 +33,10 @@ inline bool needs_fft(Method method) {
 template <class T>
 struct Request {
   const Call& call;
-  const T* inputs[kOfLabels] = {};
-  T* outputs[kTables] = {};
+  Tables<T> tables;
+  T* host_out = nullptr;  // in place of tables.outputs[kOut]
   RowMeasures* measures = nullptr;
-  bool out_on_host = false, zeroes_failures = true;
+  bool zeroes_failures = true;
 
   std::vector<RowOutOfRange> failures = {};
   double of_weights[4] = {};
@@ -52,7 +53,7 @@ class Runner {
         slot_bytes_(rounded(vector_bytes_)),
         slots_budget_(convolves_ ? budget_bytes / 8 * 3 : budget_bytes),
         // An eighth is for each staging array and as much for cuFFT, and a quarter is for labels.
-        most_products_(power_of_two_up_to(budget_bytes / 16 / slot_bytes_)),
+        translator_(settings.dim, convolves_, power_of_two_up_to(budget_bytes / 16 / slot_bytes_)),
         fft_(settings.dim, device),
         labels_(settings, budget_bytes / 4),
         words_(settings) {
@@ -63,36 +64,40 @@ class Runner {
   // How many vectors a plan may keep at once.
   size_t room() const { return slots_budget_ / (slot_bytes_ + kBookkeepingBytes); }
 
+  const Translator<T>& translator() const { return translator_; }
+  SpareArenas& arenas() { return arenas_; }
+  LabelCache<T>& labels() { return labels_; }
   WordProjector<T>& words() { return words_; }
 
-  // Queues a plan. Its results reach `request` during a later call of this or of finish.
-  void submit(Plan plan, Request<T>& request) {
+  // Queues a program. Its results reach `request` during a later call of this or of finish.
+  void submit(Program<T>& program, Request<T>& request, Crew& crew) {
     Lane& lane = lanes_[turn_];
     const cudaStream_t stream = request.call.stream;
-    lane.plan = std::move(plan);
-    if (convolves_)
-      lane.labels = labels_.hold(lane.plan, request.call.job, lane.new_labels, stream);
-    reserve(lane, request);
-    const Program program = translate(lane, request);
-    check(cudaMemsetAsync(scales_.as(), 0, lane.plan.ops.size() * sizeof(Scale), stream),
+    lane.yield = std::move(program.yield);
+    reserve(lane, program, request);
+    places_.assign(Program<T>::kFirstSlot, nullptr);
+    for (uint32_t slot = 0; slot < program.vector_slots; ++slot) places_.push_back(slot_at(slot));
+    if (convolves_) labels_.hold(program.label_keys, crew, lane.new_labels, stream, places_);
+    const Sent sent = send(lane, program, request);
+    check(cudaMemsetAsync(scales_.as(), 0, program.ops.size() * sizeof(Scale), stream),
           "cudaMemset");
     check(cudaMemsetAsync(lane.results.as(), 0, lane.outputs_at, stream), "cudaMemset");
-    launch(lane, program, request);
+    launch(lane, program.steps, sent, request, crew);
 
     lane.computed.record(stream);
     lane.computed.hold_up(copies_);
     copy(lane.downloaded.as(), lane.results.as(), lane.dots_at, cudaMemcpyDeviceToHost, copies_);
-    const size_t first = lane.plan.output_slots ? lane.outputs_at : lane.dots_at;
+    const size_t first = lane.yield.output_rows.empty() ? lane.dots_at : lane.outputs_at;
     copy(lane.downloaded.as(first), lane.results.as(first), lane.end - first,
          cudaMemcpyDeviceToHost, copies_);
     lane.copied.record(copies_);
     lane.is_busy = true;
     turn_ ^= 1;
-    collect(lanes_[turn_], request);
+    collect(lanes_[turn_], request, crew);
   }
 
-  void finish(Request<T>& request) {
-    collect(lanes_[turn_ ^ 1], request);
+  void finish(Request<T>& request, Crew& crew) {
+    collect(lanes_[turn_ ^ 1], request, crew);
     fft_.give_back_plans();
   }
 
@@ -117,8 +122,7 @@ class Runner {
   }
 
   struct Lane {
-    Plan plan;
-    std::vector<const T*> labels;  // where the plan's hashed labels are, if they are stored
+    Yield yield;
     PinnedMemory program, new_labels, downloaded;
     // The overflow flag, and from these offsets on the statuses, the dots and outputs for the host.
     DeviceMemory results;
@@ -127,124 +131,67 @@ class Runner {
     bool is_busy = false;
   };
 
-  // A launch, or as much of one as the staging arrays hold.
-  struct Step {
-    Launch launch;
-    uint32_t first_staged, staged_count;
-  };
-  struct Program {
-    std::vector<Step> steps;
+  // A program's arrays on the device.
+  struct Sent {
     const DeviceOp<T>* ops;
     const DeviceTerm<T>* terms;
     const Staged* staged;
   };
 
-  void reserve(Lane& lane, const Request<T>& request) {
-    const Plan& plan = lane.plan;
+  void reserve(Lane& lane, const Program<T>& program, const Request<T>& request) {
     const cudaStream_t stream = request.call.stream;
-    lane.dots_at = lane.statuses_at + rounded(plan.output_slots * sizeof(Status));
-    lane.outputs_at = lane.dots_at + rounded(plan.dot_slots * sizeof(Dot));
-    lane.end = lane.outputs_at + (request.out_on_host ? plan.output_slots * vector_bytes_ : 0);
+    const size_t outputs = lane.yield.output_rows.size();
+    lane.dots_at = lane.statuses_at + rounded(outputs * sizeof(Status));
+    lane.outputs_at = lane.dots_at + rounded(program.dot_slots * sizeof(Dot));
+    lane.end = lane.outputs_at + (request.host_out ? outputs * vector_bytes_ : 0);
     lane.results.reserve(lane.end, stream);
     lane.downloaded.reserve(lane.end, stream);
-    slots_.reserve(plan.vector_slots * slot_bytes_, stream);
-    if (request.measures) sums_.reserve(plan.dot_slots * kDotParts * sizeof(double), stream);
-    scales_.reserve(plan.ops.size() * sizeof(Scale), stream);
-  }
-
-  T* slot_of(const Op& op) const { return slots_.as<T>(op.slot * slot_bytes_); }
-
-  void translate_terms(const Lane& lane, DeviceTerm<T>* out) const {
-    const Plan& plan = lane.plan;
-    std::vector<const T*> places(plan.ops.size());
-    for (size_t id = 0; id < places.size(); ++id) {
-      if (plan.ops[id].kind < Kind::kDot) places[id] = slot_of(plan.ops[id]);
-    }
-    for (const Term& term : plan.terms) {
-      DeviceTerm<T> result{nullptr, 0, 0, 0, term.is_hashed() ? kNone : term.value};
-      result.mantissa = T(std::frexp(term.weight, &result.exponent));
-      if (!term.is_hashed()) {
-        result.data = places[term.value];
-      } else if (convolves_) {
-        result.data = lane.labels[term.label()];
-      } else {
-        result.key = plan.label_keys[term.label()];
-      }
-      *out++ = result;
+    slots_.reserve(program.vector_slots * slot_bytes_, stream);
+    scales_.reserve(program.ops.size() * sizeof(Scale), stream);
+    if (request.measures) sums_.reserve(program.dot_slots * kDotParts * sizeof(double), stream);
+    for (DeviceMemory& array : staging_) {
+      array.reserve(program.staging_rows * fft_.stride() * sizeof(T), stream);
     }
   }
 
-  DeviceOp<T> translate(const Lane& lane, uint32_t id, const Request<T>& request) const {
-    const Op& op = lane.plan.ops[id];
-    DeviceOp<T> result{op.a, op.b, nullptr, nullptr, id, op.slot, {kNone, kNone}, op.mode};
-    for (size_t i = 0; i < 2; ++i) {
-      if (op.dots[i] != kNone) result.inputs[i] = lane.plan.ops[op.dots[i]].slot;
-    }
-    if (op.kind == Kind::kLoad) result.in = request.inputs[op.table] + op.row * settings_.dim;
-    if (op.kind < Kind::kDot) {
-      result.out = slot_of(op);
-    } else if (op.kind == Kind::kOutput && request.out_on_host) {
-      result.out = lane.results.template as<T>(lane.outputs_at + op.slot * vector_bytes_);
-    } else if (op.kind != Kind::kDot) {
-      result.out = request.outputs[op.table] + op.row * settings_.dim;
-    }
-    return result;
-  }
+  T* slot_at(uint32_t slot) const { return slots_.as<T>(slot * slot_bytes_); }
 
-  // Lists the distinct operands of a run of convolutions, and tells each where its two are.
-  static void stage(DeviceOp<T>* ops, uint32_t count, std::vector<Staged>& staged) {
-    FlatMap<uint32_t> rows(2 * count);
-    const size_t first = staged.size();
-    const auto row_of = [&](Sum sum, Order order) {
-      return rows.get(uint64_t(sum.count ? sum.first : kNone) << 8 | order, [&] {
-        staged.push_back({sum, order});
-        return uint32_t(staged.size() - 1 - first);
-      });
-    };
-    for (DeviceOp<T>* op = ops; op < ops + count; ++op) {
-      op->inputs[0] = row_of(op->a, op->mode == kBind ? kFirst : kReversed);
-      op->inputs[1] = row_of(op->b, op->mode == kPullRight ? kFirst : kSecond);
-    }
-  }
-
-  // Queues the copying of the plan to the device.
-  Program translate(Lane& lane, const Request<T>& request) {
-    const Plan& plan = lane.plan;
+  // Fills in the program's addresses, and queues its copying to the device.
+  Sent send(Lane& lane, const Program<T>& program, const Request<T>& request) {
     const cudaStream_t stream = request.call.stream;
-    const size_t terms_at = rounded(plan.ops.size() * sizeof(DeviceOp<T>));
-    const size_t staged_at = terms_at + rounded(plan.terms.size() * sizeof(DeviceTerm<T>));
-    lane.program.reserve(staged_at + 2 * plan.ops.size() * sizeof(Staged), stream);
-    auto* ops = lane.program.template as<DeviceOp<T>>();
-    auto* terms = lane.program.template as<DeviceTerm<T>>(terms_at);
-    for (size_t i = 0; i < plan.ops.size(); ++i) ops[i] = translate(lane, plan.order[i], request);
-    translate_terms(lane, terms);
+    const size_t terms_at = rounded(program.ops.size() * sizeof(DeviceOp<T>));
+    const size_t staged_at = terms_at + rounded(program.terms.size() * sizeof(DeviceTerm<T>));
+    const size_t bytes = staged_at + program.staged.size() * sizeof(Staged);
+    lane.program.reserve(bytes, stream);
+    program_.reserve(bytes, stream);
 
-    std::vector<Step> steps;
-    std::vector<Staged> staged;
-    size_t rows = 0;
-    for (const Launch& whole : plan.launches) {
-      const bool is_staged = convolves_ && whole.kind == Kind::kProduct;
-      const uint32_t most = is_staged ? most_products_ : whole.count;
-      for (uint32_t done = 0; done < whole.count; done += most) {
-        const Launch part{whole.kind, whole.first + done, std::min(most, whole.count - done)};
-        const uint32_t first = uint32_t(staged.size());
-        if (is_staged) stage(ops + part.first, part.count, staged);
-        const uint32_t count = uint32_t(staged.size()) - first;
-        steps.push_back({part, first, count});
-        if (is_staged) rows = std::max<size_t>({rows, fft_.padded(count), fft_.padded(part.count)});
+    auto* ops = lane.program.template as<DeviceOp<T>>();
+    for (const Step& step : program.steps) {
+      const auto [kind, first, count] = step.launch;
+      for (uint32_t i = first; i < first + count; ++i) {
+        const DeviceOp<T>& op = program.ops[i];
+        ops[i] = op;
+        if (kind < Kind::kDot) ops[i].out = slot_at(op.slot);
+        if (kind == Kind::kOutput && request.host_out) {
+          ops[i].out = lane.results.template as<T>(lane.outputs_at + op.slot * vector_bytes_);
+        }
       }
     }
-    std::copy(staged.begin(), staged.end(), lane.program.template as<Staged>(staged_at));
-    for (DeviceMemory& array : staging_) array.reserve(rows * fft_.stride() * sizeof(T), stream);
+    auto* terms = lane.program.template as<DeviceTerm<T>>(terms_at);
+    for (size_t i = 0; i < program.terms.size(); ++i) {
+      terms[i] = program.terms[i];
+      terms[i].data = places_[program.places[i]];
+    }
+    std::copy(program.staged.begin(), program.staged.end(),
+              lane.program.template as<Staged>(staged_at));
 
-    const size_t bytes = staged_at + staged.size() * sizeof(Staged);
-    program_.reserve(bytes, stream);
     copy(program_.as(), lane.program.as(), bytes, cudaMemcpyHostToDevice, stream);
-    return {std::move(steps), program_.as<DeviceOp<T>>(), program_.as<DeviceTerm<T>>(terms_at),
+    return {program_.as<DeviceOp<T>>(), program_.as<DeviceTerm<T>>(terms_at),
             program_.as<Staged>(staged_at)};
   }
 
-  void launch(const Lane& lane, const Program& program, const Request<T>& request) {
+  void launch(const Lane& lane, const std::vector<Step>& steps, const Sent& program,
+              const Request<T>& request, Crew& crew) {
     const cudaStream_t stream = request.call.stream;
     const Context<T> c{uint32_t(settings_.dim),
                        fft_.stride(),
@@ -260,64 +207,61 @@ class Runner {
                        lane.results.template as<Status>(lane.statuses_at),
                        lane.results.template as<int>()};
     T *first = staging_[0].template as<T>(), *second = staging_[1].template as<T>();
-    size_t launched = 0;
-    for (const auto& [part, first_staged, staged] : program.steps) {
-      if (++launched % 1024 == 0 && request.call.job.poll) request.call.job.poll();
+    const auto padded = [&](uint32_t rows) { return padded_rows(rows, settings_.dim); };
+    for (const auto& [part, first_staged, staged] : steps) {
+      crew.poll();
       const DeviceOp<T>* ops = program.ops + part.first;
       if (staged == 0) {
         check(Kernels<T>::run(part.kind, c, ops, part.count, stream), "launching a kernel");
         continue;
       }
-      check(Kernels<T>::gather(c, program.staged + first_staged, staged, fft_.padded(staged), first,
+      check(Kernels<T>::gather(c, program.staged + first_staged, staged, padded(staged), first,
                                stream),
             "launching a gather");
       fft_.run(false, first, second, staged, stream);
-      check(
-          Kernels<T>::multiply(c, ops, part.count, fft_.padded(part.count), second, first, stream),
-          "launching a product");
+      check(Kernels<T>::multiply(c, ops, part.count, padded(part.count), second, first, stream),
+            "launching a product");
       fft_.run(true, first, second, part.count, stream);
       check(Kernels<T>::keep(c, ops, part.count, second, stream), "launching a copy");
     }
   }
 
-  void collect(Lane& lane, Request<T>& request) {
+  void collect(Lane& lane, Request<T>& request, Crew& crew) {
     if (!std::exchange(lane.is_busy, false)) return;
     lane.copied.wait();
     const PinnedMemory& results = lane.downloaded;
     request.overflowed |= *results.as<int>() != 0;
-    std::vector<size_t> rows(request.out_on_host ? lane.plan.output_slots : 0);
-    for (const Op& op : lane.plan.ops) {
-      if (op.kind != Kind::kOutput) continue;
-      const Status& status = results.as<Status>(lane.statuses_at)[op.slot];
-      if (status.failed) request.failures.push_back({op.row, status.log10_norm});
-      if (request.measures) request.measures[op.row] = {status.log10_norm, status.constant_share};
-      if (request.out_on_host) rows[op.slot] = op.row;
+    const std::vector<size_t>& rows = lane.yield.output_rows;
+    for (size_t slot = 0; slot < rows.size(); ++slot) {
+      const auto [log10_norm, constant_share, failed] = results.as<Status>(lane.statuses_at)[slot];
+      if (failed) request.failures.push_back({rows[slot], log10_norm});
+      if (request.measures) request.measures[rows[slot]] = {log10_norm, constant_share};
     }
-    for (const auto [op, mark] : lane.plan.derivatives) {
-      const Dot& dot = results.as<Dot>(lane.dots_at)[lane.plan.ops[op].slot];
+    for (const auto [slot, weight] : lane.yield.derivatives) {
+      const Dot& dot = results.as<Dot>(lane.dots_at)[slot];
       const double sum = std::accumulate(dot.parts, dot.parts + kDotParts, 0.0);
       const double value = std::ldexp(sum, int(std::clamp<int64_t>(dot.shift, -4096, 4096)));
       request.overflowed |= !std::isfinite(value);
-      request.of_weights[size_t(lane.plan.marks[mark].weight)] += value;
+      request.of_weights[size_t(weight)] += value;
     }
+    if (!request.host_out) return;
     // On several threads, since the caller's array is often fresh pages.
-    run_parallel(request.call.job, rows.size(), double(rows.size() * vector_bytes_),
-                 [&](WorkerContext& worker) {
-                   for (size_t slot; worker.next(slot); worker.tick(vector_bytes_)) {
-                     std::memcpy(request.outputs[kOut] + rows[slot] * settings_.dim,
-                                 results.as(lane.outputs_at + slot * vector_bytes_), vector_bytes_);
-                   }
-                 });
+    crew.for_each(rows.size(), vector_bytes_, [&](size_t slot) {
+      std::memcpy(request.host_out + rows[slot] * settings_.dim,
+                  results.as(lane.outputs_at + slot * vector_bytes_), vector_bytes_);
+    });
   }
 
   const Settings& settings_;
   bool convolves_;
   size_t vector_bytes_, slot_bytes_, slots_budget_;
-  uint32_t most_products_;
+  Translator<T> translator_;
+  SpareArenas arenas_;
   Fft<T> fft_;
   LabelCache<T> labels_;
   WordProjector<T> words_;
   DeviceMemory orders_, program_, slots_, scales_, sums_, staging_[2];
+  std::vector<const T*> places_;  // what Program::places stand for
   Stream copies_;
   Lane lanes_[2];
   size_t turn_ = 0;

@@ -1,5 +1,6 @@
 // The kernels, each stated once as a binding for Recursion that records its steps. Both back ends,
 // both methods, the gradients and the heat all follow from these. docs/maths.md has the formulas.
+// Only `word` and `close` may add to the total.
 #pragma once
 
 #include "plan/recorder.hpp"

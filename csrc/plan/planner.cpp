@@ -7,23 +7,23 @@
 namespace dtk::plan {
 namespace {
 
-template <class Binding>
-void walk(Binding binding, Recorder& recorder, const Forest& forest, size_t first, size_t last) {
-  Recursion recursion(binding);
-  for (size_t r = first; r < last; ++r) {
-    recursion.run(forest, r, Binding::kCountsLeaves);
-    recorder.end_row();
-  }
-  recorder.end_rows();
-}
-
 template <class Kernel>
 void record_with(const Task& task, Recorder& recorder, size_t first, size_t last) {
   if (task.running == Running::kInOrder) {
-    walk(Kernel(recorder), recorder, task.forest, first, last);
+    Kernel kernel(recorder);
+    Recursion recursion(kernel);
+    for (size_t r = first; r < last; ++r) {
+      recursion.run(task.forest, r, Kernel::kCountsLeaves);
+      recorder.end_row();
+    }
   } else {
-    walk(Sharing<Kernel>(recorder, task.nodes(first, last)), recorder, task.forest, first, last);
+    Sharing<Kernel> sharing(recorder, task.nodes(first, last));
+    for (size_t r = first; r < last; ++r) {
+      sharing.run(task.forest, r);
+      recorder.end_row();
+    }
   }
+  recorder.end_rows();
 }
 
 void record(const Task& task, Recorder& recorder, size_t first, size_t last) {
@@ -41,8 +41,8 @@ size_t expected_ops(const Task& task, size_t first, size_t last) {
 
 }  // namespace
 
-Plan plan_forward(const Task& task, size_t first, size_t last) {
-  Plan plan(expected_ops(task, first, last));
+Plan plan_forward(const Task& task, size_t first, size_t last, Arena* arena) {
+  Plan plan(expected_ops(task, first, last), arena);
   Recorder recorder(task, plan, task.nodes(first, last), task.weights.scale, false);
   record(task, recorder, first, last);
   const bool in_waves = task.running == Running::kInWaves;
@@ -57,8 +57,8 @@ Plan plan_forward(const Task& task, size_t first, size_t last) {
   return plan;
 }
 
-Plan plan_backward(const Task& task, Wanted wanted, size_t first, size_t last) {
-  Plan plan(3 * expected_ops(task, first, last));
+Plan plan_backward(const Task& task, Wanted wanted, size_t first, size_t last, Arena* arena) {
+  Plan plan(3 * expected_ops(task, first, last), arena);
   const bool normalize = task.settings.normalize;
   Recorder recorder(task, plan, task.nodes(first, last), normalize ? 1 : 0, wanted.weights);
   record(task, recorder, first, last);
@@ -80,8 +80,9 @@ Plan plan_backward(const Task& task, Wanted wanted, size_t first, size_t last) {
   return plan;
 }
 
-Plan plan_products(const int64_t* u_rows, const int64_t* v_rows, size_t first, size_t last) {
-  Plan plan(4 * (last - first));
+Plan plan_products(const int64_t* u_rows, const int64_t* v_rows, size_t first, size_t last,
+                   Arena* arena) {
+  Plan plan(4 * (last - first), arena);
   FlatMap<Sum> loaded[2];  // a broadcast operand is transformed once
   const auto operand = [&](Table table, int64_t row) {
     return loaded[table].get(row, [&] { return plan.sum({plan.load(table, size_t(row))}); });

@@ -41,11 +41,13 @@ struct Wanted {
   bool holds_norm = false;
 };
 
-// Each is for the rows from `first` up to `last`.
-Plan plan_forward(const Task& task, size_t first, size_t last);
-Plan plan_backward(const Task& task, Wanted wanted, size_t first, size_t last);
+// Each is for the rows from `first` up to `last`. The plan may lie in the arena.
+Plan plan_forward(const Task& task, size_t first, size_t last, Arena* arena = nullptr);
+Plan plan_backward(const Task& task, Wanted wanted, size_t first, size_t last,
+                   Arena* arena = nullptr);
 
 // Row i of kOut is row u_rows[i] of kLabels ⊗ row v_rows[i] of kWords. It is run in waves.
-Plan plan_products(const int64_t* u_rows, const int64_t* v_rows, size_t first, size_t last);
+Plan plan_products(const int64_t* u_rows, const int64_t* v_rows, size_t first, size_t last,
+                   Arena* arena);
 
 }  // namespace dtk::plan

@@ -19,10 +19,9 @@ class Recorder {
         task_(task),
         scale_(scale),
         marks_weights_(marks_weights),
-        vectors_(nodes / 8) {
-    summands_.reserve(nodes);
-    if (marks_weights) marked_values_.reserve(nodes);
-  }
+        vectors_(nodes / 4),
+        marked_values_(plan.arena, marks_weights ? nodes : 0),
+        summands_(plan.arena, nodes) {}
 
   Plan& plan;
   const Weights& weights;
@@ -58,14 +57,15 @@ class Recorder {
   void add_to_total(Term term) {
     if (term.weight == 0) return;
     summands_.push_back(term);
-    const bool is_due = summands_.size() - summed_ == kSummandsAtOnce;
-    if (is_due && scale_ != 0 && task_.running == Running::kInOrder) sum_so_far();
+    if (sums_in_order_ && summands_.size() - summed_ == kSummandsAtOnce) sum_so_far();
   }
 
   // The rest is for the planner.
 
+  void add_again(size_t summand) { summands_.push_back(summands_[summand]); }
+
   void end_row() {
-    if (scale_ != 0 && task_.running == Running::kInOrder) {
+    if (sums_in_order_) {
       sum_so_far();
       totals_.push_back(plan.sum({std::exchange(total_, {})}));
     }
@@ -82,11 +82,11 @@ class Recorder {
   // Rows count from the first that was recorded.
   Sum total_of(size_t row) const { return totals_[row]; }
   Plan::TermRange summands_of(size_t row) const {
-    return {summands_.data() + row_starts_[row], summands_.data() + row_starts_[row + 1]};
+    return {summands_.begin() + row_starts_[row], summands_.begin() + row_starts_[row + 1]};
   }
-  const std::vector<Term>& summands() const { return summands_; }
+  const List<Term>& summands() const { return summands_; }
   // In the order of the values.
-  const std::vector<Measure>& marked_values() const { return marked_values_; }
+  const List<Measure>& marked_values() const { return marked_values_; }
 
  private:
   // D is added up on the way, so that a large tree needs few slots: after this many terms, or
@@ -98,7 +98,7 @@ class Recorder {
   struct Source {
     Table table;
     size_t row;  // or a hashed label's id
-    uint64_t id() const { return row << 3 | table; }
+    uint64_t id() const { return uint64_t(table) << 60 | row; }
   };
 
   Source source_of(Node node) const {
@@ -122,29 +122,35 @@ class Recorder {
   }
 
   void sum_so_far() {
-    const uint32_t first = plan.sum({total_}).first;
-    for (; summed_ < summands_.size(); ++summed_) plan.sum({scale_ * summands_[summed_]});
-    total_ = plan.store({first, uint32_t(plan.terms.size() - first)});
+    const size_t first = std::exchange(summed_, summands_.size());
+    total_ = plan.store(plan.sum_of(1 + summed_ - first, [&](size_t i) {
+      return i == 0 ? total_ : scale_ * summands_[first + i - 1];
+    }));
   }
 
   // One sum for each stretch of waves. A wave depends on the shape of a subtree alone, and so does
   // this order.
   Term sum_by_waves(Plan::TermRange summands, uint32_t final_wave) {
-    size_t used = 1;
-    for (const Term& term : summands) {
-      const size_t stretch = term.is_hashed() ? 0 : plan.ops[term.value].wave / kWavesPerSum;
-      used = std::max(used, stretch + 1);
-      if (used > stretches_.size()) stretches_.resize(used);
-      stretches_[stretch].push_back(scale_ * term);
-    }
+    const auto stretch_of = [&](const Term& term) { return plan.wave_of(term) / kWavesPerSum; };
+    uint32_t last_stretch = 0;
+    for (const Term& term : summands) last_stretch = std::max(last_stretch, stretch_of(term));
     Term total{};
-    for (uint32_t stretch = 0; stretch < used; ++stretch) {
-      std::vector<Term>& terms = stretches_[stretch];
-      if (stretch > 0 && terms.empty()) continue;
-      terms.push_back(total);
-      Op op{Kind::kSum, plan.sum(terms)};
+    const auto add_stretch = [&](uint32_t stretch, const Term* terms, size_t count) {
+      Op op{Kind::kSum, plan.sum_of(count + 1, [&](size_t i) {
+              return i < count ? scale_ * terms[i] : total;
+            })};
       op.wave = std::min((stretch + 1) * kWavesPerSum, final_wave);
       total = {1, plan.add(op)};
+    };
+    if (last_stretch == 0) {
+      add_stretch(0, summands.first, size_t(summands.last - summands.first));
+      return total;
+    }
+    if (last_stretch >= stretches_.size()) stretches_.resize(last_stretch + 1);
+    for (const Term& term : summands) stretches_[stretch_of(term)].push_back(term);
+    for (uint32_t stretch = 0; stretch <= last_stretch; ++stretch) {
+      std::vector<Term>& terms = stretches_[stretch];
+      if (stretch == 0 || !terms.empty()) add_stretch(stretch, terms.data(), terms.size());
       terms.clear();
     }
     return total;
@@ -153,16 +159,17 @@ class Recorder {
   const Task& task_;
   const double scale_;
   const bool marks_weights_;
+  const bool sums_in_order_ = scale_ != 0 && task_.running == Running::kInOrder;
   const Sum separator_ = plan.sum({plan.hashed(separator_key(task_.settings))});
   FlatMap<uint32_t> vectors_, heads_;
-  std::vector<Measure> marked_values_;
+  List<Measure> marked_values_;
 
-  std::vector<Term> summands_;  // of all rows, one after the other
+  List<Term> summands_;  // of all rows, one after the other
   std::vector<size_t> row_starts_{0};
   std::vector<Sum> totals_;
   Term total_{};  // of this row's summands before `summed_`; it starts with no weight
   size_t summed_ = 0;
-  std::vector<std::vector<Term>> stretches_{1};  // empty between rows
+  std::vector<std::vector<Term>> stretches_;  // empty between rows
 };
 
 }  // namespace dtk::plan

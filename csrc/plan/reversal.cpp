@@ -16,22 +16,24 @@ bool is_marked(const Term& term) { return term.mark != kNone; }
 
 }  // namespace
 
-Reversal::Reversal(Plan& plan, Running running, Wanted wanted,
-                   const std::vector<Measure>& marked_values)
+Reversal::Reversal(Plan& plan, Running running, Wanted wanted, const List<Measure>& marked_values)
     : plan_(plan),
       running_(running),
       marked_values_(marked_values),
-      needs_(plan.ops.size()),
-      last_links_(plan.ops.size(), kNone) {
-  links_.reserve(4 * plan.ops.size());
+      needs_(plan.arena, plan.ops.size(), false),
+      last_links_(plan.arena, plan.ops.size(), kNone),
+      links_(plan.arena, 4 * plan.ops.size()),
+      chain_(plan.arena, kTermsPerSum) {
   if (!plan.marks.empty()) plan.derivatives.reserve(2 * plan.ops.size());
   for (const Measure& marked : marked_values) needs_[marked.op] = true;
   for (uint32_t id = 0; id < needs_.size(); ++id) {
     const Op& op = plan.ops[id];
     if (op.kind == Kind::kLoad) needs_[id] = op.table == kLabels ? wanted.labels : wanted.words;
+    bool is_needed = false;
     for (const Sum& sum : {op.a, op.b}) {
-      for (const Term& term : plan.terms_of(sum)) needs_[id] |= needs(term) || is_marked(term);
+      for (const Term& term : plan.terms_of(sum)) is_needed |= needs(term) || is_marked(term);
     }
+    needs_[id] |= is_needed;
   }
 }
 
@@ -55,11 +57,11 @@ void Reversal::start(Plan::TermRange terms, Term gradient) {
   }
 }
 
-void Reversal::run() {
-  auto marked = marked_values_.rbegin();
+[[gnu::flatten]] void Reversal::run() {
+  size_t marks_left = marked_values_.size();
   for (uint32_t id = uint32_t(needs_.size()); id-- > 0;) {
-    const bool has_mark = marked != marked_values_.rend() && marked->op == id;
-    const uint32_t mark = has_mark ? (marked++)->mark : kNone;
+    const bool has_mark = marks_left > 0 && marked_values_[marks_left - 1].op == id;
+    const uint32_t mark = has_mark ? marked_values_[--marks_left].mark : kNone;
     if (last_links_[id] == kNone) continue;
     if (plan_.ops[id].kind != Kind::kLoad) {
       undo(id, mark);
@@ -101,17 +103,23 @@ inline void Reversal::pass_to_each(Sum sum, Term gradient) {
   for (uint32_t i = 0; i < sum.count; ++i) pass(plan_.terms[sum.first + i], gradient);
 }
 
-Sum Reversal::gradient_of(uint32_t value, size_t most_terms) {
-  terms_.clear();
-  for (uint32_t at = last_links_[value]; at != kNone; at = links_[at].before) {
-    terms_.push_back({links_[at].weight, links_[at].value});
-  }
-  std::reverse(terms_.begin(), terms_.end());
+// Its terms are in the order in which they were passed.
+inline Sum Reversal::gradient_of(uint32_t value, size_t most_terms) {
+  chain_.drop(chain_.size());
+  for (uint32_t at = last_links_[value]; at != kNone; at = links_[at].before) chain_.push_back(at);
+  const size_t count = chain_.size();
+  const auto term_at = [&](size_t i) {
+    const Link& link = links_[chain_[count - 1 - i]];
+    return Term{link.weight, link.value};
+  };
+  if (count <= most_terms) return plan_.sum_of(count, term_at);
+  terms_.resize(count);
+  for (size_t i = 0; i < count; ++i) terms_[i] = term_at(i);
   return shortened(terms_, most_terms);
 }
 
 // One thread walks all the terms of a sum, so a long one is added up in rounds. It uses up `terms`.
-Sum Reversal::shortened(std::vector<Term>& terms, size_t most) {
+[[gnu::noinline]] Sum Reversal::shortened(std::vector<Term>& terms, size_t most) {
   while (terms.size() > most) {
     size_t parts = 0;
     for (size_t first = 0; first < terms.size(); first += kTermsPerSum) {

@@ -10,7 +10,7 @@ namespace dtk::plan {
 class Reversal {
  public:
   // Of all that the plan has so far. `marked_values` are in the order of the values.
-  Reversal(Plan& plan, Running running, Wanted wanted, const std::vector<Measure>& marked_values);
+  Reversal(Plan& plan, Running running, Wanted wanted, const List<Measure>& marked_values);
 
   // The terms of one output, whose gradient is `gradient`.
   void start(Plan::TermRange terms, Term gradient);
@@ -36,11 +36,13 @@ class Reversal {
 
   Plan& plan_;
   const Running running_;
-  const std::vector<Measure>& marked_values_;
-  std::vector<uint8_t> needs_;  // whether each value wants a gradient
-  std::vector<uint32_t> last_links_;
-  std::vector<Link> links_;
-  std::vector<Term> terms_;  // working memory
+  const List<Measure>& marked_values_;
+  List<uint8_t> needs_;  // whether each value wants a gradient
+  List<uint32_t> last_links_;
+  List<Link> links_;
+  // Working memory.
+  List<uint32_t> chain_;
+  std::vector<Term> terms_;
 };
 
 }  // namespace dtk::plan

@@ -128,7 +128,8 @@ std::vector<uint64_t> keys_of(const Forest& forest) {
   return keys;
 }
 
-void plans_give_the_recursion_and_its_derivatives(const Weights& weights) {
+void plans_give_the_recursion_and_its_derivatives(const Weights& weights, size_t arena_bytes) {
+  Arena arena(arena_bytes);
   std::mt19937 generator(1);
   std::vector<std::string> rows{"()", "(w0)", "(n0 w0) (n0 w0)",
                                 "(n1 w0 w1 w2 w0 w1 w2 w0 w1 w2 w0 w1)"};
@@ -146,8 +147,9 @@ void plans_give_the_recursion_and_its_derivatives(const Weights& weights) {
   results.tables[kOfLabels].resize(x.size());
   results.tables[kOut].resize(rows.size());
   for (size_t first : {0, 30}) {
-    run(plan_forward(task, first, first + 30), results);
-    run(plan_backward(task, {true, false, true}, first, first + 30), results);
+    arena.reset();
+    run(plan_forward(task, first, first + 30, &arena), results);
+    run(plan_backward(task, {true, false, true}, first, first + 30, &arena), results);
   }
 
   const double expected = total(forest, x, weights), step = 1e-7;
@@ -201,7 +203,9 @@ void a_wide_node_takes_a_few_terms_for_each_child(const Weights& weights) {
 
 int main() {
   for (const Weights& weights : {kWhole, kPartial}) {
-    plans_give_the_recursion_and_its_derivatives(weights);
+    for (size_t arena_bytes : {0, 100'000, 10'000'000}) {  // for none of a plan, a part, and all
+      plans_give_the_recursion_and_its_derivatives(weights, arena_bytes);
+    }
     heads_and_pairs_are_shared(weights);
     a_deep_tree_reuses_its_slots(weights);
     a_wide_node_takes_a_few_terms_for_each_child(weights);

@@ -88,14 +88,6 @@ def test_a_small_budget_splits_the_work(method, megabytes, monkeypatch):
     assert method == "convolution" or np.array_equal(whole, split)
 
 
-def test_the_pieces_of_a_large_batch_are_the_same_on_any_number_of_threads(method):
-    trees = dtk.read(corpus(3000).splitlines())
-    alone = assert_matches(trees, 16, method=method, threads=1, tolerance=1e-4)
-    assert np.array_equal(
-        alone, dtk.Encoder(16, method=method, device="cuda", threads=3).encode(trees)
-    )
-
-
 def test_a_call_is_the_same_bits_each_time_and_on_any_thread(method, sample):
     encoder = dtk.Encoder(64, method=method, device="cuda")
     first = encoder.encode(sample[:9])

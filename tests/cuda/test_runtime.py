@@ -47,6 +47,14 @@ def test_convolution_sends_a_label_once(controls, cupy):
     assert copied[1] < 4 * 4096 < copied[0] / 3
 
 
+def test_the_labels_of_many_pieces_are_sent_once(controls):
+    """The first piece has three labels, and the second has many."""
+    trees = dtk.read(["(A w)"] * 3300 + [f"(A w{i})" for i in range(100)])
+    encoder = dtk.Encoder(2, seed=1, device="cuda")
+    copied = [growth(controls, "copied_bytes", lambda: encoder.encode(trees)) for _ in "12"]
+    assert copied[0] - copied[1] == 103 * 2 * 4 + 6 * 2 * 4  # the labels, and the orders
+
+
 def test_the_budget_holds(controls, method, monkeypatch):
     trees, peaks = corpus(500).splitlines(), []
     for megabytes in ("1", "100"):
