@@ -62,6 +62,13 @@ test-emulated: sanitized-build $(VENV)/.extra-test
 gpu-bytes: sanitized-build
 	$(EMULATED) -m benchmarks.gpu_bytes $(if $(TREEBANK),"$(TREEBANK)")
 
+.PHONY: bench-gpu-host
+bench-gpu-host: setup
+	$(CORE) -B build/idle -DDTK_CORE_TESTS=OFF -DDTK_EMULATOR=ON -DCMAKE_BUILD_TYPE=Release \
+		-Dpybind11_DIR="$$(pybind11-config --cmakedir)" -DPython_EXECUTABLE="$(BIN)/python"
+	cmake --build build/idle --target idle
+	"$(BIN)/python" -m benchmarks.gpu_host build/idle/tests/cuda/emulator/idle.so $(if $(TREEBANK),"$(TREEBANK)")
+
 sanitized-build: setup
 	$(CORE) -B build/sanitize -DDTK_SANITIZE=address,undefined -DDTK_EMULATOR=ON \
 		-DCMAKE_CXX_FLAGS="-Og -g1" \
