@@ -20,8 +20,8 @@ void bind_encoder(py::module_& module, const char* name) {
   const auto create = [](const Settings& settings) {
     return SizedEncoder<T>{settings.dim, cpu::make_encoder<T>(settings)};
   };
-  const auto encode = [](SizedEncoder<T>& self, const Forest& forest, size_t threads,
-                         Array<T> out, std::optional<Array<double>> measures) {
+  const auto encode = [](SizedEncoder<T>& self, const Forest& forest, size_t threads, Array<T> out,
+                         std::optional<Array<double>> measures) {
     RowMeasure* measured = as_measures(measures, forest);
     require(size_t(out.size()) == forest.rows() * self.dim, "out has the wrong size");
     T* data = out.mutable_data();
@@ -30,7 +30,8 @@ void bind_encoder(py::module_& module, const char* name) {
   };
   py::class_<SizedEncoder<T>>(module, name)
       .def(py::init(create))
-      .def("encode", encode, "forest"_a, "threads"_a, "out"_a.noconvert(), "measures"_a.noconvert() = py::none());
+      .def("encode", encode, "forest"_a, "threads"_a, "out"_a.noconvert(),
+           "measures"_a.noconvert() = py::none());
 }
 
 template <class T>
@@ -52,21 +53,20 @@ void bind_convolver(py::module_& module, const char* name) {
 }
 
 void bind_reliability(py::module_& module) {
-  py::enum_<Flaw>(module, "Flaw")
-      .value("constant_direction", Flaw::kConstantDirection)
-      .value("collapsed_norm", Flaw::kCollapsedNorm);
   const auto find = [](const Forest& forest, const Settings& settings,
                        std::optional<Array<double>> measures, size_t threads) {
     const RowMeasure* measured = as_measures(measures, forest);
     require(measured || forest.rows() == 0, "measures is missing");
     const py::gil_scoped_release unlocked;
-    std::vector<std::tuple<size_t, Flaw, double>> found;
-    for (const auto& [row, flaw, amount] : unreliable_rows(forest, settings, measured, interruptible(threads))) {
-      found.emplace_back(row, flaw, amount);
+    std::vector<std::tuple<size_t, const char*, double>> found;
+    for (const auto& [row, flaw, amount] :
+         unreliable_rows(forest, settings, measured, interruptible(threads))) {
+      found.emplace_back(row, name_of(flaw), amount);
     }
     return found;
   };
-  module.def("unreliable_rows", find, "forest"_a, "settings"_a, "measures"_a.noconvert(), "threads"_a);
+  module.def("unreliable_rows", find, "forest"_a, "settings"_a, "measures"_a.noconvert(),
+             "threads"_a);
 }
 
 }  // namespace

@@ -52,19 +52,20 @@ void bind_passes(py::module_& module, const char* name) {
     return Self{settings.dim, cpu::make_differentiable<T>(settings, recorded_bytes)};
   };
   const auto forward = [](Self& self, const Forest& forest, const Weights& weights,
-                          const Table<T>& labels, const Table<T>& words, Recording* recording, size_t threads,
-                          Array<T> out, Maybe<double> measures) {
+                          const Table<T>& labels, const Table<T>& words, Recording* recording,
+                          size_t threads, Array<T> out, Maybe<double> measures) {
     RowMeasure* measured = as_measures(measures, forest);
     require(size_t(out.size()) == forest.rows() * self.dim, "out has the wrong size");
     const Supplied<T> supplied = self.supplied(forest, weights, labels, words);
     T* data = out.mutable_data();
     const py::gil_scoped_release unlocked;
-    return to_pairs(self.passes->forward(forest, supplied, interruptible(threads), data, measured, recording));
+    return to_pairs(
+        self.passes->forward(forest, supplied, interruptible(threads), data, measured, recording));
   };
   const auto backward = [](Self& self, const Forest& forest, const Weights& weights,
-                           const Table<T>& labels, const Table<T>& words, Recording* recording, size_t threads,
-                           const Array<T>& directions, Maybe<T> of_labels, Maybe<T> of_words,
-                           Maybe<double> terms, bool holds_norm) {
+                           const Table<T>& labels, const Table<T>& words, Recording* recording,
+                           size_t threads, const Array<T>& directions, Maybe<T> of_labels,
+                           Maybe<T> of_words, Maybe<double> terms, bool holds_norm) {
     require(size_t(directions.size()) == forest.rows() * self.dim, "directions has the wrong size");
     require(!terms || size_t(terms->size()) == 4 * forest.labels.size(),
             "terms has the wrong size");
@@ -74,17 +75,18 @@ void bind_passes(py::module_& module, const char* name) {
                                  holds_norm};
     const py::gil_scoped_release unlocked;
     return self.passes->backward(forest, supplied, directions.data(), interruptible(threads),
-gradients, recording);
+                                 gradients, recording);
   };
   const auto exact = [](const char* argument) { return py::arg(argument).noconvert(); };
   using RecordingKeepsSelf = py::keep_alive<6, 1>;
   py::class_<Self>(module, name)
       .def(py::init(create))
       .def("forward", forward, "forest"_a, py::kw_only(), "weights"_a, exact("labels"),
-           exact("words"), "recording"_a, "threads"_a, exact("out"), exact("measures") = py::none(), RecordingKeepsSelf())
+           exact("words"), "recording"_a, "threads"_a, exact("out"), exact("measures") = py::none(),
+           RecordingKeepsSelf())
       .def("backward", backward, "forest"_a, py::kw_only(), "weights"_a, exact("labels"),
-           exact("words"), "recording"_a, "threads"_a, exact("directions"), exact("of_labels"), exact("of_words"),
-           exact("terms"), "holds_norm"_a = false);
+           exact("words"), "recording"_a, "threads"_a, exact("directions"), exact("of_labels"),
+           exact("of_words"), exact("terms"), "holds_norm"_a = false);
 }
 
 template <class T>
@@ -101,7 +103,9 @@ void label_vectors(const Settings& settings, const std::vector<std::string>& lab
 
 void bind_differentiable(py::module_& module) {
   py::class_<Recording>(module, "Recording")
-      .def(py::init([](bool labels, bool words, bool terms) { return Recording{{labels, words, terms}}; }),
+      .def(py::init([](bool labels, bool words, bool terms) {
+             return Recording{{labels, words, terms}};
+           }),
            py::kw_only(), "labels"_a, "words"_a, "terms"_a)
       .def_readonly("rows", &Recording::rows);
   bind_passes<float>(module, "Differentiable32");

@@ -65,19 +65,22 @@ class Differentiable {
   // As Encoder::encode. A row that meets a supplied inf or NaN has NaN as its log10_norm. As many
   // rows as the budget has room for go into `recording`, unless that is null.
   virtual std::vector<RowOutOfRange> forward(const Forest& forest, const Supplied<T>& supplied,
-                                             const Job& job, T* out, RowMeasure* measures = nullptr, Recording* recording = nullptr) = 0;
+                                             const Job& job, T* out, RowMeasure* measures = nullptr,
+                                             Recording* recording = nullptr) = 0;
 
   // `directions` has a vector for each row. It uses up `recording`, and computes again each row
   // that is not in it. Returns whether all results are finite.
   virtual bool backward(const Forest& forest, const Supplied<T>& supplied, const T* directions,
-                        const Job& job, const Gradients<T>& gradients, Recording* recording = nullptr) = 0;
+                        const Job& job, const Gradients<T>& gradients,
+                        Recording* recording = nullptr) = 0;
 };
 
 namespace cpu {
 
 // All its recordings together hold at most `recorded_bytes`.
 template <class T>
-std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings, size_t recorded_bytes = 0);
+std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings,
+                                                       size_t recorded_bytes = 0);
 
 }  // namespace cpu
 }  // namespace dtk

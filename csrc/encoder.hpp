@@ -86,9 +86,11 @@ class Encoder {
  public:
   virtual ~Encoder() = default;
 
-  // Writes a vector for each row of the forest, and its measure unless that is null. Returns the rows that T cannot hold, in order;
-  // those are left as zeros. Several threads may call it at once.
-  virtual std::vector<RowOutOfRange> encode(const Forest& forest, const Job& job, T* out, RowMeasure* measures = nullptr) = 0;
+  // Writes a vector for each row of the forest, and its measure unless that is null. Returns the
+  // rows that T cannot hold, in order; those are left as zeros. Several threads may call it at
+  // once.
+  virtual std::vector<RowOutOfRange> encode(const Forest& forest, const Job& job, T* out,
+                                            RowMeasure* measures = nullptr) = 0;
 };
 
 namespace cpu {

@@ -12,7 +12,8 @@ namespace {
 
 constexpr double kMostConstantShare = 0.25;
 constexpr double kLeastNormRatio = M_SQRT1_2;  // half of the squared norm is lost
-// An estimate's relative error is about 1/√dim. No row is blamed for less than this many times that.
+// An estimate's relative error is about 1/√dim. No row is blamed for less than this many times
+// that.
 constexpr double kNoiseMultiple = 6;
 constexpr double kCostOfANode = 20;
 
@@ -79,7 +80,8 @@ class Judge {
       : noise_(kNoiseMultiple / std::sqrt(double(settings.dim))),
         has_constant_direction_(settings.method == Method::kConvolution && settings.seed == 0),
         most_share_(std::max(kMostConstantShare, noise_)),
-        least_log10_ratio_(noise_ < 1 ? std::log10(std::min(kLeastNormRatio, 1 - noise_)) : -INFINITY),
+        least_log10_ratio_(noise_ < 1 ? std::log10(std::min(kLeastNormRatio, 1 - noise_))
+                                      : -INFINITY),
         in_doubles_(settings.weights),
         in_any_range_(settings.weights) {}
 

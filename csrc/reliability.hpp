@@ -9,6 +9,11 @@ namespace dtk {
 
 enum class Flaw { kConstantDirection, kCollapsedNorm };
 
+// As manifests have it.
+inline const char* name_of(Flaw flaw) {
+  return flaw == Flaw::kConstantDirection ? "constant-direction" : "collapsed-norm";
+}
+
 struct UnreliableRow {
   size_t row;
   Flaw flaw;

@@ -153,19 +153,21 @@ class Settings:
 
 class _Encoder:
     def __init__(self, settings: Settings, /) -> None: ...
-    def encode(self, forest: Forest, threads: int, out: _Floats, measures: NDArray[np.float64] | None = None) -> list[tuple[int, float]]:
+    def encode(
+        self,
+        forest: Forest,
+        threads: int,
+        out: _Floats,
+        measures: NDArray[np.float64] | None = None,
+    ) -> list[tuple[int, float]]:
         """Returns each row that is out of range, with the base 10 logarithm of its norm."""
 
 class Encoder32(_Encoder): ...
 class Encoder64(_Encoder): ...
 
-class Flaw:
-    constant_direction: ClassVar[Flaw]
-    collapsed_norm: ClassVar[Flaw]
-
 def unreliable_rows(
     forest: Forest, settings: Settings, measures: NDArray[np.float64], threads: int
-) -> list[tuple[int, Flaw, float]]:
+) -> list[tuple[int, str, float]]:
     """csrc/reliability.hpp describes these."""
 
 class Recording:

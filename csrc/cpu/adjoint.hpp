@@ -44,7 +44,8 @@ class Adjoint {
  public:
   using Recorded = typename Tape<Algebra>::Recorded;
 
-  Adjoint(const SharedPass<Algebra>& call, Scratch& scratch, WorkerContext& worker, LabelSums& sums, typename Leaves<Algebra>::LearnedLabels learned)
+  Adjoint(const SharedPass<Algebra>& call, Scratch& scratch, WorkerContext& worker, LabelSums& sums,
+          typename Leaves<Algebra>::LearnedLabels learned)
       : call_(call),
         algebra_(call.algebra),
         weights_(call.supplied.weights),
@@ -98,6 +99,11 @@ class Adjoint {
     const Magnitude magnitude =
         record.closes ? undo_close(record, pull) : record.gradient->magnitude;
     pull.g = record.gradient.template data<T>();
+    if (row_.records.size() > 1) {
+      const Record& next = row_.records.end()[-2];
+      pull.upcoming[0] = next.left.value.factor.data;
+      pull.upcoming[1] = next.right.value.factor.data;
+    }
 
     const ScaledProduct to_left(magnitude, right.value.magnitude),
         to_right(magnitude, left.value.magnitude);

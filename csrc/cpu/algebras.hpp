@@ -46,7 +46,7 @@ class ConvolutionAlgebra {
  public:
   using Scalar = T;
   static constexpr size_t kCostPerCoordinate = 16;
-  static constexpr bool kDrawsWords = false, kClosesInOnePass = false;
+  static constexpr bool kDrawsWords = false, kClosesInOnePass = false, kIsWorthKeeping = true;
 
   explicit ConvolutionAlgebra(const Settings& settings)
       : seed_(settings.seed),
@@ -88,12 +88,14 @@ class ConvolutionAlgebra {
     if (pull.extra) loops_.combine(g, pull.of_g, g, pull.of_extra, pull.extra, length());
     convolver_.forward(g, spectrum);
     Norms norms{};
-    if (pull.of_right) norms.right = convolver_.multiply(spectrum, left.data, pull.right_gain, g);
+    if (pull.of_right)
+      norms.right = convolver_.multiply(spectrum, left.data, pull.right_gain, g, pull.upcoming[1]);
     if (pull.of_left && left.is_head) {
-      convolver_.multiply(spectrum, right.data, 1, scratch);
+      convolver_.multiply(spectrum, right.data, 1, scratch, pull.upcoming[0]);
       loops_.combine(pull.of_left, 1, pull.of_left, pull.left_gain, scratch, padded_length());
     } else if (pull.of_left) {
-      norms.left = convolver_.multiply(spectrum, right.data, pull.left_gain, scratch);
+      norms.left =
+          convolver_.multiply(spectrum, right.data, pull.left_gain, scratch, pull.upcoming[0]);
       settle(kLeft, scratch, pull.of_left, spectrum);
     }
     if (pull.of_right) settle(kRight, g, pull.of_right, spectrum);
@@ -120,6 +122,8 @@ class SpectralAlgebra {
   using Scalar = T;
   static constexpr size_t kCostPerCoordinate = 2;
   static constexpr bool kDrawsWords = true, kClosesInOnePass = true;
+  // Writing a product to memory and reading it back takes longer than computing it again.
+  static constexpr bool kIsWorthKeeping = false;
 
   explicit SpectralAlgebra(const Settings& settings)
       : SpectralAlgebra(settings.dim, bin_shuffle(settings.dim, settings.seed, kLeft),
@@ -131,7 +135,7 @@ class SpectralAlgebra {
 
   void draw(uint64_t key, T* out, T* scratch) const {
     std::fill_n(out, padded_length(), T(0));
-    loops_.add_signs(out, 1, signs(key, scratch), blocks_);
+    loops_.add_signs(out, 1, label_signs(key, scratch).first, blocks_);
     std::fill(out + dim_, out + padded_length(), T(0));
   }
 
@@ -147,11 +151,9 @@ class SpectralAlgebra {
     step.factors[0] = {shuffles_[kLeft].view(), left.data, nullptr, 0, 0};
     step.factors[1] = {shuffles_[kRight].view(), right.data, nullptr, 0, 0};
     if (!right.data) {
-      const uint8_t* drawn = right.signs.first ? nullptr : signs(right.key, scratch);
-      const SignPair<T> pair = drawn ? SignPair<T>{drawn, drawn, 1, 0} : right.signs;
-      auto* packed = reinterpret_cast<uint32_t*>(scratch + sign_bytes(dim_) / sizeof(T));
-      loops_.pack_signs(packed, pair.first, pair.second, blocks_);
-      step.factors[1] = {shuffles_[kRight].view(), nullptr, packed, pair.of_first, pair.of_second};
+      const SignPair<T> pair = right.signs.first ? right.signs : label_signs(right.key, scratch);
+      step.factors[1] = {shuffles_[kRight].view(), nullptr, packed(pair, scratch), pair.of_first,
+                         pair.of_second};
     }
     step.gain = T(gain * M_SQRT1_2);
     step.out = out;
@@ -194,21 +196,23 @@ class SpectralAlgebra {
 
   double norm(T squares) const { return std::sqrt(squares / double(padded_length())); }
 
-  uint8_t* signs(uint64_t key, T* scratch) const {
+  // Any array has room for a label's signs, and for a packed pair after them.
+  SignPair<T> label_signs(uint64_t key, T* scratch) const {
     auto* bits = reinterpret_cast<uint8_t*>(scratch);
     loops_.draw_signs(bits, key, sign_bytes(dim_));
-    return bits;
+    return {bits, bits, 1, 0};
+  }
+  const uint32_t* packed(const SignPair<T>& pair, T* scratch) const {
+    auto* words = reinterpret_cast<uint32_t*>(scratch + sign_bytes(dim_) / sizeof(T));
+    loops_.pack_signs(words, pair.first, pair.second, blocks_);
+    return words;
   }
 
-  // Only a right operand can be signs. They and their shuffle fit in any array.
+  // Only a right operand can be signs.
   TapeOperand<T> operand(Side side, Factor<T> factor, T* scratch) const {
     TapeOperand<T> result{factor.data, nullptr, factor.is_head, shuffles_[side].view(),
                           inverses_[side].view().lanes};
-    if (!factor.data) {
-      uint8_t *drawn = signs(factor.key, scratch), *shuffled = drawn + sign_bytes(dim_);
-      loops_.shuffle_signs(shuffled, drawn, result.shuffle, sign_bytes(dim_));
-      result.signs = shuffled;
-    }
+    if (!factor.data) result.signs = packed(label_signs(factor.key, scratch), scratch);
     return result;
   }
 

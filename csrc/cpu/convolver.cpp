@@ -38,17 +38,18 @@ void Convolver<T>::transform(Side side, const T* x, T* spectrum, T* scratch,
 template <class T>
 double Convolver<T>::convolve(const T* left, const T* right, double gain, T* out,
                               T* scratch) const {
-  const double norm = multiply(left, right, gain, scratch);
+  const double norm = multiply(left, right, gain, scratch, out);
   backward(scratch, out);
   return norm;
 }
 
 template <class T>
-double Convolver<T>::multiply(const T* left, const T* right, double gain, T* product) const {
+double Convolver<T>::multiply(const T* left, const T* right, double gain, T* product,
+                              const T* upcoming) const {
   const T factor = T(gain / round_trip());
-  const T squares =
-      packed_ ? loops_.multiply_packed(product, left, right, twiddles_.data(), factor, dim_ / 2)
-              : loops_.multiply(product, left, right, factor, dim_ / 2 + 1);
+  const T squares = packed_ ? loops_.multiply_packed(product, left, right, twiddles_.data(), factor,
+                                                     dim_ / 2, upcoming)
+                            : loops_.multiply(product, left, right, factor, dim_ / 2 + 1);
   return std::sqrt(squares * round_trip());
 }
 

@@ -38,7 +38,8 @@ class Convolver {
 
   // The parts of those. The transforms may destroy their input.
   void forward(T* x, T* spectrum) const { forward_.run(x, spectrum); }
-  double multiply(const T* left, const T* right, double gain, T* product) const;
+  double multiply(const T* left, const T* right, double gain, T* product,
+                  const T* upcoming = nullptr) const;
   void backward(T* product, T* out) const { backward_.run(product, out); }
 
   // Row i of `out` is row u_rows[i] of `u` ⊗ row v_rows[i] of `v`. Returns the rows whose numbers

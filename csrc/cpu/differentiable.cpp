@@ -1,5 +1,4 @@
-// Shares out the rows of a forest among threads. A row goes on a tape if it can, or else is
-// planned.
+// Shares out the rows of a forest among threads, for the forward and the backward pass.
 #include "differentiable.hpp"
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 
 #include "cpu/adjoint.hpp"
 #include "cpu/denormals.hpp"
+#include "cpu/forward_pass.hpp"
+#include "cpu/kept_pass.hpp"
 #include "cpu/plan_runner.hpp"
 #include "cpu/scratch_pool.hpp"
 #include "plan/planner.hpp"
@@ -16,40 +17,28 @@
 namespace dtk::cpu {
 namespace {
 
-// Where each of `count` runs of rows starts, and the last ends. They have about as many nodes.
-std::vector<size_t> cut_evenly(const Forest& forest, size_t count) {
-  std::vector<size_t> cuts;
-  for (size_t part = 0; part < count; ++part) {
-    const size_t node = forest.labels.size() * part / count;
-    const auto row = std::lower_bound(forest.starts.begin(), forest.starts.end(), node);
-    cuts.push_back(size_t(row - forest.starts.begin()));
-  }
-  cuts.push_back(forest.rows());
-  return cuts;
-}
-
 template <class Algebra, class T = typename Algebra::Scalar>
 class CpuDifferentiable final : public Differentiable<T> {
  public:
   CpuDifferentiable(const Settings& settings, size_t recorded_bytes)
       : settings_(settings),
         algebra_(settings),
-        slot_bytes_(algebra_.padded_length() * sizeof(T)),
-        cache_(slot_bytes_, settings.cache_bytes),
-        pool_(slot_bytes_, recorded_bytes),
+        cache_(algebra_.padded_length() * sizeof(T), settings.cache_bytes),
+        pool_(algebra_.padded_length() * sizeof(T), recorded_bytes),
         room_to_record_(recorded_bytes) {}
 
   std::vector<RowOutOfRange> forward(const Forest& forest, const Supplied<T>& supplied,
                                      const Job& job, T* out, RowMeasure* measures,
                                      Recording* recording) override {
     const SharedPass<Algebra> call{settings_, algebra_, cache_, forest, supplied, {}};
-    Outputs outputs{out, measures, {}, {}};
-    if (std::unique_ptr<Kept> kept = recording ? reserve(call, *recording, job.threads) : nullptr) {
+    ForwardOutputs<T> outputs{out, measures, {}, {}};
+    auto kept = recording ? std::make_unique<Kept>(forest, job.threads, room_to_record_) : nullptr;
+    if (kept && kept->choose_rows(call, recording->wants)) {
       run_parallel(job, kept->parts.size(), cost(forest.labels.size()), [&](WorkerContext& worker) {
         for (size_t i; worker.next(i);) {
           Part& part = kept->parts[i];
           part.scratch = pool_.borrow();
-          Forward pass(call, outputs, *part.scratch, worker);
+          ForwardPass<Algebra> pass(call, outputs, *part.scratch, worker);
           for (size_t r = part.first_row; r < part.end_row; ++r) {
             pass.run(r, kept->holds[r] ? &part.recorded.emplace_back() : nullptr, recording->wants);
           }
@@ -61,7 +50,7 @@ class CpuDifferentiable final : public Differentiable<T> {
     } else {
       run_parallel(job, forest.rows(), cost(forest.labels.size()), [&](WorkerContext& worker) {
         const auto scratch = pool_.borrow();
-        Forward pass(call, outputs, *scratch, worker);
+        ForwardPass<Algebra> pass(call, outputs, *scratch, worker);
         for (size_t r; worker.next(r);) pass.run(r, nullptr, {});
       });
     }
@@ -128,129 +117,8 @@ class CpuDifferentiable final : public Differentiable<T> {
 
  private:
   using Tables = typename PlanRunner<Algebra>::Tables;
-  using Recorded = typename Tape<Algebra>::Recorded;
-  using LearnedLabels = typename Leaves<Algebra>::LearnedLabels;
-
-  // One thread's rows, in both passes.
-  struct Part {
-    size_t first_row = 0, end_row = 0;
-    ScratchPool::Loan scratch;
-    LearnedLabels learned;
-    std::vector<Recorded> recorded;  // in order
-    LabelSums sums;
-  };
-
-  struct Kept : Recording::Contents {
-    Kept(const Forest& forest, size_t threads, std::atomic<size_t>& room)
-        : parts(std::min(threads, forest.rows())), holds(forest.rows()), room(room) {
-      const std::vector<size_t> cuts = cut_evenly(forest, parts.size());
-      for (size_t i = 0; i < parts.size(); ++i) {
-        parts[i].first_row = cuts[i];
-        parts[i].end_row = cuts[i + 1];
-      }
-    }
-    ~Kept() override { room += bytes; }
-
-    // Takes that much of the room until it is destroyed, if there is that much.
-    bool reserve(size_t more) {
-      for (size_t left = room; left >= more;) {
-        if (!room.compare_exchange_weak(left, left - more)) continue;
-        bytes += more;
-        return true;
-      }
-      return false;
-    }
-
-    std::vector<Part> parts;
-    std::vector<bool> holds;  // for each row, whether it is recorded
-    std::atomic<size_t>& room;
-    size_t bytes = 0;
-  };
-
-  struct Outputs {
-    T* vectors;
-    RowMeasure* measures;
-    std::mutex lock;
-    std::vector<RowOutOfRange> failures;
-  };
-
-  // One thread's forward pass.
-  class Forward {
-   public:
-    Forward(const SharedPass<Algebra>& call, Outputs& outputs, Scratch& scratch, WorkerContext& worker)
-        : call_(call), outputs_(outputs), scratch_(scratch), worker_(worker),
-          leaves_(call, scratch), tape_(call, leaves_, scratch, worker) {}
-
-    void run(size_t r, Recorded* recorded, Wants wants) {
-      const auto log10_norm = fits_tape(call_, r) ? on_tape(r, recorded, wants) : by_plan(r);
-      worker_.tick(call_.settings.dim);
-      if (!log10_norm) return;
-      const std::lock_guard guard(outputs_.lock);
-      outputs_.failures.push_back({r, *log10_norm});
-    }
-
-    LearnedLabels take_learned() { return leaves_.take_learned(); }
-
-   private:
-    std::optional<double> on_tape(size_t r, Recorded* recorded, Wants wants) {
-      if (recorded) {
-        *recorded = tape_.record(r, wants, true);
-      } else {
-        tape_.run(r);
-      }
-      const auto log10_norm = tape_.total().finish(
-          call_.supplied.weights.scale * call_.algebra.unit(), call_.settings.normalize,
-          outputs_.vectors + r * call_.settings.dim, outputs_.measures ? outputs_.measures + r : nullptr);
-      return leaves_.met_non_finite() ? NAN : log10_norm;
-    }
-
-    std::optional<double> by_plan(size_t r) {
-      const Tables tables{outputs_.vectors, outputs_.measures, nullptr, nullptr};
-      if (!runner_) runner_.emplace(call_, tables, scratch_, worker_);
-      return runner_->run(plan::plan_forward(task_of(call_), r, r + 1));
-    }
-
-    const Denormals flushed_{Denormals::kFlush};
-    const SharedPass<Algebra>& call_;
-    Outputs& outputs_;
-    Scratch& scratch_;
-    WorkerContext& worker_;
-    Leaves<Algebra> leaves_;
-    Tape<Algebra> tape_;
-    std::optional<PlanRunner<Algebra>> runner_;
-  };
-
-  // Chooses the rows to record, in order. Null if there are none.
-  std::unique_ptr<Kept> reserve(const SharedPass<Algebra>& call, const Recording& recording, size_t threads) {
-    auto kept = std::make_unique<Kept>(call.forest, threads, room_to_record_);
-    // A node is a word or the result of a product, and s(n) may be kept beside up(n). A prefix
-    // stands between two children, so there are fewer of those than words.
-    for (size_t r = 0; r < call.forest.rows(); ++r) {
-      const Row row = call.forest.row(r);
-      const size_t words = size_t(std::count(row.sizes, row.sizes + row.nodes, 1u));
-      const size_t vectors = row.nodes + words + (recording.wants.terms ? row.nodes - words : 0) + 1;
-      const size_t bytes = vectors * (slot_bytes_ + sizeof(Slot)) + row.nodes * sizeof(typename Tape<Algebra>::Record);
-      kept->holds[r] = fits_tape(call, r) && kept->reserve(bytes);
-    }
-    return kept->bytes > 0 ? std::move(kept) : nullptr;
-  }
-
-  // The tape's fused loops are faster than a plan, but know only whole productions, and only leaves
-  // as words.
-  static bool fits_tape(const SharedPass<Algebra>& call, size_t r) {
-    if (call.supplied.weights.is_partial()) return false;
-    if (!call.supplied.words) return true;
-    const Forest& forest = call.forest;
-    for (size_t node = forest.starts[r]; node < forest.starts[r + 1]; ++node) {
-      if (forest.sizes[node] > 1 && call.word_row(node) != kNoRow) return false;
-    }
-    return true;
-  }
-
-  static plan::Task task_of(const SharedPass<Algebra>& call) {
-    return plan::task_for(plan::Running::kInOrder, call.settings, call.forest, call.keys,
-                          call.supplied);
-  }
+  using Kept = KeptPass<Algebra>;
+  using Part = typename Kept::Part;
 
   double cost(size_t steps) const {
     return double(steps) * double(settings_.dim * Algebra::kCostPerCoordinate);
@@ -282,7 +150,6 @@ class CpuDifferentiable final : public Differentiable<T> {
 
   Settings settings_;
   Algebra algebra_;
-  size_t slot_bytes_;
   Cache cache_;
   ScratchPool pool_;
   std::atomic<size_t> room_to_record_;
@@ -291,7 +158,8 @@ class CpuDifferentiable final : public Differentiable<T> {
 }  // namespace
 
 template <class T>
-std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings, size_t recorded_bytes) {
+std::unique_ptr<Differentiable<T>> make_differentiable(const Settings& settings,
+                                                       size_t recorded_bytes) {
   check(settings);
   switch (settings.method) {
     case Method::kConvolution:

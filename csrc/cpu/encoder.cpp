@@ -19,7 +19,8 @@ class CpuEncoder final : public Encoder<T> {
  public:
   explicit CpuEncoder(const Settings& settings) : settings_(settings), method_(settings) {}
 
-  std::vector<RowOutOfRange> encode(const Forest& forest, const Job& job, T* out, RowMeasure* measures) override {
+  std::vector<RowOutOfRange> encode(const Forest& forest, const Job& job, T* out,
+                                    RowMeasure* measures) override {
     const std::vector<uint64_t> keys = label_keys(settings_, forest.vocabulary);
     const size_t dim = settings_.dim;
     std::mutex lock;
@@ -39,7 +40,8 @@ class CpuEncoder final : public Encoder<T> {
           const size_t r = first + item;
           binding.start(forest, r);
           recursion.run(forest, r);
-          if (const auto log10_norm = binding.finish(out + r * dim, measures ? measures + r : nullptr)) {
+          if (const auto log10_norm =
+                  binding.finish(out + r * dim, measures ? measures + r : nullptr)) {
             const std::lock_guard guard(lock);
             failures.push_back({r, *log10_norm});
           }

@@ -52,7 +52,11 @@ class Leaves {
   using LearnedLabels = std::unordered_map<int64_t, Learned>;  // by row of the table
 
   Leaves(const SharedPass<Algebra>& call, Scratch& scratch, LearnedLabels learned = {})
-      : call_(call), algebra_(call.algebra), scratch_(scratch), work_(scratch.take()), learned_(std::move(learned)) {}
+      : call_(call),
+        algebra_(call.algebra),
+        scratch_(scratch),
+        work_(scratch.take()),
+        learned_(std::move(learned)) {}
 
   // Values of learned labels hold no pins, so whoever keeps such values must keep these.
   LearnedLabels take_learned() { return std::move(learned_); }

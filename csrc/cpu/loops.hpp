@@ -73,12 +73,13 @@ struct Pullback {
   T to_x_sum;
   T *of_left, *of_right;  // a head's is a sum to add to
   T left_gain, right_gain;
+  const T* upcoming[2];  // the next product's operands, to fetch meanwhile
 };
 
 template <class T>
 struct TapeOperand {
   const T* data;
-  const uint8_t* signs;  // in place of data, and already shuffled
+  const uint32_t* signs;  // in place of data: the first of a packed pair
   bool is_shuffled;
   BlockShuffle shuffle;
   const uint8_t* inverse_lanes;
@@ -133,7 +134,9 @@ struct Loops {
   // `gain` times the product of two spectra of `bins` complex numbers. Returns its sum of squares.
   T (*multiply)(T* out, const T* a, const T* b, T gain, size_t bins);
   // The same for the spectra of real vectors packed as complex ones: see Convolver.
-  T (*multiply_packed)(T* out, const T* a, const T* b, const T* twiddles, T gain, size_t bins);
+  // `upcoming` is as for gather.
+  T (*multiply_packed)(T* out, const T* a, const T* b, const T* twiddles, T gain, size_t bins,
+                       const T* upcoming);
   // The same with no gain, where the right operand has yet to be added up.
   T (*multiply_up)(T* out, const T* a, const UpSpectrum<T>& b, const T* twiddles, size_t bins);
 

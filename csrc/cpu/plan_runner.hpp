@@ -320,8 +320,8 @@ class PlanRunner {
   void output(const Op& op) {
     const Vector total = evaluate(op.a);
     total_.add(total.magnitude, total.data);
-    failure_ =
-        total_.finish(algebra_.unit(), call_.settings.normalize, tables_.out + op.row * dim_, tables_.measures ? tables_.measures + op.row : nullptr);
+    failure_ = total_.finish(algebra_.unit(), call_.settings.normalize, tables_.out + op.row * dim_,
+                             tables_.measures ? tables_.measures + op.row : nullptr);
   }
 
   void add_to_table(const Op& op) {

@@ -116,7 +116,8 @@ class RowSum {
 
   // Writes `factor` times the sum, or its unit vector, and starts again from zero. If T cannot hold
   // the result, writes zeros and returns the base 10 logarithm of its norm.
-  std::optional<double> finish(double factor, bool normalize, T* out, RowMeasure* measure = nullptr) {
+  std::optional<double> finish(double factor, bool normalize, T* out,
+                               RowMeasure* measure = nullptr) {
     const auto extent = loops_.measure(data(), dim_);
     const double norm = std::sqrt(double(extent.squares));
     if (measure) {

@@ -20,7 +20,8 @@ class ScratchPool {
   using Loan = std::unique_ptr<Scratch, GiveBack>;
 
   // It keeps kAlwaysKept bytes of each scratch, and `spare_bytes` more for all of them together.
-  ScratchPool(size_t slot_bytes, size_t spare_bytes) : slot_bytes_(slot_bytes), spare_bytes_(spare_bytes) {}
+  ScratchPool(size_t slot_bytes, size_t spare_bytes)
+      : slot_bytes_(slot_bytes), spare_bytes_(spare_bytes) {}
 
   Loan borrow() {
     const std::lock_guard guard(lock_);

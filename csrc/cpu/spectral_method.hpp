@@ -120,7 +120,8 @@ class SpectralMethod<T>::Binding {
   std::optional<double> finish(T* out, RowMeasure* measure) {
     add_tagged_words();
     const Settings& settings = method_.settings_;
-    return total_.finish(weights_.scale / std::sqrt(double(settings.dim)), settings.normalize, out, measure);
+    return total_.finish(weights_.scale / std::sqrt(double(settings.dim)), settings.normalize, out,
+                         measure);
   }
 
  private:

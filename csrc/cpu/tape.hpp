@@ -72,8 +72,7 @@ class Tape {
 
   Right word(Node at) {
     const size_t node = at.index;
-    const bool wanted =
-        call_.word_row(node) == kNoRow ? is_learned(node) : wants_.words;
+    const bool wanted = call_.word_row(node) == kNoRow ? is_learned(node) : wants_.words;
     Right up{leaves_.word(node), node, kLeaf, true, wanted};
     up.value.magnitude.scale = up.value.magnitude.scale * weights_.word;
     return up;
@@ -85,8 +84,7 @@ class Tape {
   }
 
   Right close(Left left, Right right, Node at) {
-    if (at.is_root && !summing_ &&
-        !wants_.terms) {  // nothing reads the root's s(n)
+    if (at.is_root && !summing_ && !wants_.terms) {  // nothing reads the root's s(n)
       prepare(kLeft, left);
       prepare(kRight, right);
       return note(std::move(left), std::move(right), true, scratch_.take());
@@ -117,9 +115,7 @@ class Tape {
     Recursion(*this).run(call_.forest, r);
   }
 
-  bool is_learned(size_t node) const {
-    return wants_.labels && call_.label_row(node) != kNoRow;
-  }
+  bool is_learned(size_t node) const { return wants_.labels && call_.label_row(node) != kNoRow; }
 
   void prepare(Side side, const Operand& operand) {
     if (operand.is_prepared) return;

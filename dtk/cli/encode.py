@@ -16,7 +16,7 @@ from dtk.cli.flags import (
     reading_from,
     sample_path,
 )
-from dtk.encoding.reporting import empty_notice
+from dtk.encoding.reporting import empty_notice, unreliable_notice
 from dtk.io import paths
 from dtk.io.reading import errors_notice
 from dtk.io.writing import show
@@ -95,6 +95,8 @@ def _summarise(plan: Plan, result: manifest.Manifest, already: int, seconds: flo
         notice(errors_notice(plan.reading.on_error, len(errors), errors[0]["error"]) + listed)
     if empty := result["empty"]:
         notice(empty_notice(len(empty), f"tree {empty[0]}", plan.encoder.kernel) + listed)
+    if unreliable := manifest.unreliable_in(result):
+        notice(unreliable_notice(unreliable, "tree {}".format) + listed)
     rate = (result["examples"] - already) / seconds
     rows = count(result["rows"], "sparse row" if plan.stores_sparse else "row")
     show(

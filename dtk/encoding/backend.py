@@ -11,7 +11,7 @@ from dtk.base.arrays import Floats, Table
 from dtk.base.native import core
 from dtk.base.settings import Weights, megabytes, thread_count
 from dtk.encoding import cpu, fftw, gpu
-from dtk.encoding.passes import Failures, Supplied
+from dtk.encoding.passes import Failures, Findings, Supplied, Unreliable
 from dtk.trees.treebank import take
 from dtk.words.lookup import look_up, without_rows
 from dtk.words.projection import Projection
@@ -53,19 +53,27 @@ class Backend:
     threads: int | None
     word_vectors: WordVectors | None
 
-    def encode(self, forest: core.Forest, out: Any, *, threads: int | None = None) -> Failures:
-        """Writes a vector for each row. It neither raises for the failures nor warns."""
+    def encode(self, forest: core.Forest, out: Any, *, threads: int | None = None) -> Findings:
+        """Writes a vector for each row. It neither raises for what it finds nor warns."""
         threads = thread_count(threads or self.threads)
+        measures = np.empty((len(forest), 2))
         if self.word_vectors is not None:
-            return self._encode_with_word_vectors(forest, out.reshape(-1, self.dim), threads)
-        if self.device == "cpu" and not self.weights.gap:
-            return self._cpu_encoder.encode(forest, threads, out)
-        return self.passes.forward(forest, Supplied(self.weights), out, threads=threads)
+            rows = out.reshape(-1, self.dim)
+            failures = self._encode_with_word_vectors(forest, rows, threads, measures)
+        elif self.device == "cpu" and not self.weights.gap:
+            failures = self._cpu_encoder.encode(forest, threads, out, measures)
+        else:
+            supplied = Supplied(self.weights)
+            failures = self.passes.forward(
+                forest, supplied, out, threads=threads, measures=measures
+            )
+        flawed = core.unreliable_rows(forest, self._native_settings, measures, threads)
+        return Findings(failures, list(map(Unreliable._make, flawed)))
 
     def label_vectors(self, labels: Sequence[str]) -> Floats:
         """Each label's vector, as drawn from its hash."""
         vectors = np.empty((len(labels), self.dim), self.dtype)
-        core.label_vectors(self._native_settings(), labels, vectors)
+        core.label_vectors(self._native_settings, labels, vectors)
         return vectors
 
     def word_table(self, forest: core.Forest) -> Table | None:
@@ -85,23 +93,32 @@ class Backend:
     def passes(self) -> cpu.Passes | gpu.Passes:
         """The forward and backward passes with supplied vectors."""
         if self.device != "cpu":
-            return gpu.Passes(self._native_settings(), self.dtype, self.device)
+            return gpu.Passes(self._native_settings, self.dtype, self.device)
         self._load_libraries()
-        return cpu.Passes(self._native_settings(), self.dtype)
+        return cpu.Passes(self._native_settings, self.dtype)
 
-    def _encode_with_word_vectors(self, forest: core.Forest, out: Any, threads: int) -> Failures:
+    def _encode_with_word_vectors(
+        self, forest: core.Forest, out: Any, threads: int, measures: Floats
+    ) -> Failures:
         assert self.word_vectors is not None
         failures = []
         for first, run in self._runs(forest):
-            part = out[first : first + len(run)]
+            part, measured = (x[first : first + len(run)] for x in (out, measures))
             if isinstance(self.passes, gpu.Passes):
                 found = look_up(self.word_vectors, run)
                 failed = self.passes.forward(
-                    run, Supplied(self.weights), part, threads=threads, pretrained=found
+                    run,
+                    Supplied(self.weights),
+                    part,
+                    threads=threads,
+                    pretrained=found,
+                    measures=measured,
                 )
             else:
                 supplied = Supplied(self.weights, words=self.word_table(run))
-                failed = self.passes.forward(run, supplied, part, threads=threads)
+                failed = self.passes.forward(
+                    run, supplied, part, threads=threads, measures=measured
+                )
             failures += [(first + row, log10_norm) for row, log10_norm in failed]
         return failures
 
@@ -128,7 +145,7 @@ class Backend:
     def _cpu_encoder(self) -> core.Encoder32 | core.Encoder64:
         self._load_libraries()
         kind = core.Encoder32 if self.dtype == "float32" else core.Encoder64
-        return kind(self._native_settings())
+        return kind(self._native_settings)
 
     @_cached
     def _projection(self) -> Projection:
@@ -139,6 +156,7 @@ class Backend:
         if self.method == "convolution":
             fftw.load()
 
+    @_cached
     def _native_settings(self) -> core.Settings:
         return core.Settings(
             method=getattr(core.Method, self.method),

@@ -14,9 +14,17 @@ class Passes:
         self._native = kind(settings, megabytes("DTK_TAPE_MB", _DEFAULT_TAPE_MB))
 
     def forward(
-        self, forest: core.Forest, supplied: Supplied, out: Floats, *, threads: int, measures: Floats | None = None
+        self,
+        forest: core.Forest,
+        supplied: Supplied,
+        out: Floats,
+        *,
+        threads: int,
+        measures: Floats | None = None,
     ) -> Failures:
-        return self._native.forward(forest, **supplied._asdict(), threads=threads, out=out, measures=measures)
+        return self._native.forward(
+            forest, **supplied._asdict(), threads=threads, out=out, measures=measures
+        )
 
     def backward(
         self,

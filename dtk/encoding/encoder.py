@@ -19,7 +19,7 @@ from dtk.base.settings import (
 )
 from dtk.encoding import devices, gpu
 from dtk.encoding.backend import Backend
-from dtk.encoding.reporting import report
+from dtk.encoding.reporting import report_dense
 from dtk.io.objects import as_forest
 from dtk.words.vectors import WordVectors
 
@@ -95,7 +95,8 @@ class Encoder:
 
         A tree is a string in brackets, a `Tree`, an nltk or Stanza tree, or a spaCy document. Give
         one, a `Treebank`, or any iterable of them. A tree with no fragments, such as a failed
-        parse, gives zeros and a warning. `out` is a C-contiguous array to fill and return. On a
+        parse, gives zeros and a warning. A vector that is a poor estimate, as that of a very wide
+        or long tree can be, comes with a warning too. `out` is a C-contiguous array to fill and return. On a
         GPU it may be a CuPy array or a torch tensor, and the vectors then never leave the device.
 
         Raises:
@@ -109,7 +110,7 @@ class Encoder:
             _check_gpu_out(out, shape, self)
         else:
             _check_out(out, shape, np.dtype(self.dtype))
-        report(forest, backend_of(self).encode(forest, out), str(self.dtype), self.kernel)
+        report_dense(forest, backend_of(self).encode(forest, out), str(self.dtype), self.kernel)
         vectors: Floats = out
         return vectors
 

@@ -13,6 +13,21 @@ from dtk.base.settings import Weights
 Failures = list[tuple[int, float]]
 
 
+class Unreliable(NamedTuple):
+    """A row whose vector is a poor estimate of the kernel. See csrc/reliability.hpp."""
+
+    row: int
+    flaw: str  # "constant-direction" or "collapsed-norm"
+    amount: float
+
+
+class Findings(NamedTuple):
+    """What is wrong with the rows of one call, each list in order."""
+
+    failures: Failures
+    unreliable: list[Unreliable]
+
+
 class Supplied(NamedTuple):
     """The kernel's weights, and any vectors that take the place of hashed ones."""
 

@@ -1,12 +1,29 @@
-"""What every encoder says of rows that are out of range, or have no fragments."""
+"""What every encoder says of rows that are out of range, have no fragments, or are unreliable."""
+
+from collections.abc import Callable, Sequence
 
 from dtk.base.errors import RangeError, count, notice
 from dtk.base.native import core
 from dtk.base.settings import PARTIAL_TREE
-from dtk.encoding.passes import Failures
+from dtk.encoding.passes import Failures, Findings, Unreliable
 from dtk.trees.treebank import name_row, zeros_notice
 
 _NORMALIZING = "normalize=True (--normalize)"
+_SPARSE = "sparse vectors (dtk.SparseEncoder, or --method sparse)"
+# What each flaw is, how to say its amount, and its remedy.
+FLAWS = {
+    "constant-direction": (
+        "which looks like those of unrelated wide or long trees",
+        "{:.0%} of its squared norm is constant",
+        f"use any seed but 0, or {_SPARSE}",
+    ),
+    "collapsed-norm": (
+        "which has lost much of its norm",
+        "at most {:.0%} is left",
+        "use a lower decay, combine='sum' (--combine sum) for examples of several sentences, "
+        f"or {_SPARSE}",
+    ),
+}
 
 
 def report(
@@ -22,6 +39,26 @@ def report(
         raise RangeError(f"{name_row(forest, row)}: {range_cause(log10_norm, dtype, normalizing)}")
     if empty := forest.rows_without_fragments():
         notice(empty_notice(len(empty), name_row(forest, empty[0]), kernel))
+
+
+def report_dense(forest: core.Forest, findings: Findings, dtype: str, kernel: str) -> None:
+    report(forest, findings.failures, dtype, kernel)
+    if findings.unreliable:
+        notice(unreliable_notice(findings.unreliable, lambda row: name_row(forest, row)))
+
+
+def unreliable_notice(rows: Sequence[Unreliable], name: Callable[[int], str]) -> str:
+    """The count, the first row and the remedy, for each flaw that there is."""
+    firsts = {row.flaw: row for row in reversed(rows)}
+    parts = []
+    for first in sorted(firsts.values()):
+        number = sum(row.flaw == first.flaw for row in rows)
+        what, amount, remedy = FLAWS[first.flaw]
+        parts.append(
+            f"{count(number, 'tree')} with an unreliable vector, {what}: "
+            f"see {name(first.row)} ({amount.format(first.amount)}); {remedy}"
+        )
+    return ". Also ".join(parts)
 
 
 def empty_notice(number: int, first: str, kernel: str) -> str:

@@ -149,7 +149,7 @@ class Heat:
         encoder = _unweighted(self._encoder) if self.rule == "paper" else self._encoder
         vector = np.empty(encoder.dim)
         twin = _cpu_twin(encoder, normalize=encoder.normalize, dtype="float64")
-        failures = backend_of(twin).encode(self._forest, vector)
+        failures = backend_of(twin).encode(self._forest, vector).failures
         if any(log10_norm > 0 for _, log10_norm in failures):
             raise RangeError(_OVERFLOW)
         return 0.0 if failures else float(vector @ self._direction) * self._size
@@ -186,7 +186,7 @@ class Heat:
             return 0
         vector = np.empty(self._encoder.dim)
         unscaled = _cpu_twin(self._encoder, normalize=False, dtype="float64")
-        if failures := backend_of(unscaled).encode(self._forest, vector):
+        if failures := backend_of(unscaled).encode(self._forest, vector).failures:
             _, log10_norm = failures[0]
             return float(-log10_norm * np.log(10))
         peak = np.abs(vector).max()

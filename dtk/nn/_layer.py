@@ -17,7 +17,7 @@ from dtk.base.errors import InputError, RangeError, count
 from dtk.base.native import core
 from dtk.base.settings import check_flag
 from dtk.encoding.encoder import Encoder, backend_of
-from dtk.encoding.reporting import report
+from dtk.encoding.reporting import report_dense
 from dtk.io.objects import as_forest
 from dtk.nn._devices import native, working_device, working_dtype
 from dtk.nn._recursion import PassInputs, Recursion
@@ -109,8 +109,8 @@ class TreeEncoder(nn.Module):
 
         if words is None and self.label_vectors is None and self.decay_logit is None:
             out = torch.empty(len(forest), encoder.dim, dtype=dtype, device=device)
-            failures = backend_of(encoder).encode(forest, native(out), threads=threads)
-            report(forest, failures, str(encoder.dtype), encoder.kernel)
+            findings = backend_of(encoder).encode(forest, native(out), threads=threads)
+            report_dense(forest, findings, str(encoder.dtype), encoder.kernel)
         else:
             table, word_rows = self._words(forest, words)
             found = map(self._rows.get, forest.labels(), itertools.repeat(-1))

@@ -33,7 +33,13 @@ class PassInputs:
     # A Function cannot tell, since its forward pass always runs with gradients off.
     grad_is_enabled: bool = field(default_factory=torch.is_grad_enabled)
 
-    def supplied(self, labels: Tensor | None, words: Tensor | None, decay: float, recording: core.Recording | None) -> Supplied:
+    def supplied(
+        self,
+        labels: Tensor | None,
+        words: Tensor | None,
+        decay: float,
+        recording: core.Recording | None,
+    ) -> Supplied:
         def table(vectors: Tensor | None, rows: Rows | None) -> Table | None:
             return None if vectors is None or rows is None else (native(vectors), rows)
 
@@ -66,7 +72,10 @@ class Recursion(torch.autograd.Function):
         ctx.recording = None
         if batch.grad_is_enabled and (of_labels or of_words or of_decay):
             ctx.recording = core.Recording(labels=of_labels, words=of_words, terms=of_decay)
-        backend, supplied = backend_of(encoder), batch.supplied(labels, words, ctx.decay, ctx.recording)
+        backend, supplied = (
+            backend_of(encoder),
+            batch.supplied(labels, words, ctx.decay, ctx.recording),
+        )
         failures = backend.passes.forward(
             batch.forest, supplied, native(out), threads=batch.threads
         )

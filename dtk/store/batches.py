@@ -9,6 +9,7 @@ from dtk.base.arrays import Floats
 from dtk.base.errors import RangeError
 from dtk.base.native import core
 from dtk.encoding.encoder import backend_of
+from dtk.encoding.passes import Unreliable
 from dtk.encoding.reporting import range_cause
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder, encode_forest
 from dtk.io.pieces import Piece
@@ -57,6 +58,7 @@ class Outcome:
     rows: int
     errors: list[dict[str, object]]
     empty: list[int]
+    unreliable: list[Unreliable]
 
 
 def default_batch_rows(encoder: AnyEncoder, *, sparse: bool) -> int:
@@ -73,13 +75,14 @@ def encode_batch(
     """The rows to store. Dense ones may be a view of `buffer`."""
     size, (sparse, dtype, on_error) = len(batch.forest), storing
     vectors: Vectors
+    flawed: list[Unreliable] = []
     if isinstance(encoder, SparseEncoder):
         vectors, failed = encode_forest(encoder, batch.forest)
         if not sparse:
             vectors = vectors.toarray(out=None if buffer is None else buffer[:size])
     else:
         vectors = np.empty((size, encoder.dim), encoder.dtype) if buffer is None else buffer[:size]
-        failed = backend_of(encoder).encode(batch.forest, vectors)
+        failed, flawed = backend_of(encoder).encode(batch.forest, vectors)
     failures = dict(failed)
     if dtype == "float16":
         vectors = _narrow(vectors, failures)
@@ -95,7 +98,8 @@ def encode_batch(
         batch.first + row for row in batch.forest.rows_without_fragments() if row not in errors
     ]
     listed = [{"example": batch.first + row, "error": errors[row]} for row in sorted(errors)]
-    return vectors, Outcome(size, vectors.shape[0], listed, empty)
+    unreliable = [x._replace(row=batch.first + x.row) for x in flawed if x.row not in errors]
+    return vectors, Outcome(size, vectors.shape[0], listed, empty, unreliable)
 
 
 def _narrow(vectors: Floats, failures: dict[int, float]) -> Floats:

@@ -8,12 +8,13 @@ from typing import Any
 from dtk.base.errors import InputError
 from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.encoder import Encoder
+from dtk.encoding.passes import Unreliable
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.options import Options
 from dtk.words.vectors import WordVectors
 
 FORMAT = "dtk-vectors"
-FORMAT_VERSION = 3  # the newest
+FORMAT_VERSION = 4  # the newest
 PARQUET_KEY = b"dtk"
 SPARSE = "sparse"  # as a method, here and in the command
 
@@ -29,6 +30,21 @@ def version_for(encoder: AnyEncoder, reading: Options) -> int:
     if encoder.kernel == PARTIAL_TREE or reading.centred:
         return 3
     return 2 if isinstance(encoder, SparseEncoder) else 1
+
+
+def listing_unreliable(entries: list[Manifest]) -> Manifest:
+    """The fields that a manifest gets if there are any such rows."""
+    return {"format_version": 4, "unreliable": entries} if entries else {}
+
+
+def describe_unreliable(row: Unreliable) -> Manifest:
+    """Rounded, so that the batches and the device leave no trace in it."""
+    return {"example": row.row, "flaw": row.flaw, "amount": round(row.amount, 2)}
+
+
+def unreliable_in(manifest: Manifest) -> list[Unreliable]:
+    entries = manifest.get("unreliable", [])
+    return [Unreliable(entry["example"], entry["flaw"], entry["amount"]) for entry in entries]
 
 
 def is_of_sparse_method(manifest: Manifest) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from dtk._version import __version__
 from dtk.base.settings import thread_count
+from dtk.encoding.reporting import FLAWS
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.options import Options
 from dtk.store import manifest
@@ -75,6 +76,7 @@ class State:
     rows: int = 0
     errors: list[dict[str, Any]] = field(default_factory=list)
     empty: list[int] = field(default_factory=list)
+    unreliable: list[dict[str, Any]] = field(default_factory=list)
     shard_rows: list[int] = field(default_factory=list)
 
     def add(self, outcome: Outcome) -> None:
@@ -82,6 +84,7 @@ class State:
         self.rows += outcome.rows
         self.errors += outcome.errors
         self.empty += outcome.empty
+        self.unreliable += map(manifest.describe_unreliable, outcome.unreliable)
         if self.identity["layout"] in ("shards", "npz-shards"):
             self.shard_rows.append(outcome.rows)
 
@@ -121,6 +124,8 @@ def check_resumable(record: manifest.Manifest, path: Path) -> None:
         and has_entries(record.get("inputs"), path=str, sha256=object)  # a pipe has no digest
         and has_entries(record.get("errors"), example=int, error=str)
         and has_counts(record.get("empty"))
+        and has_entries(record.get("unreliable", []), example=int, flaw=str, amount=float)
+        and all(entry["flaw"] in FLAWS for entry in record.get("unreliable", []))
         and has_counts(record.get("shard_rows", []))
     ):
         raise damaged(path)

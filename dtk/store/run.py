@@ -129,6 +129,7 @@ def _encode(
         "rows": state.rows,
         "errors": state.errors,
         "empty": state.empty,
+        **manifest.listing_unreliable(state.unreliable),
     }
     if plan.scheduler:
         description["shard_rows"] = state.shard_rows

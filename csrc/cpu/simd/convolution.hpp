@@ -142,9 +142,12 @@ T packed_product(T* out, const T* a, FetchB fetch_b, const T* twiddles, size_t b
 
 template <class T>
 __attribute__((flatten)) T multiply_packed(T* out, const T* a, const T* b, const T* twiddles,
-                                           T gain, size_t bins) {
+                                           T gain, size_t bins, const T* upcoming) {
   const auto fetch_b = [=](size_t k, auto& fetched) {
     using V = decltype(fetched.first);
+    for (size_t byte = 0; upcoming && byte < 2 * sizeof(V); byte += 64) {
+      __builtin_prefetch(upcoming + 2 * k + byte / sizeof(T), 0, 2);
+    }
     fetched = {gain * load<V>(b + 2 * k), gain * load<V>(b + 2 * k + kLanes<V>)};
   };
   return packed_product(out, a, fetch_b, twiddles, bins);

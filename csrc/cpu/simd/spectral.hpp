@@ -90,11 +90,30 @@ struct BlockBins {
     return bins;
   }
 
+  static Complex<V> read(const T* x, size_t block, size_t part) {
+    return {load<V>(x + 16 * block + part * kPart), load<V>(x + 16 * block + part * kPart + 8)};
+  }
+
   // Calls emit(offset, values) for the two registers that these bins fill in a vector's layout.
   template <class Emit>
   static void lay_out(Complex<V> bins, size_t block, size_t part, Emit emit) {
     emit(16 * block + part * kPart, bins.real, 0);
     emit(16 * block + part * kPart + 8, bins.imaginary, 1);
+  }
+
+  // Puts a block's bins where `shuffle` took them from. `undoing` has the inverse shuffle's lanes.
+  static void put_back(T* x, const Complex<V>* parts, const BlockShuffle& shuffle,
+                       const uint8_t* undoing, size_t block) {
+    T values[16];
+    for (size_t part = 0; part < 8 / kPart; ++part) {
+      lay_out(parts[part], 0, part,
+              [&](size_t offset, V half, int) { store(values + offset, half); });
+    }
+    const size_t source = shuffle.sources[block];
+    for (size_t part = 0; part < 8 / kPart; ++part) {
+      store(x + 16 * source + part * kPart, permute(values, undoing + 8 * source, part));
+      store(x + 16 * source + part * kPart + 8, permute(values + 8, undoing + 8 * source, part));
+    }
   }
 
   // base + factor · (the signs from coordinate `offset` on)
@@ -136,11 +155,31 @@ struct Bins<float> {
             _mm512_maskz_permutevar_ps(0xFFFF, table, _mm512_maskz_srli_epi32(0xFFFF, bits, 8))};
   }
 
+  static Complex<V> read(const float* x, size_t block, size_t) {
+    const V first = load<V>(x + 16 * block), second = load<V>(x + 16 * block + 16);
+    return {_mm512_maskz_shuffle_f32x4(0xFFFF, first, second, 0x44),
+            _mm512_maskz_shuffle_f32x4(0xFFFF, first, second, 0xEE)};
+  }
+
   template <class Emit>
   static void lay_out(Complex<V> bins, size_t block, size_t, Emit emit) {
     emit(16 * block, V(_mm512_maskz_shuffle_f32x4(0xFFFF, bins.real, bins.imaginary, 0x44)), 0);
     emit(16 * block + 16, V(_mm512_maskz_shuffle_f32x4(0xFFFF, bins.real, bins.imaginary, 0xEE)),
          1);
+  }
+
+  static void put_back(float* x, const Complex<V>* bins, const BlockShuffle& shuffle,
+                       const uint8_t* undoing, size_t block) {
+    for (size_t i = 0; i < 2; ++i) {
+      const size_t source = shuffle.sources[block + i];
+      // The same eight lanes twice: of this block's real parts, and of its imaginary ones.
+      const uint64_t lanes =
+          (load<uint64_t>(undoing + 8 * source) & 0x0707070707070707) + i * 0x0808080808080808;
+      const __m128i both = _mm_set_epi64x(lanes + 0x1010101010101010, lanes);
+      store(x + 16 * source,
+            _mm512_permutex2var_ps(bins->real, _mm512_maskz_cvtepu8_epi32(0xFFFF, both),
+                                   bins->imaginary));
+    }
   }
 
   static V add_signs(V base, V factor, const uint8_t* signs, size_t offset) {

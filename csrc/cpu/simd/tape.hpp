@@ -6,11 +6,15 @@
 namespace dtk::cpu {
 namespace {
 
+// The bins of one block, or of two where a register holds that many.
 template <class T>
 struct Block {
-  using B = BlockBins<T>;
+  using B = Bins<T>;
   using V = typename B::V;
-  static constexpr size_t kParts = 8 / B::kPart;
+  static constexpr size_t kParts = 8 / B::kPart, kBlocks = B::kBlocks;
+  // The tape outgrows the nearer caches, so every read fetches ahead.
+  static constexpr size_t kBytesAhead = 1024;
+  static constexpr T kSignValues[4] = {1, -1, 1, -1};
 
   template <class Make>
   static Block of(Make make) {
@@ -20,40 +24,33 @@ struct Block {
     return block;
   }
   static Block read(const T* x) {
-    return of([&](size_t part) {
-      return Complex<V>{load<V>(x + part * B::kPart), load<V>(x + 8 + part * B::kPart)};
-    });
+    for (size_t byte = 0; byte < kBlocks * 16 * sizeof(T); byte += 64) {
+      __builtin_prefetch(reinterpret_cast<const char*>(x) + kBytesAhead + byte);
+    }
+    return of([&](size_t part) { return B::read(x, 0, part); });
   }
   static Block read(const TapeOperand<T>& x, size_t block) {
     if (x.signs) {
-      const T *real = kSigns<T>.rows[x.signs[2 * block]],
-              *imaginary = kSigns<T>.rows[x.signs[2 * block + 1]];
-      return of([&](size_t part) {
-        return Complex<V>{load<V>(real + part * B::kPart), load<V>(imaginary + part * B::kPart)};
-      });
+      return of(
+          [&](size_t part) { return B::unpacked(x.signs, kSignValues, x.shuffle, block, part); });
     }
     if (x.is_shuffled) return read(x.data + 16 * block);
-    // The tape outgrows the nearer caches, and no processor foresees a shuffle.
-    __builtin_prefetch(x.data + 16 * size_t(x.shuffle.sources[block + kSourcesAhead]));
+    for (size_t i = 0; i < kBlocks; ++i) {
+      __builtin_prefetch(x.data + 16 * size_t(x.shuffle.sources[block + i + kSourcesAhead]));
+    }
     return of([&](size_t part) { return B::shuffled(x.data, x.shuffle, block, part); });
   }
 
   void write(T* x) const {
 #pragma GCC unroll 4
     for (size_t part = 0; part < kParts; ++part) {
-      store(x + part * B::kPart, parts[part].real);
-      store(x + 8 + part * B::kPart, parts[part].imaginary);
+      B::lay_out(parts[part], 0, part,
+                 [&](size_t offset, V values, int) { store(x + offset, values); });
     }
   }
   // Puts it where the operand's block `block` came from.
   void write_back(T* x, const TapeOperand<T>& operand, size_t block) const {
-    T values[16];
-    write(values);
-    const size_t source = operand.shuffle.sources[block];
-    const uint8_t* lanes = operand.inverse_lanes + 8 * source;
-    of([&](size_t part) {
-      return Complex<V>{B::permute(values, lanes, part), B::permute(values + 8, lanes, part)};
-    }).write(x + 16 * source);
+    B::put_back(x, parts, operand.shuffle, operand.inverse_lanes, block);
   }
   void add_to(T* x, T factor) const { (read(x) + *this * factor).write(x); }
   void add_squares(V& sum) const {
@@ -100,7 +97,7 @@ template <class T>
 __attribute__((flatten)) T tape_bind(const TapeStep<T>& given) {
   return for_kinds_of_operand<T>(given, [](const TapeStep<T> step) {
     typename Block<T>::V squares{};
-    for (size_t block = 0; block < step.blocks; ++block) {
+    for (size_t block = 0; block < step.blocks; block += Block<T>::kBlocks) {
       const size_t at = 16 * block;
       const auto product = Block<T>::read(step.left, block) * Block<T>::read(step.right, block);
       auto out = product * step.gain;
@@ -118,12 +115,12 @@ __attribute__((flatten)) typename Loops<T>::Pair tape_pull(const TapePullback<T>
   return for_kinds_of_operand<T>(given, [](const TapePullback<T> step) {
     const Pullback<T>& pull = step.pull;
     typename Block<T>::V left_squares{}, right_squares{};
-    for (size_t block = 0; block < step.blocks; ++block) {
+    for (size_t block = 0; block < step.blocks; block += Block<T>::kBlocks) {
       const size_t at = 16 * block;
       auto g = Block<T>::read(pull.g + at);
       if (pull.x_sum) g.add_to(pull.x_sum + at, pull.to_x_sum);
       if (pull.extra) g = g * pull.of_g + Block<T>::read(pull.extra + at) * pull.of_extra;
-      const auto left = Block<T>::read(step.left, block), right = Block<T>::read(step.right, block);
+      const auto right = Block<T>::read(step.right, block);
       if (pull.of_left && step.left.is_shuffled) {
         (g * right).add_to(pull.of_left + at, pull.left_gain);
       } else if (pull.of_left) {
@@ -132,7 +129,7 @@ __attribute__((flatten)) typename Loops<T>::Pair tape_pull(const TapePullback<T>
         of_left.add_squares(left_squares);
       }
       if (pull.of_right) {
-        const auto of_right = g * left * pull.right_gain;
+        const auto of_right = g * Block<T>::read(step.left, block) * pull.right_gain;
         of_right.write_back(pull.of_right, step.right, block);
         of_right.add_squares(right_squares);
       }
@@ -145,7 +142,7 @@ template <class T>
 __attribute__((flatten)) double conjugate_dot(const T* x, const T* y, size_t blocks) {
   Complex<typename Block<T>::V> sums[2] = {};
   for (size_t block = 0; block < blocks; block += 2) {
-    for (size_t i = 0; i < 2; ++i) {
+    for (size_t i = 0; i < 2; i += Block<T>::kBlocks) {
       const auto a = Block<T>::read(x + 16 * (block + i)), b = Block<T>::read(y + 16 * (block + i));
       for (size_t part = 0; part < Block<T>::kParts; ++part) {
         sums[i].real += a.parts[part].real * b.parts[part].real;
@@ -160,7 +157,7 @@ template <class T>
 __attribute__((flatten)) void shuffle_bins(T* out, const T* x, BlockShuffle shuffle,
                                            size_t blocks) {
   const TapeOperand<T> operand{x, nullptr, false, shuffle, nullptr};
-  for (size_t block = 0; block < blocks; ++block) {
+  for (size_t block = 0; block < blocks; block += Block<T>::kBlocks) {
     Block<T>::read(operand, block).write(out + 16 * block);
   }
 }
