@@ -5,11 +5,16 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <stdexcept>
+#include <string_view>
 
 #include "cpu/memory.hpp"
 #include "parallel.hpp"
@@ -38,6 +43,51 @@ std::string provider(const std::vector<std::string>& libraries, const std::strin
   fail(libraries.front() + " has no " + symbol);
 }
 
+std::string read_whole(const std::string& path) {
+  std::string bytes(std::filesystem::file_size(path), '\0');
+  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::streamsize(bytes.size()))) {
+    fail("cannot read " + path);
+  }
+  return bytes;
+}
+
+// The loader maps a file without checking its length, so a copy that is cut short ends in SIGBUS.
+void write_whole(int file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail(std::strerror(errno));
+    if (written > 0) bytes.remove_prefix(size_t(written));
+  }
+}
+
+// The limit holds for files in memory too, and writing past it raises SIGXFSZ.
+void check_file_size_limit(const std::string& path, size_t size) {
+  rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return;
+  fail("a copy of " + path + " needs " + std::to_string((size + 1023) / 1024) +
+       " KiB, but files are limited to " + std::to_string(limit.rlim_cur / 1024) +
+       " KiB, so raise `ulimit -f`");
+}
+
+void* open_copy_in_folder(const std::string& folder, const std::string& bytes, int flags) {
+  std::string copy = folder + "/dtk-fftw-XXXXXX";
+  const int file = mkstemp(copy.data());
+  if (file < 0) fail(std::strerror(errno));
+  const auto remove = [&] {
+    close(file);
+    unlink(copy.c_str());
+  };
+  try {
+    write_whole(file, bytes);
+    void* library = open_library(copy, flags);
+    remove();
+    return library;
+  } catch (...) {
+    remove();
+    throw;
+  }
+}
+
 void* open_private_copy(const std::string& path) {
   int flags = 0;
 #ifdef RTLD_DEEPBIND
@@ -46,29 +96,27 @@ void* open_private_copy(const std::string& path) {
     flags = RTLD_DEEPBIND;
   }
 #endif
-  const auto copy_and_open = [&](const std::string& copy) -> void* {
-    std::ofstream out(copy, std::ios::binary);
-    out << std::ifstream(path, std::ios::binary).rdbuf();
-    out.close();
-    return out ? dlopen(copy.c_str(), RTLD_NOW | RTLD_LOCAL | flags) : nullptr;
-  };
+  const std::string bytes = read_whole(path);
+  check_file_size_limit(path, bytes.size());
 #ifdef MFD_CLOEXEC
   // The descriptor stays open: the loader knows a library by its name, which holds the number.
   if (const int file = memfd_create("dtk-fftw", MFD_CLOEXEC); file >= 0) {
-    if (void* library = copy_and_open("/proc/self/fd/" + std::to_string(file))) return library;
-    close(file);
+    try {
+      write_whole(file, bytes);
+      return open_library("/proc/self/fd/" + std::to_string(file), flags);
+    } catch (const std::runtime_error&) {
+      close(file);  // some systems have no /proc, or run no code from memory
+    }
   }
 #endif
-  const char* folder = std::getenv("TMPDIR");
-  std::string copy = std::string(folder && *folder ? folder : "/tmp") + "/dtk-fftw-XXXXXX";
-  const int file = mkstemp(copy.data());
-  void* library = file < 0 ? nullptr : copy_and_open(copy);
-  if (file >= 0) {
-    close(file);
-    unlink(copy.c_str());
+  const char* chosen = std::getenv("TMPDIR");
+  const std::string folder = chosen && *chosen ? chosen : "/tmp";
+  try {
+    return open_copy_in_folder(folder, bytes, flags);
+  } catch (const std::runtime_error& error) {
+    fail("a copy of " + path + " in " + folder + " failed (" + error.what() +
+         "), so set TMPDIR to another folder");
   }
-  if (!library) fail("cannot load a copy of " + path + "; set TMPDIR to a folder that allows it");
-  return library;
 }
 
 template <class T>
@@ -101,8 +149,8 @@ struct Api {
 };
 
 struct Fftw {
-  Api<float> single;
-  Api<double> twice;
+  Api<float> float32;
+  Api<double> float64;
 };
 
 // Never destroyed: plans may outlive static destructors.
@@ -114,9 +162,9 @@ template <class T>
 const Api<T>& api() {
   if (!fftw) throw std::logic_error("FFTW is not loaded");
   if constexpr (sizeof(T) == sizeof(float)) {
-    return fftw->single;
+    return fftw->float32;
   } else {
-    return fftw->twice;
+    return fftw->float64;
   }
 }
 
@@ -136,7 +184,7 @@ void load_fftw(const std::vector<std::vector<std::string>>& candidates,
     }
     for (const std::string& text : wisdom) {
       has_wisdom |=
-          fftw->single.import_wisdom(text.c_str()) || fftw->twice.import_wisdom(text.c_str());
+          fftw->float32.import_wisdom(text.c_str()) || fftw->float64.import_wisdom(text.c_str());
     }
   }
 }

@@ -1,14 +1,17 @@
 """What does not learn is computed once: the trees' vectors, and a frozen transformer's states."""
 
 import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dtk.base.arrays import Floats
 from dtk.base.errors import count, notice
 from dtk.base.progress import progress_bar
+from dtk.encoding.encoder import Encoder
 from dtk.examples.reading import Examples
 from dtk.nn._kermit import Kermit, stages_of
 from dtk.store.batches import Batch, Storing, encode_batch
@@ -63,17 +66,37 @@ def compute(model: Kermit, examples: Examples, *, learning: bool) -> Features:
 def tree_vectors(model: Kermit, trees: Treebank) -> Tensor:
     assert model.encoder
     shape = (len(trees), model.encoder.dim)
-    vectors: np.ndarray[tuple[int, int], np.dtype[np.float32]]
-    if 4 * shape[0] * shape[1] <= _IN_MEMORY_BYTES:
-        vectors = np.empty(shape, np.float32)
-    else:
-        with tempfile.TemporaryFile() as file:
-            vectors = np.memmap(file, np.float32, "w+", shape=shape)
+    batches = _batches_of_vectors(model.encoder, trees)
+    if 4 * shape[0] * shape[1] > _IN_MEMORY_BYTES:
+        return torch.from_numpy(_on_disk((part for _, part in batches), shape))
+    vectors = np.empty(shape, np.float32)
+    for first, part in batches:
+        vectors[first : first + len(part)] = part
+    return torch.from_numpy(vectors)
+
+
+def _batches_of_vectors(encoder: Encoder, trees: Treebank) -> Iterator[tuple[int, Floats]]:
+    """The first row of each batch, and its vectors."""
     for first in progress_bar(range(0, len(trees), _TREES_AT_ONCE), "batches of trees"):
         rows = range(len(trees))[first : first + _TREES_AT_ONCE]
         batch = Batch(first, take(forest_of(trees), rows))
-        vectors[first : rows.stop] = encode_batch(batch, model.encoder, _IN_FLOAT32)[0]
-    return torch.from_numpy(vectors)
+        yield first, encode_batch(batch, encoder, _IN_FLOAT32)[0]
+
+
+def _on_disk(parts: Iterable[Floats], shape: tuple[int, int]) -> Floats:
+    """They are written before they are mapped, since on a full disk a map gives a bus error."""
+    with tempfile.TemporaryFile(buffering=0) as file:
+        for part in parts:
+            unwritten = part.data.cast("B")
+            try:
+                while unwritten:
+                    unwritten = unwritten[file.write(unwritten) :]
+            except OSError as error:
+                raise OSError(
+                    f"the trees' vectors need {4 * shape[0] * shape[1]:,} bytes in "
+                    f"{tempfile.gettempdir()} ({error.strerror}); set TMPDIR, or lower --dim"
+                ) from None
+        return np.memmap(file, np.float32, "r+", shape=shape)
 
 
 def text_states(model: Kermit, texts: list[str]) -> Tensor:

@@ -26,7 +26,10 @@ def load() -> None:
     try:
         core.load_fftw([paths for paths in candidates.values() if paths], wisdom)
     except RuntimeError as error:
-        raise ImportError(f"{error}. Run `pip install pyfftw`, or install FFTW 3.") from None
+        advice = "The spectral and sparse methods need no FFTW."
+        if not candidates.get("pyfftw"):
+            advice = "Run `pip install pyfftw`, or install FFTW 3."
+        raise ImportError(f"{error}. {advice}") from None
 
 
 def _pyfftw_libraries() -> list[str]:

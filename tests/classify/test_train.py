@@ -13,7 +13,7 @@ from dtk.classify import features, training
 from dtk.nn import Kermit
 from dtk.nn._transformer import SentenceState
 from tests.models import tiny_spacy, tiny_transformer
-from tests.support import CASES, SAMPLE, SENTENCE
+from tests.support import CASES, SAMPLE, SENTENCE, python
 
 ROWS = [line.split("\t") for line in SAMPLE.read_text("utf-8").splitlines()[1:]]
 MODEL = CASES / "model-1"
@@ -101,6 +101,20 @@ def test_features_on_disk_give_the_same_model(run, monkeypatch):
     monkeypatch.setattr(features, "_IN_MEMORY_BYTES", 0)
     run("train", "--sample", "--dim", 64, "-o", "b")
     assert Path("a/weights.safetensors").read_bytes() == Path("b/weights.safetensors").read_bytes()
+
+
+@pytest.mark.slow
+def test_features_that_the_disk_cannot_hold_are_an_error(tmp_path):
+    code = """
+        import resource, sys
+        from dtk.classify import features
+        from dtk.cli import main
+        features._IN_MEMORY_BYTES, sys.stderr = 0, sys.stdout
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        main(["train", "--sample", "--method", "spectral", "--dim", "4000", "-o", sys.argv[1]])
+    """
+    printed = python(code, tmp_path / "model", TMPDIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")
+    assert f"error: the trees' vectors need 960,000 bytes in {tmp_path} (File too" in printed
 
 
 def test_prediction_reads_trees_as_training_did(run, write):
