@@ -16,7 +16,7 @@ from dtk.base.settings import (
     check_integer,
     thread_count,
 )
-from dtk.encoding.devices import check_device
+from dtk.encoding.devices import check_device_name, index_of
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.examples.reading import Reading
@@ -78,8 +78,8 @@ def add_encoder_flags(
     )
 
 
-def encoder_from(flags: argparse.Namespace, dtype: str) -> Encoder:
-    settings: dict[str, Any] = vars(flags) | {"dtype": dtype, "gap": _gap(flags)}
+def encoder_from(flags: argparse.Namespace, dtype: str, device: str) -> Encoder:
+    settings: dict[str, Any] = vars(flags) | {"dtype": dtype, "device": device, "gap": _gap(flags)}
     return Encoder(**{field.name: settings[field.name] for field in fields(Encoder)})
 
 
@@ -95,7 +95,7 @@ def any_encoder_from(flags: argparse.Namespace, dtype: str) -> AnyEncoder:
     if check_choice("method", flags.method, [*METHODS, SPARSE]) != SPARSE:
         if flags.detail is not None:
             raise InputError("--detail is for --method sparse")
-        return encoder_from(flags, dtype)
+        return encoder_from(flags, dtype, flags.device)
     if flags.device != "cpu":
         raise InputError("--method sparse runs on the CPU only; leave out --device")
     if flags.word_vectors is not None:
@@ -235,12 +235,13 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 def model_from(flags: argparse.Namespace) -> "tuple[Kermit, Reading]":
     given = examples_from(flags)
-    start_torch(flags.threads, check_device(flags.device))
+    start_torch(flags.threads, check_device_name(flags.device))
+    from dtk.nn._devices import encoder_for
     from dtk.nn._kermit import Kermit, stages_of, training_input_of
 
     model = Kermit.load(flags.model).to(flags.device)
     if model.encoder:
-        model.encoder = replace(model.encoder, device=flags.device, threads=flags.threads)
+        model.encoder = encoder_for(flags.device, replace(model.encoder, threads=flags.threads))
     reading = replace(
         training_input_of(model).reading_for(given),
         wants_trees=model.encoder is not None,
@@ -260,14 +261,18 @@ def files_needed(encoder: Encoder | None, reading: Reading) -> list[str]:
 
 
 def start_torch(threads: int | None, device: str) -> None:
+    """Only torch is asked about the device, as its work needs no CUDA module of dtk's."""
     # Read when transformers is imported. Its loading bars and reports would bury dtk's own notes.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     torch = import_extra("torch", "torch")
     if device != "cpu" and not torch.cuda.is_available():
-        raise InputError(f"device {device!r} is not available: this build of torch has no CUDA")
-    if ":" in device and int(device[5:]) >= (found := torch.cuda.device_count()):
+        cause = "this build of torch has no CUDA"
+        if torch.backends.cuda.is_built():
+            cause = "torch finds no GPU, or no driver that is new enough"
+        raise InputError(f"device {device!r} is not available: {cause}")
+    if (index := index_of(device)) is not None and index >= (found := torch.cuda.device_count()):
         raise InputError(f"device {device!r} is not available: the last is cuda:{found - 1}")
     if threads is not None:
         torch.set_num_threads(thread_count(threads))

@@ -9,6 +9,7 @@ from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_integer
 from dtk.classify.recipe import PRESETS, Recipe, preset
 from dtk.cli import flags as shared
+from dtk.encoding.devices import check_device_name
 from dtk.io.paths import protect_inputs
 from dtk.io.writing import show
 
@@ -58,15 +59,16 @@ def execute(flags: argparse.Namespace) -> None:
     for name, value in settings.items():
         if getattr(flags, name) is None:
             setattr(flags, name, value)
-    recipe, encoder = _changed(recipe, flags), shared.encoder_from(flags, "float32")
+    recipe, encoder = _changed(recipe, flags), shared.encoder_from(flags, "float32", "cpu")
     reading = replace(
         shared.examples_from(flags),
         wants_trees=not flags.no_syntax,
         wants_texts=bool(flags.transformer),
     )
-    shared.start_torch(flags.threads, encoder.device)
+    shared.start_torch(flags.threads, check_device_name(flags.device))
     import_extra("safetensors", "torch")
     from dtk.classify.experiment import Experiment
+    from dtk.nn._devices import encoder_for
 
     output = flags.output or Path("sample-model")
     inputs, tests = flags.inputs or [shared.sample_path()], flags.test or []
@@ -76,12 +78,12 @@ def execute(flags: argparse.Namespace) -> None:
         inputs=inputs,
         tests=tests,
         reading=reading,
-        encoder=None if flags.no_syntax else encoder,
+        encoder=None if flags.no_syntax else encoder_for(flags.device, encoder),
         model={
             name: getattr(flags, name)
             for name in ("mlp", "transformer", "trained_layers", "text_order", "max_tokens")
         },
-        device=encoder.device,
+        device=flags.device,
         recipe=recipe,
         seeds=range(first_seed, first_seed + check_integer("--seeds", flags.seeds, 1, 1000)),
     ).run(output, flags.overwrite)

@@ -2,12 +2,14 @@
 
 import functools
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from dtk.encoding import devices, gpu
+from dtk.encoding.encoder import Encoder
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -19,6 +21,11 @@ def working_device(device: torch.device) -> torch.device:
         return device
     _warn_once(device.type)
     return torch.device("cpu")
+
+
+def encoder_for(device: str, encoder: Encoder) -> Encoder:
+    """The encoder that feeds a model on torch's `device`: there if dtk can, or else on the CPU."""
+    return replace(encoder, device=str(working_device(torch.device(device))))
 
 
 def native(tensor: Tensor) -> Any:
