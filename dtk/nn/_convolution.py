@@ -28,7 +28,7 @@ def shuffled_convolution(u: Tensor, v: Tensor, seed: int = 0) -> Tensor:
     dtype = torch.promote_types(u.dtype, v.dtype)
     if not dtype.is_floating_point:
         raise InputError(f"u and v must be real floating-point tensors, not {dtype}")
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
+    if isinstance(seed, bool) or not isinstance(seed, (int, np.integer)) or not 0 <= seed < 2**64:
         raise InputError(f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
     signed = int(seed) - 2**64 if seed >= 2**63 else int(seed)  # an op's integers are int64
     u, v = u.to(working_dtype(dtype)), v.to(working_dtype(dtype))
