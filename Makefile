@@ -7,6 +7,9 @@ TREEBANK ?=
 TORCH ?= torch==2.13.0
 FUZZ_SECONDS ?= 600
 WERROR ?= OFF
+# For `make test-oldest`: the first Python that pyproject.toml allows, and its own environment.
+OLDEST_PYTHON ?= python$(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
+OLDEST ?= .venv-oldest
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
@@ -15,7 +18,8 @@ unexport PYTHONDONTWRITEBYTECODE
 PIP := "$(BIN)/python" -m pip install --quiet --no-compile
 NATIVE := $(shell find csrc bindings -type f)
 CXX_FILES := $(shell find csrc bindings tests -name '*.?pp' -o -name '*.cu' -o -name '*.h')
-BUILD := --no-build-isolation --config-settings=build-dir=build/python \
+BUILD_DIR := build/python
+BUILD := --no-build-isolation --config-settings=build-dir=$(BUILD_DIR) \
 	--config-settings=cmake.define.DTK_WERROR=$(WERROR)
 CORE := cmake -S . -G Ninja -DDTK_PYTHON=OFF -DDTK_CORE_TESTS=ON -DDTK_WERROR=$(WERROR)
 PYTEST := OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --ignore=tests/cuda --numprocesses=auto --maxprocesses=4
@@ -25,6 +29,7 @@ EMULATED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-f
 
 .PHONY: demo test test-quick setup bench lint format sanitize sanitized-build fuzz clean
 .PHONY: gpu gpu-bytes test-emulated test-gpu bench-gpu
+.PHONY: wheel test-cuda-wheels test-oldest
 
 demo: setup
 	@"$(BIN)/python" examples/shared_fragments.py
@@ -36,6 +41,23 @@ test-quick: $(VENV)/.extra-test
 	$(PYTEST) -m "not slow"
 
 setup: $(VENV)/.built
+
+# The same set-up and tests, with pip held to each minimum that the project declares.
+test-oldest: $(OLDEST)/minimums.txt
+	PIP_CONSTRAINT="$(abspath $<)" $(MAKE) VENV="$(OLDEST)" PYTHON="$(OLDEST_PYTHON)" TORCH=torch \
+		BUILD_DIR=build/oldest "$(OLDEST)/.extra-interop" test
+
+# It has a CUDA back end only if DTK_CUDA asks for one, and then cuFFT stays in NVIDIA's wheel.
+wheel: $(VENV)/.wheel-tools
+	rm -rf build/wheel
+	DTK_CUDA=$(or $(DTK_CUDA),OFF) "$(BIN)/python" -m build --outdir build/wheel
+	auditwheel repair --exclude 'libcufft.so.*' --wheel-dir build/wheel/repaired build/wheel/*.whl
+	"$(BIN)/python" -m tests.install.check_wheel build/wheel/repaired/*.whl
+	mkdir -p dist
+	cp build/wheel/*.tar.gz build/wheel/repaired/*.whl dist/
+
+test-cuda-wheels: $(VENV)/.tools
+	"$(BIN)/python" -m tests.install.check_cuda_wheels
 
 bench: $(VENV)/.extra-bench
 	"$(BIN)/python" -m benchmarks.table $(if $(TREEBANK),"$(TREEBANK)")
@@ -106,6 +128,24 @@ clean:
 $(VENV)/.tools:
 	$(PYTHON) -m venv "$(VENV)"
 	$(PIP) "scikit-build-core>=0.11" "pybind11>=2.13" cmake ninja
+	touch $@
+
+$(VENV)/.wheel-tools: $(VENV)/.tools
+	$(PIP) auditwheel build patchelf
+	touch $@
+
+$(OLDEST)/minimums.txt: pyproject.toml CMakeLists.txt
+	mkdir -p "$(OLDEST)"
+	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $@
+	sed -n 's/^cmake_minimum_required(VERSION \(.*\))/cmake==\1/p' CMakeLists.txt >> $@
+	rm -f "$(OLDEST)/.tools"
+
+# These builds are not isolated, so the wheels that pip would fetch for them go in the environment.
+ifeq ($(DTK_CUDA),WHEELS)
+$(VENV)/.built: $(VENV)/.nvcc
+endif
+$(VENV)/.nvcc: $(VENV)/.tools
+	$(PIP) "$$(grep -o 'cuda-toolkit[^"]*' pyproject.toml)"
 	touch $@
 
 # For a CUDA toolkit that has no cuFFT. It must come before the build.

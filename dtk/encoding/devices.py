@@ -5,9 +5,17 @@ import importlib
 import importlib.util
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 from dtk.base.errors import InputError
+from dtk.base.native import core
+
+_CUFFT_WHEELS = {"libcufft.so.11": "nvidia-cufft-cu12", "libcufft.so.12": "'nvidia-cufft==12.*'"}
+_HOW_TO_BUILD = (
+    "With a driver for CUDA 13, run `DTK_CUDA=WHEELS pip install '.[cuda13]'` in dtk's folder; "
+    "for an older driver, see docs/install.md"
+)
 
 
 def cuda_module() -> Any:
@@ -18,14 +26,22 @@ def cuda_module() -> Any:
 def problem() -> str | None:
     """Why no GPU can be used, if none can."""
     if "dtk._cuda" not in sys.modules and importlib.util.find_spec("dtk._cuda") is None:
-        return "dtk was built without CUDA; install nvcc and cuFFT, then install dtk again"
+        return f"dtk was built without CUDA, as {_why_skipped()}. {_HOW_TO_BUILD}"
     try:
         cuda_module().device_count()
     except ImportError as error:
-        return f"dtk's CUDA module does not load: {error}"
+        wheel = _CUFFT_WHEELS.get(str(error).partition(":")[0])
+        advice = f"; run `pip install {wheel}`" if wheel else ""
+        return f"dtk's CUDA module does not load: {error}{advice}"
     except OSError as error:
         return str(error)
     return None
+
+
+def _why_skipped() -> str:
+    """The build leaves this file where the module would be."""
+    record = Path(core.__file__).with_name("cuda_skipped.txt")
+    return record.read_text("utf-8", "replace") if record.exists() else "its module is missing"
 
 
 def describe() -> list[str]:
