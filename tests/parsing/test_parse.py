@@ -1,6 +1,7 @@
 """`dtk parse`, and the parsers behind it."""
 
 import csv
+import inspect
 import json
 import os
 import types
@@ -144,6 +145,19 @@ def test_a_missing_model_is_named(run, write, spacy_model):
     write("in.txt", "a b\n")
     assert "spacy download no_model" in run("parse", "in.txt", "--parser-model", "no_model")[2]
     assert "needs --parser-model" in run("parse", "in.txt", "--parser", "bllip")[2]
+
+
+@pytest.mark.slow
+def test_stanza_loads_its_own_files_under_this_torch(write, tmp_path):
+    """Before 1.10 it relied on torch.load's old default, so `make test-oldest` would fail here."""
+    pytest.importorskip("stanza")
+    from stanza.models.common.pretrain import Pretrain
+
+    if "vec_filename" not in inspect.signature(Pretrain).parameters:
+        pytest.skip("it is for the oldest Stanza, and this one makes its files in another way")
+    saved = str(tmp_path / "words.pt")
+    Pretrain(filename=saved, vec_filename=str(write("words.txt", "1 2\nchef 0.5 2\n"))).load()
+    assert Pretrain(filename=saved).emb[-1].tolist() == [0.5, 2]
 
 
 @pytest.mark.slow
