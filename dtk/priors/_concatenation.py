@@ -47,8 +47,9 @@ class Concatenation(Prior):
         blocks = []
         for part, weight in zip(self.parts, self.weights, strict=True):
             assert isinstance(part, Prior)
-            with np.errstate(over="ignore"):
-                blocks.append(csr_array(part.encode(sentences)) * float(weight))
+            block = csr_array(part.encode(sentences))
+            with np.errstate(over="ignore"):  # for a large Python float, NumPy 1 would widen it
+                blocks.append(block * block.dtype.type(weight))
         rows = hstack(blocks, format="csr")
         if not np.isfinite(rows.data).all():
             raise RangeError(f"a sentence's vector overflows {rows.dtype}; lower the weights")

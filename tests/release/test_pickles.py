@@ -4,6 +4,7 @@ import json
 import pickle
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -38,6 +39,8 @@ def assert_answers(answer, file):
 
 @each("*.pickle")
 def test_a_released_pickle_gives_its_answers(file, monkeypatch):
+    if np.lib.NumpyVersion(np.__version__) < "1.26.1" and b"numpy._core" in file.read_bytes():
+        pytest.skip("it holds arrays that NumPy 2 pickled, which this NumPy cannot open")
     monkeypatch.chdir(file.parent)
     opened = pickle.loads(file.read_bytes())
     ask = kept.PICKLES[file.stem][1]

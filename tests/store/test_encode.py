@@ -157,7 +157,7 @@ def test_parquet_changes_no_value_to_fit_a_type(run, write):
     write("a.jsonl", "\n".join(json.dumps({"id": 2**53 + 1, "x": x, "t": A}) for x in (2.5, True)))
     write("b.jsonl", json.dumps({"id": 1.5, "t": A}))
     odd = [
-        pa.array(["v", "w"], pa.string_view()),
+        pa.array(["v", "w"], getattr(pa, "string_view", pa.string)()),  # new in pyarrow 16
         pa.array([2**62, 0], pa.timestamp("ms")),
         ["(S", A],
     ]

@@ -161,7 +161,8 @@ def test_shards_multiply_and_join_as_one_array():
     gram = (whole @ whole.T).toarray()
     np.testing.assert_allclose((shards @ shards.T).toarray(), gram, rtol=1e-6)
     for product in ((shards @ whole[1]).toarray(), shards @ whole[1].toarray()):
-        np.testing.assert_allclose(product, gram[1], rtol=1e-6, strict=True)
+        assert (product.shape, product.dtype) == (gram[1].shape, gram.dtype)
+        np.testing.assert_allclose(product, gram[1], rtol=1e-6)
     with pytest.raises(TypeError, match="tocsr"):
         np.asarray(shards)
 
