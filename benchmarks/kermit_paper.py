@@ -113,7 +113,7 @@ class Study:
         if part and not part.trained_layers:
             key = task.digest, self.flags.transformer, part.order, part.max_tokens
             states = self.cached(key, lambda: features.text_states(model, texts))
-        vectors = model.encoder and features.tree_vectors(model, task.examples.trees)
+        vectors = model.encoder and features.tree_vectors(model, task.examples)
         return Features(vectors, states, texts if part else [])
 
     def right_answers(self, task: Task, *shape: Any, **changes: Any) -> Tensor:

@@ -84,7 +84,8 @@ inline std::vector<std::pair<size_t, double>> to_pairs(const std::vector<RowOutO
 // An array of shape (rows, 2), or null if there is none.
 inline RowMeasure* as_measures(std::optional<Array<double>>& array, const Forest& forest) {
   if (!array) return nullptr;
-  require(size_t(array->size()) == 2 * forest.rows(), "measures has the wrong size");
+  require(array->ndim() == 2 && size_t(array->shape(0)) == forest.rows() && array->shape(1) == 2,
+          "measures has the wrong shape");
   return reinterpret_cast<RowMeasure*>(array->mutable_data());
 }
 

@@ -19,15 +19,6 @@ cuda::Pretrained to_pretrained(const Array<float>& vectors) {
   return {vectors.data(), size_t(vectors.shape(0)), size_t(vectors.shape(1))};
 }
 
-cuda::RowMeasures* to_measures(const py::object& object, size_t rows) {
-  if (object.is_none()) return nullptr;
-  require(Array<double>::check_(object), "measures has the wrong dtype or layout");
-  auto array = py::reinterpret_borrow<Array<double>>(object);
-  require(array.ndim() == 2 && size_t(array.shape(0)) == rows && array.shape(1) == 2,
-          "measures has the wrong shape");
-  return reinterpret_cast<cuda::RowMeasures*>(array.mutable_data());
-}
-
 cuda::Call call_on(uintptr_t stream, size_t threads) {
   return {interruptible(threads), reinterpret_cast<cudaStream_t>(stream)};
 }
@@ -40,7 +31,7 @@ class Passes {
 
   auto forward(const Forest& forest, const Weights& weights, const Table& labels,
                const Table& words, size_t threads, uintptr_t stream, const py::object& out,
-               const PretrainedTable& pretrained, const py::object& measures) {
+               const PretrainedTable& pretrained, std::optional<Array<double>> measures) {
     Inputs inputs = read(forest, weights, labels, words);
     cuda::Pretrained to_project;
     if (pretrained) {
@@ -52,7 +43,7 @@ class Passes {
     const Borrowed<T> vectors = anywhere(out);
     require(vectors.size == forest.rows() * dim_, "out has the wrong size");
     const cuda::Destination<T> destination{vectors.data, on_host(out),
-                                           to_measures(measures, forest.rows())};
+                                           as_measures(measures, forest)};
     const py::gil_scoped_release unlocked;
     return to_pairs(engine_.forward(forest, inputs.supplied, to_project, call_on(stream, threads),
                                     destination));
@@ -145,7 +136,7 @@ void bind_passes(py::module_& module, const char* name) {
       .def(py::init<const Settings&, int, size_t>())
       .def("forward", &Passes<T>::forward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
            "words"_a, "threads"_a, "stream"_a, "out"_a, "pretrained"_a = py::none(),
-           "measures"_a = py::none())
+           "measures"_a.noconvert() = py::none())
       .def("project", &Passes<T>::project)
       .def("backward", &Passes<T>::backward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
            "words"_a, "threads"_a, "stream"_a, "directions"_a, "of_labels"_a, "of_words"_a,

@@ -75,7 +75,7 @@ struct RowOutOfRange {
   double log10_norm;
 };
 
-// What reliability.hpp judges a row's vector v by, before it is normalised.
+// What reliability.hpp judges a row's vector v by, before it is normalised. Zeros give -inf and 0.
 struct RowMeasure {
   double log10_norm;
   double constant_share;  // (Σv)² / (dim·|v|²)

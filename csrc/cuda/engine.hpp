@@ -25,17 +25,11 @@ struct Pretrained {
   size_t count = 0, width = 0;
 };
 
-// Of a row's vector v, before it is normalised. Zeros give -inf and 0, and inf or NaN gives NaN.
-struct RowMeasures {
-  double log10_norm;
-  double constant_share;  // (Σv)² / (dim·|v|²)
-};
-
 template <class T>
 struct Destination {
   T* vectors;
   bool is_on_host;
-  RowMeasures* measures;  // one a row, on the host; or null
+  RowMeasure* measures;  // one a row, on the host; or null
 };
 
 // Tables of vectors are on the device unless noted, and their lists of rows are on the host. Calls

@@ -35,7 +35,7 @@ struct Request {
   const Call& call;
   Tables<T> tables;
   T* host_out = nullptr;  // in place of tables.outputs[kOut]
-  RowMeasures* measures = nullptr;
+  RowMeasure* measures = nullptr;
   bool zeroes_failures = true;
 
   std::vector<RowOutOfRange> failures = {};

@@ -14,6 +14,9 @@ Floats = NDArray[np.floating[Any]]
 Rows = NDArray[np.int64]
 # Supplied vectors, and the row of them for each label or node: -1 where there is none.
 Table = tuple[Floats, Rows]
+# For each row, the base 10 logarithm of its norm before it is normalised, and the share of its
+# squared norm that lies in the constant direction.
+Measures = NDArray[np.float64]
 
 
 def is_sparse(value: object) -> bool:

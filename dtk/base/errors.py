@@ -25,7 +25,7 @@ class RangeError(InputError):
 
 
 class InputWarning(UserWarning):
-    """Something in the input was passed over, or has no vector but zeros."""
+    """Something in the input was passed over, or has no vector but zeros or an unreliable one."""
 
     __module__ = "dtk"
 

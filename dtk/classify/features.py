@@ -12,10 +12,11 @@ from dtk.base.arrays import Floats
 from dtk.base.errors import count, notice
 from dtk.base.progress import progress_bar
 from dtk.encoding.encoder import Encoder
+from dtk.encoding.reporting import unreliable_notice
 from dtk.examples.reading import Examples
 from dtk.nn._kermit import Kermit, stages_of
 from dtk.store.batches import Batch, Storing, encode_batch
-from dtk.trees.treebank import Treebank, forest_of, take
+from dtk.trees.treebank import forest_of, take
 
 _IN_FLOAT32 = Storing(sparse=False, dtype="float32", on_error="raise")
 _IN_MEMORY_BYTES = 2 << 30
@@ -48,7 +49,7 @@ class Features:
 
 
 def compute(model: Kermit, examples: Examples, *, learning: bool) -> Features:
-    vectors = None if model.encoder is None else tree_vectors(model, examples.trees)
+    vectors = None if model.encoder is None else tree_vectors(model, examples)
     transformer = stages_of(model).texts
     if transformer is None:
         return Features(vectors, None, [])
@@ -63,10 +64,10 @@ def compute(model: Kermit, examples: Examples, *, learning: bool) -> Features:
     return Features(vectors, text_states(model, examples.texts), examples.texts)
 
 
-def tree_vectors(model: Kermit, trees: Treebank) -> Tensor:
+def tree_vectors(model: Kermit, examples: Examples) -> Tensor:
     assert model.encoder
-    shape = (len(trees), model.encoder.dim)
-    batches = _batches_of_vectors(model.encoder, trees)
+    shape = (len(examples.trees), model.encoder.dim)
+    batches = _batches_of_vectors(model.encoder, examples)
     if 4 * shape[0] * shape[1] > _IN_MEMORY_BYTES:
         return torch.from_numpy(_on_disk((part for _, part in batches), shape))
     vectors = np.empty(shape, np.float32)
@@ -75,12 +76,17 @@ def tree_vectors(model: Kermit, trees: Treebank) -> Tensor:
     return torch.from_numpy(vectors)
 
 
-def _batches_of_vectors(encoder: Encoder, trees: Treebank) -> Iterator[tuple[int, Floats]]:
-    """The first row of each batch, and its vectors."""
+def _batches_of_vectors(encoder: Encoder, examples: Examples) -> Iterator[tuple[int, Floats]]:
+    """The first row of each batch, and its vectors. It warns once, after the last."""
+    trees, unreliable = examples.trees, []
     for first in progress_bar(range(0, len(trees), _TREES_AT_ONCE), "batches of trees"):
         rows = range(len(trees))[first : first + _TREES_AT_ONCE]
         batch = Batch(first, take(forest_of(trees), rows))
-        yield first, encode_batch(batch, encoder, _IN_FLOAT32)[0]
+        vectors, outcome = encode_batch(batch, encoder, _IN_FLOAT32)
+        unreliable += outcome.unreliable
+        yield first, vectors
+    if unreliable:
+        notice(unreliable_notice(unreliable, examples.place))
 
 
 def _on_disk(parts: Iterable[Floats], shape: tuple[int, int]) -> Floats:

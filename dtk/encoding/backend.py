@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from dtk.base.arrays import Floats, Table
+from dtk.base.arrays import Floats, Measures, Table
 from dtk.base.native import core
 from dtk.base.settings import Weights, megabytes, thread_count
 from dtk.encoding import cpu, fftw, gpu
@@ -98,7 +98,7 @@ class Backend:
         return cpu.Passes(self._native_settings, self.dtype)
 
     def _encode_with_word_vectors(
-        self, forest: core.Forest, out: Any, threads: int, measures: Floats
+        self, forest: core.Forest, out: Any, threads: int, measures: Measures
     ) -> Failures:
         assert self.word_vectors is not None
         failures = []

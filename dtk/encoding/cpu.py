@@ -1,6 +1,6 @@
 """The differentiable passes on the CPU. `gpu.Passes` has the same interface."""
 
-from dtk.base.arrays import Floats
+from dtk.base.arrays import Floats, Measures
 from dtk.base.native import core
 from dtk.base.settings import megabytes
 from dtk.encoding.passes import Failures, Gradients, Supplied
@@ -20,7 +20,7 @@ class Passes:
         out: Floats,
         *,
         threads: int,
-        measures: Floats | None = None,
+        measures: Measures | None = None,
     ) -> Failures:
         return self._native.forward(
             forest, **supplied._asdict(), threads=threads, out=out, measures=measures

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk.base.arrays import Floats, Rows, Table
+from dtk.base.arrays import Floats, Measures, Rows, Table
 from dtk.base.errors import InputError
 from dtk.base.native import core
 from dtk.base.settings import megabytes
@@ -122,13 +122,9 @@ class Passes:
         *,
         threads: int,
         pretrained: Table | None = None,
-        measures: NDArray[np.float64] | None = None,
+        measures: Measures | None = None,
     ) -> Failures:
-        """`pretrained` is as `look_up` gives it. The GPU projects it, in place of supplied words.
-
-        `measures`, of shape (rows, 2), gets the base 10 logarithm of each row's norm before it is
-        normalised, and the share of its squared norm that lies in the constant direction.
-        """
+        """`pretrained` is as `look_up` gives it. The GPU projects it, in place of supplied words."""
         passes, stream = self._for(out)
         return _with_room(
             passes.forward,

@@ -56,7 +56,7 @@ def unreliable_notice(rows: Sequence[Unreliable], name: Callable[[int], str]) ->
         what, amount, remedy = FLAWS[first.flaw]
         parts.append(
             f"{count(number, 'tree')} with an unreliable vector, {what}: "
-            f"see {name(first.row)} ({amount.format(first.amount)}); {remedy}"
+            f"see {name(first.row)} ({amount.format(max(first.amount, 0.01))}); {remedy}"
         )
     return ". Also ".join(parts)
 
