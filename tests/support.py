@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import dtk
@@ -24,6 +25,9 @@ SAMPLE = Path(dtk.__file__).parent / "data" / "sample.tsv"
 KERNELS = ["kermit", "kermit-2020", "paper", "subset-tree", "subtree", "partial-tree"]
 BINDINGS = {"convolution": reference.Convolution, "spectral": reference.Spectral}
 SENTENCE = "(S (NP (DT The) (NN chef)) (VP (VBZ cooks) (NP (DT the) (JJ tasty) (NN soup))) (. .))"
+
+# For tests of the arithmetic on trees that no dense vector estimates well.
+ALLOWS_UNRELIABLE = pytest.mark.filterwarnings("ignore:.*an unreliable vector:dtk.InputWarning")
 
 
 def cases(name):
@@ -80,6 +84,11 @@ def corpus(rows):
         f"(S (NP (DT the) (NN n{i // 2})) (VP (VB v{i % 97}) (NP (NN m{i // 3}))))\n"
         for i in range(rows)
     )
+
+
+def flat(prefix, width=25):
+    """A node of `width` nouns. At seed 0, the constant direction takes over its convolution."""
+    return f"(NP {' '.join(f'(NN {prefix}{i})' for i in range(width))})"
 
 
 def wait_until(condition, seconds=120):

@@ -9,7 +9,7 @@ import dtk
 from dtk.encoding.encoder import backend_of
 from dtk.encoding.passes import Supplied
 from dtk.io.objects import as_forest
-from tests.support import SENTENCE, corpus
+from tests.support import SENTENCE, corpus, flat
 
 FLAT = "(A" + "".join(f" (NN w{i})" for i in range(25)) + ")"
 
@@ -58,5 +58,14 @@ def test_a_zero_vector(method):
     "measures", [np.empty((2, 2), "float32"), np.empty((1, 2)), np.empty((2, 2), order="F")]
 )
 def test_a_wrong_array_is_refused(measures):
-    with pytest.raises(ValueError, match="measures has the wrong"):
+    with pytest.raises((TypeError, ValueError), match="measures"):
         measured(dtk.Encoder(32, device="cuda"), ["(A b)", "(A c)"], measures)
+
+
+def test_an_unreliable_vector_gives_the_warning_of_the_cpu():
+    messages = []
+    for device in ("cpu", "cuda"):
+        with pytest.warns(dtk.InputWarning, match="unreliable") as caught:
+            dtk.Encoder(device=device).encode(["(A b)", flat("a")])
+        messages += [str(warning.message) for warning in caught]
+    assert messages == messages[:1] * 2

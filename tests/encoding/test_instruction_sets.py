@@ -20,6 +20,8 @@ def test_a_lower_instruction_set_gives_the_right_vectors(level):
         pytest.skip(f"{level} is not below this CPU's best")
     assert python("from dtk import _core; print(_core.instruction_set())", DTK_SIMD=level) == level
     files = [Path(__file__).with_name(f"test_{name}.py") for name in ("vectors", "convolution")]
+    gradients = Path(__file__).parent.parent / "nn" / "test_gradients.py"
+    files.append(f"{gradients}::test_float32_gradients_on_threads_equal_those_of_plain_torch")
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
         env=os.environ | {"DTK_SIMD": level},

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import dtk
 from dtk.nn import Kermit
 from tests import fragments
-from tests.support import BINDINGS, KERNELS, SENTENCE, trees
+from tests.support import ALLOWS_UNRELIABLE, BINDINGS, KERNELS, SENTENCE, trees
 
 DIRECTION = np.random.default_rng(0).normal(size=48)
 
@@ -110,6 +110,7 @@ def test_with_word_vectors_the_fragments_still_add_up(method, kernel, tree):
     assert sum(f.score for f in found) == pytest.approx(DIRECTION @ encoder.encode(tree))
 
 
+@ALLOWS_UNRELIABLE
 def test_a_text_of_any_length_has_scores_and_a_bounded_list(method):
     tree = "(ROOT" + f" {SENTENCE}" * 100 + ")"
     encoder = dtk.Encoder(48, 1, method=method, seed=1, normalize=True)

@@ -120,7 +120,9 @@ __attribute__((flatten)) typename Loops<T>::Pair tape_pull(const TapePullback<T>
       auto g = Block<T>::read(pull.g + at);
       if (pull.x_sum) g.add_to(pull.x_sum + at, pull.to_x_sum);
       if (pull.extra) g = g * pull.of_g + Block<T>::read(pull.extra + at) * pull.of_extra;
+      // Both are read first, since their gradients may take their places.
       const auto right = Block<T>::read(step.right, block);
+      const auto left = pull.of_right ? Block<T>::read(step.left, block) : right;
       if (pull.of_left && step.left.is_shuffled) {
         (g * right).add_to(pull.of_left + at, pull.left_gain);
       } else if (pull.of_left) {
@@ -129,7 +131,7 @@ __attribute__((flatten)) typename Loops<T>::Pair tape_pull(const TapePullback<T>
         of_left.add_squares(left_squares);
       }
       if (pull.of_right) {
-        const auto of_right = g * Block<T>::read(step.left, block) * pull.right_gain;
+        const auto of_right = g * left * pull.right_gain;
         of_right.write_back(pull.of_right, step.right, block);
         of_right.add_squares(right_squares);
       }

@@ -1,0 +1,64 @@
+"""`dtk encode` on trees whose vectors are unreliable."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import dtk
+from tests.support import ALLOWS_UNRELIABLE, CASES, SENTENCE, assert_close, flat
+
+FORMAT_4 = CASES / "format-4"
+LINES = [SENTENCE, "(S (NP broken)))", flat("a"), SENTENCE, flat("b")]
+
+
+@ALLOWS_UNRELIABLE
+@pytest.mark.parametrize("name", ["plain.npy", "table.parquet"])
+def test_format_version_4_opens_and_its_settings_give_the_same_vectors(name):
+    stored = dtk.load(FORMAT_4 / name)
+    assert stored.manifest["format_version"] == 4
+    assert stored.manifest["unreliable"]
+    assert_close(stored.vectors, stored.encoder.encode(dtk.read(FORMAT_4 / "trees.mrg")), 1e-4)
+
+
+@pytest.mark.parametrize("output", ["out.npy", "out.parquet"])
+@pytest.mark.parametrize("flags", ["--on-error zero", "--on-error skip --batch-rows 2"])
+def test_the_manifest_lists_the_examples_and_the_command_warns_once(run, write, output, flags):
+    command = ["encode", write("in.mrg", "\n".join(LINES)), "-o", output, *flags.split()]
+    for again in ([], ["--resume"]):
+        status, _, error = run(*command, *again)
+        (line,) = [line for line in error.splitlines() if "unreliable" in line]
+        assert status == 0
+        assert all(x in line for x in ("2 trees", "tree 2 ", "seed", f"{output}.json lists them"))
+    stored = dtk.load(output)
+    listed = stored.manifest["unreliable"]
+    assert [(x["example"], x["flaw"]) for x in listed] == [
+        (example, "constant-direction") for example in (2, 4)
+    ]
+    last = stored.vectors[-1].astype(float)
+    assert listed[1]["amount"] == round(last.sum() ** 2 / (4000 * last @ last), 2)
+    assert stored.manifest["format_version"] == 4
+
+
+def test_an_output_with_no_such_rows_keeps_its_format(run, write):
+    assert run("encode", write("in.mrg", flat("a")), "-o", "out.npy", "--seed", 1)[2] == ""
+    manifest = dtk.load("out.npy").manifest
+    assert (manifest["format_version"], "unreliable" in manifest) == (1, False)
+
+
+@pytest.mark.parametrize("entry", [0, {"example": 0}, {"example": 0, "flaw": "?", "amount": 0.5}])
+def test_resume_refuses_a_damaged_list(run, write, entry):
+    command = ["encode", write("in.mrg", flat("a")), "-o", "out.npy"]
+    run(*command)
+    path = Path("out.npy.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"unreliable": [entry]}))
+    status, _, error = run(*command, "--resume")
+    assert (status, "damaged" in error) == (1, True)
+
+
+def test_training_warns_once_and_names_the_line(run, write):
+    rows = [f"{'ab'[i % 2]}\t{flat(f'w{i}') if i in (3, 1100) else SENTENCE}" for i in range(1200)]
+    table = write("in.tsv", "\n".join(["label\ttree", *rows]))
+    status, _, error = run("train", table, "-o", "model", "--epochs", 1)
+    (line,) = [line for line in error.splitlines() if "unreliable" in line]
+    assert (status, "2 trees" in line, "line 5" in line) == (0, True, True), error
