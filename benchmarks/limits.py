@@ -1,6 +1,7 @@
 """The least time that each method could take on this machine, and how near dtk comes."""
 
 import argparse
+import math
 import mmap
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -43,9 +44,10 @@ def vectors_moved(nodes: list[dtk.Tree]) -> int:
     def is_dense(node: dtk.Tree) -> bool:
         return len(node.children) > 1 or any(child.children for child in node.children)
 
-    # A step reads its left operand and writes its result. The last also reads and writes the total.
+    # A pass takes four children, and the next reads what it wrote. The last also reads and writes
+    # the total.
     return sum(
-        2 * len(node.children) + sum(map(is_dense, node.children)) + 2
+        2 * math.ceil(len(node.children) / 4) - 1 + sum(map(is_dense, node.children)) + 2
         for node in filter(is_dense, nodes)
     )
 

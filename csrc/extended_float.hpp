@@ -46,9 +46,18 @@ class ExtendedFloat {
   // Numbers of ordinary size keep exponent 0 and cost little more than doubles.
   ExtendedFloat(double mantissa, int64_t exponent) : mantissa_(mantissa), exponent_(exponent) {
     if (std::abs(mantissa) > 0x1p-256 && std::abs(mantissa) < 0x1p256) return;
+    if (mantissa == 0) {
+      exponent_ = 0;
+    } else {
+      *this = rescaled(mantissa, exponent);
+    }
+  }
+  __attribute__((cold, noinline)) static ExtendedFloat rescaled(double mantissa, int64_t exponent) {
     int shift = 0;
-    mantissa_ = std::frexp(mantissa, &shift);
-    exponent_ = mantissa == 0 ? 0 : exponent + shift;
+    ExtendedFloat result;
+    result.mantissa_ = std::frexp(mantissa, &shift);
+    result.exponent_ = exponent + shift;
+    return result;
   }
   static double shifted(double mantissa, int64_t exponent) {
     if (exponent == 0) return mantissa;

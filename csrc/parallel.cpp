@@ -3,12 +3,13 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
+#include <ctime>
 #include <exception>
-#include <system_error>
+#include <optional>
 #include <thread>
 #include <unordered_set>
-#include <vector>
 
 namespace dtk {
 namespace {
@@ -19,6 +20,13 @@ constexpr double kWorkWorthAThread = 1 << 20;
 struct Stopped {};
 
 thread_local size_t this_thread_number = 0;
+thread_local std::optional<double> parallel_seconds;  // not counted until it is asked for
+
+double thread_seconds() {
+  timespec now;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
+}
 
 struct Registry {
   std::mutex lock;
@@ -98,31 +106,53 @@ void run_parallel(const Job& job, size_t items, double cost,
     guarded([&] { body(worker); });
   };
 
-  std::vector<std::thread> helpers;
-  helpers.reserve(threads - 1);
-  try {
-    while (helpers.size() + 1 < threads) {
-      helpers.emplace_back([&, number = helpers.size() + 1] {
-        this_thread_number = number;
-        work(nullptr);
-        const std::lock_guard guard(lock);
-        ++helpers_done;
-        finished.notify_one();
-      });
+  // Thread n starts threads 2n + 1 and 2n + 2, so that no one spends long on starting others.
+  std::function<void(size_t)> help;
+  const auto start_helpers = [&](size_t number) {
+    std::array<std::thread, 2> helpers;
+    for (size_t i = 0; i < 2 && 2 * number + 1 + i < threads; ++i) {
+      try {
+        helpers[i] = std::thread(std::cref(help), 2 * number + 1 + i);
+      } catch (const std::exception&) {
+        // The system has no more threads to give. Those that started share all the items.
+      }
     }
-  } catch (const std::system_error&) {
-    // The system has no more threads to give. Those that started share all the items.
-  }
+    return helpers;
+  };
+  const auto join = [](std::array<std::thread, 2>& helpers) {
+    for (std::thread& helper : helpers) {
+      if (helper.joinable()) helper.join();
+    }
+  };
+  help = [&](size_t number) {
+    this_thread_number = number;
+    auto helpers = start_helpers(number);
+    work(nullptr);
+    join(helpers);
+    if (number > 2) return;
+    const std::lock_guard guard(lock);
+    ++helpers_done;
+    finished.notify_one();
+  };
+
+  auto helpers = start_helpers(0);
+  const size_t own_helpers = size_t(helpers[0].joinable()) + size_t(helpers[1].joinable());
+  const double started = parallel_seconds ? thread_seconds() : 0;
   work(&job);
+  if (parallel_seconds) *parallel_seconds += thread_seconds() - started;
   for (;;) {
     std::unique_lock guard(lock);
-    if (finished.wait_for(guard, kPollPeriod, [&] { return helpers_done == helpers.size(); }))
-      break;
+    if (finished.wait_for(guard, kPollPeriod, [&] { return helpers_done == own_helpers; })) break;
     guard.unlock();
     if (job.poll && !shared.stop) guarded(job.poll);
   }
-  for (std::thread& helper : helpers) helper.join();
+  join(helpers);
   if (failure) std::rethrow_exception(failure);
+}
+
+double seconds_in_parallel_work() {
+  parallel_seconds = parallel_seconds.value_or(0);
+  return *parallel_seconds;
 }
 
 size_t thread_number() { return this_thread_number; }

@@ -22,12 +22,13 @@ class BlockTables {
     if (sources.size() % 2) sources.push_back(uint32_t(sources.size()));
     sources.resize(bytes / 2);
     lanes.resize(sources.size() * kBlockBins);
-    for (size_t lane = 0; lane < kBlockBins; ++lane) {
-      for (size_t byte = 0; byte < bytes; ++byte) {
-        bit_masks_.push_back(uint8_t(1 << lanes[byte / 2 * kBlockBins + lane]));
-      }
+    bit_masks_.resize(kBlockBins * bytes);
+    shifts_.resize(lanes.size());
+    for (size_t i = 0; i < lanes.size(); ++i) {
+      uint8_t* masks = &bit_masks_[i % kBlockBins * bytes + i / kBlockBins * 2];
+      masks[0] = masks[1] = uint8_t(1 << lanes[i]);  // for the real parts and the imaginary
+      shifts_[i] = packed_position(lanes[i]);
     }
-    for (uint8_t lane : lanes) shifts_.push_back(packed_position(lane));
     for (size_t i = 0; i < lanes.size(); ++i) lanes[i] += i / kBlockBins % 2 * 16;
     sources.resize(sources.size() + kSourcesAhead);
   }

@@ -30,12 +30,13 @@ class SignSum {
     }
   }
 
-  // Calls take(signs, multiple) for each vector of the sum, which then is empty.
+  // Calls take(signs, multiple) for each vector of the sum, which then is empty. The buffers
+  // keep what `take` leaves in them until the next add().
   template <class Take>
   void drain(Take take) {
     for (size_t d = 0; d < digits_.size(); ++d) {
       auto& [held, count] = digits_[d];
-      while (count > 0) take(held[--count].get(), size_t{1} << d);
+      while (count > 0) take(held[--count], size_t{1} << d);
     }
   }
 

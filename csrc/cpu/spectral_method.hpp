@@ -74,7 +74,11 @@ class SpectralMethod<T>::Binding {
         tagged_words_(space_.bytes()),
         total_(method.settings_.dim, length_) {}
 
-  void start(const Forest&, size_t) const {}
+  void start(const Forest& forest, size_t r) const {
+    const Row row = forest.row(r);
+    for (uint32_t node = 0; node < row.nodes; ++node)
+      __builtin_prefetch(&label_keys_[row.labels[node]]);
+  }
 
   Left head(Node node) {
     const auto fetch = [&, key = label_keys_[node.label]] {
@@ -148,10 +152,15 @@ class SpectralMethod<T>::Binding {
   }
 
   void add_tagged_words() {
-    tagged_words_.drain([&](const uint8_t* s, size_t multiple) {
-      loops_.shuffle_signs(signs_.get(), s, space_.of_child(0), space_.bytes());
-      add_signs(total_.data(), T(multiple) * total_.admit(tagged_word_), signs_.get());
+    if (tagged_words_.is_empty()) return;
+    const T factor = total_.admit(tagged_word_);
+    addends_ = {{total_.data(), nullptr, 1}};
+    tagged_words_.drain([&](Buffer<uint8_t>& s, size_t multiple) {
+      loops_.shuffle_signs(signs_.get(), s.get(), space_.of_child(0), space_.bytes());
+      std::swap(s, signs_);
+      addends_.push_back({nullptr, s.get(), T(multiple) * factor});
     });
+    loops_.add_up(total_.data(), addends_.data(), addends_.size(), length_);
   }
 
   void wait(Left& left, Right child) {
@@ -260,6 +269,7 @@ class SpectralMethod<T>::Binding {
   Scratch dense_scratch_, packed_scratch_, tag_scratch_;
   Buffer<uint8_t> signs_;
   SignSum tagged_words_;  // their s(n), which join the total at the row's end
+  std::vector<Addend<T>> addends_;
   RowSum<T> total_;
   FrequentLabels frequent_tags_;
 };

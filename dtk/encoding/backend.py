@@ -67,8 +67,13 @@ class Backend:
             failures = self.passes.forward(
                 forest, supplied, out, threads=threads, measures=measures
             )
+        return Findings(failures, self.unreliable_rows(forest, measures, threads=threads))
+
+    def unreliable_rows(
+        self, forest: core.Forest, measures: Measures, *, threads: int
+    ) -> list[Unreliable]:
         flawed = core.unreliable_rows(forest, self._native_settings, measures, threads)
-        return Findings(failures, list(map(Unreliable._make, flawed)))
+        return list(map(Unreliable._make, flawed))
 
     def label_vectors(self, labels: Sequence[str]) -> Floats:
         """Each label's vector, as drawn from its hash."""

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import dtk
 from dtk import _core
 from dtk.encoding.encoder import backend_of
+from dtk.encoding.passes import Supplied
 from dtk.trees.treebank import forest_of
 from tests import support
 from tests.support import KERNELS, SENTENCE, flat
@@ -49,12 +50,10 @@ def test_the_remedies_for_flat_trees_work_with_no_warning(remedy):
 
 @pytest.mark.parametrize("words", [None, {"a0": [1.0, 2.0], "a1": [2.0, -1.0]}])
 @pytest.mark.parametrize("normalize", [False, True])
-@pytest.mark.parametrize("kernel", ["kermit", "subset-tree", "partial-tree"])
+@pytest.mark.parametrize("kernel", ["kermit", "subset-tree"])
 def test_the_constant_share_is_numpys(kernel, normalize, words):
-    gap = {"gap": 1, "decay": 1} if kernel == "partial-tree" else {}
-    encoder = dtk.Encoder(kernel=kernel, normalize=normalize, word_vectors=words, **gap)
-    trees = [tree for width in range(1, 40) for tree in (flat("b", width), f"(X{' NN' * width})")]
-    found, vectors = unreliable(encoder, trees)
+    encoder = dtk.Encoder(kernel=kernel, normalize=normalize, word_vectors=words)
+    found, vectors = unreliable(encoder, [flat("b", width) for width in range(1, 40)])
     vectors = vectors.astype(np.float64)
     shares = vectors.sum(axis=1) ** 2 / (encoder.dim * (vectors**2).sum(axis=1))
     constant = {row: amount for row, flaw, amount in found if flaw == "constant-direction"}
@@ -109,6 +108,17 @@ def test_the_bound_is_the_exact_norm_unless_fragments_repeat(tree, kernel, decay
     )
     assert least_norm(tree, kernel, decay) == pytest.approx(own)
     assert own <= repeating * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_each_row_is_measured_as_numpy_would(sample, method, kernel):
+    backend = backend_of(dtk.Encoder(256, kernel=kernel, method=method))
+    vectors, measures = np.empty((len(sample), 256), np.float32), np.empty((len(sample), 2))
+    supplied = Supplied(backend.weights)
+    backend.passes.forward(forest_of(sample), supplied, vectors, threads=2, measures=measures)
+    norms = np.linalg.norm(vectors, axis=1)
+    assert measures[:, 0] == pytest.approx(np.log10(norms), abs=1e-5)
+    assert measures[:, 1] == pytest.approx((vectors.sum(axis=1) / norms) ** 2 / 256, abs=1e-5)
 
 
 def test_a_norm_beyond_float64_is_still_judged():
