@@ -19,6 +19,7 @@ constexpr double kCostOfANode = 20;
 
 // The sum of the squared weights of a row's fragments, each place where one occurs counted by
 // itself. A fragment that occurs twice adds more, so this is a lower bound on the squared norm.
+// It follows the recursion, with each vector replaced by the squared norm that it should have.
 template <class Number>
 class OwnWeight {
  public:
@@ -32,46 +33,48 @@ class OwnWeight {
         gap_(squared(weights.gap)) {}
 
   Number of(const Row& row) {
-    if (up_.size() < row.nodes) up_.resize(row.nodes);
+    if (by_node_.size() <= row.nodes) by_node_.resize(row.nodes + 1);
     return scale_ * (is_partial_ ? of_partial_trees(row) : of_whole_productions(row));
   }
 
  private:
   static Number squared(double weight) { return Number(weight) * weight; }
 
+  // A loop over each node's children would mispredict. So after[n] is the product of up(m) for m =
+  // n, the node after m's subtree, and so on to the row's end. The children's product is a ratio of
+  // two.
   Number of_whole_productions(const Row& row) {
-    Number total = 0;
+    std::vector<Number>& after = by_node_;
+    const Number of_rest[] = {0, stop_}, of_next[] = {word_, node_}, counts[] = {0, 1};
+    Number total = 0, next = after[row.nodes] = 1;
     for (uint32_t node = row.nodes; node-- > 0;) {
-      up_[node] = word_;
-      if (row.is_leaf(node)) continue;
-      Number s = node_;
-      for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
-        s = s * up_[child];
-      }
-      total = total + s + lone_;
-      up_[node] = stop_ + s;
+      const bool is_inner = !row.is_leaf(node);
+      const Number rest = after[row.end(node)], expanded = of_next[is_inner] * next;
+      total = total + counts[is_inner] * (expanded / rest + lone_);
+      next = after[node] = of_rest[is_inner] * rest + expanded;
     }
     return total;
   }
 
   Number of_partial_trees(const Row& row) {
+    std::vector<Number>& up = by_node_;
     Number total = 0;
     for (uint32_t node = row.nodes; node-- > 0;) {
       Number all = stop_, b = 0;
       for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
-        const Number a = (b + 1) * up_[child];
+        const Number a = (b + 1) * up[child];
         b = a + gap_ * b;
         all = all + a;
       }
-      up_[node] = node_ * all;
-      total = total + up_[node];
+      up[node] = node_ * all;
+      total = total + up[node];
     }
     return total;
   }
 
   bool is_partial_;
   Number node_, stop_, word_, lone_, scale_, gap_;
-  std::vector<Number> up_;  // for each node, the squared norm that up(n) should have
+  std::vector<Number> by_node_;
 };
 
 class Judge {

@@ -96,8 +96,10 @@ class Encoder:
         A tree is a string in brackets, a `Tree`, an nltk or Stanza tree, or a spaCy document. Give
         one, a `Treebank`, or any iterable of them. A tree with no fragments, such as a failed
         parse, gives zeros and a warning. A vector that is a poor estimate, as that of a very wide
-        or long tree can be, comes with a warning too. `out` is a C-contiguous array to fill and return. On a
-        GPU it may be a CuPy array or a torch tensor, and the vectors then never leave the device.
+        or long tree can be, comes with a warning too.
+
+        `out` is a C-contiguous array to fill and return. On a GPU it may be a CuPy array or a torch
+        tensor, and the vectors then never leave the device.
 
         Raises:
             RangeError: if `dtype` cannot hold a vector.

@@ -124,7 +124,7 @@ class Passes:
         pretrained: Table | None = None,
         measures: Measures | None = None,
     ) -> Failures:
-        """`pretrained` is as `look_up` gives it. The GPU projects it, in place of supplied words."""
+        """`pretrained` is as `look_up` gives it. The GPU projects it, in place of any words."""
         passes, stream = self._for(out)
         return _with_room(
             passes.forward,
