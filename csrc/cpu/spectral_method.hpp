@@ -56,6 +56,7 @@ class SpectralMethod<T>::Binding {
     Pin prefix;  // none until the first children are multiplied in
     std::array<Right, kMostChildren> waiting;
     size_t waiting_count;
+    bool head_is_absorbed;  // by the first child
   };
 
   Binding(SpectralMethod& method, const std::vector<uint64_t>& label_keys, WorkerContext& worker)
@@ -86,7 +87,7 @@ class SpectralMethod<T>::Binding {
         space_.make_tag(key, space_.tag_at(out->data));
       });
     };
-    return {frequent_tags_.get(node.label, fetch), {}, {}, 0};
+    return {frequent_tags_.get(node.label, fetch), {}, {}, 0, false};
   }
 
   Right word(Node node) { return {Right::kWord, node.label, {}}; }
@@ -171,6 +172,10 @@ class SpectralMethod<T>::Binding {
       loops_.pack_signs(child.held.template data<uint32_t>(), signs_.get(), signs_.get(),
                         space_.blocks());
     }
+    if (child.kind == Right::kTaggedWord && !left.prefix && left.waiting_count == 0) {
+      left.head_is_absorbed = space_.absorb_head(space_.tag_at(left.tag.slot->data),
+                                                 child.held.template data<uint32_t>());
+    }
     left.waiting[left.waiting_count++] = std::move(child);
   }
 
@@ -187,7 +192,7 @@ class SpectralMethod<T>::Binding {
     Product product;
     SpectralStep<T>& step = product.step;
     step.blocks = space_.blocks();
-    step.factor_count = 1 + end - first;
+    step.factor_count = 0;
     step.total = nullptr;
     step.to_total = step.of_x = 0;
     step.x = nullptr;
@@ -200,15 +205,18 @@ class SpectralMethod<T>::Binding {
       is_moderate &= factor.norm > 0x1p-8 && factor.norm < 0x1p8;
     };
     if (left.prefix) {
-      step.factors[0] = {space_.of_prefix(end - first), left.prefix.template data<T>(), nullptr, 0,
-                         0};
+      step.factors[step.factor_count++] = {space_.of_prefix(end - first),
+                                           left.prefix.template data<T>(), nullptr, 0, 0};
       include(left.prefix->magnitude);
+    } else if (left.head_is_absorbed) {
+      bindings = M_SQRT2;
     } else {
       const uint32_t* head = space_.tag_at(left.tag.slot->data).head;
-      step.factors[0] = {space_.of_head(end - first), nullptr, head, T(M_SQRT1_2), T(M_SQRT1_2)};
+      step.factors[step.factor_count++] = {space_.of_head(end - first), nullptr, head, T(M_SQRT1_2),
+                                           T(M_SQRT1_2)};
     }
     for (size_t i = first; i < end; ++i) {
-      step.factors[1 + i - first] = factor_of(left.waiting[i], end - 1 - i);
+      step.factors[step.factor_count++] = factor_of(left.waiting[i], end - 1 - i);
       include(left.waiting[i].held->magnitude);
       bindings *= M_SQRT1_2;
     }

@@ -11,7 +11,8 @@
 //   head(n)        = L(x(n) · σ)                      with σ = L⁻¹R(x("separator"))
 //   head(n) ⊗ x(w) = R(W(x(n)) · W(σ) · x(w))         with W = R⁻¹LL
 //
-// A head is kept without that L, and s(n) and x(n) of a tagged word without that R.
+// A head is kept without that L, and s(n) and x(n) of a tagged word without that R. If such a
+// word is the first child, head(n) ⊗ up(c1) = RR(R⁻¹W(x(n) · σ) · up(c1)) is done on bits too.
 #pragma once
 
 #include <vector>
@@ -28,6 +29,7 @@ class SpectralSpace {
   // What is kept of a label that heads a fold.
   struct Tag {
     uint32_t* head;                          // packed; its two vectors of signs add up to x(n) · σ
+    uint32_t* x_for_first_word;              // R⁻¹W(x(n)), packed with itself
     uint8_t *x, *x_for_product, *x_for_sum;  // x(n), W(x(n)) and R⁻¹(x(n))
   };
 
@@ -44,10 +46,11 @@ class SpectralSpace {
   BlockShuffle of_child(size_t later) const { return of_child_[later].view(); }
   BlockShuffle of_tagged_word(size_t later) const { return of_tagged_word_[later].view(); }
 
-  size_t tag_bytes() const { return 5 * bytes_; }
+  size_t tag_bytes() const { return 7 * bytes_; }
   Tag tag_at(void* memory) const {
-    uint8_t* signs = static_cast<uint8_t*>(memory) + 2 * bytes_;
-    return {static_cast<uint32_t*>(memory), signs, signs + bytes_, signs + 2 * bytes_};
+    uint8_t* signs = static_cast<uint8_t*>(memory) + 4 * bytes_;
+    auto* packed = static_cast<uint32_t*>(memory);
+    return {packed, packed + bytes_ / 2, signs, signs + bytes_, signs + 2 * bytes_};
   }
 
   void make_tag(uint64_t key, const Tag& tag) const {
@@ -65,6 +68,7 @@ class SpectralSpace {
     loops_.pack_signs(tag.head, first, second, blocks_);
 
     loops_.shuffle_signs(tag.x_for_product, tag.x, to_word_.view(), bytes_);
+    pack_for_first_word(tag.x_for_first_word, tag.x_for_product, tag.x_for_sum);
     loops_.shuffle_signs(tag.x_for_sum, tag.x, undo_right_.view(), bytes_);
   }
 
@@ -73,6 +77,18 @@ class SpectralSpace {
     loops_.draw_signs(s, word_key, bytes_);
     loops_.multiply_signs(s, tag.x_for_product, sigma_for_product_.get(), s, bytes_);
     loops_.pack_signs(packed, s, tag.x_for_sum, blocks_);
+  }
+
+  // Multiplies a first child's packed signs by head(n)/√2. Those cannot be zero in a spare block,
+  // so if there is one, it does nothing and returns false.
+  bool absorb_head(const Tag& tag, uint32_t* tagged_word) const {
+    if (dim_ != blocks_ * kBlockReals) return false;
+    // The product treats each bit alike, so it takes packed signs as they are.
+    auto* signs = reinterpret_cast<uint8_t*>(tagged_word);
+    loops_.multiply_signs(signs, reinterpret_cast<uint8_t*>(tag.x_for_first_word),
+                          reinterpret_cast<uint8_t*>(sigma_for_first_word_.get()), signs,
+                          2 * bytes_);
+    return true;
   }
 
  private:
@@ -86,12 +102,19 @@ class SpectralSpace {
         undo_right_(inverse(right)),
         to_word_(compose(inverse(right), compose(left, left))),
         sigma_(bytes_),
-        sigma_for_product_(bytes_) {
+        sigma_for_product_(bytes_),
+        sigma_for_first_word_(bytes_ / 2) {
     const Buffer<uint8_t> separator(bytes_);
     loops_.draw_signs(separator.get(), separator_key(settings), bytes_);
     const BlockTables to_sigma(compose(inverse(left), right));
     loops_.shuffle_signs(sigma_.get(), separator.get(), to_sigma.view(), bytes_);
     loops_.shuffle_signs(sigma_for_product_.get(), sigma_.get(), to_word_.view(), bytes_);
+    pack_for_first_word(sigma_for_first_word_.get(), sigma_for_product_.get(), separator.get());
+  }
+
+  void pack_for_first_word(uint32_t* out, const uint8_t* for_product, uint8_t* scratch) const {
+    loops_.shuffle_signs(scratch, for_product, undo_right_.view(), bytes_);
+    loops_.pack_signs(out, scratch, scratch, blocks_);
   }
 
   // `first`, followed by `left` none, one and more times.
@@ -107,6 +130,7 @@ class SpectralSpace {
   std::vector<BlockTables> of_prefix_, of_child_, of_tagged_word_;
   BlockTables undo_right_, to_word_;
   Buffer<uint8_t> sigma_, sigma_for_product_;
+  Buffer<uint32_t> sigma_for_first_word_;
 };
 
 }  // namespace dtk::cpu

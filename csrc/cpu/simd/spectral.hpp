@@ -250,7 +250,7 @@ __attribute__((flatten)) T spectral_loop(const SpectralStep<T>& given) {
 template <class T, size_t kOfSigns = 0, size_t kDense = 0>
 T spectral_bind(const SpectralStep<T>& step) {
   constexpr size_t kCounted = kOfSigns + kDense;
-  if constexpr (kCounted >= 2) {
+  if constexpr (kCounted > 0) {
     if (step.factor_count == kCounted) return spectral_loop<T, kOfSigns, kDense>(step);
   }
   if constexpr (kCounted < SpectralStep<T>::kMostFactors) {
