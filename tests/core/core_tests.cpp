@@ -118,7 +118,8 @@ void gradients_agree_with_the_terms(Method method, size_t dim, bool normalize, s
   const auto directions = random_rows(forest.rows());
   const Supplied<T> supplied{kPaper, labels.data(), label_rows.data(), words.data(),
                              word_rows.data()};
-  const auto passes = cpu::make_differentiable<T>({method, dim, 1, kPaper, normalize, cache_bytes});
+  const auto passes = cpu::make_differentiable<T>({method, dim, 1, kPaper, normalize, cache_bytes},
+                                                  nodes * dim * sizeof(T));
 
   std::vector<T> out(directions.size());
   CHECK(passes->forward(forest, {kPaper}, {3, {}}, out.data()).empty());
@@ -129,8 +130,10 @@ void gradients_agree_with_the_terms(Method method, size_t dim, bool normalize, s
   std::vector<Terms> terms(nodes);
   CHECK(passes->backward(forest, supplied, directions.data(), {3, {}},
                          {nullptr, nullptr, terms.data()}));
+  Recording recording{{true, true, false}};  // with room for some of the rows
+  CHECK(passes->forward(forest, supplied, {3, {}}, out.data(), nullptr, &recording).empty());
   CHECK(passes->backward(forest, supplied, directions.data(), {3, {}},
-                         {of_labels.data(), of_words.data()}));
+                         {of_labels.data(), of_words.data()}, &recording));
   double difference = 0, size = 0;
   for (size_t i = 0; i < labels.size(); ++i) difference += labels[i] * of_labels[i];
   for (size_t i = 0; i < words.size(); ++i) difference += words[i] * of_words[i];
