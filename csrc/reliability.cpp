@@ -12,8 +12,7 @@ namespace {
 
 constexpr double kMostConstantShare = 0.25;
 constexpr double kLeastNormRatio = M_SQRT1_2;  // half of the squared norm is lost
-// An estimate's relative error is about 1/√dim. No row is blamed for less than this many times
-// that.
+// No row is blamed for an error below this many times 1/√dim, which is the usual one.
 constexpr double kNoiseMultiple = 6;
 constexpr double kCostOfANode = 20;
 

@@ -33,11 +33,10 @@ class CpuDifferentiable final : public Differentiable<T> {
     const SharedPass<Algebra> call{settings_, algebra_, cache_, forest, supplied, {}};
     ForwardOutputs<T> outputs{out, measures, {}, {}};
     auto kept = recording ? std::make_unique<Kept>(forest, job.threads, room_to_record_) : nullptr;
-    if (kept && kept->choose_rows(call, recording->wants)) {
+    if (kept && kept->choose_rows(call, recording->wants, pool_)) {
       run_parallel(job, kept->parts.size(), cost(forest.labels.size()), [&](WorkerContext& worker) {
         for (size_t i; worker.next(i);) {
           Part& part = kept->parts[i];
-          part.scratch = pool_.borrow();
           ForwardPass<Algebra> pass(call, outputs, *part.scratch, worker);
           for (size_t r = part.first_row; r < part.end_row; ++r) {
             pass.run(r, kept->holds[r] ? &part.recorded.emplace_back() : nullptr, recording->wants);
@@ -48,6 +47,7 @@ class CpuDifferentiable final : public Differentiable<T> {
       recording->rows = size_t(std::count(kept->holds.begin(), kept->holds.end(), true));
       recording->contents = std::move(kept);
     } else {
+      kept.reset();
       run_parallel(job, forest.rows(), cost(forest.labels.size()), [&](WorkerContext& worker) {
         const auto scratch = pool_.borrow();
         ForwardPass<Algebra> pass(call, outputs, *scratch, worker);

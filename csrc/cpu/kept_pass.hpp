@@ -37,33 +37,42 @@ class KeptPass : public Recording::Contents {
   }
   ~KeptPass() override { room_ += reserved_; }
 
-  // Reserves room for the learned labels, and then for each row that fits. Returns whether there is
-  // anything to keep.
-  bool choose_rows(const SharedPass<Algebra>& call, Wants wants) {
-    if (call.supplied.weights.is_partial()) return false;
+  // Gives each part a scratch and an equal share of the room, for its learned labels and then for
+  // each row that fits. Returns whether there is anything to keep.
+  bool choose_rows(const SharedPass<Algebra>& call, Wants wants, ScratchPool& pool) {
+    if (call.supplied.weights.is_partial() || parts.empty()) return false;
+    const size_t share = room_ / parts.size(), learned = learned_labels(call);
     const size_t vector_bytes =
         call.algebra.padded_length() * sizeof(typename Algebra::Scalar) + sizeof(Slot);
-    if (!reserve(2 * most_learned_labels(call) * vector_bytes)) return false;
-    for (size_t r = 0; Algebra::kIsWorthKeeping && r < call.forest.rows(); ++r) {
-      const Row row = call.forest.row(r);
-      const size_t record_bytes = row.nodes * sizeof(typename Tape<Algebra>::Record);
-      holds[r] =
-          fits_tape(call, r) && reserve(most_vectors(row, wants) * vector_bytes + record_bytes);
+    size_t needed = 0, charged = 0;
+    for (Part& part : parts) {
+      const size_t nodes = call.forest.starts[part.end_row] - call.forest.starts[part.first_row];
+      size_t bytes = 2 * std::min(learned, nodes) * vector_bytes;  // x(n) and head(n)
+      if (bytes > share) return false;
+      for (size_t r = part.first_row; Algebra::kIsWorthKeeping && r < part.end_row; ++r) {
+        const Row row = call.forest.row(r);
+        const size_t row_bytes = most_vectors(row, wants) * vector_bytes +
+                                 row.nodes * sizeof(typename Tape<Algebra>::Record);
+        holds[r] = fits_tape(call, r) && bytes + row_bytes <= share;
+        if (holds[r]) bytes += row_bytes;
+      }
+      // A used scratch saves page faults, but all of it stays out of others' reach.
+      part.scratch = pool.borrow(std::min(share, 4 * bytes) + ScratchPool::kAlwaysKept);
+      needed += bytes;
+      charged += std::clamp(part.scratch->bytes(), bytes, share);
     }
-    return reserved_ > 0;
+    return needed > 0 && reserve(charged);
   }
 
   std::vector<Part> parts;
   std::vector<bool> holds;  // for each row, whether it is recorded
 
  private:
-  // Each part has its own x(n) and head(n) of those that it meets.
-  size_t most_learned_labels(const SharedPass<Algebra>& call) const {
+  static size_t learned_labels(const SharedPass<Algebra>& call) {
     if (!call.supplied.labels) return 0;
     const int64_t* rows = call.supplied.label_rows;
     const size_t labels = call.forest.vocabulary.size();
-    const size_t learned = labels - size_t(std::count(rows, rows + labels, kNoRow));
-    return std::min(learned * parts.size(), call.forest.labels.size());
+    return labels - size_t(std::count(rows, rows + labels, kNoRow));
   }
 
   // Each node has its up(n), and for the terms its s(n) too. A prefix stands between two children,

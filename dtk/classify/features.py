@@ -16,7 +16,7 @@ from dtk.encoding.reporting import unreliable_notice
 from dtk.examples.reading import Examples
 from dtk.nn._kermit import Kermit, stages_of
 from dtk.store.batches import Batch, Storing, encode_batch
-from dtk.trees.treebank import forest_of, take
+from dtk.trees.treebank import take
 
 _IN_FLOAT32 = Storing(sparse=False, dtype="float32", on_error="raise")
 _IN_MEMORY_BYTES = 2 << 30
@@ -67,7 +67,7 @@ def compute(model: Kermit, examples: Examples, *, learning: bool) -> Features:
 def tree_vectors(model: Kermit, examples: Examples) -> Tensor:
     assert model.encoder
     shape = (len(examples.trees), model.encoder.dim)
-    batches = _batches_of_vectors(model.encoder, examples)
+    batches = _batches_of_vectors(model.encoder, examples, shape[0])
     if 4 * shape[0] * shape[1] > _IN_MEMORY_BYTES:
         return torch.from_numpy(_on_disk((part for _, part in batches), shape))
     vectors = np.empty(shape, np.float32)
@@ -76,17 +76,25 @@ def tree_vectors(model: Kermit, examples: Examples) -> Tensor:
     return torch.from_numpy(vectors)
 
 
-def _batches_of_vectors(encoder: Encoder, examples: Examples) -> Iterator[tuple[int, Floats]]:
+def report_unreliable(encoder: Encoder, examples: Examples, limit: int) -> None:
+    """Warns of those among the first `limit` examples, for work that takes one tree at a time."""
+    for _ in _batches_of_vectors(encoder, examples, limit):
+        pass
+
+
+def _batches_of_vectors(
+    encoder: Encoder, examples: Examples, limit: int
+) -> Iterator[tuple[int, Floats]]:
     """The first row of each batch, and its vectors. It warns once, after the last."""
-    trees, unreliable = examples.trees, []
-    for first in progress_bar(range(0, len(trees), _TREES_AT_ONCE), "batches of trees"):
-        rows = range(len(trees))[first : first + _TREES_AT_ONCE]
-        batch = Batch(first, take(forest_of(trees), rows))
+    unreliable = []
+    for first in progress_bar(range(0, limit, _TREES_AT_ONCE), "batches of trees"):
+        rows = range(limit)[first : first + _TREES_AT_ONCE]
+        batch = Batch(first, take(examples.forest, rows))
         vectors, outcome = encode_batch(batch, encoder, _IN_FLOAT32)
         unreliable += outcome.unreliable
         yield first, vectors
     if unreliable:
-        notice(unreliable_notice(unreliable, examples.place))
+        notice(unreliable_notice(unreliable, examples.place, of_model=True))
 
 
 def _on_disk(parts: Iterable[Floats], shape: tuple[int, int]) -> Floats:

@@ -3,9 +3,10 @@
 import argparse
 import os
 import re
+import warnings
 from pathlib import Path
 
-from dtk.base.errors import InputError, count
+from dtk.base.errors import InputError, InputWarning, count
 from dtk.base.progress import progress_bar
 from dtk.base.settings import check_integer
 from dtk.cli import flags as shared
@@ -41,6 +42,7 @@ def execute(flags: argparse.Namespace) -> None:
     if model.encoder is None:
         raise InputError(f"{flags.model}: the model reads no trees, so it has no heat trees")
     from dtk.classify.experiment import report_empty
+    from dtk.classify.features import report_unreliable
     from dtk.nn._kermit import training_input_of
 
     examples = _examples(flags, reading)
@@ -58,7 +60,11 @@ def execute(flags: argparse.Namespace) -> None:
         model.explain(trees[row], texts[row], label=flags.label, rule=flags.rule)
         for row in progress_bar(rows, "trees")
     )
-    reports.write(heats, flags.output, top)
+    if model.encoder:
+        report_unreliable(model.encoder, examples, len(rows))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*an unreliable vector", InputWarning)
+        reports.write(heats, flags.output, top)
     if flags.output:
         show(f"{flags.output}: {count(len(rows), 'heat tree')}")
 

@@ -9,19 +9,15 @@ from dtk.encoding.passes import Failures, Findings, Unreliable
 from dtk.trees.treebank import name_row, zeros_notice
 
 _NORMALIZING = "normalize=True (--normalize)"
-_SPARSE = "sparse vectors (dtk.SparseEncoder, or --method sparse)"
-# What each flaw is, how to say its amount, and its remedy.
+# What each flaw does to a vector, and the settings that help.
 FLAWS = {
     "constant-direction": (
         "which looks like those of unrelated wide or long trees",
-        "{:.0%} of its squared norm is constant",
-        f"use any seed but 0, or {_SPARSE}",
+        "any seed but 0, or the spectral method",
     ),
     "collapsed-norm": (
-        "which has lost much of its norm",
-        "at most {:.0%} is left",
-        "use a lower decay, combine='sum' (--combine sum) for examples of several sentences, "
-        f"or {_SPARSE}",
+        "which has lost over half of its squared norm",
+        "a lower decay, or combine='sum' (--combine sum) for examples of several sentences",
     ),
 }
 
@@ -47,16 +43,22 @@ def report_dense(forest: core.Forest, findings: Findings, dtype: str, kernel: st
         notice(unreliable_notice(findings.unreliable, lambda row: name_row(forest, row)))
 
 
-def unreliable_notice(rows: Sequence[Unreliable], name: Callable[[int], str]) -> str:
-    """The count, the first row and the remedy, for each flaw that there is."""
+def unreliable_notice(
+    rows: Sequence[Unreliable], name: Callable[[int], str], *, of_model: bool = False
+) -> str:
+    """The count, the first row and the remedy, for each flaw that there is.
+
+    It gives no amount, so that Python shows it once for a loop over single trees.
+    """
     firsts = {row.flaw: row for row in reversed(rows)}
     parts = []
     for first in sorted(firsts.values()):
         number = sum(row.flaw == first.flaw for row in rows)
-        what, amount, remedy = FLAWS[first.flaw]
+        what, settings = FLAWS[first.flaw]
+        remedy = f"train with {settings}" if of_model else f"use sparse vectors, or {settings}"
         parts.append(
             f"{count(number, 'tree')} with an unreliable vector, {what}: "
-            f"see {name(first.row)} ({amount.format(max(first.amount, 0.01))}); {remedy}"
+            f"see {name(first.row)}; {remedy}"
         )
     return ". Also ".join(parts)
 

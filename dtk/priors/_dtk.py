@@ -2,14 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dtk.encoding.encoder import Encoder
+from dtk.io.objects import as_forest
 from dtk.nn import TreeEncoder
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences
 from dtk.trees.treebank import Treebank, take
+
+_STAND_IN = "(X x)"
 
 
 class DTK(Prior):
@@ -40,11 +44,18 @@ class DTK(Prior):
 
     def _encode(self, sentences: Sentences) -> Tensor:
         assert sentences.forest is not None
-        # The encoder would warn of the empty ones. Here they give zeros, as in every prior.
         forest = sentences.forest
-        rows = torch.from_numpy(forest.arrays()[2]).diff().nonzero().flatten()
-        vectors: Tensor = self._layer(Treebank(take(forest, rows.tolist())))
-        if len(rows) == len(forest):
+        is_empty = np.diff(forest.arrays()[2]) == 0
+        if not is_empty.any():
+            vectors: Tensor = self._layer(Treebank(forest))
             return vectors
-        with_zeros = vectors.new_zeros(len(forest), self.dim)
-        return with_zeros.index_copy_(0, rows.to(vectors.device), vectors)
+        # The encoder would warn of the empty ones. Here they give zeros, as in every prior. Each
+        # has a stand-in, so that a warning about another row has that row's number.
+        rows = np.arange(len(forest))
+        with_stand_in = take(forest, rows.tolist())
+        with_stand_in.extend(as_forest(_STAND_IN)[0])
+        vectors = self._layer(
+            Treebank(take(with_stand_in, np.where(is_empty, len(forest), rows).tolist()))
+        )
+        vectors[torch.from_numpy(is_empty)] = 0
+        return vectors

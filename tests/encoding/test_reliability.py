@@ -73,7 +73,7 @@ def test_joined_sentences_that_lose_their_norm_are_told_of(sample):
     for row, flaw, amount in found:
         assert flaw == "collapsed-norm"
         assert left[row] * (1 - 1e-9) <= amount < math.sqrt(0.5)
-    with pytest.warns(dtk.InputWarning, match=rf"^{len(found)} trees.*tree {found[0].row} .*sum"):
+    with pytest.warns(dtk.InputWarning, match=rf"^{len(found)} trees.*tree {found[0].row};.*sum"):
         encoder.encode(trees)
 
 
@@ -88,7 +88,7 @@ def test_both_flaws_share_one_warning(sample):
     with pytest.warns(dtk.InputWarning) as caught:
         dtk.Encoder(decay=1, normalize=True).encode([joined(sample, 0, 30), flat("a")])
     (warning,) = caught
-    assert re.search(r"lost much.*tree 0.*Also.*unrelated.*tree 1", str(warning.message))
+    assert re.search(r"lost over half.*tree 0.*Also.*unrelated.*tree 1", str(warning.message))
 
 
 def least_norm(tree, kernel, decay):

@@ -1,6 +1,7 @@
 """What the forward pass keeps for the backward pass changes the time alone."""
 
 import gc
+import sys
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from dtk.encoding.encoder import backend_of
 from dtk.encoding.passes import Supplied
 from dtk.nn import TreeEncoder
 from dtk.trees.treebank import forest_of
-from tests.support import flat
+from tests.support import SAMPLE, flat, python
 
 
 def gradients(trees, *, learn_decay=False, times=1, **settings):
@@ -89,3 +90,25 @@ def test_a_wrong_budget_is_refused(sample, monkeypatch):
 def test_a_layer_that_learns_nothing_warns_as_its_encoder_does():
     with pytest.warns(dtk.InputWarning, match="1 tree with an unreliable vector"):
         TreeEncoder(dtk.Encoder())([flat("a")])
+
+
+def test_a_prior_names_the_row_among_empty_sentences():
+    with pytest.warns(dtk.InputWarning, match="1 tree with an unreliable.*see tree 3;"):
+        vectors = dtk.priors.DTK(dim=4000).encode(["", "(A b)", "", flat("a")])
+    assert np.linalg.norm(vectors, axis=1) == pytest.approx([0, 1, 0, 1])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_small_graphs_that_stay_alive_hold_no_large_memory():
+    code = """
+        import sys, dtk
+        trees = dtk.read(sys.argv[1])
+        layer, alive = dtk.nn.TreeEncoder(dtk.Encoder(threads=1), learn_labels=trees), []
+        for step in range(12):
+            layer(dtk.read([trees] * 3)).sum().backward()
+            alive.append(layer(["(S (NP a) (VP b))"]).norm())
+            print(int(open("/proc/self/statm").read().split()[1]) * 4096 >> 20)
+    """
+    megabytes = [int(line) for line in python(code, SAMPLE).split()]
+    assert megabytes[-1] - megabytes[1] < 50  # a step keeps about 80

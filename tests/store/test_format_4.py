@@ -29,7 +29,7 @@ def test_the_manifest_lists_the_examples_and_the_command_warns_once(run, write, 
         status, _, error = run(*command, *again)
         (line,) = [line for line in error.splitlines() if "unreliable" in line]
         assert status == 0
-        assert all(x in line for x in ("2 trees", "tree 2 ", "seed", f"{output}.json lists them"))
+        assert all(x in line for x in ("2 trees", "tree 2;", "seed", f"{output}.json lists them"))
     stored = dtk.load(output)
     listed = stored.manifest["unreliable"]
     assert [(x["example"], x["flaw"]) for x in listed] == [
@@ -56,9 +56,15 @@ def test_resume_refuses_a_damaged_list(run, write, entry):
     assert (status, "damaged" in error) == (1, True)
 
 
-def test_training_warns_once_and_names_the_line(run, write):
+def test_the_commands_for_a_model_warn_once_and_name_the_line(run, write):
     rows = [f"{'ab'[i % 2]}\t{flat(f'w{i}') if i in (3, 1100) else SENTENCE}" for i in range(1200)]
     table = write("in.tsv", "\n".join(["label\ttree", *rows]))
-    status, _, error = run("train", table, "-o", "model", "--epochs", 1)
-    (line,) = [line for line in error.splitlines() if "unreliable" in line]
-    assert (status, "2 trees" in line, "line 5" in line) == (0, True, True), error
+    for command, trees in (
+        (["train", table, "-o", "model", "--epochs", 1], "2 trees"),
+        (["predict", "model", table], "2 trees"),
+        (["explain", "model", table, "--limit", 5, "-o", "heat.html"], "1 tree"),
+    ):
+        status, _, error = run(*command)
+        (line,) = [line for line in error.splitlines() if "unreliable" in line]
+        assert status == 0
+        assert all(x in line for x in (trees, "line 5", "train with any seed but 0")), line

@@ -43,9 +43,8 @@ class Twister {
   alignas(64) uint32_t state_[kRoom] = {};
 };
 
-// log(2^exponent · (1 + excess)) to the precision of T, where 1 + excess is within a factor of √2
-// of
-// 1. It is the series of 2·atanh(excess / (excess + 2)), with no branch or call.
+// log(2^exponent · (1 + excess)) to the precision of T, for 1 + excess between 1/√2 and √2.
+// It is the series of 2·atanh(excess / (excess + 2)), with no branch or call.
 template <class T>
 T logarithm(T exponent, T excess) {
   const T s = excess / (excess + 2);
