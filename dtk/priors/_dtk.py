@@ -46,16 +46,13 @@ class DTK(Prior):
         assert sentences.forest is not None
         forest = sentences.forest
         is_empty = np.diff(forest.arrays()[2]) == 0
-        if not is_empty.any():
-            vectors: Tensor = self._layer(Treebank(forest))
-            return vectors
-        # The encoder would warn of the empty ones. Here they give zeros, as in every prior. Each
-        # has a stand-in, so that a warning about another row has that row's number.
-        rows = np.arange(len(forest))
-        with_stand_in = take(forest, rows.tolist())
-        with_stand_in.extend(as_forest(_STAND_IN)[0])
-        vectors = self._layer(
-            Treebank(take(with_stand_in, np.where(is_empty, len(forest), rows).tolist()))
-        )
-        vectors[torch.from_numpy(is_empty)] = 0
+        if is_empty.any():
+            # The encoder would warn of them. Here they give zeros, as in every prior. Each has a
+            # stand-in, so that a warning about another row has that row's number.
+            rows = np.where(is_empty, len(forest), np.arange(len(forest)))
+            with_stand_in = take(forest, range(len(forest)))
+            with_stand_in.extend(as_forest(_STAND_IN)[0])
+            forest = take(with_stand_in, rows.tolist())
+        vectors: Tensor = self._layer(Treebank(forest))
+        vectors[np.flatnonzero(is_empty).tolist()] = 0
         return vectors

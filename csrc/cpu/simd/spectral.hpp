@@ -205,14 +205,16 @@ __attribute__((flatten)) T spectral_loop(const SpectralStep<T>& given) {
   // Copies, which the compiler knows that no store changes.
   SignFactor<T> of_signs[kOfSigns + 1];
   SpectralFactor<T> dense[kDense + 1];
-  for (size_t k = 0, s = 0, d = 0; k < kOfSigns + kDense; ++k) {
-    const SpectralFactor<T>& factor = given.factors[k];
-    const T a = factor.of_first, b = factor.of_second;
-    if (factor.data) {
-      dense[d++] = factor;
-    } else {
-      of_signs[s++] = {factor.shuffle, factor.packed_signs, {a + b, b - a, a - b, -a - b}};
-    }
+  const SpectralFactor<T>* next = given.factors;
+  for (size_t k = 0; k != kDense; ++k, ++next) {
+    while (!next->data) ++next;
+    dense[k] = *next;
+  }
+  next = given.factors;
+  for (size_t k = 0; k != kOfSigns; ++k, ++next) {
+    while (next->data) ++next;
+    const T a = next->of_first, b = next->of_second;
+    of_signs[k] = {next->shuffle, next->packed_signs, {a + b, b - a, a - b, -a - b}};
   }
   const V gain = broadcast<V>(given.gain), of_x = broadcast<V>(given.of_x),
           to_total = broadcast<V>(given.to_total);
