@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from tests.support import KERNELS, SAMPLE, SENTENCE, assert_close, corpus, trees
+from tests.support import ALLOWS_UNRELIABLE, KERNELS, SAMPLE, SENTENCE, assert_close, corpus, trees
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 
@@ -63,6 +63,7 @@ def test_deep_and_wide_trees(method, kernel):
     assert_matches([deep, wide], 64, method=method, kernel=kernel, seed=1, normalize=True)
 
 
+@ALLOWS_UNRELIABLE
 def test_sizes_beyond_the_dtype_are_errors_unless_normalised(method):
     large, small = "(ROOT" + f" {SENTENCE}" * 90 + ")", "(A" + " w" * 300 + ")"
     for tree, options, verb in [

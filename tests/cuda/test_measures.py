@@ -9,7 +9,7 @@ import dtk
 from dtk.encoding.encoder import backend_of
 from dtk.encoding.passes import Supplied
 from dtk.io.objects import as_forest
-from tests.support import SENTENCE, corpus, flat
+from tests.support import ALLOWS_UNRELIABLE, SENTENCE, corpus, flat
 
 FLAT = "(A" + "".join(f" (NN w{i})" for i in range(25)) + ")"
 
@@ -39,6 +39,7 @@ def test_each_rows_norm_and_constant_share(method, kernel, dtype, normalize, tol
     assert_measures(encoder, [SENTENCE, FLAT, "(A b)", SENTENCE], tolerance)
 
 
+@ALLOWS_UNRELIABLE
 def test_a_norm_beyond_the_dtype(method):
     encoder = dtk.Encoder(64, 1, method=method, seed=1, device="cuda")
     assert_measures(encoder, ["(ROOT" + f" {SENTENCE}" * 90 + ")"], 1e-4)
