@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from dtk._version import __version__
 from dtk.base.errors import InputError, InputWarning
+from dtk.base.terminal import printable
 from dtk.cli import encode, explain, info, parse, predict, senteval, train
 
 
@@ -50,4 +51,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _say(*parts: object) -> None:
     """One line on standard error, above the progress bar if there is one."""
-    tqdm.write(": ".join(["dtk", *map(str, parts)]).replace("\n", " "), file=sys.stderr)
+    line = ": ".join(["dtk", *map(str, parts)]).replace("\n", " ")
+    tqdm.write(printable(line), file=sys.stderr)

@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from dtk.base.errors import InputError, notice
 from dtk.base.files import destination, replacing
+from dtk.base.terminal import printable
 from dtk.io.paths import protect_inputs
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl")
@@ -54,7 +55,7 @@ def open_text(path: Path, mode: str) -> IO[str]:
 def show(text: str) -> None:
     """Prints a command's result."""
     with _standard_output() as file:
-        print(text, file=file)
+        print(printable(text), file=file)
 
 
 @contextlib.contextmanager
@@ -99,6 +100,7 @@ class TableWriter:
         self._file, self._suffix, self._names = file, suffix, names
         self._guards_formulas = suffix == ".csv"
         self._has_replaced_tabs = False
+        self._is_terminal = file.isatty()
 
     def write_header(self) -> None:
         if self._suffix != ".jsonl":
@@ -118,7 +120,8 @@ class TableWriter:
             map(self._cell, values)
         )
         # Told to end rows on a line feed, the csv module would not quote a carriage return.
-        print(line.getvalue().removesuffix("\r\n"), file=self._file)
+        text = line.getvalue().removesuffix("\r\n")
+        print(printable(text) if self._is_terminal else text, file=self._file)
 
     def _cell(self, value: Any) -> str:
         text = _as_text(value).replace("\0", r"\x00")  # a file with a NUL does not pass for text
