@@ -1,6 +1,7 @@
 """Each node's part in the dot product of a tree's vector with a direction."""
 
 import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -70,7 +71,7 @@ def heat(encoder: AnyEncoder, tree: object, direction: Any, *, rule: str = "defa
         raise InputError("direction holds inf or NaN")
     check_choice("rule", rule, RULES)
     if isinstance(encoder, SparseEncoder):
-        return _SparseHeat(encoder, forest, along, rule)
+        return _sparse_heat(encoder, forest, along, rule)
     return Heat(encoder, forest, along, rule)
 
 
@@ -81,7 +82,8 @@ class Heat:
         scores: one for each node, in preorder, with its sign.
         labels: the nodes' labels, likewise.
         prediction: from a model, its `label`, `probability` and `logit`, and the logit's
-            parts `syntax`, `transformer` and `bias`. Otherwise None.
+            parts `syntax`, `transformer` and `bias`. A sparse model has the part `ngrams` too.
+            Otherwise None.
     """
 
     def __init__(self, encoder: Encoder, forest: core.Forest, direction: Any, rule: str) -> None:
@@ -219,30 +221,48 @@ class Heat:
 
 
 class _SparseHeat(Heat):
-    def __init__(
-        self, encoder: SparseEncoder, forest: core.Forest, direction: Any, rule: str
-    ) -> None:
-        self.rule, self._forest, self.prediction = rule, forest, None
-        if rule == "paper":
-            encoder = _unweighted(encoder)
-        with np.errstate(over="ignore", invalid="ignore"):
-            try:
-                self._shares = Shares(encoder, forest, direction)
-            except RangeError:
-                if rule == "paper":  # the advice on decay and normalize would not help
-                    raise RangeError(_OVERFLOW) from None
-                raise
-            self.scores = self._shares.by_node(self._parents)
-            if not np.isfinite([*self.scores, self.total]).all():
-                raise RangeError(_OVERFLOW)
+    def __init__(self, shares: Shares, rule: str) -> None:
+        self.rule, self._forest, self.prediction = rule, shares.forest, None
+        self._shares = shares
+        self.scores = shares.by_node(self._parents)
+        if not np.isfinite([*self.scores, self.total]).all():
+            raise RangeError(_OVERFLOW)
 
     @property
     def total(self) -> float:
-        return float(self._shares.values.sum())
+        return self._shares.total()
 
     def fragments(self, top: int = 10, *, candidates: int = 2000) -> list[Fragment]:
         """The `top` whose scores are largest in size. Every listed fragment is a candidate."""
         return self._shares.largest(check_integer("top", top, 0, 10**9))
+
+
+def _sparse_heat(encoder: SparseEncoder, forest: core.Forest, direction: Any, rule: str) -> Heat:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if rule == "default":
+            return _SparseHeat(Shares.along(encoder, forest, direction), rule)
+        try:
+            return _SparseHeat(Shares.along(_unweighted(encoder), forest, direction), rule)
+        except RangeError:  # its advice on decay and normalize would not help
+            raise RangeError(_OVERFLOW) from None
+
+
+def heat_of_shares(
+    encoder: SparseEncoder,
+    forest: core.Forest,
+    fragment_shares: Mapping[int, float],
+    ngram_shares: Sequence[Fragment],
+) -> Heat:
+    """The heat tree of a forest's one row, under a model that has worked out its features' shares.
+
+    Args:
+        encoder: lists the row's fragments.
+        forest: the row.
+        fragment_shares: by a fragment's hash, its share over all of its places. Other fragments
+            have none, and are not listed.
+        ngram_shares: one for each place of a word n-gram, with its words in double quotes.
+    """
+    return _SparseHeat(Shares.spread(encoder, forest, fragment_shares, ngram_shares), "default")
 
 
 def caption_of(heat: Heat) -> str:
@@ -250,7 +270,9 @@ def caption_of(heat: Heat) -> str:
     about = heat.prediction
     if not about:
         return f"all fragments {heat.total:+.3g}{rule}"
-    parts = ["syntax", "transformer", "bias"] if about["transformer"] else ["syntax", "bias"]
+    parts = [name for name in ("syntax", "ngrams", "transformer", "bias") if name in about]
+    if not about["transformer"]:
+        parts.remove("transformer")
     terms = ", ".join(f"{name} {about[name]:+.2f}" for name in parts)
     return (
         f"{about['label']} ({about['probability']:.0%}), logit {about['logit']:+.2f}: {terms}{rule}"

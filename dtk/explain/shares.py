@@ -1,28 +1,60 @@
-"""A sparse vector's dot product with a direction, as one share for each listed fragment."""
+"""A linear model's value for one tree, as a share for each listed fragment and word n-gram."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.native import core
-from dtk.encoding.listing import brackets_in_tree
+from dtk.encoding.listing import Occurrences, brackets_in_tree
 from dtk.encoding.sparse import SparseEncoder, occurrences_in, rules_of
 from dtk.explain.fragments import Fragment
 
 
+@dataclass(frozen=True)
 class Shares:
-    """A fragment has a share for each place where it occurs."""
+    """A fragment or an n-gram has a share for each place where it occurs."""
 
-    def __init__(self, encoder: SparseEncoder, forest: core.Forest, direction: Any) -> None:
-        self._encoder, self._forest = encoder, forest
-        self._found = occurrences_in(encoder, forest)
-        self.values: NDArray[np.float64] = direction[self._found.columns] * self._found.values
+    encoder: SparseEncoder
+    forest: core.Forest
+    found: Occurrences
+    values: NDArray[np.float64]  # one for each occurrence
+    is_listed: NDArray[np.bool_]  # likewise; false where the model lacks the fragment
+    ngrams: Sequence[Fragment] = ()
+
+    @classmethod
+    def along(cls, encoder: SparseEncoder, forest: core.Forest, direction: Any) -> "Shares":
+        """Those of the dot product of the tree's vector with `direction`."""
+        found = occurrences_in(encoder, forest)
+        values = direction[found.columns] * found.values
+        return cls(encoder, forest, found, values, np.ones(len(values), bool))
+
+    @classmethod
+    def spread(
+        cls,
+        encoder: SparseEncoder,
+        forest: core.Forest,
+        by_hash: Mapping[int, float],
+        ngrams: Sequence[Fragment],
+    ) -> "Shares":
+        """Divides each fragment's whole share among its places, in proportion to their weights."""
+        found = occurrences_in(replace(encoder, normalize=True), forest)  # so that none overflows
+        hashes, group = np.unique(found.hashes, return_inverse=True)
+        wholes = np.array([by_hash.get(key, 0.0) for key in hashes.tolist()], np.float64)
+        is_known = np.array([key in by_hash for key in hashes.tolist()], bool)
+        # Places whose weights all underflow get equal parts.
+        weights = np.maximum(np.abs(found.values), np.finfo(np.float64).tiny)
+        values = wholes[group] * (weights / np.bincount(group, weights)[group])
+        return cls(encoder, forest, found, values, is_known[group], tuple(ngrams))
+
+    def total(self) -> float:
+        return float(self.values.sum() + sum(ngram.score for ngram in self.ngrams))
 
     def by_node(self, parents: Sequence[int]) -> NDArray[np.float64]:
-        """For each node, the sum over the fragments that hold it. A root's parent is -1."""
-        found = self._found
+        """For each node, the sum over all that holds it. A root's parent is -1."""
+        found = self.found
         shares, of_rest = self.values[found.holders], found.is_rest[found.holders]
         # The entry after the last node is for the parent -1, and stays zero.
         small, rests = (
@@ -31,18 +63,39 @@ class Shares:
         )
         for node, parent in enumerate(parents):  # a rest holds all of its subtree
             rests[node] += rests[parent]
+        for ngram in self.ngrams:
+            small[list(ngram.nodes)] += ngram.score
         return (small + rests)[:-1]
 
     def largest(self, top: int) -> list[Fragment]:
-        found, sizes = self._found, self._forest.nodes(0)[1]
+        """Each is summed over its places, and has the nodes of the first."""
+        both = [*self._largest_fragments(top), *self._summed_ngrams()]
+        return sorted(both, key=lambda fragment: -abs(fragment.score))[:top]
+
+    def _largest_fragments(self, top: int) -> list[Fragment]:
+        found, sizes = self.found, self.forest.nodes(0)[1]
+        bounds = np.searchsorted(found.holders, np.arange(len(self.values) + 1, dtype=np.uint32))
 
         def nodes_of(index: int) -> tuple[int, ...]:
-            start, stop = np.searchsorted(found.holders, np.array([index, index + 1], np.uint32))
-            root, *below = found.held[start:stop].tolist()
-            return (
-                tuple(range(root, root + sizes[root])) if found.is_rest[index] else (root, *below)
-            )
+            root, *below = found.held[bounds[index] : bounds[index + 1]].tolist()
+            if found.is_rest[index]:
+                return tuple(range(root, root + sizes[root]))
+            return (root, *below)
 
-        chosen = np.argsort(-np.abs(self.values), kind="stable")[:top]
-        brackets = brackets_in_tree(self._forest, rules_of(self._encoder), found.hashes[chosen])
-        return list(map(Fragment, brackets, self.values[chosen].tolist(), map(nodes_of, chosen)))
+        listed = np.flatnonzero(self.is_listed)
+        listed = listed[np.argsort(found.held[bounds[listed]], kind="stable")]  # by their roots
+        hashes, first, group = np.unique(
+            found.hashes[listed], return_index=True, return_inverse=True
+        )
+        sums = np.bincount(group, self.values[listed])
+        chosen = np.argsort(-np.abs(sums), kind="stable")[:top]
+        brackets = brackets_in_tree(self.forest, rules_of(self.encoder), hashes[chosen])
+        nodes = map(nodes_of, listed[first[chosen]])
+        return list(map(Fragment, brackets, sums[chosen].tolist(), nodes))
+
+    def _summed_ngrams(self) -> list[Fragment]:
+        summed: dict[str, Fragment] = {}
+        for text, score, nodes in sorted(self.ngrams, key=lambda ngram: ngram.nodes):
+            first = summed.get(text, Fragment(text, 0.0, nodes))
+            summed[text] = first._replace(score=first.score + float(score))
+        return list(summed.values())

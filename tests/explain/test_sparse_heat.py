@@ -9,6 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
+from dtk.encoding.sparse import occurrences_in
+from dtk.explain.fragments import Fragment
+from dtk.explain.heat import heat_of_shares
+from dtk.io.objects import as_forest
 from tests.support import KERNELS, SENTENCE, trees
 
 DIM = 97
@@ -21,16 +25,39 @@ DIRECTION = np.cos(np.arange(DIM))
 def test_scores_are_sums_of_the_listed_shares(kernel, tree, detail, normalize):
     encoder = dtk.SparseEncoder(DIM, 0.5, kernel, 0, normalize, "float64", detail=detail)
     heat = dtk.heat(encoder, tree, DIRECTION)
-    shares, expected = heat.fragments(10**6), np.zeros(len(heat.labels))
+    assert heat.total == pytest.approx(encoder.encode(tree) @ DIRECTION, abs=1e-12)
+    shares = heat.fragments(10**6)
     for share in shares:
-        expected[list(share.nodes)] += share.score
         labels = share.brackets.replace("(", " ").replace(")", " ").split()
         assert [heat.labels[node] for node in share.nodes] == labels
-    np.testing.assert_allclose(heat.scores, expected, atol=1e-12)
-    assert heat.total == pytest.approx(encoder.encode(tree) @ DIRECTION, abs=1e-12)
-    for fragment in encoder.fragments(tree):
-        total = sum(share.score for share in shares if share.brackets == fragment.brackets)
-        assert total == pytest.approx(fragment.sign * fragment.weight * DIRECTION[fragment.column])
+    expected = {
+        f.brackets: f.sign * f.weight * DIRECTION[f.column] for f in encoder.fragments(tree)
+    }
+    assert len(shares) == len(expected)
+    assert {share.brackets: share.score for share in shares} == pytest.approx(expected)
+    forest = as_forest(tree)[0]
+    found, sizes = occurrences_in(encoder, forest), forest.nodes(0)[1]
+    scores = np.zeros(len(heat.labels))
+    for holder, node in zip(found.holders, found.held, strict=True):
+        end = node + (sizes[node] if found.is_rest[holder] else 1)
+        scores[node:end] += found.values[holder] * DIRECTION[found.columns[holder]]
+    np.testing.assert_allclose(heat.scores, scores, atol=1e-12)
+
+
+def test_a_models_shares_are_spread_over_their_places():
+    encoder, forest = dtk.SparseEncoder(), as_forest("(S (A a) (B b) (A a) (B b))")[0]
+    (key,) = occurrences_in(encoder, as_forest("(A a)")[0]).hashes.tolist()
+    ngrams = [Fragment('"a b"', -0.25, (6, 8)), Fragment('"a b"', -0.25, (2, 4))]
+    heat = heat_of_shares(encoder, forest, {key: 3.0}, ngrams)
+    assert heat.fragments() == [("(A a)", 3, (1, 2)), ('"a b"', -0.5, (2, 4))]
+    assert heat.scores.tolist() == [0, *[1.5, 1.25, 0, -0.25] * 2]
+    assert heat.total == 2.5
+    parts = {"syntax": 3, "ngrams": -0.5, "transformer": 0, "bias": 1}
+    heat.prediction = {"label": "x", "probability": 0.9, "logit": 3.5, **parts}
+    assert "syntax +3.00, ngrams -0.50, bias +1.00" in repr(heat)
+    for tree in ("()", "(word)", SENTENCE):
+        empty = heat_of_shares(encoder, as_forest(tree)[0], {}, [])
+        assert (empty.total, empty.fragments(), empty.scores.any()) == (0, [], False)
 
 
 def test_another_trees_vector_heats_only_what_they_share():
