@@ -30,7 +30,9 @@ class Sample:
 
     @functools.cached_property
     def trees(self) -> int:
-        return sum(any(map(holds_whole_trees, row.cells)) for row in self.rows)
+        """The rows that hold one. A few in what is no table are remarks, cut out of long cells."""
+        found = sum(any(map(holds_whole_trees, row.cells)) for row in self.rows)
+        return found if 2 * found >= len(self.rows) or self.evenness > 0.5 else 0
 
     @property
     def has_names(self) -> bool:

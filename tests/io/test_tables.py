@@ -166,3 +166,12 @@ def test_the_core_splits_what_the_csv_module_writes(rows, quoting):
     csv.writer(text, lineterminator="\n", quoting=quoting).writerows(rows)
     found = _core.split_rows(text.getvalue().encode(), 1, True, _core.Dialect(",", 3, -1))
     assert [cells for _, cells, _, _ in found.rows()] == rows
+
+
+@pytest.mark.parametrize("remark", ["(It was her treat)", "Yes; (see (Smith 2000))"])
+@pytest.mark.parametrize("rows", [3, 400])
+def test_a_remark_on_its_own_line_in_a_long_cell_is_no_tree(write, remark, rows):
+    texts = [f"We came at {row}.\n\nThe soup, alas, was cold." for row in range(rows)]
+    texts[1] = f"We came early.\n\n{remark}\n\nIt was good."
+    path = write("reviews.csv", "label,sentence\r\n" + "".join(f'1,"{x}"\r\n' for x in texts))
+    assert parse_texts(path) == [" ".join(text.split()) for text in texts]
