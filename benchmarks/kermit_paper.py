@@ -19,9 +19,12 @@ from scipy.stats import binomtest
 from torch import Tensor
 
 import dtk
+from dtk.base.tally import Tally
 from dtk.classify import features, training
 from dtk.classify.features import Features
 from dtk.classify.recipe import PRESETS, preset
+from dtk.classify.splits import hold_out
+from dtk.classify.states import text_states
 from dtk.examples.labels import label_column, labels_of
 from dtk.examples.reading import Examples, Reading, from_text, read_examples
 from dtk.io.options import Options
@@ -57,6 +60,10 @@ class Task:
     targets: Tensor
     known: int
     digest: str
+
+    def split(self, share: float, seed: int) -> list[Tensor]:
+        parts = hold_out(self.targets[: self.known].numpy(), np.arange(self.known), share, seed)
+        return list(map(torch.from_numpy, parts))
 
 
 class Study:
@@ -112,8 +119,9 @@ class Study:
         texts, states, part = task.examples.texts, None, stages_of(model).texts
         if part and not part.trained_layers:
             key = task.digest, self.flags.transformer, part.order, part.max_tokens
-            states = self.cached(key, lambda: features.text_states(model, texts))
-        vectors = model.encoder and features.tree_vectors(model, task.examples)
+            states = self.cached(key, lambda: text_states(part, texts))
+        with Tally() as tally:
+            vectors = model.encoder and features.tree_vectors(model.encoder, task.examples, tally)
         return Features(vectors, states, texts if part else [])
 
     def right_answers(self, task: Task, *shape: Any, **changes: Any) -> Tensor:
@@ -127,7 +135,7 @@ class Study:
             test = torch.arange(task.known, len(task.targets))
             for seed in range(flags.seeds):
                 training.restore(model, start)
-                rows = training.split(task.targets[: task.known], recipe.validation, seed)
+                rows = task.split(recipe.validation, seed)
                 training.fit(model, inputs, task.targets, *rows, recipe, seed)
                 results.append(inputs.all_logits(model, test).argmax(1) == task.targets[test])
             return torch.stack(results)
@@ -172,7 +180,7 @@ def sweep(study: Study, task: Task) -> None:
 
 def figure(study: Study, task: Task) -> None:
     model, recipe = study.model(task, True, "original"), preset(study.flags.preset, "none", 0)[1]
-    rows = training.split(task.targets[: task.known], recipe.validation, 0)
+    rows = task.split(recipe.validation, 0)
     training.fit(model, study.features(task, model), task.targets, *rows, recipe, 0)
     for number, text in enumerate(SENTENCES, 1):
         tree = from_text(text, Reading(Options(), parser=study.parser)).trees[0]

@@ -10,6 +10,7 @@ and `dtk.compat`. All else is private; docs/development.md lists the layers.
 
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _find_spec("dtk._core") is None:
     raise ImportError(
@@ -30,12 +31,16 @@ from dtk.store.loading import Stored, load
 from dtk.trees.tree import Tree
 from dtk.trees.treebank import Treebank
 
+if _TYPE_CHECKING:
+    from dtk.classify.sparse_classifier import SparseClassifier
+
 __all__ = [
     "Encoder",
     "Heat",
     "InputError",
     "InputWarning",
     "RangeError",
+    "SparseClassifier",
     "SparseEncoder",
     "Stored",
     "Tree",
@@ -55,4 +60,6 @@ def __getattr__(name: str) -> object:
     """`dtk.nn` and the like work after a plain `import dtk`, which loads none of them."""
     if name in ("compat", "nn", "priors", "sklearn"):
         return _import_module(f"dtk.{name}")
+    if name == "SparseClassifier":  # it loads SciPy
+        return _import_module("dtk.classify.sparse_classifier").SparseClassifier
     raise AttributeError(f"module 'dtk' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """Users' text on a terminal, where a control character would be a command."""
 
 import re
+import unicodedata
 
 # All control characters but the tab and the line feed; and those that turn the text around them.
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -9,3 +10,9 @@ _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def printable(text: str) -> str:
     r"""With each control character spelt out, as in `\x1b`."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def columns_taken(text: str) -> int:
+    """An accent takes none, and a Chinese character two."""
+    spacing = (x for x in text if unicodedata.category(x) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(x) in "WF" else 1 for x in spacing)

@@ -1,5 +1,6 @@
 """What does not learn is computed once: the trees' vectors, and a frozen transformer's states."""
 
+import functools
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,10 +10,11 @@ import torch
 from torch import Tensor
 
 from dtk.base.arrays import Floats
-from dtk.base.errors import count, notice
 from dtk.base.progress import progress_bar
+from dtk.base.tally import Tally
+from dtk.classify.states import tally_cut_texts, text_states
 from dtk.encoding.encoder import Encoder
-from dtk.encoding.reporting import unreliable_notice
+from dtk.encoding.reporting import flaw_notice, rows_by_flaw
 from dtk.examples.reading import Examples
 from dtk.nn._kermit import Kermit, stages_of
 from dtk.store.batches import Batch, Storing, encode_batch
@@ -21,7 +23,6 @@ from dtk.trees.treebank import take
 _IN_FLOAT32 = Storing(sparse=False, dtype="float32", on_error="raise")
 _IN_MEMORY_BYTES = 2 << 30
 _TREES_AT_ONCE = 1024
-_TOKENS_AT_ONCE = 2048
 
 
 @dataclass
@@ -48,26 +49,19 @@ class Features:
             return torch.cat([self.logits(model, part).cpu() for part in rows.split(size)])
 
 
-def compute(model: Kermit, examples: Examples, *, learning: bool) -> Features:
-    vectors = None if model.encoder is None else tree_vectors(model, examples)
+def compute(model: Kermit, examples: Examples, tally: Tally, *, learning: bool) -> Features:
+    vectors = None if model.encoder is None else tree_vectors(model.encoder, examples, tally)
     transformer = stages_of(model).texts
     if transformer is None:
         return Features(vectors, None, [])
-    limit, lengths = transformer.max_tokens, transformer.lengths(examples.texts)
-    if cut := [row for row, length in enumerate(lengths) if length > limit]:
-        notice(
-            f"the transformer reads only the first {limit} tokens of "
-            f"{count(len(cut), 'text')}: see {examples.place(cut[0])}"
-        )
+    tally_cut_texts(transformer, examples, tally)
     if learning and transformer.trained_layers:
         return Features(vectors, None, examples.texts)
-    return Features(vectors, text_states(model, examples.texts), examples.texts)
+    return Features(vectors, text_states(transformer, examples.texts), examples.texts)
 
 
-def tree_vectors(model: Kermit, examples: Examples) -> Tensor:
-    assert model.encoder
-    shape = (len(examples.trees), model.encoder.dim)
-    batches = _batches_of_vectors(model.encoder, examples, shape[0])
+def tree_vectors(encoder: Encoder, examples: Examples, tally: Tally) -> Tensor:
+    shape, batches = (len(examples), encoder.dim), batches_of_vectors(encoder, examples, tally)
     if 4 * shape[0] * shape[1] > _IN_MEMORY_BYTES:
         return torch.from_numpy(_on_disk((part for _, part in batches), shape))
     vectors = np.empty(shape, np.float32)
@@ -76,25 +70,18 @@ def tree_vectors(model: Kermit, examples: Examples) -> Tensor:
     return torch.from_numpy(vectors)
 
 
-def report_unreliable(encoder: Encoder, examples: Examples, limit: int) -> None:
-    """Warns of those among the first `limit` examples, for work that takes one tree at a time."""
-    for _ in _batches_of_vectors(encoder, examples, limit):
-        pass
-
-
-def _batches_of_vectors(
-    encoder: Encoder, examples: Examples, limit: int
+def batches_of_vectors(
+    encoder: Encoder, examples: Examples, tally: Tally
 ) -> Iterator[tuple[int, Floats]]:
-    """The first row of each batch, and its vectors. It warns once, after the last."""
-    unreliable = []
-    for first in progress_bar(range(0, limit, _TREES_AT_ONCE), "batches of trees"):
-        rows = range(limit)[first : first + _TREES_AT_ONCE]
+    """The first row of each batch, and its vectors."""
+    for first in progress_bar(range(0, len(examples), _TREES_AT_ONCE), "batches of trees"):
+        rows = range(len(examples))[first : first + _TREES_AT_ONCE]
         batch = Batch(first, take(examples.forest, rows))
         vectors, outcome = encode_batch(batch, encoder, _IN_FLOAT32)
-        unreliable += outcome.unreliable
+        for flaw, flawed in rows_by_flaw(outcome.unreliable).items():
+            wording = functools.partial(flaw_notice, flaw, of_model=True)
+            tally.add(flaw, len(flawed), examples.place(flawed[0]), wording)
         yield first, vectors
-    if unreliable:
-        notice(unreliable_notice(unreliable, examples.place, of_model=True))
 
 
 def _on_disk(parts: Iterable[Floats], shape: tuple[int, int]) -> Floats:
@@ -111,21 +98,3 @@ def _on_disk(parts: Iterable[Floats], shape: tuple[int, int]) -> Floats:
                     f"{tempfile.gettempdir()} ({error.strerror}); set TMPDIR, or lower --dim"
                 ) from None
         return np.memmap(file, np.float32, "r+", shape=shape)
-
-
-def text_states(model: Kermit, texts: list[str]) -> Tensor:
-    """In batches of similar length, since padding costs as much as text."""
-    transformer = stages_of(model).texts
-    assert transformer is not None
-    lengths = np.minimum(transformer.lengths(texts), transformer.max_tokens)
-    order, batches = np.argsort(-lengths, kind="stable").tolist(), list[list[int]]()
-    start = 0
-    while start < len(order):
-        batches.append(order[start : start + max(1, _TOKENS_AT_ONCE // lengths[order[start]])])
-        start += len(batches[-1])
-    states = torch.empty(len(texts), transformer.width)
-    model.eval()
-    with torch.no_grad():
-        for rows in progress_bar(batches, "batches of texts"):
-            states[rows] = transformer([texts[row] for row in rows]).float().cpu()
-    return states

@@ -1,45 +1,73 @@
 """One `dtk predict`."""
 
-from collections.abc import Sequence
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-import torch
-
-from dtk.classify import features
-from dtk.classify.experiment import report_empty, targets_of
-from dtk.classify.training import accuracy
-from dtk.examples.labels import as_label, label_column
-from dtk.examples.reading import Examples, Reading, read_examples
-from dtk.io.columns import unique_names
+from dtk.base.errors import count
+from dtk.base.progress import progress_bar
+from dtk.base.tally import Tally
+from dtk.classify.grading import Grader
+from dtk.classify.task import tally_empty_trees
+from dtk.classify.trained import Trained
+from dtk.examples.classes import Classes
+from dtk.examples.file_names import NamedLabels
+from dtk.examples.reading import Reading, stream_examples
+from dtk.io.columns import Cells, names_in, unique_names
 from dtk.io.writing import table_writer
-from dtk.nn._kermit import Kermit, training_input_of
+from dtk.trees.treebank import tag_counts
+
+
+class _Batch(NamedTuple):
+    cells: list[Cells]
+    predictions: list[str]
+    probabilities: list[float]
 
 
 def predict(
-    model: Kermit, files: Sequence[str], reading: Reading, output: Path | None
-) -> tuple[int, float | None]:
-    """Writes each row's other columns and its prediction. Returns the rows, and the accuracy."""
-    examples = read_examples(files, reading)
-    training_input_of(model).check_tags(examples)
-    report_empty(model, examples)
-    column = _gold_column(model, examples, reading)
-    targets = None if column is None else targets_of(examples, column, model.classes)
-    rows = torch.arange(len(examples))
-    logits = features.compute(model, examples, learning=False).all_logits(model, rows)
-    probabilities, predictions = logits.softmax(1).max(1)
-    names = unique_names([*examples.names, "prediction", "probability"])
-    with table_writer(output, names) as write:
-        for cells, index, share in zip(
-            examples.cells, predictions.tolist(), probabilities.tolist(), strict=True
-        ):
-            write({**cells, names[-2]: model.classes[index], names[-1]: round(share, 6)})
-    return len(examples), None if targets is None else accuracy(logits, targets)
+    model: Trained,
+    files: Sequence[str],
+    reading: Reading,
+    named_labels: NamedLabels | None,
+    output: Path | None,
+) -> str:
+    """Writes each row's other columns and its prediction, and returns a line about the result.
+
+    One batch is in memory at a time. Finished ones wait in a temporary file, because the last row
+    may bring a column that the header needs.
+    """
+    given, trained = named_labels or reading.label_column, model.training_input.label_source()
+    grader = Grader(Classes(model.classes), given, trained)
+    own_names, rows, batches = dict[str, None](), 0, 0
+    with tempfile.TemporaryFile() as waiting:
+        for batch in _predicted(model, files, reading, grader):
+            own_names |= dict.fromkeys(names_in(batch.cells))
+            rows, batches = rows + len(batch.cells), batches + 1
+            pickle.dump(batch, waiting)
+        waiting.seek(0)
+        names = unique_names([*own_names, "prediction", "probability"])
+        with table_writer(output, names) as write:
+            for _ in range(batches):
+                for cells, label, share in zip(*pickle.load(waiting), strict=True):
+                    write({**cells, names[-2]: label, names[-1]: round(share, 6)})
+    return f"{count(rows, 'prediction')}, {grader.verdict()}"
 
 
-def _gold_column(model: Kermit, examples: Examples, reading: Reading) -> str | None:
-    """The one that is named, or else training's, if it is full and has any of the classes."""
-    if reading.label_column is not None:
-        return label_column(examples, reading.label_column)
-    column = training_input_of(model).label_column
-    values = {as_label(cells.get(column or "")) for cells in examples.cells}
-    return column if "" not in values and values & set(model.classes) else None
+def _predicted(
+    model: Trained, files: Sequence[str], reading: Reading, grader: Grader
+) -> Iterator[_Batch]:
+    tags = Counter[str]()
+    with Tally() as tally:
+        for examples in progress_bar(stream_examples(files, reading), "batches"):
+            if model.encoder:
+                tags += tag_counts(examples.forest)
+                tally_empty_trees(examples, model.encoder.kernel, tally)
+            probabilities = model.probabilities(examples, tally)
+            best = probabilities.argmax(axis=1)
+            grader.add(examples, best)
+            names = [model.classes[index] for index in best.tolist()]
+            yield _Batch(examples.cells, names, probabilities.max(axis=1).tolist())
+    model.training_input.check_tags(tags)

@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dtk.base.errors import InputError
 from dtk.base.progress import progress_bar
-from dtk.classify.features import Features, text_states
+from dtk.classify.features import Features
 from dtk.classify.recipe import Recipe
+from dtk.classify.states import text_states
 from dtk.nn._kermit import Kermit, stages_of
 
 _TEXTS_TO_STANDARDISE = 256
@@ -24,19 +24,6 @@ class Run:
     validation_accuracy: float | None = None  # in percent, as all accuracies
     test_accuracy: float | None = None
     epochs: list[dict[str, float]] = field(default_factory=list)
-
-
-def split(targets: Tensor, share: float, seed: int) -> tuple[Tensor, Tensor]:
-    """Rows to train on and to validate on. Each class gives its share, and keeps at least one."""
-    generator, held = np.random.default_rng(seed), np.zeros(len(targets), bool)
-    owed = 0.0  # so that many small classes still give their share together
-    for label in targets.unique():
-        rows = generator.permutation(np.flatnonzero((targets == label).numpy()))
-        owed += share * len(rows)
-        taken = max(0, min(round(owed), len(rows) - 1))
-        held[rows[:taken]] = True
-        owed -= taken
-    return torch.from_numpy(np.flatnonzero(~held)), torch.from_numpy(np.flatnonzero(held))
 
 
 def accuracy(logits: Tensor, targets: Tensor) -> float:
@@ -106,7 +93,7 @@ def _start(
             states = features.states[train]
         else:
             some = train[torch.randperm(len(train))[:_TEXTS_TO_STANDARDISE]]
-            states = text_states(model, [features.texts[row] for row in some.tolist()])
+            states = text_states(stages.texts, [features.texts[row] for row in some.tolist()])
         stages.standardise(states)
     groups: list[dict[str, Any]] = [
         {"params": model.head.parameters(), "lr": recipe.learning_rate},

@@ -1,4 +1,7 @@
-"""The `dtk` command. Each subcommand is a module with `configure` and `execute`."""
+"""The `dtk` command. Each subcommand is a module with `configure` and `execute`.
+
+Its `MEMORY_ADVICE` names the flags of its own that save memory.
+"""
 
 import argparse
 import os
@@ -25,23 +28,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
         name, about = module.__name__.rpartition(".")[2], module.__doc__
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         module.configure(command)
-        command.set_defaults(execute=module.execute)
+        command.set_defaults(module=module)
     options = parser.parse_args(arguments)
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_: _say("note", message)
         try:
-            options.execute(options)
+            options.module.execute(options)
         except KeyboardInterrupt as error:
             _say("interrupted", *error.args)
             return 130
         except BrokenPipeError:  # as under `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
-        except MemoryError as error:
-            advice = "out of memory; lower --batch-rows, --dim or DTK_CACHE_MB"
-            _say("error", error if "DTK_" in str(error) else advice)
+        except (MemoryError, RuntimeError) as error:  # torch raises the latter, on any device
+            if isinstance(error, RuntimeError) and "memory" not in str(error):
+                raise
+            advice = getattr(options.module, "MEMORY_ADVICE", "close other programs")
+            _say("error", error if "DTK_" in str(error) else f"out of memory; {advice}")
             return 1
         except (ImportError, InputError, OSError) as error:  # anything else is a bug of dtk's
             _say("error", error)

@@ -27,6 +27,8 @@ from dtk.store.plan import Plan, stores_sparse
 from dtk.store.resuming import advice_to_resume
 from dtk.store.run import run
 
+MEMORY_ADVICE = "lower --batch-rows, --dim or DTK_CACHE_MB"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -38,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a .npy, .npz or .parquet file; OUTPUT.json is its manifest",
     )
-    add_encoder_flags(parser, with_sparse=True)
+    add_encoder_flags(parser)
     add_reading_flags(parser)
     add = parser.add_argument_group("writing").add_argument
     add("--dtype", choices=["float32", "float64", "float16"], default="float32")

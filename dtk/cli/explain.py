@@ -1,28 +1,38 @@
 """Draw heat trees: which parts of a tree made a model's prediction."""
 
 import argparse
+import itertools
 import os
 import re
-import warnings
 from pathlib import Path
 
-from dtk.base.errors import InputError, InputWarning, count
+from dtk.base.errors import InputError, count, notice
 from dtk.base.progress import progress_bar
-from dtk.base.settings import check_integer
-from dtk.cli import flags as shared
+from dtk.base.settings import check_choice, check_integer
+from dtk.base.tally import Tally
+from dtk.classify.task import tally_empty_trees
+from dtk.classify.trained import Trained
+from dtk.cli import model_flags
+from dtk.examples.classes import Classes
 from dtk.examples.reading import Examples, Reading, from_text, read_examples
-from dtk.explain import reports
+from dtk.explain import classes, reports
 from dtk.explain.heat import RULES
+from dtk.io import texts
+from dtk.io.columns import TEXT_NAMES
 from dtk.io.reading import read
 from dtk.io.writing import check_output, show
 from dtk.store import model_folder
-from dtk.trees.treebank import forest_of
+from dtk.trees.treebank import forest_of, tag_counts
+
+MEMORY_ADVICE = "lower --limit, --top or --max-chars"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="the model's folder")
-    add("input", metavar="INPUT", help="a tree in brackets, a text, or a file of either")
+    about = "a tree in brackets, a text, or a file of either (default: a sparse model's classes)"
+    # With nargs="?", argparse would refuse a flag between MODEL and INPUT.
+    add("input", metavar="[INPUT]", help=about).required = False
     add("-o", "--output", type=Path, help="a .html, .svg, .json or .csv file (default: a summary)")
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--label", help="the class to explain (default: the predicted one)")
@@ -30,43 +40,81 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--top", metavar="N", type=int, default=10, help="fragments to list (default: 10)")
     add("--limit", metavar="N", type=int, help="explain only the first rows of a file")
     add("--text", help="what a transformer reads beside one tree (default: the tree's words)")
-    shared.add_model_flags(parser)
+    model_flags.add_model_flags(parser)
 
 
 def execute(flags: argparse.Namespace) -> None:
-    inputs = [flags.input] if _is_file(flags.input) else []
+    has_input = flags.input is not None
+    inputs = [flags.input] if has_input and _is_file(flags.input) else []
     inputs += model_folder.files_of(flags.model)
-    check_output(flags.output, reports.SUFFIXES, flags.overwrite, inputs)
+    suffixes = reports.SUFFIXES if has_input else classes.SUFFIXES
+    check_output(flags.output, suffixes, flags.overwrite, inputs)
     top = check_integer("--top", flags.top, 0, 10**6)
-    model, reading = shared.model_from(flags)
+    model, reading = model_flags.model_from(flags)
+    label = flags.label
+    if label is not None:
+        label = check_choice("label", Classes(model.classes).spelling(label), model.classes)
+    if has_input:
+        written = _explain_rows(flags, model, reading, label, top)
+    else:
+        written = _explain_classes(flags, model, reading, label, top)
+    if flags.output:
+        show(f"{flags.output}: {written}")
+
+
+def _explain_classes(
+    flags: argparse.Namespace, model: Trained, reading: Reading, label: str | None, top: int
+) -> str:
+    if model.top_features is None:
+        raise InputError(
+            f"{flags.model}: give an INPUT to explain; only a model from "
+            "`dtk train --method sparse` can list its classes' fragments"
+        )
+    if flags.limit is not None or flags.text is not None or flags.rule != "default":
+        raise InputError("--limit, --text and --rule go with an INPUT")
+    if top > model_folder.FEATURES_KEPT:
+        notice(f"a model keeps only the top {model_folder.FEATURES_KEPT} of each kind for a class")
+    chosen = {}
+    for name in model.classes if label is None else [label]:
+        kinds = itertools.groupby(model.top_features[name], lambda feature: feature.kind)
+        chosen[name] = [x for _, some in kinds for x in itertools.islice(some, top)]
+    classes.write(chosen, flags.output)
+    return f"the top features of {len(chosen):,} of {len(model.classes):,} classes"
+
+
+def _explain_rows(
+    flags: argparse.Namespace, model: Trained, reading: Reading, label: str | None, top: int
+) -> str:
     if model.encoder is None:
         raise InputError(f"{flags.model}: the model reads no trees, so it has no heat trees")
-    from dtk.classify.experiment import report_empty
-    from dtk.classify.features import report_unreliable
-    from dtk.nn._kermit import training_input_of
-
     examples = _examples(flags, reading)
-    training_input_of(model).check_tags(examples)
-    report_empty(model, examples)
-    rows = range(len(examples))
+    model.training_input.check_tags(tag_counts(examples.forest))
     if flags.limit is not None:
-        rows = rows[: check_integer("--limit", flags.limit, 1, 10**9)]
-    if flags.output and flags.output.suffix.lower() == ".svg" and len(rows) > 1:
+        limit = check_integer("--limit", flags.limit, 1, 10**9)
+        examples = examples.take(range(len(examples))[:limit])
+    if flags.output and flags.output.suffix.lower() == ".svg" and len(examples) > 1:
         raise InputError(
-            f"an SVG file holds one tree, not {len(rows):,}; write .html, or use --limit 1"
+            f"an SVG file holds one tree, not {len(examples):,}; write .html, or use --limit 1"
         )
-    trees, texts = examples.trees, examples.texts or [flags.text] * len(examples)
+    with Tally() as tally:
+        tally_empty_trees(examples, model.encoder.kernel, tally)
+        model.tally_unreliable(examples, tally)
+    rows = zip(examples.trees, examples.texts or _texts(flags, examples), strict=True)
     heats = (
-        model.explain(trees[row], texts[row], label=flags.label, rule=flags.rule)
-        for row in progress_bar(rows, "trees")
+        model.explain(tree, text, label, flags.rule)
+        for tree, text in progress_bar(rows, "trees", len(examples))
     )
-    if model.encoder:
-        report_unreliable(model.encoder, examples, len(rows))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*an unreliable vector", InputWarning)
-        reports.write(heats, flags.output, top)
-    if flags.output:
-        show(f"{flags.output}: {count(len(rows), 'heat tree')}")
+    reports.write(heats, flags.output, top)
+    return count(len(examples), "heat tree")
+
+
+def _texts(flags: argparse.Namespace, examples: Examples) -> list[str | None]:
+    """Where they can be had, so that a page shows the words as they were written."""
+    if not examples.cells:  # one tree in brackets
+        return [flags.text]
+    usual = (texts.named(examples.names, names) for names in (["title"], TEXT_NAMES))
+    columns = examples.text_columns or list(filter(None, usual))
+    return [texts.text_of(cells, columns) or None for cells in examples.cells]
 
 
 def _examples(flags: argparse.Namespace, reading: Reading) -> Examples:

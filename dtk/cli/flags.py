@@ -3,9 +3,9 @@
 import argparse
 import os
 import sys
-from dataclasses import fields, replace
+from dataclasses import fields
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import (
@@ -16,18 +16,13 @@ from dtk.base.settings import (
     check_integer,
     thread_count,
 )
-from dtk.encoding.devices import check_device_name, index_of
+from dtk.encoding.devices import index_of
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.examples.reading import Reading
 from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, ON_ERROR, Options
-from dtk.io.paths import protect_inputs
 from dtk.parsing.parsers import MAX_CHARS, PARSERS, Parser
 from dtk.store.manifest import SPARSE
-from dtk.words.vectors import word_vector_files
-
-if TYPE_CHECKING:
-    from dtk.nn import Kermit
 
 
 def sample_path() -> str:
@@ -39,9 +34,7 @@ class _DenseDefault(int):
     """--dim's default. The sparse method has its own, so it must tell this from `--dim 4000`."""
 
 
-def add_encoder_flags(
-    parser: argparse.ArgumentParser, own: dict[str, Any] | None = None, *, with_sparse: bool = False
-) -> None:
+def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | None = None) -> None:
     """A setting in `own` is shown with that default, and is None unless it is given."""
     group, own = parser.add_argument_group("encoder"), own or {}
 
@@ -52,19 +45,18 @@ def add_encoder_flags(
             f"--{name}", type=kind, default=None if name in own else default, help=about + shown
         )
 
-    if with_sparse:
+    if "dim" in own:
+        add("dim", int, "the length of a dense vector")
+    else:
         about = f"the length of a vector (default: {Encoder.dim}; for sparse, {SparseEncoder.dim})"
         group.add_argument("--dim", type=int, default=_DenseDefault(Encoder.dim), help=about)
-    else:
-        add("dim", int, "the length of a vector")
     add("decay", float, "in (0, 1]; the lower, the less large fragments count")
     add("kernel", str, ", ".join(KERNELS))
     about = f"for {PARTIAL_TREE}, in (0, 1]; the lower, the less fragments that skip children count"
     group.add_argument("--gap", type=float, help=f"{about} (default: {DEFAULT_GAP})")
-    add("method", str, ", ".join([*METHODS, SPARSE] if with_sparse else METHODS))
-    if with_sparse:
-        about = "for sparse, 1 to 32; the higher, the more exact and the larger the vectors"
-        group.add_argument("--detail", type=int, help=f"{about} (default: {SparseEncoder.detail})")
+    add("method", str, ", ".join([*METHODS, SPARSE]))
+    about = "for sparse, 1 to 32; the higher, the more exact and the larger the vectors"
+    group.add_argument("--detail", type=int, help=f"{about} (default: {SparseEncoder.detail})")
     add("seed", int, "picks the space of vectors; convolution at 0 is kerMIT's")
     switch: Any = argparse.BooleanOptionalAction if "normalize" in own else "store_true"
     about = "scale each vector to unit length"
@@ -91,21 +83,34 @@ def _gap(flags: argparse.Namespace) -> float:
     return float(flags.gap)
 
 
+def is_sparse(flags: argparse.Namespace) -> bool:
+    if check_choice("method", flags.method, [*METHODS, SPARSE]) == SPARSE:
+        return True
+    if flags.detail is not None:
+        raise InputError("--detail is for --method sparse")
+    return False
+
+
 def any_encoder_from(flags: argparse.Namespace, dtype: str) -> AnyEncoder:
-    if check_choice("method", flags.method, [*METHODS, SPARSE]) != SPARSE:
-        if flags.detail is not None:
-            raise InputError("--detail is for --method sparse")
+    if not is_sparse(flags):
         return encoder_from(flags, dtype, flags.device)
     if flags.device != "cpu":
         raise InputError("--method sparse runs on the CPU only; leave out --device")
+    dim = SparseEncoder.dim if isinstance(flags.dim, _DenseDefault) else flags.dim
+    return sparse_encoder_from(flags, dim, dtype, normalize=flags.normalize)
+
+
+def sparse_encoder_from(
+    flags: argparse.Namespace, dim: int, dtype: str, *, normalize: bool
+) -> SparseEncoder:
     if flags.word_vectors is not None:
         raise InputError("--word-vectors needs a dense method: convolution or spectral")
     return SparseEncoder(
-        dim=SparseEncoder.dim if isinstance(flags.dim, _DenseDefault) else flags.dim,
+        dim=dim,
         decay=flags.decay,
         kernel=flags.kernel,
         seed=flags.seed,
-        normalize=flags.normalize,
+        normalize=normalize,
         dtype=dtype,
         threads=flags.threads,
         detail=SparseEncoder.detail if flags.detail is None else flags.detail,
@@ -191,10 +196,10 @@ def add_parser_flags(parser: argparse.ArgumentParser, default: str | None = None
 
 
 def parser_from(flags: argparse.Namespace) -> Parser:
-    return Parser.named(flags.parser, flags.parser_model, _max_chars(flags))
+    return Parser.named(flags.parser, flags.parser_model, max_chars_from(flags))
 
 
-def _max_chars(flags: argparse.Namespace) -> int:
+def max_chars_from(flags: argparse.Namespace) -> int:
     return check_integer("--max-chars", flags.max_chars, 1, 10**9)
 
 
@@ -224,40 +229,6 @@ def examples_from(flags: argparse.Namespace) -> Reading:
 def add_torch_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
     parser.add_argument("--threads", type=int, help="how many to use (default: one for each core)")
-
-
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    """For a command that runs a trained model, which knows the other settings."""
-    add_torch_flags(parser)
-    add_reading_flags(parser, of_files_only=True)
-    add_example_flags(parser)
-
-
-def model_from(flags: argparse.Namespace) -> "tuple[Kermit, Reading]":
-    given = examples_from(flags)
-    start_torch(flags.threads, check_device_name(flags.device))
-    from dtk.nn._devices import encoder_for
-    from dtk.nn._kermit import Kermit, stages_of, training_input_of
-
-    model = Kermit.load(flags.model).to(flags.device)
-    if model.encoder:
-        model.encoder = encoder_for(flags.device, replace(model.encoder, threads=flags.threads))
-    reading = replace(
-        training_input_of(model).reading_for(given),
-        wants_trees=model.encoder is not None,
-        wants_texts=stages_of(model).texts is not None,
-    )
-    if reading.parser:  # it may be the model's, which remembers no limit
-        reading = replace(reading, parser=replace(reading.parser, max_chars=_max_chars(flags)))
-    if flags.output:  # only now are the model's word vectors and parser known
-        protect_inputs(flags.output, files_needed(model.encoder, reading))
-    return model, reading
-
-
-def files_needed(encoder: Encoder | None, reading: Reading) -> list[str]:
-    """The files that a model reads besides its own: its word vectors, and its parser's."""
-    words = encoder.word_vectors if encoder else None
-    return word_vector_files(words.source if words else None) + reading.parser_files()
 
 
 def start_torch(threads: int | None, device: str) -> None:

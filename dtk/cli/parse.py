@@ -17,6 +17,8 @@ from dtk.store import manifest
 from dtk.store.parse_run import parse_to_file, parse_to_standard_output
 from dtk.store.resuming import advice_to_resume
 
+MEMORY_ADVICE = "lower --processes or --max-chars"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

@@ -4,10 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from dtk.base.errors import count
-from dtk.cli import flags as shared
+from dtk.base.terminal import printable
+from dtk.classify.predicting import predict
+from dtk.cli import model_flags
 from dtk.io.writing import TABLE_SUFFIXES, check_output, show
 from dtk.store import model_folder
+
+MEMORY_ADVICE = "lower --threads, --processes or --max-chars"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,18 +19,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("inputs", metavar="INPUT", nargs="+", help="files, folders or globs")
     add("-o", "--output", type=Path, help="a .tsv, .csv or .jsonl file (default: standard output)")
     add("--overwrite", action="store_true", help="replace an existing output")
-    shared.add_model_flags(parser)
+    model_flags.add_named_label_flags(parser)
+    model_flags.add_model_flags(parser)
 
 
 def execute(flags: argparse.Namespace) -> None:
     inputs = [*flags.inputs, *model_folder.files_of(flags.model)]
     check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs)
-    model, reading = shared.model_from(flags)
-    from dtk.classify.predicting import predict
-
-    rows, accuracy = predict(model, flags.inputs, reading, flags.output)
-    summary = count(rows, "prediction") + ("" if accuracy is None else f", accuracy {accuracy:.1f}")
+    named_labels = model_flags.named_labels_from(flags)
+    model, reading = model_flags.model_from(flags)
+    summary = predict(model, flags.inputs, reading, named_labels, flags.output)
     if flags.output:
         show(f"{flags.output}: {summary}")
     else:
-        print(summary, file=sys.stderr)
+        print(printable(summary), file=sys.stderr)

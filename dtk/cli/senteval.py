@@ -25,6 +25,8 @@ from dtk.words.vectors import WordVectors, word_vector_files
 
 _DIMS = ["4096"]
 
+MEMORY_ADVICE = "lower --dim, or for an MLP --hidden or --folds"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -126,10 +128,6 @@ def _advice() -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         raise KeyboardInterrupt("the same command goes on from the last finished cell") from None
-    except (MemoryError, RuntimeError) as error:  # torch raises the latter, on any device
-        if isinstance(error, RuntimeError) and "memory" not in str(error):
-            raise
-        raise OSError("out of memory; lower --dim, or for an MLP --hidden or --folds") from None
 
 
 def _note_unused(

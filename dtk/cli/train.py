@@ -1,17 +1,36 @@
-"""Train a classifier on a table of labels with trees, texts or both."""
+"""Train a classifier on labelled trees, texts or both. Start with --method sparse."""
 
 import argparse
 import math
+import time
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_integer
 from dtk.classify.recipe import PRESETS, Recipe, preset
+from dtk.classify.task import read_task
 from dtk.cli import flags as shared
+from dtk.cli import model_flags
 from dtk.encoding.devices import check_device_name
+from dtk.encoding.sparse import SparseEncoder
 from dtk.io.paths import protect_inputs
 from dtk.io.writing import show
+from dtk.store import model_folder
+
+if TYPE_CHECKING:
+    from dtk.classify.experiment import Experiment
+    from dtk.classify.sparse_experiment import SparseExperiment
+
+MEMORY_ADVICE = "lower --dim, --batch-size or --max-tokens; or with --method sparse, lower --detail"
+# Each with its default.
+_DENSE_FLAGS = {
+    "preset": "default",
+    "mlp": "none",
+    "trained_layers": 0,
+    "seeds": 1,
+} | dict.fromkeys(["dim", "normalize", *(field.name for field in fields(Recipe))])
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +40,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, help="the model's folder")
     add("--overwrite", action="store_true", help="replace an existing model")
     add("--test", metavar="INPUT", nargs="+", help="labelled examples to score each run on")
+    about = "keep the rows of each value on one side of a split: a column, or file or folder"
+    add("--group-by", metavar="NAME", help=about)
+    model_flags.add_named_label_flags(parser)
 
     add = parser.add_argument_group("model").add_argument
     add(
@@ -31,9 +53,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--trained-layers", metavar="K", type=int, default=0, help="its top layers that learn")
     add("--text-order", choices=["original", "reversed", "shuffled"], default="original")
     add("--max-tokens", metavar="N", type=int, help="cut its texts here (default: at most 512)")
-    add("--no-syntax", action="store_true", help="use the transformer alone")
+    add(
+        "--no-syntax",
+        action="store_true",
+        help="use the transformer alone; for sparse, the n-grams too",
+    )
+    add("--no-ngrams", action="store_true", help="for sparse: leave out the word n-grams")
 
-    add = parser.add_argument_group("training (each default depends on the model)").add_argument
+    add = parser.add_argument_group(
+        "training a dense model (each default depends on the model)"
+    ).add_argument
     add("--validation", metavar="SHARE", type=float, help="held out, to stop on; 0 for none")
     add("--epochs", metavar="N", type=int, help="the most")
     add("--patience", metavar="N", type=int, help="stop after so many epochs with no gain")
@@ -53,31 +82,42 @@ def execute(flags: argparse.Namespace) -> None:
         raise InputError("give either the inputs or --sample")
     if flags.output is None and not flags.sample:
         raise InputError("name the model's folder with -o, as in -o model")
+    output, is_sparse = flags.output or Path("sample-model"), shared.is_sparse(flags)
+    named_labels = model_flags.named_labels_from(flags)
+    reading = replace(
+        shared.examples_from(flags),
+        wants_trees=is_sparse or not flags.no_syntax,  # n-grams are of the trees' words
+        wants_texts=bool(flags.transformer),
+    )
+    experiment = _sparse_experiment(flags) if is_sparse else _dense_experiment(flags)
+    inputs, tests = flags.inputs or [shared.sample_path()], flags.test or []
+    protect_inputs(
+        output, [*inputs, *tests, *model_flags.files_needed(experiment.encoder, reading)]
+    )
+    model_folder.check_target(output, flags.overwrite)
+    started = time.perf_counter()
+    task = read_task(inputs, tests, reading, named_labels, flags.group_by)
+    summary, report = experiment.run(task, output, flags.overwrite, started)
+    show(f"{output}: {summary}\n\n{report}")
+
+
+def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
+    if flags.no_ngrams:
+        raise InputError("--no-ngrams is for --method sparse; a dense model has none")
     if flags.no_syntax and not flags.transformer:
-        raise InputError("--no-syntax needs a --transformer")
+        raise InputError("--no-syntax needs a --transformer, or --method sparse")
     settings, recipe = preset(flags.preset, flags.mlp, flags.trained_layers)
     for name, value in settings.items():
         if getattr(flags, name) is None:
             setattr(flags, name, value)
     recipe, encoder = _changed(recipe, flags), shared.encoder_from(flags, "float32", "cpu")
-    reading = replace(
-        shared.examples_from(flags),
-        wants_trees=not flags.no_syntax,
-        wants_texts=bool(flags.transformer),
-    )
     shared.start_torch(flags.threads, check_device_name(flags.device))
     import_extra("safetensors", "torch")
     from dtk.classify.experiment import Experiment
     from dtk.nn._devices import encoder_for
 
-    output = flags.output or Path("sample-model")
-    inputs, tests = flags.inputs or [shared.sample_path()], flags.test or []
-    protect_inputs(output, [*inputs, *tests, *shared.files_needed(encoder, reading)])
     first_seed = flags.seed % 2**32
-    summary = Experiment(
-        inputs=inputs,
-        tests=tests,
-        reading=reading,
+    return Experiment(
         encoder=None if flags.no_syntax else encoder_for(flags.device, encoder),
         model={
             name: getattr(flags, name)
@@ -86,8 +126,37 @@ def execute(flags: argparse.Namespace) -> None:
         device=flags.device,
         recipe=recipe,
         seeds=range(first_seed, first_seed + check_integer("--seeds", flags.seeds, 1, 1000)),
-    ).run(output, flags.overwrite)
-    show(f"{output}: {summary}")
+    )
+
+
+def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
+    for name, default in _DENSE_FLAGS.items():
+        if getattr(flags, name, None) != default:
+            flag = "--" + name.replace("_", "-")
+            raise InputError(f"{flag} is for dense models; leave it out with --method sparse")
+    flags.kernel = flags.kernel or SparseEncoder.kernel
+    encoder = shared.sparse_encoder_from(flags, SparseEncoder.dim, "float32", normalize=True)
+    import_extra("sklearn", "sklearn")
+    from dtk.classify.sparse_experiment import SparseExperiment
+
+    transformer = None
+    if flags.transformer:
+        shared.start_torch(flags.threads, check_device_name(flags.device))
+        from dtk.nn._transformer import SentenceState
+
+        transformer = SentenceState(flags.transformer, None, 0, flags.text_order, flags.max_tokens)
+        transformer.to(flags.device)
+    elif flags.no_syntax and flags.no_ngrams:
+        raise InputError("--no-syntax and --no-ngrams leave nothing to learn from")
+    elif flags.text_order != "original" or flags.max_tokens is not None or flags.device != "cpu":
+        raise InputError("here --text-order, --max-tokens and --device need a --transformer")
+    return SparseExperiment(
+        encoder=encoder,
+        uses_fragments=not flags.no_syntax,
+        uses_ngrams=not flags.no_ngrams,
+        transformer=transformer,
+        seed=flags.seed % 2**32,
+    )
 
 
 def _changed(recipe: Recipe, flags: argparse.Namespace) -> Recipe:

@@ -1,5 +1,6 @@
 """What every encoder says of rows that are out of range, have no fragments, or are unreliable."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from dtk.base.errors import RangeError, count, notice
@@ -43,24 +44,30 @@ def report_dense(forest: core.Forest, findings: Findings, dtype: str, kernel: st
         notice(unreliable_notice(findings.unreliable, lambda row: name_row(forest, row)))
 
 
-def unreliable_notice(
-    rows: Sequence[Unreliable], name: Callable[[int], str], *, of_model: bool = False
-) -> str:
+def unreliable_notice(rows: Sequence[Unreliable], name: Callable[[int], str]) -> str:
     """The count, the first row and the remedy, for each flaw that there is.
 
     It gives no amount, so that Python shows it once for a loop over single trees.
     """
-    firsts = {row.flaw: row for row in reversed(rows)}
-    parts = []
-    for first in sorted(firsts.values()):
-        number = sum(row.flaw == first.flaw for row in rows)
-        what, settings = FLAWS[first.flaw]
-        remedy = f"train with {settings}" if of_model else f"use sparse vectors, or {settings}"
-        parts.append(
-            f"{count(number, 'tree')} with an unreliable vector, {what}: "
-            f"see {name(first.row)}; {remedy}"
-        )
-    return ". Also ".join(parts)
+    return ". Also ".join(
+        flaw_notice(flaw, len(some), name(some[0])) for flaw, some in rows_by_flaw(rows).items()
+    )
+
+
+def rows_by_flaw(rows: Sequence[Unreliable]) -> dict[str, list[int]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row.flaw].append(row.row)
+    return found
+
+
+def flaw_notice(flaw: str, number: int, first: str, *, of_model: bool = False) -> str:
+    what, settings = FLAWS[flaw]
+    sparse = "train with --method sparse" if of_model else "use sparse vectors"
+    return (
+        f"{count(number, 'tree')} with an unreliable vector, {what}: "
+        f"see {first}; {sparse}, or {settings}"
+    )
 
 
 def empty_notice(number: int, first: str, kernel: str) -> str:

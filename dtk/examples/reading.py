@@ -1,22 +1,30 @@
 """Tables of label, tree and text, with the trees given or parsed on the way."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from dtk.base.errors import InputError, errors_at, notice
 from dtk.base.native import core
 from dtk.base.progress import progress_bar
+from dtk.base.tally import Tally
 from dtk.io import paths, texts
 from dtk.io.columns import SAMPLE_ROWS, TEXT_NAMES, Cells, TableRow, names_in
 from dtk.io.formats import is_mostly_trees
 from dtk.io.options import Options
-from dtk.io.pieces import Record, forest_from_records
-from dtk.io.reading import errors_notice, gather, read_files
+from dtk.io.pieces import Piece, Record, forest_from_records
+from dtk.io.reading import errors_notice, gather, read_files, shown_name
 from dtk.io.source import Source
 from dtk.io.tables import TEXT_FORMATS, read_text_table
 from dtk.parsing.parsers import Parser
-from dtk.parsing.running import parse_all, report_failures
-from dtk.trees.treebank import Treebank, note_unknown_word_order, words_of
+from dtk.parsing.running import FAILED, Parsed, parse_all, report_failures
+from dtk.trees.treebank import Treebank, note_unknown_word_order, take, words_of
+
+_BATCH_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,27 @@ class Examples:
     def names(self) -> list[str]:
         return names_in(self.cells)
 
+    @property
+    def files(self) -> list[str]:
+        sources, owners, _ = self.forest.origins()
+        files = [source.rpartition(", ")[0] for source in sources]
+        return [files[owner] for owner in owners]
+
+    def extend(self, more: "Examples") -> None:
+        self.forest.extend(more.forest)
+        self.texts += more.texts
+        self.cells += more.cells
+        self.text_columns = more.text_columns or self.text_columns
+        self.came_with_trees |= more.came_with_trees
+
+    def take(self, rows: Sequence[int]) -> "Examples":
+        return replace(
+            self,
+            forest=take(self.forest, rows),
+            texts=[self.texts[row] for row in rows if self.texts],
+            cells=[self.cells[row] for row in rows if self.cells],
+        )
+
     def place(self, row: int) -> str:
         return "{} {}".format(*self.forest.origin(row))
 
@@ -73,25 +102,61 @@ class Examples:
         return f"column_{wanted}"
 
 
+class _TextRow(NamedTuple):
+    file: str
+    line: int
+    cells: Cells
+    text_columns: Sequence[str]
+
+    @property
+    def text(self) -> str:
+        return texts.text_of(self.cells, self.text_columns)
+
+
 def read_examples(inputs: Sequence[str], reading: Reading) -> Examples:
-    examples = Examples()
-    for file in paths.expand(inputs):
-        needs_trees = (
-            reading.wants_trees and not reading.parser
-        ) or reading.options.column is not None
-        if not reading.is_lines and (needs_trees or _holds_trees(file, reading.options)):
-            _add_trees(examples, file, reading)
-        else:
-            _add_texts(examples, file, reading)
-    if not len(examples):
-        raise InputError("the input holds no examples")
-    return examples
+    return _joined(_batches(inputs, reading, streams=False))
+
+
+def stream_examples(inputs: Sequence[str], reading: Reading) -> Iterator[Examples]:
+    """The same rows, in batches that each are of one file and not empty."""
+    for batch in _batches(inputs, reading, streams=True):
+        for first in range(0, len(batch), _BATCH_ROWS):
+            yield batch.take(range(len(batch))[first : first + _BATCH_ROWS])
 
 
 def from_text(text: str, reading: Reading) -> Examples:
-    examples = Examples(text_columns=["text"])
-    _add_parsed(examples, "the text", [(1, {"text": text})], reading)
+    return _joined(_parsed([_TextRow("the text", 1, {"text": text}, ["text"])], reading, 1))
+
+
+def _joined(batches: Iterable[Examples]) -> Examples:
+    examples = Examples()
+    for batch in batches:
+        examples.extend(batch)
     return examples
+
+
+def _batches(inputs: Sequence[str], reading: Reading, *, streams: bool) -> Iterator[Examples]:
+    is_empty = True
+    kinds = itertools.groupby(paths.expand(inputs), lambda file: _is_read_as_trees(file, reading))
+    with Tally() as tally:
+        for are_trees, files in kinds:
+            if are_trees:
+                batches = _tree_batches(files, reading, tally, _BATCH_ROWS if streams else math.inf)
+            else:  # one run of the parser serves all the files, since each may hold just one text
+                rows = (row for file in files for row in _text_rows(file, reading, tally))
+                # Parsing is slow, so if the rows are kept anyway, a bad one is found before it.
+                kept = None if streams else list(rows)
+                batches = _parsed(kept or rows, reading, len(kept) if kept else None)
+            for batch in batches:
+                is_empty = is_empty and not len(batch)
+                yield batch
+    if is_empty:
+        raise InputError("the input holds no examples")
+
+
+def _is_read_as_trees(file: str, reading: Reading) -> bool:
+    needs_trees = (reading.wants_trees and not reading.parser) or reading.options.column is not None
+    return not reading.is_lines and (needs_trees or _holds_trees(file, reading.options))
 
 
 def _holds_trees(file: str, options: Options) -> bool:
@@ -101,100 +166,133 @@ def _holds_trees(file: str, options: Options) -> bool:
         return is_mostly_trees(Source(file, stream, options.encoding), options)
 
 
-def _choose_text(examples: Examples, file: str, head: Sequence[Cells], reading: Reading) -> None:
+def _text_columns(
+    examples: Examples, file: str, head: Sequence[Cells], reading: Reading
+) -> Sequence[str]:
     names, usual = names_in(head), reading.usual_text_columns
     if reading.text_columns:
-        examples.text_columns = [examples.column(file, names, x) for x in reading.text_columns]
-    elif usual and set(usual) <= set(names):
-        examples.text_columns = usual
-    else:
-        label = reading.label_column
-        if label and len(names) != 1:
-            label = examples.column(file, names, label)
-        examples.text_columns = texts.choose_text(file, head, names, label)
+        return [examples.column(file, names, name) for name in reading.text_columns]
+    if usual and set(usual) <= set(names):
+        return usual
+    label = reading.label_column
+    if label and len(names) != 1:
+        label = examples.column(file, names, label)
+    return texts.choose_text(file, head, names, label)
 
 
-def _add_trees(examples: Examples, file: str, reading: Reading) -> None:
-    first, options = len(examples), reading.options
-    examples.came_with_trees = True
+def _tree_batches(
+    files: Iterable[str], reading: Reading, tally: Tally, enough_rows: float
+) -> Iterator[Examples]:
+    options = reading.options
+    for file in files:
+        columns = None
+        for pieces in _runs_of_pieces(file, options, enough_rows):
+            forest, errors, carried = gather(pieces, options)
+            if errors:
+                wording = functools.partial(errors_notice, options.on_error)
+                tally.add("bad trees", len(errors), next(iter(errors.values())), wording)
+            with errors_at(file):
+                batch = Examples(forest, cells=carried.dicts(), came_with_trees=True)
+            if reading.wants_texts and len(batch):
+                if columns is None:
+                    columns = _text_columns_beside_trees(batch, file, reading)
+                own = [texts.text_of(cells, columns) for cells in batch.cells]
+                batch.text_columns, batch.texts = columns, own if columns else words_of(forest)
+            yield batch
+
+
+def _runs_of_pieces(file: str, options: Options, enough_rows: float) -> Iterator[Iterator[Piece]]:
+    """Each run is read as it is used, and ends once it has enough rows."""
+
+    def run_from(piece: Piece | None) -> Iterator[Piece]:
+        rows = 0
+        while piece is not None:
+            rows += piece.rows
+            yield piece
+            piece = next(pieces, None) if rows < enough_rows else None
+
+    pieces = _pieces(file, options)
+    return map(run_from, pieces)
+
+
+def _pieces(file: str, options: Options) -> Iterator[Piece]:
     try:
-        forest, errors, carried = gather(read_files([file], options, threads=1), options)
+        yield from read_files([file], options, threads=1)
     except InputError as error:
         if file == paths.STDIN or _holds_trees(file, options):
             raise
         raise InputError(f"{error}; if it is raw text, name a --parser") from None
-    examples.forest.extend(forest)
-    with errors_at(file):
-        examples.cells += carried.dicts()
-    if errors:
-        notice(errors_notice(options.on_error, len(errors), next(iter(errors.values()))))
-    if not reading.wants_texts:
-        return
-    cells = examples.cells[first:]
-    has_prose = any(str(value).count(" ") > 2 for row in cells[:20] for value in row.values())
-    is_named = {name.casefold() for name in names_in(cells)} & {
-        *TEXT_NAMES,
-        *reading.usual_text_columns,
-    }
-    if reading.text_columns or is_named or has_prose:
-        _choose_text(examples, file, cells[:SAMPLE_ROWS], reading)
-        examples.texts += (texts.text_of(row, examples.text_columns) for row in cells)
-    else:
-        notice(f"{file}: it has no column of text, so the transformer reads the trees' words")
-        note_unknown_word_order(forest, "the transformer reads each head before its dependents")
-        examples.texts += words_of(examples.forest)[first:]
 
 
-def _add_texts(examples: Examples, file: str, reading: Reading) -> None:
+def _text_columns_beside_trees(first: Examples, file: str, reading: Reading) -> Sequence[str]:
+    """There are none if the trees' words must do."""
+    head = first.cells[:SAMPLE_ROWS]
+    has_prose = any(str(value).count(" ") > 2 for row in head[:20] for value in row.values())
+    usual = {*TEXT_NAMES, *reading.usual_text_columns}
+    if reading.text_columns or has_prose or usual & {name.casefold() for name in first.names}:
+        return _text_columns(first, file, head, reading)
+    notice(f"{file}: it has no column of text, so the transformer reads the trees' words")
+    note_unknown_word_order(first.forest, "the transformer reads each head before its dependents")
+    return ()
+
+
+def _text_rows(file: str, reading: Reading, tally: Tally) -> Iterator[_TextRow]:
+    on_error, given = reading.options.on_error, reading.options.format
+    format = "text" if reading.is_lines else given if given in TEXT_FORMATS else None
+
+    def wording(number: int, first: str) -> str:
+        return errors_notice(on_error, number, first).replace("bad tree", "bad row", 1)
+
     with open(file, "rb") as stream:
-        source, given = Source(file, stream, reading.options.encoding), reading.options.format
-        format = given if given in TEXT_FORMATS else None
-        if reading.is_lines:
-            format = "text"
+        source = Source(shown_name(file), stream, reading.options.encoding)
         table = read_text_table(source, format, reading.header)
-        _choose_text(examples, file, table.head, reading)
-        rows = [_with_size_fault(row, examples.text_columns, reading) for row in table.rows]
-    faults = [str(source.error(line, fault)) for line, _, fault in rows if fault]
-    on_error = reading.options.on_error
-    if faults and on_error == "raise":
-        raise InputError(faults[0])
-    if faults:
-        notice(errors_notice(on_error, len(faults), faults[0]).replace("bad tree", "bad row", 1))
-    no_text = dict.fromkeys(examples.text_columns)
-    kept = [
-        (line, cells | no_text if fault else cells)
-        for line, cells, fault in rows
-        if not (fault and on_error == "skip")
-    ]
-    _add_parsed(examples, file, kept, reading)
+        columns = _text_columns(Examples(), source.name, table.head, reading)
+        for row in table.rows:
+            cells = row.cells
+            if fault := row.fault or _size_fault(row, columns, reading):
+                if on_error == "raise":
+                    raise source.error(row.line, fault)
+                tally.add("bad rows", 1, str(source.error(row.line, fault)), wording)
+                cells = cells | dict.fromkeys(columns)
+            if not (fault and on_error == "skip"):
+                yield _TextRow(source.name, row.line, cells, columns)
 
 
-def _with_size_fault(row: TableRow, columns: Sequence[str], reading: Reading) -> TableRow:
-    if row.fault or not (reading.parser and reading.wants_trees):
-        return row
-    text = texts.text_of(row.cells, columns)
-    return row._replace(fault=reading.parser.size_fault(text, reading.options.on_error))
+def _size_fault(row: TableRow, columns: Sequence[str], reading: Reading) -> str | None:
+    if not (reading.parser and reading.wants_trees):
+        return None
+    return reading.parser.size_fault(texts.text_of(row.cells, columns), reading.options.on_error)
 
 
-def _add_parsed(
-    examples: Examples, name: str, rows: list[tuple[int, Cells]], reading: Reading
-) -> None:
-    contents = [texts.text_of(cells, examples.text_columns) for _, cells in rows]
-    brackets = ["()"] * len(rows)
-    if reading.wants_trees:
-        if reading.parser is None:
-            raise InputError(f"{name} is not a tree, and the model names no parser; give --parser")
-        results = parse_all(reading.parser, contents, reading.processes)
-        parsed = list(progress_bar(results, "texts", len(rows)))
-        brackets = [result.brackets for result in parsed]
-        failures = [
-            f"{name}, line {line}: {result.fault}"
-            for (line, _), result in zip(rows, parsed, strict=True)
-            if result.fault
-        ]
-        report_failures(failures, len(rows))
-    options = replace(reading.options, unlabelled=False)
-    records = (Record(line, text) for (line, _), text in zip(rows, brackets, strict=True))
-    examples.forest.extend(forest_from_records(records, f"{name}, line", options), range(len(rows)))
-    examples.cells += [cells for _, cells in rows]
-    examples.texts += contents if reading.wants_texts else []
+def _parsed(rows: Iterable[_TextRow], reading: Reading, total: int | None) -> Iterator[Examples]:
+    options, failures, number = replace(reading.options, unlabelled=False), list[str](), 0
+    for file, of_file in itertools.groupby(_with_trees(rows, reading, total), lambda x: x[0].file):
+        while some := list(itertools.islice(of_file, _BATCH_ROWS)):
+            number += len(some)
+            failures += [
+                f"{file}, line {row.line}: {tree.fault}" for row, tree in some if tree.fault
+            ]
+            records = (Record(row.line, tree.brackets) for row, tree in some)
+            yield Examples(
+                forest_from_records(records, f"{file}, line", options),
+                texts=[row.text for row, _ in some] if reading.wants_texts else [],
+                cells=[row.cells for row, _ in some],
+                text_columns=some[0][0].text_columns,
+            )
+    report_failures(failures, number)
+
+
+def _with_trees(
+    rows: Iterable[_TextRow], reading: Reading, total: int | None
+) -> Iterator[tuple[_TextRow, Parsed]]:
+    if not reading.wants_trees:
+        yield from ((row, Parsed(FAILED)) for row in rows)
+    elif reading.parser:
+        rows, ahead = itertools.tee(rows)
+        running = parse_all(reading.parser, (row.text for row in ahead), reading.processes)
+        with contextlib.closing(running):
+            yield from zip(rows, progress_bar(running, "texts", total), strict=True)
+    elif first := next(iter(rows), None):
+        raise InputError(
+            f"{first.file} is not a tree, and the model names no parser; give --parser"
+        )

@@ -1,10 +1,12 @@
 """What a model remembers of its input, so that new examples are read and parsed the same way."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from dtk.base.errors import notice
+from dtk.examples.file_names import NamedLabels
+from dtk.examples.labels import LabelSource
 from dtk.examples.reading import Examples, Reading
 from dtk.io.options import Options
 from dtk.parsing.parsers import Parser
@@ -15,6 +17,7 @@ _FILE_OPTIONS = ("format", "column", "encoding", "on_error")
 _FIELD_TYPES = {
     "reading": dict,
     "label_column": str,
+    "label_from": dict,
     "text_columns": list,
     "parser": dict,
     "tags": list,
@@ -27,12 +30,13 @@ class TrainingInput:
     fields: dict[str, Any]  # as in the model's JSON; empty unless `dtk train` made the model
 
     @classmethod
-    def of(cls, reading: Reading, examples: Examples, label_column: str) -> "TrainingInput":
+    def of(cls, reading: Reading, examples: Examples, labels: LabelSource) -> "TrainingInput":
         options = reading.options.keywords()
         tags, parser = tag_counts(examples.forest), reading.parser
         fields = {
             "reading": {name: options[name] for name in options if name not in _FILE_OPTIONS},
-            "label_column": label_column,
+            "label_column": labels if isinstance(labels, str) else None,
+            **({} if isinstance(labels, str) else {"label_from": asdict(labels)}),
             "text_columns": list(examples.text_columns),
             "parser": {"name": parser.name, "model": parser.model} if parser else None,
             "tags": sorted(tags) if len(tags) <= _TAGS_KEPT else None,
@@ -49,6 +53,7 @@ class TrainingInput:
                 raise TypeError(name)
         known = cls(fields)
         known.reading_for(Reading(Options()))  # the options and the parser check themselves
+        known.label_source()
         return known
 
     @property
@@ -56,9 +61,9 @@ class TrainingInput:
         """Those of `dtk.read` that changed the trees."""
         return dict(self.fields.get("reading", {}))
 
-    @property
-    def label_column(self) -> str | None:
-        return self.fields.get("label_column")
+    def label_source(self) -> LabelSource | None:
+        named = self.fields.get("label_from")
+        return NamedLabels(**named) if named else self.fields.get("label_column")
 
     def reading_for(self, given: Reading) -> Reading:
         """`given` has what the user said now, which comes first."""
@@ -71,12 +76,11 @@ class TrainingInput:
             parser=given.parser or (Parser(**parser) if parser else None),
         )
 
-    def check_tags(self, examples: Examples) -> None:
+    def check_tags(self, tags: Counter[str]) -> None:
         """Trees from another parser encode without fault, and mean nothing to the model."""
         known = self.fields.get("tags")
         if not known:
             return
-        tags = tag_counts(examples.forest)
         strange = Counter({tag: number for tag, number in tags.items() if tag not in known})
         if 2 * strange.total() > tags.total():
             some = ", ".join(tag for tag, _ in strange.most_common(3))

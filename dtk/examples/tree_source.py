@@ -11,6 +11,7 @@ from dtk.base.errors import InputError, count, notice
 from dtk.base.native import core
 from dtk.base.progress import progress_bar
 from dtk.examples.cache import Cache, digest
+from dtk.examples.leaks import are_sentiment_grades
 from dtk.examples.sentence import Sentence
 from dtk.io.objects import as_forest
 from dtk.io.options import Options
@@ -90,8 +91,7 @@ class TreeSource:
         given |= {sentence: tree_at(new, row) for row, sentence in enumerate(missing)}
         as_given = Options(combine="sum", dependencies=self._options.dependencies)
         forest = forest_from_records(map(_record, given.values()), "", as_given)
-        numbers = set(filter(str.isdecimal, tag_counts(forest)))
-        if numbers and numbers <= set("01234"):
+        if are_sentiment_grades(tag_counts(forest)):
             raise InputError(
                 "some trees have labels from 0 to 4, which in SST are the answers; "
                 "give --hide-labels (hide_labels=True in dtk.read)"

@@ -9,7 +9,7 @@ from dtk.io.cells import holds_trees
 
 SAMPLE_ROWS = 1000
 TEXT_NAMES = ("text", "sentence", "review", "content", "question", "body", "description")
-LABEL_NAMES = ("label", "class", "target", "category", "sentiment", "labels")
+LABEL_NAMES = ("label", "class", "target", "category", "sentiment", "labels", "gold_label")
 
 Cells = dict[str, Any]
 

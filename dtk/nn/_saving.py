@@ -1,7 +1,6 @@
 """A model to and from its folder of safetensors and JSON."""
 
 import os
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,23 +9,13 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from dtk._version import __version__
 from dtk.base.errors import InputError, errors_at, import_extra
-from dtk.base.files import destination, replacing
 from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.encoder import Encoder
 from dtk.examples.training_input import TrainingInput
 from dtk.nn._transformer import SentenceState
-from dtk.store import manifest
-from dtk.store.model_folder import (
-    DESCRIPTION,
-    FORMAT,
-    FORMAT_VERSION,
-    METRICS,
-    TRANSFORMER,
-    WEIGHTS,
-    check_target,
-)
+from dtk.store import manifest, model_folder
+from dtk.store.model_folder import DESCRIPTION, TRANSFORMER, WEIGHTS
 
 # The transformer has files of its own, and the encoder has no weights.
 _STORED_ELSEWHERE = ("_texts.", "_trees.")
@@ -46,25 +35,17 @@ class Description:
     @property
     def format_version(self) -> int:
         """The oldest that can describe it, so that older releases open what they can."""
+        if "label_from" in self.training_input.fields:
+            return 3
         has_gaps = self.encoder is not None and self.encoder.kernel == PARTIAL_TREE
         return 2 if has_gaps or "dependencies" in self.training_input.read_keywords else 1
 
     def as_json(self) -> manifest.Manifest:
-        transformer = None
-        if self.texts is not None:
-            transformer = {
-                "trained_layers": self.texts.trained_layers,
-                "text_order": self.texts.order,
-                "max_tokens": self.texts.max_tokens,
-            }
         return {
-            "format": FORMAT,
-            "format_version": self.format_version,
-            "dtk_version": __version__,
             "classes": self.classes,
             **(manifest.describe_encoder(self.encoder) if self.encoder else {"encoder": None}),
             "mlp": self.mlp,
-            "transformer": transformer,
+            "transformer": self.texts.settings() if self.texts is not None else None,
             "input": self.training_input.fields,
         }
 
@@ -78,7 +59,6 @@ def save_model(
     metrics: object = None,
 ) -> None:
     safetensors = import_extra("safetensors.torch", "torch")
-    check_target(Path(path), overwrite)
     encoder = description.encoder
     if encoder and encoder.word_vectors and not encoder.word_vectors.source:
         raise InputError(
@@ -89,33 +69,23 @@ def save_model(
         stored: state[name].detach().float().cpu().contiguous()
         for name, stored in _stored_names(state).items()
     }
-    folder = destination(Path(path))
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(folder) as draft:
-        draft.mkdir()
+    version, fields = description.format_version, description.as_json()
+    with model_folder.saving(Path(path), version, fields, metrics, overwrite=overwrite) as draft:
         (draft / WEIGHTS).write_bytes(safetensors.save(weights))
         if description.texts is not None:
             description.texts.save(draft / TRANSFORMER)
-        if metrics:
-            (draft / METRICS).write_text(manifest.dumps(metrics))
-        (draft / DESCRIPTION).write_text(manifest.dumps(description.as_json()))
-        for file in draft.glob(f"{TRANSFORMER}/*"):  # safetensors makes its files private
-            shutil.copymode(draft / DESCRIPTION, file)
 
 
 def load_model(
     path: str | os.PathLike[str], kind: Callable[..., _Model]
 ) -> tuple[_Model, TrainingInput]:
     """`kind` takes the arguments of `Kermit`."""
-    folder = Path(os.path.expanduser(path))
+    folder, description = model_folder.read_description(path)
     place = folder / DESCRIPTION
-    if not place.is_file():
-        raise InputError(f"{folder}: it is not a model's folder, since it has no {DESCRIPTION}")
-    description = manifest.loads(place.read_bytes(), place, FORMAT, FORMAT_VERSION)
+    if model_folder.is_sparse(description):
+        raise InputError(f"{folder}: it is a sparse model, which dtk.SparseClassifier.load opens")
     try:
         texts: dict[str, Any] = description["transformer"] or {}
-        if texts and not (folder / TRANSFORMER).is_dir():
-            raise InputError(f"{folder}: its {TRANSFORMER}/ is missing")
         with errors_at(place), torch.random.fork_rng([]):  # loading draws no numbers
             model = kind(
                 manifest.restore_encoder(description) if description["encoder"] else None,
@@ -128,6 +98,9 @@ def load_model(
     except (KeyError, TypeError) as error:
         raise InputError(f"{place}: a field is missing or wrong: {error}") from None
     _load_weights(model, folder / WEIGHTS)
+    for name, values in model.state_dict().items():
+        if isinstance(values, torch.Tensor) and not values.isfinite().all():
+            raise model_folder.not_finite(folder, name.lstrip("_"))
     return model, training_input
 
 
@@ -142,7 +115,7 @@ def _load_weights(model: nn.Module, file: Path) -> None:
             raise KeyError(min(weights))
         model.load_state_dict(state)
     except (KeyError, OSError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{file}: it is damaged, or of another model: {error}") from None
+        raise model_folder.damaged(file, error) from None
 
 
 def _stored_names(state: dict[str, Any]) -> dict[str, str]:

@@ -94,6 +94,14 @@ class SentenceState(nn.Module):
         positions = mask.cumsum(1).argmax(1) if is_last else mask.argmax(1)
         return states[torch.arange(len(states), device=states.device), positions]
 
+    def settings(self) -> dict[str, Any]:
+        """As a model's folder holds them."""
+        return {
+            "trained_layers": self.trained_layers,
+            "text_order": self.order,
+            "max_tokens": self.max_tokens,
+        }
+
     def save(self, folder: os.PathLike[str]) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)

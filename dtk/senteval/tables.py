@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dtk.base.errors import InputError, notice
+from dtk.examples.classes import Classes
 from dtk.examples.labels import label_column, labels_of
 from dtk.examples.reading import Examples, Reading, read_examples
 from dtk.examples.sentence import Sentence
@@ -32,6 +33,7 @@ def read_tables(files: dict[str, str], reading: Reading, pair_column: str | None
     if len(set(map(os.path.realpath, files.values()))) < len(files):
         notice(f"{task.name}: one file is given for two splits, so the score is too high")
     reading = replace(reading, wants_trees=False)
+    classes = None
     for split, file in files.items():
         found = read_examples([file], reading)
         first = [found.column(file, found.names, x) for x in reading.text_columns]
@@ -45,8 +47,10 @@ def read_tables(files: dict[str, str], reading: Reading, pair_column: str | None
         reading = replace(reading, label_column=label, text_columns=first)
         sides = [_first_sentences(found)]
         sides += [_second_sentences(found, second[0], reading.options)] if second else []
-        for row, (name, *sentences) in enumerate(zip(labels_of(found, label), *sides, strict=True)):
-            task.add(found.place(row), split, name, sentences)
+        labels = labels_of(found, label)
+        classes = classes or Classes.of(labels)
+        for row, (name, *sentences) in enumerate(zip(labels, *sides, strict=True)):
+            task.add(found.place(row), split, classes.spelling(name), sentences)
     task.note_empty_sentences()
     return task
 

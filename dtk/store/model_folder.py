@@ -1,17 +1,26 @@
 """What a model's folder holds. docs/classifying.md describes each file."""
 
+import contextlib
 import os
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
+from dtk._version import __version__
 from dtk.base.errors import InputError
-from dtk.base.files import destination
+from dtk.base.files import destination, replacing
+from dtk.store import manifest
 
 FORMAT = "dtk-model"
-FORMAT_VERSION = 2  # the newest
+FORMAT_VERSION = 3  # the newest
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 TRANSFORMER = "transformer"
 METRICS = "metrics.json"
+SPARSE_WEIGHTS = "weights.npz"
+SPARSE_FEATURES = "features.json"
+FEATURES_KEPT = 100  # there, of each kind for each class
+_FILES = (DESCRIPTION, WEIGHTS, METRICS, SPARSE_WEIGHTS, SPARSE_FEATURES)
 
 
 def check_target(folder: Path, overwrite: bool) -> None:
@@ -22,7 +31,7 @@ def check_target(folder: Path, overwrite: bool) -> None:
         return
     except NotADirectoryError:
         raise InputError(f"{folder} is a file or lies in one, and a model is a folder") from None
-    is_model = DESCRIPTION in held and held <= {DESCRIPTION, WEIGHTS, TRANSFORMER, METRICS}
+    is_model = DESCRIPTION in held and held <= {*_FILES, TRANSFORMER}
     if held and not is_model:
         raise InputError(f"{folder} is a folder that holds more than a model")
     if held and not overwrite:
@@ -32,10 +41,49 @@ def check_target(folder: Path, overwrite: bool) -> None:
 def files_of(path: str) -> list[str]:
     """The model's own files, where they exist."""
     folder = Path(os.path.expanduser(path))
-    own = [
-        folder / DESCRIPTION,
-        folder / WEIGHTS,
-        folder / METRICS,
-        *folder.glob(f"{TRANSFORMER}/*"),
-    ]
+    own = [*(folder / name for name in _FILES), *folder.glob(f"{TRANSFORMER}/*")]
     return [str(file) for file in own if file.is_file()]
+
+
+@contextlib.contextmanager
+def saving(
+    path: Path, version: int, description: manifest.Manifest, metrics: object, *, overwrite: bool
+) -> Iterator[Path]:
+    """Gives a folder in which to write the weights. The model then appears whole at `path`."""
+    check_target(path, overwrite)
+    folder = destination(path)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(folder) as draft:
+        draft.mkdir()
+        yield draft
+        if metrics:
+            (draft / METRICS).write_text(manifest.dumps(metrics))
+        header = {"format": FORMAT, "format_version": version, "dtk_version": __version__}
+        (draft / DESCRIPTION).write_text(manifest.dumps(header | description))
+        for file in draft.glob(f"{TRANSFORMER}/*"):  # safetensors makes its files private
+            shutil.copymode(draft / DESCRIPTION, file)
+
+
+def read_description(path: str | os.PathLike[str]) -> tuple[Path, manifest.Manifest]:
+    """The folder, and what its model.json says."""
+    folder = Path(os.path.expanduser(path))
+    place = folder / DESCRIPTION
+    if not place.is_file():
+        raise InputError(f"{folder}: it is not a model's folder, since it has no {DESCRIPTION}")
+    description = manifest.loads(place.read_bytes(), place, FORMAT, FORMAT_VERSION)
+    if isinstance(description.get("transformer"), dict) and not (folder / TRANSFORMER).is_dir():
+        raise InputError(f"{folder}: its {TRANSFORMER}/ is missing")
+    return folder, description
+
+
+def is_sparse(description: manifest.Manifest) -> bool:
+    encoder = description.get("encoder")
+    return isinstance(encoder, dict) and encoder.get("method") == manifest.SPARSE
+
+
+def damaged(file: Path, cause: Exception) -> InputError:
+    return InputError(f"{file}: it is damaged, or of another model: {cause}")
+
+
+def not_finite(place: Path, name: str) -> InputError:
+    return InputError(f"{place}: {name} holds NaN or inf, so its predictions would mean nothing")

@@ -44,7 +44,10 @@ def test_only_a_new_setting_changes_the_format(run, flags, version, new_fields):
 
 
 def test_predict_and_explain_centre_their_trees(run):
-    assert run("predict", MODEL, TREES)[::2] == (0, "4 predictions, accuracy 100.0\n")
+    assert run("predict", MODEL, TREES)[::2] == (
+        0,
+        "4 predictions, accuracy 100.0, macro-F1 100.0\n",
+    )
     assert run("explain", MODEL, "(root (nsubj (NOUN Owls)) (VERB nap))", "-o", "x.csv")[0] == 0
     rows = Path("x.csv").read_text()
     assert sorted(["nap", "Owls", "root"], key=rows.rindex) == ["nap", "Owls", "root"]

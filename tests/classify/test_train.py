@@ -5,11 +5,13 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import dtk
 from dtk.classify import features, training
+from dtk.classify.splits import hold_out
 from dtk.nn import Kermit
 from dtk.nn._transformer import SentenceState
 from tests.models import tiny_spacy, tiny_transformer
@@ -77,15 +79,8 @@ def test_it_stops_early_and_keeps_the_best_epoch_of_the_best_seed(run):
     best = max(epoch["validation_accuracy"] for r in runs for epoch in r["epochs"])
     model = Kermit.load("model")
     targets = torch.tensor([model.classes.index(row[0]) for row in ROWS])
-    held = training.split(targets, 0.3, 0)[1]
+    held = hold_out(targets.numpy(), np.arange(len(ROWS)), 0.3, 0)[1]
     assert training.accuracy(model([ROWS[i][2] for i in held]), targets[held]) == best
-
-
-def test_the_split_is_stratified_and_keeps_a_rare_class():
-    targets = torch.tensor([0] * 80 + [1] * 20 + [2])
-    train, held = training.split(targets, 0.25, 0)
-    assert sorted([*train.tolist(), *held.tolist()]) == list(range(101))
-    assert targets[held].bincount(minlength=3).tolist() == [20, 5, 0]
 
 
 def test_the_papers_preset(run):

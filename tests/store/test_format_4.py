@@ -67,4 +67,4 @@ def test_the_commands_for_a_model_warn_once_and_name_the_line(run, write):
         status, _, error = run(*command)
         (line,) = [line for line in error.splitlines() if "unreliable" in line]
         assert status == 0
-        assert all(x in line for x in (trees, "line 5", "train with any seed but 0")), line
+        assert all(x in line for x in (trees, "line 5", "train with --method sparse, or any")), line

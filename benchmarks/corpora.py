@@ -1,0 +1,57 @@
+"""The five corpora of the classifier's benchmarks, parsed once, and a way to run commands."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import dtk
+
+Row = dict[str, str]  # label, text and tree
+
+FILES = {
+    "TREC": ["trec/train.tsv", "trec/test.tsv"],
+    "AG News": ["texts/ag_news.csv"],
+    "DBpedia": ["texts/dbpedia-a.csv", "texts/dbpedia-b.csv"],
+    "Yelp": ["texts/yelp-a.csv", "texts/yelp-b.csv"],
+    "CR": ["senteval/CR/custrev.pos", "senteval/CR/custrev.neg"],
+}
+
+
+def command(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "dtk", *map(str, arguments)]
+
+
+def run(*arguments: object) -> None:
+    done = subprocess.run(command(*arguments), capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+
+
+def rows_of(name: str, data: Path, cache: Path) -> list[Row]:
+    """TREC has the Stanford Parser's trees. spaCy parses the others into `cache`."""
+    return [row for file in FILES[name] for row in _rows_in(data / file, cache)]
+
+
+def _rows_in(file: Path, cache: Path) -> list[Row]:
+    if file.suffix == ".tsv":
+        lines = (line.split("\t") for line in file.read_text("utf-8").splitlines())
+        return [{"label": label, "text": text, "tree": tree} for label, _, text, tree in lines]
+    parsed = cache / f"{file.name}.tsv"
+    if not parsed.exists():
+        run("parse", file, "-o", parsed, *([] if file.suffix == ".csv" else ["--format", "text"]))
+    trees = dtk.read(parsed, combine="sum")
+    columns = trees.columns
+    labels = columns.get("label") or [file.suffix[1:]] * len(trees)
+    parts = (columns[name] for name in ("title", "text", "sentence") if name in columns)
+    texts = map(" ".join, zip(*parts, strict=True))
+    return [
+        {"label": label, "text": text, "tree": str(tree)}
+        for label, text, tree in zip(labels, texts, trees, strict=True)
+    ]
+
+
+def write(rows: Iterable[Row], file: Path) -> Path:
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file

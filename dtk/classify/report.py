@@ -1,0 +1,96 @@
+"""What `dtk train` prints below its first line, and adds to metrics.json."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dtk.base.errors import count
+from dtk.base.terminal import columns_taken, printable
+from dtk.classify.scores import Comparison, Confusion
+from dtk.classify.task import Task
+
+_ROW_NAMES = {"model": "this model", "ngrams": "word n-grams", "majority": "majority class"}
+_WIDEST_MATRIX = 120  # in characters
+_MISTAKES_SHOWN = 15
+_SIGNIFICANT = 0.05
+
+
+@dataclass(frozen=True)
+class Report:
+    task: Task
+    comparisons: dict[str, Comparison]  # by split: "cross_validation", "validation" or "test"
+    advice: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "classes": dict(zip(self.task.classes.names, self._class_sizes(), strict=True)),
+            "scores": {split: found.as_json() for split, found in self.comparisons.items()},
+            "warning": self.task.warning,
+        }
+
+    def __str__(self) -> str:
+        names = [printable(" ".join(name.split())) for name in self.task.classes.names]
+        sizes = zip(names, self._class_sizes(), strict=True)
+        parts = [_table([["class", "rows"], *([name, f"{size:,}"] for name, size in sizes)])]
+        parts += itertools.starmap(_scores, self.comparisons.items())
+        if self.comparisons:
+            split, last = list(self.comparisons.items())[-1]
+            parts.append(_mistakes(split.replace("_", "-"), last.confusions()["model"], names))
+        else:
+            parts.append("No rows were held out, so there is no score; give --test for one.")
+        return "\n\n".join(filter(None, [*parts, self.advice, self.task.warning]))
+
+    def _class_sizes(self) -> list[int]:
+        sizes: list[int] = np.bincount(self.task.train.targets).tolist()
+        return sizes
+
+
+def _scores(split: str, comparison: Comparison) -> str:
+    confusions = comparison.confusions()
+    title = f"{split.replace('_', '-')}, {count(len(comparison.targets), 'row')}"
+    rows = [
+        [_ROW_NAMES[name], f"{confusion.accuracy:.1f}", f"{confusion.macro_f1:.1f}"]
+        for name, confusion in confusions.items()
+    ]
+    table = _table([[title, "accuracy", "macro-F1"], *rows])
+    if comparison.ngrams is None:
+        return table
+    gain, p = confusions["model"].accuracy - confusions["ngrams"].accuracy, comparison.sign_test()
+    if not gain:
+        return f"{table}\nThis model is level with the n-grams."
+    return (
+        f"{table}\nThis model is {abs(gain):.1f} points {'above' if gain > 0 else 'below'} the "
+        f"n-grams, which {'is more than' if p < _SIGNIFICANT else 'could be'} chance "
+        f"(sign test, p = {p:.2g})."
+    )
+
+
+def _mistakes(split: str, confusion: Confusion, names: Sequence[str]) -> str:
+    """The confusion matrix; or if no terminal could hold that, its largest mistakes."""
+    counts = confusion.counts
+    answers = [*names, "(no class)"] if counts[-1].any() else names
+    numbers = [f"#{number}" for number in range(1, len(names) + 1)]
+    numbered = [f"{number} {name}" for number, name in zip(numbers, names, strict=True)]
+    for heads, sides in ((names, answers), (numbers, [*numbered, *answers[len(names) :]])):
+        body = ([side, *map(str, row)] for side, row in zip(sides, counts, strict=False))
+        matrix = _table([["", *heads], *body])
+        if columns_taken(matrix.partition("\n")[0]) <= _WIDEST_MATRIX:
+            return f"{split} confusion: each class's row, under what was predicted\n{matrix}"
+    wrong = [(counts[a, b], a, b) for a, b in zip(*counts.nonzero(), strict=True) if a != b]
+    largest = sorted(wrong, key=lambda mistake: -mistake[0])[:_MISTAKES_SHOWN]
+    rows = [[f"{answers[a]} taken for {names[b]}", f"{number:,}"] for number, a, b in largest]
+    return _table([[f"{split} confusion: the most common (metrics.json has all)", "rows"], *rows])
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column is flush left, and the others are flush right."""
+    widths = [max(map(columns_taken, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - columns_taken(x)) for x, width in zip(row, widths, strict=True)]
+        others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        lines.append("  ".join([row[0] + gaps[0], *others]))
+    return "\n".join(lines)

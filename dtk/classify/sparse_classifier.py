@@ -1,0 +1,92 @@
+"""A model from `dtk train --method sparse`, for use in Python."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError, count
+from dtk.base.native import core
+from dtk.base.settings import check_choice
+from dtk.classify import sparse_explaining, sparse_model
+from dtk.classify.sparse_model import SparseModel
+from dtk.encoding.reporting import report
+from dtk.explain.heat import Heat
+from dtk.io.objects import as_forest
+from dtk.trees.treebank import words_of
+
+
+class SparseClassifier:
+    """A linear model over tree fragments and word n-grams. `load` gives one.
+
+    Trees are given as to `Encoder.encode`, and should be read with `dtk.read(..., **reading)`.
+    Only a model with a transformer reads the `texts`, which by default are the trees' words.
+    For a single tree, a result lacks its first axis.
+    """
+
+    def __init__(self, model: SparseModel) -> None:
+        if not isinstance(model, SparseModel):
+            raise TypeError("SparseClassifier.load opens what `dtk train --method sparse` saved")
+        self._model = model
+
+    @staticmethod
+    def load(folder: str | os.PathLike[str]) -> "SparseClassifier":
+        """It needs neither scikit-learn nor, unless the model has a transformer, torch."""
+        return SparseClassifier(sparse_model.load(folder))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self._model.classes
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords of `dtk.read` with which `dtk train` read its trees, such as `lowercase`."""
+        return self._model.training_input.read_keywords
+
+    def predict(self, trees: object, texts: Sequence[str] | None = None) -> Any:
+        """The name of each tree's class."""
+        names: NDArray[np.object_] = np.array(self.classes, object)
+        return names[self.decision_function(trees, texts).argmax(axis=-1)]
+
+    def predict_proba(self, trees: object, texts: Sequence[str] | None = None) -> Floats:
+        """Of shape (n, classes). They were calibrated on rows that cross-validation held out."""
+        return self._model.probabilities(self.decision_function(trees, texts))
+
+    def decision_function(self, trees: object, texts: Sequence[str] | None = None) -> Floats:
+        """Of shape (n, classes), also for two classes. The largest in a row is its prediction."""
+        forest, single = as_forest(trees)
+        vectorizer = self._model.vectorizer
+        report(forest, [], "float64", vectorizer.encoder.kernel)
+        decisions = self._model.linear.decide(vectorizer.inputs(forest, self._texts(forest, texts)))
+        return decisions[0] if single else decisions
+
+    def explain(self, tree: object, text: str | None = None, *, label: str | None = None) -> Heat:
+        """The heat tree for the decision value of the class `label`, or of the predicted one."""
+        forest, single = as_forest(tree)
+        if not single:
+            raise InputError("explain takes one tree")
+        index = None
+        if label is not None:
+            index = self.classes.index(check_choice("label", str(label), self.classes))
+        return sparse_explaining.explain(self._model, forest, text, index)
+
+    def __repr__(self) -> str:
+        vectorizer = self._model.vectorizer
+        fragments = count(len(vectorizer.hashes), "fragment")
+        ngrams = count(len(vectorizer.ngrams.keys), "n-gram")
+        return f"<SparseClassifier of {len(self.classes)} classes, {fragments} and {ngrams}>"
+
+    def _texts(self, forest: core.Forest, texts: Sequence[str] | None) -> Sequence[str]:
+        if self._model.vectorizer.transformer is None:
+            return []
+        if texts is None:
+            return words_of(forest)
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        if len(texts) != len(forest):
+            raise InputError(f"{count(len(forest), 'tree')} came with {count(len(texts), 'text')}")
+        if strange := [row for row, text in enumerate(texts) if not isinstance(text, str)]:
+            raise InputError(f"text {strange[0]} is {texts[strange[0]]!r}, not a string")
+        return texts

@@ -1,0 +1,56 @@
+"""From trees and texts to the inputs of a sparse model."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from dtk.base.arrays import Floats
+from dtk.base.native import core
+from dtk.base.tally import Tally
+from dtk.classify.linear import Inputs
+from dtk.classify.ngrams import Ngrams, Words
+from dtk.encoding.sparse import SparseEncoder, encode_forest
+from dtk.examples.reading import Examples
+
+if TYPE_CHECKING:
+    from dtk.nn._transformer import SentenceState
+
+
+@dataclass
+class Vectorizer:
+    """The columns of a sparse model. It may have no fragments, no n-grams or no transformer."""
+
+    encoder: SparseEncoder  # it normalises, so no row is out of range
+    hashes: NDArray[np.uint64]  # of the fragment in each column
+    ngrams: Ngrams
+    transformer: "SentenceState | None"
+
+    def inputs(self, forest: core.Forest, texts: Sequence[str]) -> Inputs:
+        fragments = csr_array((len(forest), 0))
+        if len(self.hashes):
+            fragments, _ = encode_forest(self.encoder, forest, self._columns)
+        states: Floats = np.zeros((len(forest), 0))
+        if self.transformer is not None:
+            from dtk.classify.states import text_states
+
+            states = text_states(self.transformer, texts).numpy()
+        return Inputs(fragments, self.ngrams.matrix(Words.of_trees(forest)), states)
+
+    def inputs_of(self, examples: Examples, tally: Tally) -> Inputs:
+        if self.transformer is not None:
+            from dtk.classify.states import tally_cut_texts
+
+            tally_cut_texts(self.transformer, examples, tally)
+        return self.inputs(examples.forest, examples.texts)
+
+    @functools.cached_property
+    def _columns(self) -> core.FittedColumns:
+        return core.FittedColumns(self.hashes, np.ones(len(self.hashes)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_columns"}
