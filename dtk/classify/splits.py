@@ -25,7 +25,7 @@ def hold_out(targets: Rows, groups: Rows, share: float, seed: int) -> tuple[Rows
         held[some[:taken]] = True
         owed -= rows_before[taken]
         spare += some[:-1].tolist()
-    if spare and not held.any() and round(owed) > 0:  # every group is far above the share
+    if share and spare and not held.any() and sizes.max() > 1:  # all are far above the share
         held[min(spare, key=lambda group: sizes[group])] = True
     return np.flatnonzero(~held[groups]), np.flatnonzero(held[groups])
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -14,23 +13,11 @@ from dtk.classify import features, training
 from dtk.classify.splits import hold_out
 from dtk.nn import Kermit
 from dtk.nn._transformer import SentenceState
+from tests.classify.support import ROWS, accuracy_in, metrics, table
 from tests.models import tiny_spacy, tiny_transformer
 from tests.support import CASES, SAMPLE, SENTENCE, python
 
-ROWS = [line.split("\t") for line in SAMPLE.read_text("utf-8").splitlines()[1:]]
 MODEL = CASES / "model-1"
-
-
-def metrics(folder="model"):
-    return json.loads(Path(folder, "metrics.json").read_bytes())
-
-
-def table(rows, header=None):
-    return "".join("\t".join(row) + "\n" for row in ([header] if header else []) + list(rows))
-
-
-def accuracy_in(text):
-    return float(re.search(r"accuracy ([\d.]+)", text)[1])
 
 
 @pytest.mark.parametrize("mlp", ["none", "funnel"])

@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +17,7 @@ import pytest
 import dtk
 from dtk.cli import info
 from dtk.examples.cache import Cache
+from tests.release import surface
 from tests.support import CASES, command
 
 
@@ -35,6 +38,37 @@ def test_any_other_value_error_is_a_bug(run, monkeypatch):
     monkeypatch.setattr(info, "execute", failing_with(ValueError("a bug")))
     with pytest.raises(ValueError, match="a bug"):
         run("info")
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
+)
+@pytest.mark.parametrize(
+    "arguments", ["encode", "parse x", "train", "predict m x", "explain m", "senteval"]
+)
+def test_running_out_of_memory_names_the_commands_own_flags(run, monkeypatch, error, arguments):
+    name = arguments.split()[0]
+    monkeypatch.setattr(f"dtk.cli.{name}.execute", failing_with(error))
+    status, _, said = run(*arguments.split())
+    named = {f"dtk {name} {flag}" for flag in re.findall(r"--[a-z-]+", said)}
+    assert (status, "out of memory" in said, bool(named)) == (1, True, True)
+    assert named <= set(surface.describe()["flags"])
+
+
+def test_control_characters_never_reach_a_terminal(run, write, monkeypatch):
+    rows = [f"\x1b[2J{i % 2}\t\x07\t(S (X \x1b]0;a{i % 2}) (Y \x9b\u202e))\n" for i in range(10)]
+    write("in\x1b.tsv", "label\tnote\ttree\n" + "".join(rows))
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for arguments in (
+        "train in\x1b.tsv -o model --method sparse",
+        "predict model in\x1b.tsv",
+        "explain model in\x1b.tsv",
+        "explain model",
+        "explain model in\x1b.tsv --label x",
+    ):
+        printed = "".join(run(*arguments.split())[1:])
+        assert "\\x1b" in printed
+        assert not set(printed) & set("\x1b\x07\x9b\u202e")
 
 
 @pytest.mark.slow

@@ -1,0 +1,148 @@
+"""Where labels come from, which are one class, and the warnings about them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import dtk
+from dtk.examples.classes import Classes
+from tests.classify.support import (
+    LABELS,
+    QUICK_DENSE,
+    ROWS,
+    SPARSE,
+    TREES,
+    accuracy_in,
+    metrics,
+    relabelled,
+    table,
+)
+from tests.support import SAMPLE
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["caf\xe9", "cafe\u0301"],
+        ["\ud55c", "\u1112\u1161\u11ab"],
+        ["1", "1.00", "01", "+1", "1e0", "1.", "1,0", "１"],
+        ["-0.5", "-.50", "−0.5", "-0,5"],
+    ],
+)
+def test_spellings_of_one_label_are_one_class(spellings):
+    with pytest.warns(dtk.InputWarning, match="spellings of one class"):
+        classes = Classes.of(["x", *reversed(spellings), spellings[0]])
+    assert {*classes.names} == {spellings[0], "x"}
+    assert {classes.spelling(label) for label in spellings} == {spellings[0]}
+
+
+def test_other_labels_stay_apart_with_no_warning():
+    labels = ["1", "10", "1.5", "1,000", "-1", "1,2", "1,20", "e1", "pos", "positive", "Nan Goldin"]
+    labels += [str(2**70), str(2**70 + 1)]
+    assert sorted(Classes.of(labels).names) == sorted(labels)
+
+
+def test_a_released_model_keeps_two_names_of_one_number():
+    assert [Classes(["1", "01"]).index(label) for label in ("1", "01", "2")] == [0, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("odd", "said"),
+    [
+        ("POS", "'pos' (30 rows) and 'POS' (6 rows)"),
+        ("pos\u200b", "'pos\\u200b' (6 rows)"),
+        *((x, f"{x!r} (6 rows); remove") for x in ("NA", "n/a", "#N/A", "NaN", "None", "-", "?")),
+    ],
+)
+def test_a_suspect_label_is_named(run, write, odd, said):
+    write("in.tsv", relabelled(["pos"] * 30 + ["neg"] * 24 + [odd] * 6))
+    status, _, err = run("train", "in.tsv", "-o", "model", *SPARSE)
+    assert (status, said in err, err.count("\n")) == (0, True, 1), err
+    assert metrics()["classes"] == {"pos": 30, "neg": 24, odd: 6}
+
+
+@pytest.mark.parametrize("flags", [SPARSE, QUICK_DENSE])
+def test_training_testing_and_predicting_agree_on_spellings(run, write, flags):
+    names = {"statement": ["1", "01", "1.00"], "question": ["\xe9", "e\u0301", "e\u0301"]}
+    for file, column in {"a": lambda i: i % 7 == 0, "b": lambda i: 2}.items():
+        labels = [names.get(x, ["x"] * 3)[column(i)] for i, x in enumerate(LABELS)]
+        write(f"{file}.tsv", relabelled(labels))
+    assert "lacks" not in run("train", "a.tsv", "--test", "b.tsv", "-o", "model", *flags)[2]
+    assert metrics()["classes"] == {"1": 20, "x": 20, "\xe9": 20}
+    assert run("predict", "model", "a.tsv")[2] == run("predict", "model", "b.tsv")[2]
+    assert run("explain", "model", TREES[0], "--label", "e\u0301")[1].startswith("0: \xe9")
+
+
+def test_snlis_label_is_gold_label(run, write):
+    rows = [
+        {"annotator_labels": [label], "captionID": str(i), "gold_label": label, "parse": tree}
+        for i, (label, _, tree) in enumerate(ROWS)
+    ]
+    write("snli.jsonl", "\n".join(map(json.dumps, rows)))
+    assert run("train", "snli.jsonl", "-o", "model", *SPARSE)[::2] == (0, "")
+    assert list(metrics()["classes"]) == sorted(set(LABELS))
+
+
+@pytest.mark.parametrize("method", [SPARSE, QUICK_DENSE])
+@pytest.mark.parametrize(
+    ("name", "flags", "label"),
+    [
+        ("{}.mrg", ["file"], "{}"),
+        ("trees.{}", ["file"], "trees.{}"),
+        ("{}/all.mrg", ["folder"], "{}"),
+        ("GUM_{}_a.PTB", ["file", "--label-pattern", "GUM_([a-z]+)"], "{}"),
+    ],
+)
+def test_labels_from_names(run, write, method, name, flags, label):
+    for kind in set(LABELS):
+        write("in/" + name.format(kind), "\n".join(row[2] for row in ROWS if row[0] == kind))
+    assert "--label-from" in run("train", "in", "-o", "model", *method)[2]
+    assert run("train", "in", "-o", "model", "--label-from", *flags, *method)[::2] == (0, "")
+    assert metrics()["classes"] == {label.format(kind): 20 for kind in LABELS}
+    assert json.loads(Path("model/model.json").read_bytes())["format_version"] == 3
+    write("new.tsv", relabelled(label.format(kind) for kind in LABELS))
+    by_name, by_column = (run("predict", "model", x)[2] for x in ("in", "new.tsv"))
+    assert accuracy_in(by_name) == accuracy_in(by_column)
+    assert "no score" in run("predict", "model", write("new.mrg", TREES[0]))[2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--label-from", "file"], "every example has the label 'sample' in the file names"),
+        (["--label-from", "file", "--label-pattern", "x(y)"], "finds nothing in 'sample'"),
+        (["--label-from", "file", "--label-pattern", "("], "--label-pattern '('"),
+        (["--label-pattern", "x"], "needs --label-from"),
+        (["--label-from", "file", "--label-column", "label"], "either"),
+        (["--group-by", "document"], "no column 'document'"),
+    ],
+)
+def test_bad_flags_are_named(run, flags, message):
+    status, _, err = run("train", SAMPLE, "-o", "model", *SPARSE, *flags)
+    assert (status, message in err) == (1, True), err
+
+
+@pytest.mark.parametrize("shape", ["({} {})", "(TOP ({} {}))", "(ROOT (S1 ({} {})))"])
+@pytest.mark.parametrize("marks", ["024", "ABC"])
+@pytest.mark.parametrize("method", [SPARSE, QUICK_DENSE])
+def test_trees_that_hold_the_answer_get_a_loud_warning(run, write, shape, marks, method):
+    mark = dict(zip(sorted(set(LABELS)), marks, strict=True))
+    write("in.tsv", table(([x, shape.format(mark[x], t)] for x, _, t in ROWS), ["label", "tree"]))
+    _, out, err = run("train", "in.tsv", "-o", "model", *method)
+    for text in (out.splitlines()[-1], err, metrics()["warning"]):
+        assert "WARNING" in text
+        assert "--hide-labels" in text
+    assert "WARNING" not in str(run("train", "in.tsv", "-o", "hidden", "--hide-labels", *method))
+
+
+def test_one_common_class_is_no_leak(run, write):
+    rows = [["rare" if i < 3 else "common", TREES[i % 60]] for i in range(300)]
+    write("in.tsv", table(rows, ["label", "tree"]))
+    assert run("train", "in.tsv", "-o", "model", *SPARSE)[::2] == (0, "")
+
+
+def test_sst_gives_its_answers_away(run, write, data):
+    trees = dtk.read(min((data / "sst").glob("*dev*")))
+    write("in.tsv", table(([str(int(t.label) > 2), str(t)] for t in trees), ["label", "tree"]))
+    assert "WARNING" in run("train", "in.tsv", "-o", "model", *SPARSE)[2]
