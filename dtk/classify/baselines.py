@@ -17,6 +17,8 @@ from dtk.examples.reading import Examples
 if TYPE_CHECKING:
     from dtk.classify.svm import Search
 
+_MOST_WEIGHTS = 2**28  # a baseline must not take the memory that the model's own training spared
+
 
 class Baselines:
     """The n-grams are weighted and fitted as in a sparse model, so they differ from it only in
@@ -49,6 +51,9 @@ class Baselines:
     @functools.cached_property
     def _search(self) -> "Search | None":
         if not len(self._ngrams.keys):
+            return None
+        if len(self._ngrams.keys) * self._classes > _MOST_WEIGHTS:
+            notice("there are too many classes and words to score a model of word n-grams")
             return None
         if importlib.util.find_spec("sklearn") is None:  # a dense model does not need it
             notice("to see what word n-grams score, install dtk's extra 'sklearn'")

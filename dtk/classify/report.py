@@ -25,9 +25,10 @@ class Report:
     advice: str | None = None
 
     def as_json(self) -> dict[str, Any]:
+        names = self.task.classes.names
         return {
-            "classes": dict(zip(self.task.classes.names, self._class_sizes(), strict=True)),
-            "scores": {split: found.as_json() for split, found in self.comparisons.items()},
+            "classes": dict(zip(names, self._class_sizes(), strict=True)),
+            "scores": {split: found.as_json(names) for split, found in self.comparisons.items()},
             "warning": self.task.warning,
         }
 
@@ -75,6 +76,8 @@ def _mistakes(split: str, confusion: Confusion, names: Sequence[str]) -> str:
     numbers = [f"#{number}" for number in range(1, len(names) + 1)]
     numbered = [f"{number} {name}" for number, name in zip(numbers, names, strict=True)]
     for heads, sides in ((names, answers), (numbers, [*numbered, *answers[len(names) :]])):
+        if columns_taken("  ".join(heads)) > _WIDEST_MATRIX:
+            continue
         body = ([side, *map(str, row)] for side, row in zip(sides, counts, strict=False))
         matrix = _table([["", *heads], *body])
         if columns_taken(matrix.partition("\n")[0]) <= _WIDEST_MATRIX:

@@ -1,5 +1,6 @@
 """How predictions compare with the right answers. Scores are in percent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,15 +61,19 @@ class Comparison:
         wins, losses = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
         return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, names: Sequence[str]) -> dict[str, Any]:
         confusions = self.confusions()
         scores = {
             name: {"accuracy": confusion.accuracy, "macro_f1": confusion.macro_f1}
             for name, confusion in confusions.items()
         }
+        by_answer = zip(names, confusions["model"].counts, strict=False)
         return {
             "rows": len(self.targets),
             **scores,
             "sign_test_p": None if self.ngrams is None else self.sign_test(),
-            "confusion": confusions["model"].counts[:-1].tolist(),
+            "confusion": {
+                answer: {names[column]: int(row[column]) for column in np.flatnonzero(row)}
+                for answer, row in by_answer
+            },
         }

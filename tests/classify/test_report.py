@@ -78,4 +78,5 @@ def test_many_or_long_classes_fit_a_terminal(run, write, classes, shown):
     out = run("train", "in.tsv", "-o", "model", *SPARSE)[1]
     assert shown in out
     assert max(map(len, out.splitlines())) <= 120
-    assert np.sum(metrics()["scores"]["cross_validation"]["confusion"]) == 60
+    confusion = metrics()["scores"]["cross_validation"]["confusion"]
+    assert [sum(row.values()) for row in confusion.values()] == [60 // classes] * classes

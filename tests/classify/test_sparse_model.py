@@ -325,7 +325,7 @@ def test_a_class_of_one_row_is_learned_but_not_scored(run, write):
     write("in.tsv", relabelled(["rare", *["common"] * 4]))
     status, _, err = run("train", "in.tsv", "-o", "model", *SPARSE)
     assert (status, "such as 'rare'" in err) == (0, True), err
-    assert metrics()["scores"]["cross_validation"]["confusion"][1] == [1, 0]
+    assert metrics()["scores"]["cross_validation"]["confusion"]["rare"] == {"common": 1}
     assert dtk.SparseClassifier.load("model").predict(TREES[0]) == "rare"
 
 
