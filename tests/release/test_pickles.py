@@ -21,7 +21,19 @@ def each(pattern):
 
 
 def recorded(file):
-    return json.loads((file.parent / "answers.json").read_bytes())[file.stem]
+    record = json.loads((file.parent / "answers.json").read_bytes())[file.stem]
+    if file.stem == "heat":
+        record["answer"][-1] = summed(record["answer"][-1])
+    return record
+
+
+def summed(fragments):
+    """The first release listed a fragment once for each place. Its first place now has the sum."""
+    by_brackets = {}
+    for brackets, score, nodes in fragments:
+        _, earlier, first = by_brackets.get(brackets, (brackets, 0.0, nodes))
+        by_brackets[brackets] = brackets, earlier + score, min(first, nodes)
+    return list(by_brackets.values())
 
 
 def flat(value):
