@@ -1,16 +1,28 @@
 """The output of `dtk explain MODEL`: the features that count most for each class."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dtk.base.errors import count
 from dtk.base.terminal import printable
-from dtk.explain.drawing import as_text
+from dtk.explain import drawing, pages
+from dtk.explain.drawing import Node, as_text, colour, ink
+from dtk.explain.spelling import as_written, ngram_as_written, readable, summary_in
 from dtk.io.writing import table_writer, whole_file
 
 SUFFIXES = (".html", ".json", ".csv")
+_INTRODUCTION = (
+    "A feature's score is its mean share of the class's decision value, over the class's training "
+    "rows. Beside it stands the number of training rows that hold it. Words are in bold."
+)
+_STYLE = """
+h3{font-size:1em}.cards{display:flex;flex-wrap:wrap;gap:10px;align-items:stretch}
+figure{margin:0;max-width:100%;border:1px solid #ccc;text-align:center}
+figcaption{font-size:13px;padding:2px 8px}
+figure b{display:block;padding:8px;overflow-wrap:anywhere}"""
 
 
 class Feature(NamedTuple):
@@ -20,8 +32,13 @@ class Feature(NamedTuple):
     rows: int  # the training rows that hold it
 
 
-def write(classes: Mapping[str, Sequence[Feature]], path: Path | None) -> None:
-    """In the format that the path's suffix names. None is text on standard output."""
+def write(
+    classes: Mapping[str, Sequence[Feature]], path: Path | None, *, centred: bool = False
+) -> None:
+    """In the format that the path's suffix names. None is text on standard output.
+
+    `centred` says that the model's trees have their words at inner nodes.
+    """
     suffix = path.suffix.lower() if path else None
     if suffix == ".csv":
         with table_writer(path, ["class", *Feature._fields]) as add:
@@ -34,18 +51,63 @@ def write(classes: Mapping[str, Sequence[Feature]], path: Path | None) -> None:
             plain = {name: [f._asdict() for f in features] for name, features in classes.items()}
             print(json.dumps(plain, ensure_ascii=False, indent=1), file=file)
         elif suffix == ".html":
-            lines = "\n".join(map(as_text, _lines(classes)))
-            print(f'<!doctype html><meta charset="utf-8"><pre>{lines}</pre>', file=file)
+            file.writelines(_page(classes, centred))
         else:
-            for line in _lines(classes):
-                print(printable(line), file=file)
+            for name, features in classes.items():
+                print(printable(f"{name}:"), file=file)
+                for feature in features:
+                    rows, text = count(feature.rows, "row"), _readable(feature, centred)
+                    print(printable(f"{feature.score:+12.3g}  {rows:>12}  {text}"), file=file)
 
 
-def _lines(classes: Mapping[str, Sequence[Feature]]) -> list[str]:
-    lines = []
+def _readable(feature: Feature, centred: bool) -> str:
+    brackets = feature.text if feature.kind == "fragment" else f'"{feature.text}"'
+    return readable(brackets, centred=centred)
+
+
+def _page(classes: Mapping[str, Sequence[Feature]], centred: bool) -> Iterator[str]:
+    yield pages.head("What counts for each class", _INTRODUCTION, _STYLE)
     for name, features in classes.items():
-        lines.append(f"{name}:")
-        for text, kind, score, rows in features:
-            shown = text if kind == "fragment" else f'"{text}"'
-            lines.append(f"{score:+12.3g}  {count(rows, 'row'):>12}  {shown}")
-    return lines
+        yield f'<h2 dir="auto">{as_text(name)}</h2>\n'
+        peak = max((abs(feature.score) for feature in features), default=0) or 1
+        for kind, heading in (("fragment", "Fragments"), ("n-gram", "Word n-grams")):
+            if cards := [_card(x, x.score / peak, centred) for x in features if x.kind == kind]:
+                yield f'<h3>{heading}</h3>\n<div class="cards">\n{"".join(cards)}</div>\n'
+        if not features:
+            yield "<p>No feature speaks for this class.</p>\n"
+    yield pages.FOOT
+
+
+def _card(feature: Feature, share: float, centred: bool) -> str:
+    if feature.kind == "fragment":
+        blocks = drawing.tree(*_nodes_in(feature.text, centred))
+        body = drawing.picture(blocks, _readable(feature, centred))
+    else:
+        body = f'<b dir="auto">{as_text(ngram_as_written(feature.text))}</b>'
+    style = f"background:{colour(share)};color:{ink(share)}"
+    caption = f"{feature.score:+.3g}, {count(feature.rows, 'row')}"
+    return f'<figure><figcaption style="{style}">{caption}</figcaption>{body}</figure>\n'
+
+
+def _nodes_in(brackets: str, centred: bool) -> tuple[list[Node], list[int]]:
+    """A fragment's nodes and their parents. `Tree.parse` would take a stop for a word."""
+    if summary := summary_in(brackets):
+        root, size = summary
+        return [_node(root, centred), _node(f"… {size:,} nodes", False)], [-1, 0]
+    nodes: list[Node] = []
+    parents, open_nodes = [], [-1]
+    for token in re.findall(r"\(?[^ ()]+|\)", brackets):
+        if token == ")":
+            open_nodes.pop()
+            continue
+        is_inner = token.startswith("(")
+        parents.append(open_nodes[-1])
+        if is_inner:
+            open_nodes.append(len(nodes))
+        nodes.append(_node(token.removeprefix("("), is_word=is_inner == centred))
+    return nodes, parents
+
+
+def _node(label: str, is_word: bool) -> Node:
+    shown = as_written(label) if is_word else label
+    return Node(shown, is_word, share=0, hover=shown)

@@ -19,18 +19,22 @@ from dtk.base.settings import (
     kernel_weights,
     thread_count,
 )
+from dtk.base.terminal import printable
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.passes import Gradients, Supplied
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
-from dtk.explain import fragments, pages
-from dtk.explain.drawing import draw
-from dtk.explain.fragments import Fragment
+from dtk.explain import pages, pictures
+from dtk.explain.candidates import Shape
+from dtk.explain.figure import Figure, make_figure
+from dtk.explain.fragments import Fragment, Listed, children, parents_of
+from dtk.explain.noise import log_norms
+from dtk.explain.search import Search
 from dtk.explain.shares import Shares
 from dtk.io.objects import as_forest
 from dtk.trees.tree import Tree, tree_at
-from dtk.trees.treebank import word_lists
 
 RULES = ("default", "paper")
+_CANDIDATES = 2000
 _OVERFLOW = "the scores overflow float64; use the default rule and normalize=True"
 _Encoder = TypeVar("_Encoder", Encoder, SparseEncoder)
 
@@ -79,12 +83,15 @@ class Heat:
     """A heat tree, from `dtk.heat` or `Kermit.explain`. A notebook shows it as a picture.
 
     Attributes:
-        scores: one for each node, in preorder, with its sign.
+        scores: one for each labelled node, in preorder, with its sign. The unlabelled root of a
+            summed example is in no fragment, and has none.
         labels: the nodes' labels, likewise.
         prediction: from a model, its `label`, `probability` and `logit`, and the logit's
             parts `syntax`, `transformer` and `bias`. A sparse model has the part `ngrams` too.
             Otherwise None.
     """
+
+    _text: str | None = None  # see attach_text
 
     def __init__(self, encoder: Encoder, forest: core.Forest, direction: Any, rule: str) -> None:
         self.rule, self._forest = rule, forest
@@ -131,12 +138,7 @@ class Heat:
     @functools.cached_property
     def _parents(self) -> list[int]:
         """-1 for a root."""
-        sizes = self._forest.nodes(0)[1]
-        parents = [-1] * len(sizes)
-        for node, below in enumerate(fragments.children(sizes)):
-            for child in below:
-                parents[child] = node
-        return parents
+        return parents_of(children(self._forest.nodes(0)[1]))
 
     @property
     def total(self) -> float:
@@ -156,16 +158,21 @@ class Heat:
             raise RangeError(_OVERFLOW)
         return 0.0 if failures else float(vector @ self._direction) * self._size
 
-    def fragments(self, top: int = 10, *, candidates: int = 2000) -> list[Fragment]:
-        """The `top` candidates whose scores are largest in size, with exact scores.
+    def fragments(self, top: int = 10, *, candidates: int = _CANDIDATES) -> list[Fragment]:
+        """The `top` fragments whose scores are largest in size, each summed over its places.
 
-        A sentence has too many fragments to try. The candidates are those that expand one node,
-        then two, and so on for as long as all of a size fit in `candidates`; and complete subtrees,
-        from the smallest, while they have at most 20 times `candidates` nodes together. Under
-        "partial-tree", the first are those that hold one node, then two, and so on.
+        The scores are exact. Under a `SparseEncoder` so is the list, and `candidates` is not used.
+
+        Under a dense encoder, a sentence has too many fragments to try. They are tried from the
+        heaviest, up to `candidates` of them, until the rest are too light to be likely to get on
+        the list. Except under "partial-tree", complete subtrees are tried too, from the smallest,
+        while they have at most 20 times `candidates` nodes together.
         """
         top = check_integer("top", top, 0, 10**9)
         limit = check_integer("candidates", candidates, 1, 10**7)
+        return [listed.fragment for listed in self._largest(top, limit)]
+
+    def _largest(self, top: int, limit: int) -> list[Listed]:
         if top == 0:
             return []
         plain = _cpu_twin(self._encoder, normalize=False)
@@ -174,31 +181,50 @@ class Heat:
             words = None if self._words is None else (self._words[0], self._words[1][nodes])
             return self._measure(plain, forest, weights, words)[:, 0]
 
-        found = fragments.score(
-            self.labels, self._forest.nodes(0)[1], self._weights, self._log_factor(), limit, measure
+        identities, sizes = self._forest.nodes(0)
+        if self._words is not None:  # a word may have a vector that a tag with its label lacks
+            identities = (2 * np.array(identities) + (self._words[1] >= 0)).tolist()
+        search = Search(
+            forest=self._forest,
+            labels=self.labels,
+            shape=Shape(identities, sizes),
+            weights=self._weights,
+            measure=measure,
+            log_factor=self._log_factor,
+            deviation=self._deviation(),
         )
-        if self._weights.lone:
-            lone = np.flatnonzero(self._terms[:, 3]).tolist()
-            found += [Fragment(f"({self.labels[n]})", float(self._terms[n, 3]), (n,)) for n in lone]
-        return sorted(found, key=lambda fragment: -abs(fragment.score))[:top]
+        return search.largest(top, limit)
 
+    @functools.cached_property
     def _log_factor(self) -> float:
-        """What normalising multiplies by."""
-        if not self._encoder.normalize:
+        """Of what normalising multiplies by."""
+        encoder = self._encoder
+        if not encoder.normalize:
             return 0
-        vector = np.empty(self._encoder.dim)
-        unscaled = _cpu_twin(self._encoder, normalize=False, dtype="float64")
-        if failures := backend_of(unscaled).encode(self._forest, vector).failures:
-            _, log10_norm = failures[0]
-            return float(-log10_norm * np.log(10))
-        peak = np.abs(vector).max()
-        return float(-np.log(peak) - np.log(np.linalg.norm(vector / peak))) if peak else 0
+        vector, measures = np.empty((1, encoder.dim), encoder.dtype), np.empty((1, 2))
+        supplied = Supplied(self._weights, words=self._words)
+        passes = backend_of(encoder).passes
+        passes.forward(self._forest, supplied, vector, threads=1, measures=measures)
+        log10_norm = measures[0, 0]
+        return float(-log10_norm * np.log(10)) if np.isfinite(log10_norm) else 0
+
+    def _deviation(self) -> float:
+        """That of the direction's dot product with a random unit vector."""
+        return float(np.linalg.norm(self._direction) / np.sqrt(self._encoder.dim)) * self._size
+
+    def _noise(self) -> NDArray[np.float64] | None:
+        """The standard deviation that the encoding adds to each node's score."""
+        logs = log_norms(children(self._forest.nodes(0)[1]), self._weights) + self._log_factor
+        with np.errstate(over="ignore", divide="ignore"):
+            noise: NDArray[np.float64] = np.exp(logs + np.log(self._deviation()))
+        return noise
 
     def to_svg(self) -> str:
-        return draw(self.labels, self._parents, self.scores.tolist(), caption_of(self))
+        """A text's sentences stand below each other, and a wide tree is wrapped."""
+        return pictures.whole(figure_of(self, 0))
 
     def to_html(self, top: int = 10) -> str:
-        """One page that needs no other file, with the `top` fragments below the picture."""
+        """One page that needs no other file: the highlighted text, trees and `top` fragments."""
         return "".join(pages.page([figure_of(self, top)]))
 
     def to_dict(self, top: int = 10) -> dict[str, Any]:
@@ -217,7 +243,7 @@ class Heat:
         return pages.section(figure_of(self, 5))
 
     def __repr__(self) -> str:
-        return f"<Heat of {len(self.scores):,} nodes: {caption_of(self)}>"
+        return f"<Heat of {len(self.scores):,} nodes: {printable(caption_of(self))}>"
 
 
 class _SparseHeat(Heat):
@@ -232,9 +258,11 @@ class _SparseHeat(Heat):
     def total(self) -> float:
         return self._shares.total()
 
-    def fragments(self, top: int = 10, *, candidates: int = 2000) -> list[Fragment]:
-        """The `top` whose scores are largest in size. Every listed fragment is a candidate."""
-        return self._shares.largest(check_integer("top", top, 0, 10**9))
+    def _largest(self, top: int, limit: int) -> list[Listed]:
+        return self._shares.largest(top)
+
+    def _noise(self) -> None:
+        return None
 
 
 def _sparse_heat(encoder: SparseEncoder, forest: core.Forest, direction: Any, rule: str) -> Heat:
@@ -279,9 +307,26 @@ def caption_of(heat: Heat) -> str:
     )
 
 
-def figure_of(heat: Heat, top: int) -> pages.Figure:
-    sentence = " ".join(word_lists(heat._forest)[0])
-    return pages.Figure(sentence, heat.to_svg(), heat.fragments(top))
+def attach_text(heat: Heat, text: str | None) -> None:
+    """Pictures and pages will spell and space the words as `text` does, if it has the same ones."""
+    heat._text = text
+
+
+def noise_of(heat: Heat) -> NDArray[np.float64] | None:
+    """The standard deviation of each node's score. None under a sparse encoder."""
+    return heat._noise()
+
+
+def figure_of(heat: Heat, top: int) -> Figure:
+    return make_figure(
+        heat._forest,
+        labels=heat.labels,
+        scores=heat.scores,
+        noise=noise_of(heat),
+        text=heat._text,
+        caption=caption_of(heat),
+        fragments=heat._largest(check_integer("top", top, 0, 10**9), _CANDIDATES),
+    )
 
 
 def _unweighted(encoder: _Encoder) -> _Encoder:

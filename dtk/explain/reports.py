@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from dtk.explain.heat import Heat, caption_of, figure_of
-from dtk.explain.pages import page
+from dtk.base.terminal import printable
+from dtk.explain.heat import Heat, figure_of
+from dtk.explain.pages import page, remarks
 from dtk.io.writing import table_writer, whole_file
 
 SUFFIXES = (".html", ".svg", ".json", ".csv")
@@ -29,6 +30,9 @@ def write(heats: Iterable[Heat], path: Path | None, top: int) -> None:
             file.write("[\n" + ",\n".join(lines) + "\n]\n")
         else:
             for row, heat in enumerate(heats):
-                print(f"{row}: {caption_of(heat)}", file=file)
-                for fragment in heat.fragments(top):
-                    print(f"{fragment.score:+12.3g}  {fragment.brackets}", file=file)
+                figure = figure_of(heat, top)
+                print(printable(f"{row}: {figure.caption}"), file=file)
+                for listed in figure.fragments:
+                    brackets, score, _ = listed.fragment
+                    line = f"{score:+12.3g}  {brackets}  {remarks(listed)}"
+                    print(printable(line.rstrip()), file=file)

@@ -1,5 +1,6 @@
 """A linear model's value for one tree, as a share for each listed fragment and word n-gram."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from dtk.base.native import core
 from dtk.encoding.listing import Occurrences, brackets_in_tree
 from dtk.encoding.sparse import SparseEncoder, occurrences_in, rules_of
-from dtk.explain.fragments import Fragment
+from dtk.explain.fragments import Fragment, Listed
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,12 @@ class Shares:
             small[list(ngram.nodes)] += ngram.score
         return (small + rests)[:-1]
 
-    def largest(self, top: int) -> list[Fragment]:
+    def largest(self, top: int) -> list[Listed]:
         """Each is summed over its places, and has the nodes of the first."""
         both = [*self._largest_fragments(top), *self._summed_ngrams()]
-        return sorted(both, key=lambda fragment: -abs(fragment.score))[:top]
+        return sorted(both, key=lambda listed: -abs(listed.fragment.score))[:top]
 
-    def _largest_fragments(self, top: int) -> list[Fragment]:
+    def _largest_fragments(self, top: int) -> list[Listed]:
         found, sizes = self.found, self.forest.nodes(0)[1]
         bounds = np.searchsorted(found.holders, np.arange(len(self.values) + 1, dtype=np.uint32))
 
@@ -91,11 +92,15 @@ class Shares:
         chosen = np.argsort(-np.abs(sums), kind="stable")[:top]
         brackets = brackets_in_tree(self.forest, rules_of(self.encoder), hashes[chosen])
         nodes = map(nodes_of, listed[first[chosen]])
-        return list(map(Fragment, brackets, sums[chosen].tolist(), nodes))
+        fragments = map(Fragment, brackets, sums[chosen].tolist(), nodes)
+        return list(map(Listed, fragments, np.bincount(group)[chosen].tolist()))
 
-    def _summed_ngrams(self) -> list[Fragment]:
-        summed: dict[str, Fragment] = {}
-        for text, score, nodes in sorted(self.ngrams, key=lambda ngram: ngram.nodes):
-            first = summed.get(text, Fragment(text, 0.0, nodes))
-            summed[text] = first._replace(score=first.score + float(score))
-        return list(summed.values())
+    def _summed_ngrams(self) -> list[Listed]:
+        by_text = defaultdict(list)
+        for ngram in self.ngrams:
+            by_text[ngram.brackets].append(ngram)
+        summed = []
+        for text, places in by_text.items():
+            score, first = sum(x.score for x in places), min(x.nodes for x in places)
+            summed.append(Listed(Fragment(text, float(score), first), len(places)))
+        return summed

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dtk.base.errors import InputError
 from dtk.base.settings import PARTIAL_TREE, check_choice
 from dtk.encoding.encoder import Encoder
-from dtk.explain.heat import RULES, Heat
+from dtk.explain.heat import RULES, Heat, attach_text
 from dtk.io.objects import as_forest
 from dtk.nn._stages import Stages
 from dtk.trees.treebank import Treebank, words_of
@@ -50,6 +50,7 @@ def explain(
     if rule == "paper":
         direction = direction * vector[0]
     found = Heat(encoder, forest, direction.cpu().numpy(), rule)
+    attach_text(found, text)
     parts = [(w @ x).item() for w, x in zip(weights, features, strict=True)]
     found.prediction = {
         "label": classes[index],

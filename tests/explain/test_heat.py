@@ -1,5 +1,6 @@
 """Heat scores, against the sum over every fragment."""
 
+import collections
 import itertools
 import math
 
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
+from dtk.explain.heat import figure_of, noise_of
 from dtk.nn import Kermit
 from tests import fragments
 from tests.support import ALLOWS_UNRELIABLE, BINDINGS, KERNELS, SENTENCE, trees
@@ -19,6 +21,13 @@ DIRECTION = np.random.default_rng(0).normal(size=48)
 
 def enumerated(encoder, tree, direction, rule):
     """Each fragment's nodes, by position in preorder, with its score."""
+    return {
+        nodes: weight * vector @ direction
+        for nodes, (weight, vector) in weighted_vectors(encoder, tree, rule).items()
+    }
+
+
+def weighted_vectors(encoder, tree, rule):
     binding, numbers = BINDINGS[encoder.method](encoder.dim, encoder.seed), itertools.count()
     found = []
 
@@ -63,7 +72,22 @@ def enumerated(encoder, tree, direction, rule):
         weights = np.sign(weights)
     elif encoder.normalize:
         weights /= np.linalg.norm(sum(w * f[0] for w, f in zip(weights, found, strict=True)))
-    return {f[1]: w * f[0] @ direction for w, f in zip(weights, found, strict=True) if w}
+    return {f[1]: (w, f[0]) for w, f in zip(weights, found, strict=True) if w}
+
+
+def printed(tree, nodes):
+    """The part of `tree` that those positions in preorder pick, in brackets."""
+    numbers = itertools.count()
+
+    def parts_of(node):
+        number = next(numbers)
+        below = [part for child in node.children for part in parts_of(child)]
+        if number not in nodes:
+            return below
+        is_bare = not node.children and len(nodes) > 1
+        return [node.label if is_bare else f"({' '.join([node.label, *below])})"]
+
+    return parts_of(tree)[0]
 
 
 def assert_is_the_enumeration(heat, shares, tolerance=1e-9):
@@ -73,7 +97,14 @@ def assert_is_the_enumeration(heat, shares, tolerance=1e-9):
     np.testing.assert_allclose(heat.scores, expected, rtol=0, atol=tolerance)
     assert heat.total == pytest.approx(sum(shares.values()), abs=tolerance)
     listed = heat.fragments(10**6, candidates=10**5)
-    assert {f.nodes: f.score for f in listed} == pytest.approx(shares, abs=tolerance)
+    places = collections.defaultdict(list)
+    for nodes in shares:
+        places[printed(heat.tree, nodes)].append(nodes)
+    assert sorted((f.brackets, f.nodes) for f in listed) == sorted(
+        (text, min(equal)) for text, equal in places.items()
+    )
+    sums = {text: sum(map(shares.get, equal)) for text, equal in places.items()}
+    assert {f.brackets: f.score for f in listed} == pytest.approx(sums, abs=tolerance)
     assert [abs(f.score) for f in listed] == sorted((abs(f.score) for f in listed), reverse=True)
 
 
@@ -90,11 +121,71 @@ def test_scores_are_sums_over_fragments(method, kernel, rule, tree, normalize):
         assert heat.total == pytest.approx(DIRECTION @ encoder.encode(tree), abs=1e-9)
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_equal_fragments_are_summed_over_all_their_places(method, kernel):
+    tree = dtk.Tree.parse("(S (A (B b) c) (A (B d) c) (A (B b) c))")
+    encoder = dtk.Encoder(48, 0.5, kernel, method, dtype="float64")
+    heat, shares = dtk.heat(encoder, tree, DIRECTION), enumerated(encoder, tree, DIRECTION, "")
+    assert_is_the_enumeration(heat, shares)
+    places = collections.Counter(printed(tree, nodes) for nodes in shares)
+    assert {x.fragment.brackets: x.places for x in figure_of(heat, 10**6).fragments} == places
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_search_that_stops_early_finds_the_top_of_the_whole_list(kernel):
+    encoder = dtk.Encoder(1024, kernel=kernel, method="spectral", dtype="float64")
+    for direction in (np.random.default_rng(1).normal(size=1024), encoder.encode(SENTENCE)):
+        heat = dtk.heat(encoder, SENTENCE, direction)
+        assert heat.fragments(5) == [
+            (brackets, pytest.approx(score), nodes)
+            for brackets, score, nodes in heat.fragments(2000)[:5]
+        ]
+
+
+def test_a_large_subtree_is_found_although_it_is_light():
+    tree = dtk.Tree.parse("(S (A (B b) (C c) (D d) (E e)) (F f))")
+    subtrees, planted = dtk.Encoder(2**14, kernel="subtree", decay=1), tree.children[0]
+    direction = subtrees.encode(planted) - subtrees.encode(list(planted.children)).sum(axis=0)
+    assert dtk.heat(dtk.Encoder(2**14), tree, direction).fragments(1)[0].brackets == str(planted)
+
+
+@ALLOWS_UNRELIABLE
+@pytest.mark.parametrize("kernel", ["kermit", "partial-tree"])
+def test_the_search_ends_on_a_deep_or_wide_tree_whose_weights_never_fall(kernel):
+    encoder = dtk.Encoder(48, 1, kernel, "spectral", normalize=True, dtype="float64")
+    for tree in ("(A " * 2000 + "w" + ")" * 2000, "(A" + " (B w)" * 300 + ")"):
+        assert len(dtk.heat(encoder, tree, DIRECTION).fragments(3)) == 3
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("rule", ["default", "paper"])
+@settings(max_examples=8)
+@given(tree=trees(max_leaves=5), normalize=st.booleans())
+def test_noise_follows_the_squared_weights_that_hold_a_node(kernel, rule, tree, normalize):
+    encoder = dtk.Encoder(48, 0.5, kernel, "spectral", normalize=normalize, dtype="float64")
+    heat = dtk.heat(encoder, tree, DIRECTION, rule=rule)
+    squares = np.zeros(len(heat.labels))
+    for nodes, (weight, _) in weighted_vectors(encoder, tree, rule).items():
+        squares[list(nodes)] += weight**2
+    np.testing.assert_allclose(noise_of(heat), np.sqrt(squares * np.mean(DIRECTION**2)), 1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["kermit", "partial-tree"])
+def test_noise_is_the_spread_of_a_score_over_seeds(method, kernel):
+    """The direction is the vector of a tree that shares nothing, so every true score is zero."""
+    ratios = []
+    for seed in range(1, 201):
+        encoder = dtk.Encoder(256, 0.4, kernel, method, seed=seed)
+        heat = dtk.heat(encoder, "(S (A a) (B (C c) d))", encoder.encode("(X (Y y) (Z z))"))
+        ratios.append(heat.scores / noise_of(heat))
+    np.testing.assert_allclose(np.std(ratios, axis=0), 1, atol=0.2)
+
+
 def test_a_fragment_prints_with_its_stops():
     heat = dtk.heat(dtk.Encoder(48), "(S (A a) b (C (D d)))", DIRECTION)
-    printed = {fragment.nodes: fragment.brackets for fragment in heat.fragments(99)}
-    assert printed[0, 1, 3, 4, 5] == "(S (A) b (C (D)))"
-    assert printed[0, 1, 2, 3, 4] == "(S (A a) b (C))"
+    texts = {fragment.nodes: fragment.brackets for fragment in heat.fragments(99)}
+    assert texts[0, 1, 3, 4, 5] == "(S (A) b (C (D)))"
+    assert texts[0, 1, 2, 3, 4] == "(S (A a) b (C))"
     assert heat.labels == list("SAabCDd")
 
 
@@ -116,8 +207,8 @@ def test_a_text_of_any_length_has_scores_and_a_bounded_list(method):
     encoder = dtk.Encoder(48, 1, method=method, seed=1, normalize=True)
     heat = dtk.heat(encoder, tree, DIRECTION * 1e200)
     assert heat.total == pytest.approx(1e200 * DIRECTION @ encoder.encode(tree), rel=1e-3)
-    inner = str(tree).count("(")
-    assert inner <= len(heat.fragments(10**6, candidates=10)) <= 2 * inner
+    subtrees = SENTENCE.count("(")
+    assert 10 <= len(heat.fragments(10**6, candidates=10)) <= 10 + subtrees
 
 
 def test_a_summed_example_and_a_failed_parse():
