@@ -166,14 +166,16 @@ def test_explanations_in_each_form_agree(run):
             == 0
         )
     model = Kermit.load(MODEL)
-    expected = [model.explain(t, label="command") for t in dtk.read(SAMPLE, **model.reading)[:3]]
+    rows = zip(dtk.read(SAMPLE, **model.reading)[:3], ROWS, strict=False)
+    expected = [model.explain(tree, row[1], label="command") for tree, row in rows]
     assert json.loads(Path("x.json").read_bytes()) == json.loads(
         json.dumps([h.to_dict() for h in expected])
     )
     scores = [float(row["score"]) for row in csv.DictReader(Path("x.csv").read_text().splitlines())]
     assert scores == [score for heat in expected for score in heat.scores]
     assert all(heat.to_svg() in Path("x.html").read_text("utf-8") for heat in expected)
-    assert run("explain", MODEL, ROWS[0][2], "--label", "command", "-o", "x.svg")[0] == 0
+    flags = ["--text", ROWS[0][1], "--label", "command", "-o", "x.svg"]
+    assert run("explain", MODEL, ROWS[0][2], *flags)[0] == 0
     assert Path("x.svg").read_text("utf-8") == expected[0].to_svg()
 
 
