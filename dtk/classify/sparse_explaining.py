@@ -14,7 +14,7 @@ from dtk.classify.sparse_model import SparseModel
 from dtk.encoding.sparse import rules_of
 from dtk.explain.classes import Feature
 from dtk.explain.fragments import Fragment
-from dtk.explain.heat import Heat, heat_of_shares
+from dtk.explain.heat import Heat, attach_text, heat_of_shares
 from dtk.store.model_folder import FEATURES_KEPT
 from dtk.trees.treebank import words_of
 
@@ -34,6 +34,7 @@ def explain(model: SparseModel, forest: core.Forest, text: str | None, index: in
     by_hash = {int(vectorizer.hashes[column]): share for column, share in fragments.items()}
     places = _ngram_places(vectorizer.ngrams, forest, ngrams)
     heat = heat_of_shares(vectorizer.encoder, forest, by_hash, places)
+    attach_text(heat, text)
     heat.prediction = {
         "label": model.classes[index],
         "probability": float(model.probabilities(decisions)[index]),

@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--rule", choices=RULES, default="default", help="paper is KERMIT's section 3.3 as written")
     add("--top", metavar="N", type=int, default=10, help="fragments to list (default: 10)")
     add("--limit", metavar="N", type=int, help="explain only the first rows of a file")
-    add("--text", help="what a transformer reads beside one tree (default: the tree's words)")
+    add("--text", help="one tree's text, for a transformer and the page (default: its words)")
     model_flags.add_model_flags(parser)
 
 
@@ -78,7 +78,7 @@ def _explain_classes(
     for name in model.classes if label is None else [label]:
         kinds = itertools.groupby(model.top_features[name], lambda feature: feature.kind)
         chosen[name] = [x for _, some in kinds for x in itertools.islice(some, top)]
-    classes.write(chosen, flags.output)
+    classes.write(chosen, flags.output, centred=reading.options.centred)
     return f"the top features of {len(chosen):,} of {len(model.classes):,} classes"
 
 

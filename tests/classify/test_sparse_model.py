@@ -100,11 +100,21 @@ def test_cross_validation_never_sees_a_held_out_row(run, write):
         return pytest.approx(100 * right / len(labels))
 
     found, scores = metrics()["accuracy_by_cost"], metrics()["scores"]["cross_validation"]
-    assert found == {str(cost): accuracy(cost) for cost in svm.COSTS}
+    assert len(found) >= 3
+    assert found == {cost: accuracy(float(cost)) for cost in found}
     assert scores["model"]["accuracy"] == pytest.approx(max(found.values()))
     assert found[str(metrics()["cost"])] == max(found.values())
-    of_ngrams = [accuracy(cost, ["ngrams"]) for cost in svm.COSTS]
-    assert scores["ngrams"]["accuracy"] == max(of_ngrams, key=lambda x: x.expected)
+    run("train", "in.tsv", "-o", "ngrams", "--no-syntax", *SPARSE)
+    assert scores["ngrams"]["accuracy"] == accuracy(metrics("ngrams")["cost"], ["ngrams"])
+
+
+@pytest.mark.parametrize("best", [0.03, 0.1, 0.3, 1, 3, 10])
+def test_the_search_climbs_to_the_best_cost(monkeypatch, best):
+    def decisions(inputs, targets, classes, folds, cost):
+        return np.eye(2)[(np.arange(100) < 10 * abs(np.log(cost / best))).astype(int)]
+
+    monkeypatch.setattr(svm, "_held_out_decisions", decisions)
+    assert svm.search(None, np.zeros(100), 2, None).cost == best
 
 
 def test_the_probabilities_are_calibrated():
