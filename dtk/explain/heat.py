@@ -302,9 +302,8 @@ def caption_of(heat: Heat) -> str:
     if not about["transformer"]:
         parts.remove("transformer")
     terms = ", ".join(f"{name} {about[name]:+.2f}" for name in parts)
-    return (
-        f"{about['label']} ({about['probability']:.0%}), logit {about['logit']:+.2f}: {terms}{rule}"
-    )
+    total = f"{'decision value' if 'ngrams' in about else 'logit'} {about['logit']:+.2f}"
+    return f"{about['label']} ({about['probability']:.0%}), {total}: {terms}{rule}"
 
 
 def attach_text(heat: Heat, text: str | None) -> None:
