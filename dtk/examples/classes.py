@@ -11,7 +11,11 @@ from dtk.base.errors import count, notice
 # Only a comma that cannot separate thousands is a decimal one.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|\d+,(\d|00))(e[-+]?\d{1,3})?", re.IGNORECASE)
 # As R, pandas, SQL, Excel and SNLI write it.
-_MISSING = re.compile(r"#?n\.?/?a\.?|<na>|nan|null|none|nil|\\n|missing|[-–—?.]+", re.IGNORECASE)
+_MISSING = re.compile(
+    r"#?n\.?/?a\.?|<na>|nan|null|none|nil|\\n|missing|[-–—?.]+"
+    r"|#(div/0|ref|value|num|null)!|#name\?",
+    re.IGNORECASE,
+)
 _MOST_SHOWN = 5
 
 

@@ -52,7 +52,7 @@ def test_a_released_model_keeps_two_names_of_one_number():
     [
         ("POS", "'pos' (30 rows) and 'POS' (6 rows)"),
         ("pos\u200b", "'pos\\u200b' (6 rows)"),
-        *((x, f"{x!r} (6 rows); remove") for x in ("NA", "n/a", "#N/A", "NaN", "None", "-", "?")),
+        *((x, f"{x!r} (6 rows); remove") for x in ("NA", "n/a", "#REF!", "NaN", "None", "-", "?")),
     ],
 )
 def test_a_suspect_label_is_named(run, write, odd, said):
