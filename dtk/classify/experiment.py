@@ -47,10 +47,7 @@ class Experiment:
 
     def run(self, task: Task, output: Path, overwrite: bool, started: float) -> tuple[str, Report]:
         """Returns a line about the result, and the report."""
-        share = self.recipe.validation
-        train, validation = hold_out(task.train.targets, task.groups, share, self.seeds[0])
-        if share and not len(validation):
-            notice("there are too few examples to hold any out, so it trains for all its epochs")
+        train, validation = self._split(task)
         model = Kermit(self.encoder, task.classes.names, **self.model).to(self.device)
         if self.encoder:
             task.note_empty_trees(self.encoder.kernel)
@@ -81,6 +78,20 @@ class Experiment:
                 deviation = "" if score["deviation"] is None else f" ± {score['deviation']:.1f}"
                 parts.append(f"{name.replace('_', ' ')} {score['mean']:.1f}{deviation}")
         return ", ".join([*parts, f"in {metrics['seconds']} s"]), report
+
+    def _split(self, task: Task) -> tuple[Rows, Rows]:
+        targets, share = task.train.targets, self.recipe.validation
+        train, validation = hold_out(targets, task.groups, share, self.seeds[0])
+        absent = np.setdiff1d(targets, targets[validation]).tolist()
+        if share and not len(validation):
+            units = "groups of --group-by" if task.has_groups else "examples"
+            notice(f"there are too few {units} to hold any out, so it trains for all its epochs")
+        elif share and task.has_groups and absent:
+            notice(
+                f"the validation groups lack {len(absent):,} of the classes, such as "
+                f"{task.classes.names[absent[0]]!r}; raise --validation"
+            )
+        return train, validation
 
     def _fit(
         self, model: Kermit, task: Task, data: _Data

@@ -18,6 +18,7 @@ from dtk.examples.file_names import NamedLabels
 from dtk.examples.reading import Reading, stream_examples
 from dtk.io.columns import Cells, names_in, unique_names
 from dtk.io.writing import table_writer
+from dtk.trees.carried import own_name
 from dtk.trees.treebank import tag_counts
 
 
@@ -41,23 +42,25 @@ def predict(
     """
     given, trained = named_labels or reading.label_column, model.training_input.label_source()
     grader = Grader(Classes(model.classes), given, trained)
+    names_files = isinstance(given or trained, NamedLabels)  # or no row would show its label
     own_names, rows, batches = dict[str, None](), 0, 0
     with tempfile.TemporaryFile() as waiting:
-        for batch in _predicted(model, files, reading, grader):
+        for batch in _predicted(model, files, reading, grader, names_files):
             own_names |= dict.fromkeys(names_in(batch.cells))
             rows, batches = rows + len(batch.cells), batches + 1
             pickle.dump(batch, waiting)
+        verdict = grader.verdict()
         waiting.seek(0)
         names = unique_names([*own_names, "prediction", "probability"])
         with table_writer(output, names) as write:
             for _ in range(batches):
                 for cells, label, share in zip(*pickle.load(waiting), strict=True):
                     write({**cells, names[-2]: label, names[-1]: round(share, 6)})
-    return f"{count(rows, 'prediction')}, {grader.verdict()}"
+    return f"{count(rows, 'prediction')}, {verdict}"
 
 
 def _predicted(
-    model: Trained, files: Sequence[str], reading: Reading, grader: Grader
+    model: Trained, files: Sequence[str], reading: Reading, grader: Grader, names_files: bool
 ) -> Iterator[_Batch]:
     tags = Counter[str]()
     with Tally() as tally:
@@ -69,5 +72,9 @@ def _predicted(
             best = probabilities.argmax(axis=1)
             grader.add(examples, best)
             names = [model.classes[index] for index in best.tolist()]
-            yield _Batch(examples.cells, names, probabilities.max(axis=1).tolist())
+            cells = examples.cells
+            if names_files:
+                file = {own_name("file", examples.names): examples.files[0]}
+                cells = [file | row for row in cells]
+            yield _Batch(cells, names, probabilities.max(axis=1).tolist())
     model.training_input.check_tags(tags)

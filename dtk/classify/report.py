@@ -1,6 +1,5 @@
 """What `dtk train` prints below its first line, and adds to metrics.json."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,6 @@ from dtk.base.terminal import columns_taken, printable
 from dtk.classify.scores import Comparison, Confusion
 from dtk.classify.task import Task
 
-_ROW_NAMES = {"model": "this model", "ngrams": "word n-grams", "majority": "majority class"}
 _WIDEST_MATRIX = 120  # in characters
 _MISTAKES_SHOWN = 15
 _SIGNIFICANT = 0.05
@@ -21,7 +19,7 @@ _SIGNIFICANT = 0.05
 @dataclass(frozen=True)
 class Report:
     task: Task
-    comparisons: dict[str, Comparison]  # by split: "cross_validation", "validation" or "test"
+    comparisons: dict[str, Comparison]  # by split: "cross-validation", "validation" or "test"
     advice: str | None = None
 
     def as_json(self) -> dict[str, Any]:
@@ -36,10 +34,13 @@ class Report:
         names = [printable(" ".join(name.split())) for name in self.task.classes.names]
         sizes = zip(names, self._class_sizes(), strict=True)
         parts = [_table([["class", "rows"], *([name, f"{size:,}"] for name, size in sizes)])]
-        parts += itertools.starmap(_scores, self.comparisons.items())
+        # With --drop-words, the tags are the leaves.
+        leaves = "tag" if self.task.training_input.read_keywords["drop_words"] else "word"
+        parts += (_scores(split, found, leaves) for split, found in self.comparisons.items())
         if self.comparisons:
             split, last = list(self.comparisons.items())[-1]
-            parts.append(_mistakes(split.replace("_", "-"), last.confusions()["model"], names))
+            parts.append(_mistakes(split, last.confusions()["model"], names))
+            parts += self.task.cautions
         else:
             parts.append("No rows were held out, so there is no score; give --test for one.")
         return "\n\n".join(filter(None, [*parts, self.advice, self.task.warning]))
@@ -49,11 +50,12 @@ class Report:
         return sizes
 
 
-def _scores(split: str, comparison: Comparison) -> str:
+def _scores(split: str, comparison: Comparison, leaves: str) -> str:
+    names = {"model": "this model", "ngrams": f"{leaves} n-grams", "majority": "majority class"}
     confusions = comparison.confusions()
-    title = f"{split.replace('_', '-')}, {count(len(comparison.targets), 'row')}"
+    title = f"{split}, {count(len(comparison.targets), 'row')}"
     rows = [
-        [_ROW_NAMES[name], f"{confusion.accuracy:.1f}", f"{confusion.macro_f1:.1f}"]
+        [names[name], f"{confusion.accuracy:.1f}", f"{confusion.macro_f1:.1f}"]
         for name, confusion in confusions.items()
     ]
     table = _table([[title, "accuracy", "macro-F1"], *rows])

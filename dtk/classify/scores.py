@@ -73,7 +73,7 @@ class Comparison:
             **scores,
             "sign_test_p": None if self.ngrams is None else self.sign_test(),
             "confusion": {
-                answer: {names[column]: int(row[column]) for column in np.flatnonzero(row)}
+                answer: {names[column]: int(row[column]) for column in np.flatnonzero(row).tolist()}
                 for answer, row in by_answer
             },
         }

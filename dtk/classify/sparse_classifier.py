@@ -14,6 +14,7 @@ from dtk.base.settings import check_choice
 from dtk.classify import sparse_explaining, sparse_model
 from dtk.classify.sparse_model import SparseModel
 from dtk.encoding.reporting import report
+from dtk.examples.classes import Classes
 from dtk.explain.heat import Heat
 from dtk.io.objects import as_forest
 from dtk.trees.treebank import words_of
@@ -70,7 +71,8 @@ class SparseClassifier:
             raise InputError("explain takes one tree")
         index = None
         if label is not None:
-            index = self.classes.index(check_choice("label", str(label), self.classes))
+            name = Classes(self.classes).spelling(str(label))
+            index = self.classes.index(check_choice("label", name, self.classes))
         return sparse_explaining.explain(self._model, forest, text, index)
 
     def __repr__(self) -> str:

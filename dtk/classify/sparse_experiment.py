@@ -67,19 +67,19 @@ class SparseExperiment:
         parts = [f"{count(len(targets), 'example')} of {len(classes)} classes"]
         for split, comparison in report.comparisons.items():
             accuracy = comparison.confusions()["model"].accuracy
-            parts.append(f"{split.replace('_', '-')} accuracy {accuracy:.1f}")
+            parts.append(f"{split} accuracy {accuracy:.1f}")
         return ", ".join([*parts, f"in {metrics['seconds']} s"]), report
 
     def _folds(self, task: Task) -> Rows:
         folds = folds_of(task.train.targets, task.groups, self.seed)
-        unit = "row" if task.groups.max() + 1 == len(task.groups) else "group"
+        unit = "group of --group-by" if task.has_groups else "row"
         lone = classes_in_one_fold(task.train.targets, folds)
         if len(lone) == len(task.classes):
             raise InputError(f"each class has only one {unit}, so none can be held out to score")
         if lone:
             first = task.classes.names[lone[0]]
             notice(
-                f"cross-validation cannot get a class right that lies in a single {unit} or fold; "
+                f"cross-validation cannot get a class right that lies in a single {unit}; "
                 f"{len(lone):,} of {len(task.classes):,} do, such as {first!r}"
             )
         return folds
@@ -102,7 +102,7 @@ class SparseExperiment:
 
 def _report(task: Task, model: SparseModel, folds: Rows, held_out: Rows) -> Report:
     baselines = Baselines(task.train, len(task.classes), folds, of_texts=False)
-    comparisons = {"cross_validation": baselines.beside_folds(held_out)}
+    comparisons = {"cross-validation": baselines.beside_folds(held_out)}
     if task.test:
         with Tally() as tally:
             inputs = model.vectorizer.inputs_of(task.test.examples, tally)

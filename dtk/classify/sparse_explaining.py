@@ -78,13 +78,17 @@ def top_features(
 ) -> dict[str, list[Feature]]:
     """For each class, those with the largest mean share of its decision value in its own rows."""
     features = linear.weighting.features(inputs)
-    sums, rows_with = sums_by_class(features, targets), np.bincount(features.indices)
+    sums, rows_with = (
+        sums_by_class(features, targets),
+        np.bincount(features.indices, minlength=features.shape[1]),
+    )
     _, first_ngram, first_state, _ = linear.weighting.bounds
     row_with = np.zeros(first_ngram, np.int64)  # any one that has the fragment, to print it from
     row_with[inputs.fragments.indices] = inputs.fragments.tocoo().row
     rules, found = rules_of(vectorizer.encoder), {}
     for index, (name, size) in enumerate(zip(classes, np.bincount(targets), strict=True)):
         means = sums[[index]].toarray()[0] * linear.weights[:, index] / size
+        means[rows_with < 2] = 0  # one row's own word says nothing about its class
         fragments = _largest(means[:first_ngram])
         ngrams = _largest(means[first_ngram:first_state])
         texts = core.fragment_brackets(

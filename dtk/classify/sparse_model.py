@@ -77,7 +77,7 @@ def load(path: str | os.PathLike[str]) -> SparseModel:
         with errors_at(folder / DESCRIPTION):
             encoder = manifest.restore_any_encoder(description)
             training_input = TrainingInput.checked(description["input"])
-            transformer = _load_transformer(folder, description["transformer"])
+        transformer = _load_transformer(folder, description["transformer"])
         classes = description["classes"]
         if not isinstance(classes, list) or not all(isinstance(x, str) for x in classes):
             raise TypeError("classes")
@@ -103,9 +103,12 @@ def _load_transformer(folder: Path, settings: Any) -> "SentenceState | None":
         return None
     order, max_tokens = settings["text_order"], settings["max_tokens"]
     import_extra("torch", "transformers")
+    from dtk.nn._saving import check_finite
     from dtk.nn._transformer import SentenceState
 
-    return SentenceState(folder / TRANSFORMER, None, 0, order, max_tokens).eval()
+    transformer = SentenceState(folder / TRANSFORMER, None, 0, order, max_tokens).eval()
+    check_finite(transformer, folder)
+    return transformer
 
 
 def _load_arrays(file: Path, classes: int, transformer: "SentenceState | None") -> dict[str, Any]:

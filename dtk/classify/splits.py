@@ -20,6 +20,7 @@ def hold_out(targets: Rows, groups: Rows, share: float, seed: int) -> tuple[Rows
     owed = 0.0  # so that many small classes still give their share together
     for some in _shuffled_groups_of_each_class(targets, groups, seed):
         owed += share * sizes[some].sum()
+        # Only the groups before some group are taken, so the last always stays.
         rows_before = np.cumsum(sizes[some]) - sizes[some]
         taken = np.abs(rows_before - round(owed)).argmin()
         held[some[:taken]] = True

@@ -33,22 +33,22 @@ class Search:
 
 def search(inputs: Inputs, targets: Rows, classes: int, folds: Rows) -> Search:
     """From the middle cost, it goes up for as long as the accuracy rises, or else down."""
-    accuracies: dict[float, float] = {}
-
-    def tried(cost: float) -> Search:
-        decisions = _held_out_decisions(inputs, targets, classes, folds, cost)
-        accuracies[cost] = 100 * float(np.mean(decisions.argmax(axis=1) == targets))
-        return Search(accuracies, cost, decisions)
-
-    best = tried(MIDDLE_COST)
+    best_cost, best = MIDDLE_COST, _held_out_decisions(inputs, targets, classes, folds, MIDDLE_COST)
+    accuracies = {best_cost: _accuracy(best, targets)}
     for costs in (HIGHER_COSTS, LOWER_COSTS):
-        for found in map(tried, costs):
-            if accuracies[found.cost] <= accuracies[best.cost]:
+        for cost in costs:
+            decisions = _held_out_decisions(inputs, targets, classes, folds, cost)
+            accuracies[cost] = _accuracy(decisions, targets)
+            if accuracies[cost] <= accuracies[best_cost]:
                 break
-            best = found
-        if best.cost != MIDDLE_COST:
+            best_cost, best = cost, decisions
+        if best_cost != MIDDLE_COST:
             break
-    return best
+    return Search(accuracies, best_cost, best)
+
+
+def _accuracy(decisions: Floats, targets: Rows) -> float:
+    return 100 * float(np.mean(decisions.argmax(axis=1) == targets))
 
 
 def _held_out_decisions(

@@ -12,11 +12,13 @@ from dtk.encoding.reporting import empty_notice
 from dtk.examples.classes import Classes
 from dtk.examples.file_names import NamedLabels
 from dtk.examples.groups import groups_of
-from dtk.examples.labels import LabelSource, describe, label_column, labels_of, matching_column
+from dtk.examples.labels import LabelSource, describe, label_column, labels_of, source_like
 from dtk.examples.leaks import leak_in
 from dtk.examples.reading import Examples, Reading, read_examples
 from dtk.examples.training_input import TrainingInput
+from dtk.io.paths import STDIN
 
+_MANY_REPEATS = 0.05
 _NAMES_ADVICE = "; --label-from takes them from the names of files or folders"
 
 
@@ -36,7 +38,12 @@ class Task:
     test: Labelled | None
     groups: Rows  # of the training rows; by default each is alone in its own
     training_input: TrainingInput
-    warning: str | None  # if the scores cannot be trusted
+    warning: str | None  # if the trees give the answers away
+    cautions: list[str]  # why held-out rows may be too much like the others
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.groups.max() + 1 < len(self.groups))
 
     def note_empty_trees(self, kernel: str) -> None:
         for part in filter(None, (self.train, self.test)):
@@ -50,7 +57,11 @@ def read_task(
     reading: Reading,
     named_labels: NamedLabels | None,
     group_by: str | None,
+    *,
+    uses_tags: bool,
 ) -> Task:
+    if named_labels and STDIN in (*inputs, *tests):
+        raise InputError("standard input has no name for --label-from")
     examples = read_examples(inputs, reading)
     source = named_labels or label_column(examples, reading.label_column, _NAMES_ADVICE)
     if source in examples.text_columns:
@@ -60,14 +71,42 @@ def read_task(
     train = Labelled(examples, np.array(list(map(classes.index, labels)), np.int64))
     groups = np.arange(len(examples)) if group_by is None else groups_of(examples, group_by)
     warning = None
-    if leak := leak_in(examples.forest, train.targets):
+    if uses_tags and (leak := leak_in(examples.forest, train.targets)):
         warning = (
             f"WARNING: {leak}. If the trees were labelled with the answers, the scores mean "
             "nothing; train with --hide-labels"
         )
         notice(warning)
     test = _test_rows(read_examples(tests, reading), source, classes) if tests else None
-    return Task(classes, train, test, groups, TrainingInput.of(reading, examples, source), warning)
+    return Task(
+        classes=classes,
+        train=train,
+        test=test,
+        groups=groups,
+        training_input=TrainingInput.of(reading, examples, source),
+        warning=warning,
+        cautions=_cautions(examples, source, classes, reading) if group_by is None else [],
+    )
+
+
+def _cautions(
+    examples: Examples, source: LabelSource, classes: Classes, reading: Reading
+) -> list[str]:
+    cautions, rows = [], len(examples)
+    if isinstance(source, NamedLabels) and len(classes) < len(set(examples.files)) < rows:
+        cautions.append(
+            "A file's rows may lie on both sides of a split, which raises the score. If each file "
+            "is a document, give --group-by file, or --format document to read it as one text."
+        )
+    if reading.options.drop_words:  # then different sentences often have one tree
+        return cautions
+    contents = examples.texts or map(examples.forest.print, range(rows))
+    if (repeats := rows - len(set(map(hash, contents)))) > _MANY_REPEATS * rows:
+        cautions.append(
+            f"{repeats / rows:.0%} of the rows repeat an earlier one, which raises the score. "
+            "--group-by with the text's column keeps them together."
+        )
+    return cautions
 
 
 def _classes(labels: list[str], source: LabelSource) -> Classes:
@@ -75,7 +114,7 @@ def _classes(labels: list[str], source: LabelSource) -> Classes:
     if len(classes) < 2:
         raise InputError(f"every example has the label {classes.names[0]!r} in {describe(source)}")
     if len(classes) > max(10, len(labels) // 2):
-        advice = "name the labels' column with --label-column"
+        advice = f"name the labels' column with --label-column{_NAMES_ADVICE}"
         if isinstance(source, NamedLabels):
             advice = "pick the label from each name with --label-pattern"
         raise InputError(
@@ -86,9 +125,7 @@ def _classes(labels: list[str], source: LabelSource) -> Classes:
 
 
 def _test_rows(examples: Examples, source: LabelSource, classes: Classes) -> Labelled:
-    if isinstance(source, str):
-        source = matching_column(examples, source) or source
-    labels = labels_of(examples, source)
+    labels = labels_of(examples, source_like(source, examples, classes) or source)
     targets = np.array(list(map(classes.index, labels)), np.int64)
     with Tally() as tally:
         tally_strange_labels(examples, labels, np.flatnonzero(targets < 0).tolist(), tally)

@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from tqdm import tqdm
 
@@ -17,11 +18,14 @@ from dtk.base.terminal import printable
 from dtk.cli import encode, explain, info, parse, predict, senteval, train
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     # Abbreviated flags would break when a later release adds a flag with the same start.
-    parser = argparse.ArgumentParser(
-        prog="dtk", description="Turn parse trees into vectors.", allow_abbrev=False
-    )
+    parser = _Parser(prog="dtk", description="Turn parse trees into vectors.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"dtk {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (encode, parse, train, predict, explain, senteval, info):

@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a .npy, .npz or .parquet file; OUTPUT.json is its manifest",
     )
     add_encoder_flags(parser)
-    add_reading_flags(parser)
+    add_reading_flags(parser, takes_text=False)
     add = parser.add_argument_group("writing").add_argument
     add("--dtype", choices=["float32", "float64", "float16"], default="float32")
     add(

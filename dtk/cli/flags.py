@@ -19,7 +19,7 @@ from dtk.base.settings import (
 from dtk.encoding.devices import index_of
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
-from dtk.examples.reading import Reading
+from dtk.examples.reading import RAW_FORMATS, Reading
 from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, ON_ERROR, Options
 from dtk.parsing.parsers import MAX_CHARS, PARSERS, Parser
 from dtk.store.manifest import SPARSE
@@ -118,9 +118,12 @@ def sparse_encoder_from(
     )
 
 
-def add_reading_flags(parser: argparse.ArgumentParser, *, of_files_only: bool = False) -> None:
+def add_reading_flags(
+    parser: argparse.ArgumentParser, *, of_files_only: bool = False, takes_text: bool = True
+) -> None:
     add = parser.add_argument_group("reading").add_argument
-    add("--format", help=f"{', '.join(FORMATS)} (default: detected)")
+    raw = "; with a parser, text for one a line or document for one a file" if takes_text else ""
+    add("--format", help=f"{', '.join(FORMATS)}{raw} (default: detected)")
     add("--column", help="a table's column of trees, by name or by position from 0")
     add("--encoding", help="for text that is neither UTF-8 nor UTF-16, such as cp1252")
     add(
@@ -214,10 +217,10 @@ def add_example_flags(parser: argparse.ArgumentParser) -> None:
 def examples_from(flags: argparse.Namespace) -> Reading:
     if flags.parser_model and not flags.parser:
         raise InputError("--parser-model needs a --parser")
-    is_lines = flags.format == "text"
+    is_raw = flags.format in RAW_FORMATS
     return Reading(
-        reading_from(argparse.Namespace(**vars(flags) | {"format": None}) if is_lines else flags),
-        is_lines=is_lines,
+        reading_from(argparse.Namespace(**vars(flags) | {"format": None}) if is_raw else flags),
+        raw_format=flags.format if is_raw else None,
         label_column=flags.label_column,
         text_columns=flags.text_column,
         header=flags.header,

@@ -24,13 +24,8 @@ if TYPE_CHECKING:
     from dtk.classify.sparse_experiment import SparseExperiment
 
 MEMORY_ADVICE = "lower --dim, --batch-size or --max-tokens; or with --method sparse, lower --detail"
-# Each with its default.
-_DENSE_FLAGS = {
-    "preset": "default",
-    "mlp": "none",
-    "trained_layers": 0,
-    "seeds": 1,
-} | dict.fromkeys(["dim", "normalize", *(field.name for field in fields(Recipe))])
+_DENSE_FLAGS = ["preset", "mlp", "trained_layers", "seeds", "dim", "normalize"]
+_DENSE_FLAGS += (field.name for field in fields(Recipe))
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--no-syntax",
         action="store_true",
-        help="use the transformer alone; for sparse, the n-grams too",
+        help="keep only the transformer, and a sparse model's n-grams",
     )
     add("--no-ngrams", action="store_true", help="for sparse: leave out the word n-grams")
 
@@ -96,7 +91,9 @@ def execute(flags: argparse.Namespace) -> None:
     )
     model_folder.check_target(output, flags.overwrite)
     started = time.perf_counter()
-    task = read_task(inputs, tests, reading, named_labels, flags.group_by)
+    task = read_task(
+        inputs, tests, reading, named_labels, flags.group_by, uses_tags=not flags.no_syntax
+    )
     summary, report = experiment.run(task, output, flags.overwrite, started)
     show(f"{output}: {summary}\n\n{report}")
 
@@ -130,9 +127,10 @@ def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
 
 
 def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
-    for name, default in _DENSE_FLAGS.items():
-        if getattr(flags, name, None) != default:
-            flag = "--" + name.replace("_", "-")
+    configure(defaults := argparse.ArgumentParser())
+    for name in _DENSE_FLAGS:
+        if (value := getattr(flags, name, None)) != defaults.get_default(name):
+            flag = ("--no-" if value is False else "--") + name.replace("_", "-")
             raise InputError(f"{flag} is for dense models; leave it out with --method sparse")
     flags.kernel = flags.kernel or SparseEncoder.kernel
     encoder = shared.sparse_encoder_from(flags, SparseEncoder.dim, "float32", normalize=True)

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from dtk.base.errors import InputError, notice
+from dtk.examples.classes import Classes
 from dtk.examples.file_names import NamedLabels
 from dtk.examples.reading import Examples
 from dtk.io import texts
@@ -34,8 +35,14 @@ def label_column(examples: Examples, wanted: str | None, advice: str = "") -> st
     return names[0]
 
 
-def matching_column(examples: Examples, trained: str | None) -> str | None:
-    """The column of new examples that has the labels, which training found in `trained`."""
+def source_like(
+    trained: LabelSource | None, examples: Examples, classes: Classes
+) -> LabelSource | None:
+    """Where new examples have their labels, if anywhere. Training found its own in `trained`."""
+    if isinstance(trained, NamedLabels):
+        if any(classes.index(name) >= 0 for name in set(labels_or_blanks(examples, trained))):
+            return trained
+        trained = None
     names = [name for name in examples.names if name not in examples.text_columns]
     usual = texts.named(names, LABEL_NAMES)
     if trained is None or (usual and _POSITION.fullmatch(trained)):
@@ -60,7 +67,12 @@ def labels_of(examples: Examples, source: LabelSource) -> list[str]:
 
 def labels_or_blanks(examples: Examples, source: LabelSource) -> list[str]:
     if isinstance(source, str):
-        return [as_label(cells.get(source)) for cells in examples.cells]
+        # Files may write the column's name in different cases.
+        others = [name for name in examples.names if name.casefold() == source.casefold()]
+        return [
+            as_label(next((cells[name] for name in (source, *others) if name in cells), None))
+            for cells in examples.cells
+        ]
     files = examples.files
     by_file = {file: as_label(source.label_of(file)) for file in set(files)}
     return [by_file[file] for file in files]

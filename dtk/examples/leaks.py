@@ -35,6 +35,7 @@ def leak_in(forest: core.Forest, targets: Rows) -> str | None:
         if (sizes[nodes] == 1).any():
             break
         misses = _misses(labels[nodes].tolist(), targets.tolist())
+        # If one class has nearly all rows, any label misses few, so the bar is then lower.
         if misses < (1 - _ALL_BUT_CERTAIN) * min(len(rows), 2 * misses_of_majority):
             return (
                 "the label at the top of a tree alone gives the class of "

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -19,11 +18,12 @@ from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, forest_from_records
 from dtk.io.reading import errors_notice, gather, read_files, shown_name
 from dtk.io.source import Source
-from dtk.io.tables import TEXT_FORMATS, read_text_table
+from dtk.io.tables import TEXT_FORMATS, read_document, read_text_table
 from dtk.parsing.parsers import Parser
 from dtk.parsing.running import FAILED, Parsed, parse_all, report_failures
 from dtk.trees.treebank import Treebank, note_unknown_word_order, take, words_of
 
+RAW_FORMATS = ("text", "document")  # a text is a line, or a whole file
 _BATCH_ROWS = 1024
 
 
@@ -34,7 +34,7 @@ class Reading:
     options: Options
     wants_trees: bool = True
     wants_texts: bool = False
-    is_lines: bool = False  # one raw text a line
+    raw_format: str | None = None  # one of RAW_FORMATS, if the files are no tables
     label_column: str | None = None
     text_columns: Sequence[str] = ()
     usual_text_columns: Sequence[str] = ()  # taken if none are named, and a table has them all
@@ -141,12 +141,9 @@ def _batches(inputs: Sequence[str], reading: Reading, *, streams: bool) -> Itera
     with Tally() as tally:
         for are_trees, files in kinds:
             if are_trees:
-                batches = _tree_batches(files, reading, tally, _BATCH_ROWS if streams else math.inf)
-            else:  # one run of the parser serves all the files, since each may hold just one text
-                rows = (row for file in files for row in _text_rows(file, reading, tally))
-                # Parsing is slow, so if the rows are kept anyway, a bad one is found before it.
-                kept = None if streams else list(rows)
-                batches = _parsed(kept or rows, reading, len(kept) if kept else None)
+                batches = _tree_batches(files, reading, tally)
+            else:
+                batches = _text_batches(files, reading, tally, streams=streams)
             for batch in batches:
                 is_empty = is_empty and not len(batch)
                 yield batch
@@ -156,7 +153,7 @@ def _batches(inputs: Sequence[str], reading: Reading, *, streams: bool) -> Itera
 
 def _is_read_as_trees(file: str, reading: Reading) -> bool:
     needs_trees = (reading.wants_trees and not reading.parser) or reading.options.column is not None
-    return not reading.is_lines and (needs_trees or _holds_trees(file, reading.options))
+    return not reading.raw_format and (needs_trees or _holds_trees(file, reading.options))
 
 
 def _holds_trees(file: str, options: Options) -> bool:
@@ -180,13 +177,11 @@ def _text_columns(
     return texts.choose_text(file, head, names, label)
 
 
-def _tree_batches(
-    files: Iterable[str], reading: Reading, tally: Tally, enough_rows: float
-) -> Iterator[Examples]:
+def _tree_batches(files: Iterable[str], reading: Reading, tally: Tally) -> Iterator[Examples]:
     options = reading.options
     for file in files:
         columns = None
-        for pieces in _runs_of_pieces(file, options, enough_rows):
+        for pieces in _runs_of_pieces(file, options):
             forest, errors, carried = gather(pieces, options)
             if errors:
                 wording = functools.partial(errors_notice, options.on_error)
@@ -201,18 +196,16 @@ def _tree_batches(
             yield batch
 
 
-def _runs_of_pieces(file: str, options: Options, enough_rows: float) -> Iterator[Iterator[Piece]]:
-    """Each run is read as it is used, and ends once it has enough rows."""
-
-    def run_from(piece: Piece | None) -> Iterator[Piece]:
-        rows = 0
-        while piece is not None:
-            rows += piece.rows
-            yield piece
-            piece = next(pieces, None) if rows < enough_rows else None
-
-    pieces = _pieces(file, options)
-    return map(run_from, pieces)
+def _runs_of_pieces(file: str, options: Options) -> Iterator[list[Piece]]:
+    """Each but the last has at least a batch's rows."""
+    run: list[Piece] = []
+    for piece in _pieces(file, options):
+        run.append(piece)
+        if sum(piece.rows for piece in run) >= _BATCH_ROWS:
+            yield run
+            run = []
+    if run:
+        yield run
 
 
 def _pieces(file: str, options: Options) -> Iterator[Piece]:
@@ -236,16 +229,32 @@ def _text_columns_beside_trees(first: Examples, file: str, reading: Reading) -> 
     return ()
 
 
+def _text_batches(
+    files: Iterable[str], reading: Reading, tally: Tally, *, streams: bool
+) -> Iterator[Examples]:
+    """One run of the parser serves all the files, since each may hold just one text."""
+    rows = (row for file in files for row in _text_rows(file, reading, tally))
+    if streams:
+        return _parsed(rows, reading, None)
+    checked = list(rows)  # parsing is slow, so a bad row is found before it starts
+    return _parsed(checked, reading, len(checked))
+
+
 def _text_rows(file: str, reading: Reading, tally: Tally) -> Iterator[_TextRow]:
     on_error, given = reading.options.on_error, reading.options.format
-    format = "text" if reading.is_lines else given if given in TEXT_FORMATS else None
+    format = reading.raw_format or (given if given in TEXT_FORMATS else None)
 
     def wording(number: int, first: str) -> str:
         return errors_notice(on_error, number, first).replace("bad tree", "bad row", 1)
 
     with open(file, "rb") as stream:
         source = Source(shown_name(file), stream, reading.options.encoding)
-        table = read_text_table(source, format, reading.header)
+        is_document = format == "document"
+        table = (
+            read_document(source)
+            if is_document
+            else read_text_table(source, format, reading.header)
+        )
         columns = _text_columns(Examples(), source.name, table.head, reading)
         for row in table.rows:
             cells = row.cells

@@ -68,7 +68,7 @@ def _readable(feature: Feature, centred: bool) -> str:
 def _page(classes: Mapping[str, Sequence[Feature]], centred: bool) -> Iterator[str]:
     yield pages.head("What counts for each class", _INTRODUCTION, _STYLE)
     for name, features in classes.items():
-        yield f'<h2 dir="auto">{as_text(name)}</h2>\n'
+        yield f"<h2>Class <bdi>{as_text(name)}</bdi></h2>\n"
         peak = max((abs(feature.score) for feature in features), default=0) or 1
         for kind, heading in (("fragment", "Fragments"), ("n-gram", "Word n-grams")):
             if cards := [_card(x, x.score / peak, centred) for x in features if x.kind == kind]:

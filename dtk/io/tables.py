@@ -98,6 +98,12 @@ def read_text_table(source: Source, format: str | None, header: bool | None) -> 
     return TextTable(names_in(head), head, itertools.chain(first, rows))
 
 
+def read_document(source: Source) -> TextTable:
+    """All of the file as one text."""
+    row = TableRow(1, {"text": "\n".join(line for _, line in source.lines()).strip()})
+    return TextTable(["text"], [row.cells], iter([row]))
+
+
 def _with_names(row: TableRow) -> TableRow:
     return row._replace(cells={name or "text": value for name, value in row.cells.items()})
 

@@ -98,10 +98,14 @@ def load_model(
     except (KeyError, TypeError) as error:
         raise InputError(f"{place}: a field is missing or wrong: {error}") from None
     _load_weights(model, folder / WEIGHTS)
+    check_finite(model, folder)
+    return model, training_input
+
+
+def check_finite(model: nn.Module, folder: Path) -> None:
     for name, values in model.state_dict().items():
         if isinstance(values, torch.Tensor) and not values.isfinite().all():
             raise model_folder.not_finite(folder, name.lstrip("_"))
-    return model, training_input
 
 
 def _load_weights(model: nn.Module, file: Path) -> None:

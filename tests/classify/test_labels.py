@@ -16,6 +16,7 @@ from tests.classify.support import (
     accuracy_in,
     metrics,
     relabelled,
+    rows_in,
     table,
 )
 from tests.support import SAMPLE
@@ -105,6 +106,21 @@ def test_labels_from_names(run, write, method, name, flags, label):
     by_name, by_column = (run("predict", "model", x)[2] for x in ("in", "new.tsv"))
     assert accuracy_in(by_name) == accuracy_in(by_column)
     assert "no score" in run("predict", "model", write("new.mrg", TREES[0]))[2]
+    _, out, err = run("predict", "model", "in", "new.mrg")
+    assert (accuracy_in(err), rows_in(out)[-1]["file"]) == (accuracy_in(by_name), "new.mrg")
+    run("train", "in", "--test", "new.tsv", "-o", "tested", "--label-from", *flags, *method)
+    assert round(metrics("tested")["scores"]["test"]["model"]["accuracy"], 1) == accuracy_in(
+        by_name
+    )
+
+
+def test_files_may_write_the_column_in_different_cases(run, write):
+    files = [
+        write(f"{i}.tsv", table(ROWS[i::2], [x, "text", "tree"]))
+        for i, x in enumerate(["label", "Label"])
+    ]
+    assert run("train", *files, "-o", "model", *SPARSE)[::2] == (0, "")
+    assert set(metrics()["classes"].values()) == {20}
 
 
 @pytest.mark.parametrize(

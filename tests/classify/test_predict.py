@@ -20,8 +20,16 @@ def model(request):
 @pytest.mark.parametrize("name", ["Label", "LABEL ", "gold_label", "class"])
 def test_the_label_column_is_found_in_any_case(run, write, model, name):
     write("in.tsv", table(ROWS, [name, "text", "tree"]))
-    assert run("predict", model, "in.tsv")[2] == run("predict", model, SAMPLE)[2]
-    assert "accuracy" in run("predict", model, SAMPLE)[2]
+    usual = run("predict", model, SAMPLE)[2].strip()
+    assert run("predict", model, "in.tsv")[2] == f"{usual}, by the labels in {name.strip()!r}\n"
+    assert "accuracy" in usual
+
+
+def test_a_named_column_must_be_in_some_file(run, write, model):
+    files = write("a.mrg", TREES[0]), write("b.tsv", table(ROWS, ["gold", "text", "tree"]))
+    assert "on the 60 rows" in run("predict", model, *files, "--label-column", "GOLD")[2]
+    status, out, err = run("predict", model, *files, "--label-column", "other")
+    assert (status, out, "no column 'other'" in err) == (1, "", True)
 
 
 def test_the_rows_that_have_labels_are_scored(run, write, model):

@@ -78,5 +78,29 @@ def test_many_or_long_classes_fit_a_terminal(run, write, classes, shown):
     out = run("train", "in.tsv", "-o", "model", *SPARSE)[1]
     assert shown in out
     assert max(map(len, out.splitlines())) <= 120
-    confusion = metrics()["scores"]["cross_validation"]["confusion"]
+    confusion = metrics()["scores"]["cross-validation"]["confusion"]
     assert [sum(row.values()) for row in confusion.values()] == [60 // classes] * classes
+
+
+def test_it_says_what_may_have_raised_the_score(run, write):
+    write("twice.tsv", table(ROWS * 2, HEADER))
+    for row, (label, _, tree) in enumerate(ROWS):
+        write(f"in/{label}/{row}.mrg", f"{tree}\n(X y{row})\n")
+    for arguments, caution, group in (
+        (["twice.tsv"], "50% of the rows repeat", "text"),
+        (["in", "--label-from", "folder"], "both sides of a split", "file"),
+    ):
+        command = ["train", *arguments, "-o", "model", "--overwrite", *SPARSE]
+        assert caution in run(*command)[1]
+        assert "raises the score" not in run(*command, "--group-by", group)[1]
+
+
+def test_with_no_words_the_baseline_is_of_tags(run):
+    assert "tag n-grams" in run("train", "--sample", "--drop-words", *SPARSE)[1]
+
+
+def test_validation_groups_that_lack_a_class_get_a_note(run, write):
+    rows = [[x, str(i % 8 if x == "command" else x), tree] for i, (x, _, tree) in enumerate(ROWS)]
+    write("in.tsv", table(rows, ["label", "document", "tree"]))
+    err = run("train", "in.tsv", "-o", "model", "--group-by", "document", *QUICK_DENSE)[2]
+    assert "lack 2 of the classes, such as 'question'" in err

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
@@ -99,7 +100,7 @@ def test_cross_validation_never_sees_a_held_out_row(run, write):
             right += (found.argmax(1) == targets[held]).sum()
         return pytest.approx(100 * right / len(labels))
 
-    found, scores = metrics()["accuracy_by_cost"], metrics()["scores"]["cross_validation"]
+    found, scores = metrics()["accuracy_by_cost"], metrics()["scores"]["cross-validation"]
     assert len(found) >= 3
     assert found == {cost: accuracy(float(cost)) for cost in found}
     assert scores["model"]["accuracy"] == pytest.approx(max(found.values()))
@@ -234,6 +235,9 @@ def test_a_frozen_transformers_state_joins_the_features(run, tmp_path):
         assert total == pytest.approx(decision, abs=1e-5)
     with pytest.raises(dtk.InputError, match="2 trees came with 1 text"):
         model.predict(TREES[:2], TEXTS[:1])
+    weights = load_file(file := "model/transformer/model.safetensors")
+    save_file(weights | {min(weights): weights[min(weights)] * np.nan}, file, {"format": "pt"})
+    assert "holds NaN" in run("predict", "model", SAMPLE)[2]
 
 
 @pytest.mark.slow
@@ -246,6 +250,12 @@ def test_from_folders_of_raw_texts_to_a_page(run, write, tmp_path):
     assert accuracy_in(run("predict", "model", "texts")[2]) > 95
     assert run("explain", "model", "Is McCoy (really) here?", "-o", "heat.html")[0] == 0
     assert ">McCoy<" in Path("heat.html").read_text("utf-8")
+    texts = ["Well, a,b\r\n\r\nThen, c,d\r\n", "(I got this for free)", "", '{"a": 1}']
+    files = [write(f"new/{row}.txt", text) for row, text in enumerate(texts)]
+    _, _, err = run("predict", "model", *files, "--format", "document", "-o", "out.jsonl")
+    rows = map(json.loads, Path("out.jsonl").read_bytes().splitlines())
+    assert [row["text"] for row in rows] == [text.replace("\r", "").strip() for text in texts]
+    assert "1 failed parse" in err
 
 
 def test_a_failed_parse_gets_the_bias(run, write):
@@ -335,7 +345,7 @@ def test_a_class_of_one_row_is_learned_but_not_scored(run, write):
     write("in.tsv", relabelled(["rare", *["common"] * 4]))
     status, _, err = run("train", "in.tsv", "-o", "model", *SPARSE)
     assert (status, "such as 'rare'" in err) == (0, True), err
-    assert metrics()["scores"]["cross_validation"]["confusion"]["rare"] == {"common": 1}
+    assert metrics()["scores"]["cross-validation"]["confusion"]["rare"] == {"common": 1}
     assert dtk.SparseClassifier.load("model").predict(TREES[0]) == "rare"
 
 
