@@ -13,7 +13,8 @@ from dtk.base.native import core
 from dtk.base.tally import Tally
 from dtk.classify import sparse_model, svm
 from dtk.classify.baselines import Baselines
-from dtk.classify.linear import FEWEST_ROWS_OF_A_FRAGMENT, Inputs
+from dtk.classify.evidence import FEWEST_ROWS_OF_A_FRAGMENT
+from dtk.classify.linear import Inputs
 from dtk.classify.ngrams import Ngrams, Words
 from dtk.classify.report import Report
 from dtk.classify.sparse_explaining import top_features

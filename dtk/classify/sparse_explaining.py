@@ -7,7 +7,8 @@ import numpy as np
 
 from dtk.base.arrays import Floats, Rows
 from dtk.base.native import core
-from dtk.classify.linear import Inputs, Linear, sums_by_class
+from dtk.classify.evidence import sums_by_class
+from dtk.classify.linear import Inputs, Linear
 from dtk.classify.ngrams import Ngrams, Words
 from dtk.classify.sparse_inputs import Vectorizer
 from dtk.classify.sparse_model import SparseModel

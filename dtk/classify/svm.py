@@ -13,11 +13,15 @@ from sklearn.svm import LinearSVC
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError, notice
 from dtk.base.progress import progress_bar
-from dtk.classify.linear import Inputs, Linear, Weighting
+from dtk.classify.evidence import weigh
+from dtk.classify.linear import Inputs, Linear
 
 # The SVM's C. The higher it is, the weaker the penalty.
 MIDDLE_COST, HIGHER_COSTS, LOWER_COSTS = 1.0, (3.0, 10.0), (0.3, 0.1, 0.03)
 _TOLERANCE = 0.1  # liblinear's own for this solver. scikit-learn's 0.0001 only takes longer.
+# Naive Bayes's weights are added, times this over the number of classes. They steady the SVM's
+# where rows are few, but do harm among many classes.
+_NAIVE_BAYES = 0.5
 _MOST_STEPS = 1000
 _MOST_STORED_NUMBERS = 2**31 - 1  # liblinear counts them in an int
 
@@ -88,7 +92,7 @@ def sharpness(decisions: Floats, targets: Rows) -> float:
 
 def _fitted(inputs: Inputs, targets: Rows, classes: int, cost: float) -> tuple[Linear, bool]:
     """The model, and whether it converged. Each class is set against the rest."""
-    weighting = Weighting.learned(inputs, targets)
+    weighting, log_ratios = weigh(inputs, targets, classes)
     features, present = weighting.features(inputs), np.unique(targets)
     if features.nnz + 2 * len(targets) > _MOST_STORED_NUMBERS:
         raise InputError(f"the SVM cannot take {features.nnz:,} stored numbers; use fewer rows")
@@ -104,4 +108,5 @@ def _fitted(inputs: Inputs, targets: Rows, classes: int, cost: float) -> tuple[L
     if len(present) == 2:  # then it fits only the second class
         svm.coef_, svm.intercept_ = svm.coef_ * [[-1], [1]], svm.intercept_ * [-1, 1]
     weights[:, present], bias[present] = svm.coef_.T, svm.intercept_
+    weights[: len(log_ratios)] += _NAIVE_BAYES / len(present) * log_ratios
     return Linear(weighting, weights, bias), svm.n_iter_ < _MOST_STEPS

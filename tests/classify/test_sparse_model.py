@@ -42,12 +42,12 @@ def ngrams_of(tree):
 
 
 def plain_features(known, labels, new, kinds):
-    """Dense, and with the divergence as a sum over all classes."""
+    """The features of the new trees, and naive Bayes's weights."""
     vectorizers = {
         "fragments": (FragmentVectorizer(min_df=2, use_idf=False, norm=None, dtype="float64"), 1),
         "ngrams": (CountVectorizer(analyzer=ngrams_of, binary=True), 3),
     }
-    parts, total = [], sum(vectorizers[kind][1] for kind in kinds)
+    parts, ratios, total = [], [], sum(vectorizers[kind][1] for kind in kinds)
     for vectorizer, weight in map(vectorizers.get, kinds):
         counts = vectorizer.fit_transform(known).toarray()
         by_class = np.array([(counts[labels == x] > 0).sum(0) for x in np.unique(labels)])
@@ -57,14 +57,16 @@ def plain_features(known, labels, new, kinds):
         factors = TfidfTransformer().fit(counts).idf_ * divergence**0.25
         rows = vectorizer.transform(new).toarray() * factors
         parts.append(normalize(rows) * (weight / total) ** 0.5)
-    return np.hstack(parts)
+        ratios.append(np.log(shares / usual) - np.log(shares / usual).mean(0))
+    return np.hstack(parts), np.hstack(ratios).T
 
 
 def plain_decisions(known, labels, new, cost, kinds=("fragments", "ngrams")):
-    features = plain_features(known, labels, [*known, *new], kinds)
+    features, ratios = plain_features(known, labels, [*known, *new], kinds)
     fitted = LinearSVC(C=cost, dual=True, tol=0.1, random_state=0)
     found = fitted.fit(features[: len(known)], labels).decision_function(features[len(known) :])
-    return found if found.ndim == 2 else np.c_[-found, found]
+    found = found if found.ndim == 2 else np.c_[-found, found]
+    return found + features[len(known) :] @ ratios * 0.5 / found.shape[1]
 
 
 @pytest.mark.parametrize("classes", [2, 3])
