@@ -77,32 +77,34 @@ def top_features(
     targets: Rows,
     classes: Sequence[str],
 ) -> dict[str, list[Feature]]:
-    """For each class, those with the largest mean share of its decision value in its own rows."""
+    """For each class, those that add most to its decision value in its own rows, beyond what they
+    add in the others. A feature that every row has works only as a bias does.
+    """
     features = linear.weighting.features(inputs)
-    sums, rows_with = (
-        sums_by_class(features, targets),
-        np.bincount(features.indices, minlength=features.shape[1]),
-    )
+    by_class, overall = sums_by_class(features, targets), features.sum(axis=0)
+    rows_with = np.bincount(features.indices, minlength=features.shape[1])
     _, first_ngram, first_state, _ = linear.weighting.bounds
     row_with = np.zeros(first_ngram, np.int64)  # any one that has the fragment, to print it from
     row_with[inputs.fragments.indices] = inputs.fragments.tocoo().row
     rules, found = rules_of(vectorizer.encoder), {}
     for index, (name, size) in enumerate(zip(classes, np.bincount(targets), strict=True)):
-        means = sums[[index]].toarray()[0] * linear.weights[:, index] / size
-        means[rows_with < 2] = 0  # one row's own word says nothing about its class
-        fragments = _largest(means[:first_ngram])
-        ngrams = _largest(means[first_ngram:first_state])
+        own = by_class[[index]].toarray()[0]
+        excess = own / size - (overall - own) / (len(targets) - size)
+        scores = excess * np.maximum(linear.weights[:, index], 0)
+        scores[rows_with < 2] = 0  # one row's own word says nothing about its class
+        fragments = _largest(scores[:first_ngram])
+        ngrams = _largest(scores[first_ngram:first_state])
         texts = core.fragment_brackets(
             forest, rules, row_with[fragments], vectorizer.hashes[fragments]
         )
         texts += map(vectorizer.ngrams.text_of, ngrams)
         kinds = ["fragment"] * len(fragments) + ["n-gram"] * len(ngrams)
         columns = np.concatenate([fragments, first_ngram + ngrams])
-        scores, rows = means[columns].tolist(), rows_with[columns].tolist()
-        found[name] = list(map(Feature, texts, kinds, scores, rows))
+        numbers = scores[columns].tolist(), rows_with[columns].tolist()
+        found[name] = list(map(Feature, texts, kinds, *numbers))
     return found
 
 
-def _largest(means: Floats) -> Rows:
-    positive = np.flatnonzero(means > 0)
-    return positive[np.argsort(-means[positive], kind="stable")[:FEATURES_KEPT]]
+def _largest(scores: Floats) -> Rows:
+    positive = np.flatnonzero(scores > 0)
+    return positive[np.argsort(-scores[positive], kind="stable")[:FEATURES_KEPT]]

@@ -15,8 +15,9 @@ from dtk.io.writing import table_writer, whole_file
 
 SUFFIXES = (".html", ".json", ".csv")
 _INTRODUCTION = (
-    "A feature's score is its mean share of the class's decision value, over the class's training "
-    "rows. Beside it stands the number of training rows that hold it. Words are in bold."
+    "A feature's score is how much more it adds to the class's decision value in that class's "
+    "training rows than in the others, on average. Beside it stands the number of training rows "
+    "that hold it. Words are in bold."
 )
 _STYLE = """
 h3{font-size:1em}.cards{display:flex;flex-wrap:wrap;gap:10px;align-items:stretch}
@@ -28,7 +29,7 @@ figure b{display:block;padding:8px;overflow-wrap:anywhere}"""
 class Feature(NamedTuple):
     text: str  # a fragment's brackets, or an n-gram's words
     kind: str  # "fragment" or "n-gram"
-    score: float  # its mean share of the class's decision value, over the class's training rows
+    score: float  # its mean share of the class's decision value in its rows, less that in others
     rows: int  # the training rows that hold it
 
 

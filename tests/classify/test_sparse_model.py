@@ -186,14 +186,15 @@ def test_a_run_repeats_to_the_byte_on_any_threads(run):
         assert Path("a", name).read_bytes() == Path("b", name).read_bytes()
 
 
-def test_a_classs_top_features_are_its_rows_mean_shares(run):
+def test_a_classs_top_features_add_most_in_its_own_rows(run):
     run("train", "--sample", "-o", "model", *SPARSE)
     assert run("explain", "model", "--label", "question", "--top", 3, "-o", "top.json")[0] == 0
     [(name, top)] = json.loads(Path("top.json").read_bytes()).items()
     model, means = dtk.SparseClassifier.load("model"), {}
-    for tree in (tree for label, _, tree in ROWS if label == name):
+    for label, _, tree in ROWS:
         for brackets, score, _ in model.explain(tree, label=name).fragments(10**6):
-            means[brackets] = means.get(brackets, 0) + score / LABELS.count(name)
+            part = max(score, 0) / (20 if label == name else -40)
+            means[brackets] = means.get(brackets, 0) + part
     ranked = sorted(means, key=means.get, reverse=True)
     expected = [x for start in '("' for x in [x for x in ranked if x[0] == start][:3]]
     assert [x["score"] for x in top] == pytest.approx([means[x] for x in expected], rel=1e-5)
