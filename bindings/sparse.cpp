@@ -74,6 +74,14 @@ py::tuple census(const Forest& forest, const Rules& rules) {
                         to_array(found.row_counts));
 }
 
+py::tuple fragment_counts(const Forest& forest, const Rules& rules, const FittedColumns& columns) {
+  const Counts found = [&] {
+    const py::gil_scoped_release unlocked;
+    return count_fragments(forest, rules, columns, interruptible(1));
+  }();
+  return py::make_tuple(to_array(found.counts), to_array(found.columns), to_array(found.starts));
+}
+
 std::vector<std::string> fragment_brackets(const Forest& forest, const Rules& rules,
                                            Array<int64_t> rows, Array<uint64_t> hashes) {
   const size_t count = size_t(hashes.size());
@@ -108,6 +116,7 @@ void bind_sparse(py::module_& module) {
   module.def("occurrences", &occurrences, "forest"_a, "rules"_a, py::kw_only(), "dim"_a,
              "normalize"_a);
   module.def("census", &census, "forest"_a, "rules"_a);
+  module.def("fragment_counts", &fragment_counts, "forest"_a, "rules"_a, "columns"_a);
   module.def("fragment_brackets", &fragment_brackets, "forest"_a, "rules"_a, "rows"_a, "hashes"_a);
 }
 

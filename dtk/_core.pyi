@@ -270,6 +270,11 @@ def census(
 ) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int64]]:
     """Each distinct fragment's hash, first row and number of rows, in order of first rows."""
 
+def fragment_counts(
+    forest: Forest, rules: Rules, columns: FittedColumns
+) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int64]]:
+    """How often each row holds each fragment that has a column: CSR's values, columns, starts."""
+
 def fragment_brackets(
     forest: Forest, rules: Rules, rows: NDArray[np.int64], hashes: NDArray[np.uint64]
 ) -> list[str]: ...

@@ -95,6 +95,30 @@ Census take_census(const Forest& forest, const Rules& rules, const Job& job) {
   return census;
 }
 
+Counts count_fragments(const Forest& forest, const Rules& rules, const FittedColumns& columns,
+                       const Job& job) {
+  Counts all;
+  std::vector<int32_t> in_row(columns.dim);
+  const auto listing = Listing::of(rules);
+  run_alone(job, [&](WorkerContext& worker) {
+    for (size_t r = 0; r < forest.rows(); ++r) {
+      listing->list(forest, r, worker);
+      const size_t first = all.columns.size();
+      for (const Occurrence& occurrence : *listing) {
+        if (Place place; columns.find(occurrence.hash, place) && in_row[place.column]++ == 0) {
+          all.columns.push_back(int32_t(place.column));
+        }
+      }
+      std::sort(all.columns.begin() + first, all.columns.end());
+      for (size_t i = first; i < all.columns.size(); ++i) {
+        all.counts.push_back(std::exchange(in_row[all.columns[i]], 0));
+      }
+      all.starts.push_back(int64_t(all.columns.size()));
+    }
+  });
+  return all;
+}
+
 std::vector<std::string> brackets(const Forest& forest, const Rules& rules, const int64_t* rows,
                                   const uint64_t* hashes, size_t count, const Job& job) {
   std::vector<std::string> texts(count);

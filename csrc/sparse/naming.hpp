@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sparse/columns.hpp"
 #include "sparse/listing.hpp"
 
 namespace dtk::sparse {
@@ -31,6 +32,15 @@ struct Census {
 };
 
 Census take_census(const Forest& forest, const Rules& rules, const Job& job);
+
+// How often each row holds each fragment that has a column, as the arrays of the CSR format.
+struct Counts {
+  std::vector<int32_t> counts, columns;
+  std::vector<int64_t> starts{0};
+};
+
+Counts count_fragments(const Forest& forest, const Rules& rules, const FittedColumns& columns,
+                       const Job& job);
 
 // The brackets of the fragment with hashes[i], which occurs in rows[i]. Equal rows stand together.
 std::vector<std::string> brackets(const Forest& forest, const Rules& rules, const int64_t* rows,

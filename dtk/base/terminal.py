@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 # All control characters but the tab and the line feed; and those that turn the text around them.
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -16,3 +17,20 @@ def columns_taken(text: str) -> int:
     """An accent takes none, and a Chinese character two."""
     spacing = (x for x in text if unicodedata.category(x) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(x) in "WF" else 1 for x in spacing)
+
+
+def one_line(text: str, most: int | None = None) -> str:
+    """Printable, with single spaces, and cut to `most` characters."""
+    line = printable(" ".join(text.split()))
+    return line if most is None or len(line) <= most else line[: most - 1] + "…"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table. The first column is flush left, and the others are flush right."""
+    widths = [max(map(columns_taken, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - columns_taken(x)) for x, width in zip(row, widths, strict=True)]
+        others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        lines.append("  ".join([row[0] + gaps[0], *others]))
+    return "\n".join(lines)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dtk.base.errors import count
-from dtk.base.terminal import columns_taken, printable
+from dtk.base.terminal import aligned, columns_taken, one_line
 from dtk.classify.scores import Comparison, Confusion
 from dtk.classify.task import Task
 
@@ -31,9 +31,9 @@ class Report:
         }
 
     def __str__(self) -> str:
-        names = [printable(" ".join(name.split())) for name in self.task.classes.names]
+        names = [one_line(name) for name in self.task.classes.names]
         sizes = zip(names, self._class_sizes(), strict=True)
-        parts = [_table([["class", "rows"], *([name, f"{size:,}"] for name, size in sizes)])]
+        parts = [aligned([["class", "rows"], *([name, f"{size:,}"] for name, size in sizes)])]
         # With --drop-words, the tags are the leaves.
         leaves = "tag" if self.task.training_input.read_keywords["drop_words"] else "word"
         parts += (_scores(split, found, leaves) for split, found in self.comparisons.items())
@@ -58,7 +58,7 @@ def _scores(split: str, comparison: Comparison, leaves: str) -> str:
         [names[name], f"{confusion.accuracy:.1f}", f"{confusion.macro_f1:.1f}"]
         for name, confusion in confusions.items()
     ]
-    table = _table([[title, "accuracy", "macro-F1"], *rows])
+    table = aligned([[title, "accuracy", "macro-F1"], *rows])
     if comparison.ngrams is None:
         return table
     gain, p = confusions["model"].accuracy - confusions["ngrams"].accuracy, comparison.sign_test()
@@ -81,21 +81,10 @@ def _mistakes(split: str, confusion: Confusion, names: Sequence[str]) -> str:
         if columns_taken("  ".join(heads)) > _WIDEST_MATRIX:
             continue
         body = ([side, *map(str, row)] for side, row in zip(sides, counts, strict=False))
-        matrix = _table([["", *heads], *body])
+        matrix = aligned([["", *heads], *body])
         if columns_taken(matrix.partition("\n")[0]) <= _WIDEST_MATRIX:
             return f"{split} confusion: each class's row, under what was predicted\n{matrix}"
     wrong = [(counts[a, b], a, b) for a, b in zip(*counts.nonzero(), strict=True) if a != b]
     largest = sorted(wrong, key=lambda mistake: -mistake[0])[:_MISTAKES_SHOWN]
     rows = [[f"{answers[a]} taken for {names[b]}", f"{number:,}"] for number, a, b in largest]
-    return _table([[f"{split} confusion: the most common (metrics.json has all)", "rows"], *rows])
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    """The first column is flush left, and the others are flush right."""
-    widths = [max(map(columns_taken, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        gaps = [" " * (width - columns_taken(x)) for x, width in zip(row, widths, strict=True)]
-        others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
-        lines.append("  ".join([row[0] + gaps[0], *others]))
-    return "\n".join(lines)
+    return aligned([[f"{split} confusion: the most common (metrics.json has all)", "rows"], *rows])

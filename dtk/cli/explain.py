@@ -2,8 +2,6 @@
 
 import argparse
 import itertools
-import os
-import re
 from pathlib import Path
 
 from dtk.base.errors import InputError, count, notice
@@ -14,15 +12,15 @@ from dtk.classify.task import tally_empty_trees
 from dtk.classify.trained import Trained
 from dtk.cli import model_flags
 from dtk.examples.classes import Classes
-from dtk.examples.reading import Examples, Reading, from_text, read_examples
+from dtk.examples.given import is_file, is_tree, read_given
+from dtk.examples.reading import Examples, Reading
 from dtk.explain import classes, reports
 from dtk.explain.heat import RULES
 from dtk.io import texts
 from dtk.io.columns import TEXT_NAMES
-from dtk.io.reading import read
 from dtk.io.writing import check_output, show
 from dtk.store import model_folder
-from dtk.trees.treebank import forest_of, tag_counts
+from dtk.trees.treebank import tag_counts
 
 MEMORY_ADVICE = "lower --limit, --top or --max-chars"
 
@@ -45,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(flags: argparse.Namespace) -> None:
     has_input = flags.input is not None
-    inputs = [flags.input] if has_input and _is_file(flags.input) else []
+    inputs = [flags.input] if has_input and is_file(flags.input) else []
     inputs += model_folder.files_of(flags.model)
     suffixes = reports.SUFFIXES if has_input else classes.SUFFIXES
     check_output(flags.output, suffixes, flags.overwrite, inputs)
@@ -118,22 +116,6 @@ def _texts(flags: argparse.Namespace, examples: Examples) -> list[str | None]:
 
 
 def _examples(flags: argparse.Namespace, reading: Reading) -> Examples:
-    given: str = flags.input
-    is_file = _is_file(given)
-    if not is_file and _is_tree(given, reading):
-        return Examples(forest_of(read([given], **reading.options.keywords())))
-    if flags.text is not None:
+    if flags.text is not None and not is_tree(flags.input, reading):
         raise InputError("--text goes with one tree in brackets")
-    return read_examples([given], reading) if is_file else from_text(given, reading)
-
-
-def _is_file(given: str) -> bool:
-    """One word with a slash or a suffix counts too, so a glob or a mistyped name is no text."""
-    looks_like_a_path = re.fullmatch(r"[^\s(]*(/\S*|\.[a-z]\w{1,6})", given)
-    return given == "-" or os.path.exists(given) or bool(looks_like_a_path)
-
-
-def _is_tree(given: str, reading: Reading) -> bool:
-    """A text may start with a bracket too, but it hardly ends on two."""
-    tight = "".join(given.split())
-    return tight.startswith("(") and (reading.parser is None or tight.endswith("))"))
+    return read_given(flags.input, reading)

@@ -153,10 +153,10 @@ def _batches(inputs: Sequence[str], reading: Reading, *, streams: bool) -> Itera
 
 def _is_read_as_trees(file: str, reading: Reading) -> bool:
     needs_trees = (reading.wants_trees and not reading.parser) or reading.options.column is not None
-    return not reading.raw_format and (needs_trees or _holds_trees(file, reading.options))
+    return not reading.raw_format and (needs_trees or file_holds_trees(file, reading.options))
 
 
-def _holds_trees(file: str, options: Options) -> bool:
+def file_holds_trees(file: str, options: Options) -> bool:
     if file == paths.STDIN:
         raise InputError("standard input cannot be looked at twice; give a file, or --column")
     with open(file, "rb") as stream:
@@ -212,7 +212,7 @@ def _pieces(file: str, options: Options) -> Iterator[Piece]:
     try:
         yield from read_files([file], options, threads=1)
     except InputError as error:
-        if file == paths.STDIN or _holds_trees(file, options):
+        if file == paths.STDIN or file_holds_trees(file, options):
             raise
         raise InputError(f"{error}; if it is raw text, name a --parser") from None
 

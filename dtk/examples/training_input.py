@@ -8,12 +8,10 @@ from dtk.base.errors import notice
 from dtk.examples.file_names import NamedLabels
 from dtk.examples.labels import LabelSource
 from dtk.examples.reading import Examples, Reading
-from dtk.io.options import Options
+from dtk.io.options import FILE_OPTIONS, Options
 from dtk.parsing.parsers import Parser
-from dtk.trees.treebank import tag_counts
+from dtk.trees.treebank import strange_tags, tag_counts
 
-# These are about one file, and not about the trees in it.
-_FILE_OPTIONS = ("format", "column", "encoding", "on_error")
 _FIELD_TYPES = {
     "reading": dict,
     "label_column": str,
@@ -31,10 +29,9 @@ class TrainingInput:
 
     @classmethod
     def of(cls, reading: Reading, examples: Examples, labels: LabelSource) -> "TrainingInput":
-        options = reading.options.keywords()
         tags, parser = tag_counts(examples.forest), reading.parser
         fields = {
-            "reading": {name: options[name] for name in options if name not in _FILE_OPTIONS},
+            "reading": reading.options.tree_keywords(),
             "label_column": labels if isinstance(labels, str) else None,
             **({} if isinstance(labels, str) else {"label_from": asdict(labels)}),
             "text_columns": list(examples.text_columns),
@@ -67,7 +64,7 @@ class TrainingInput:
 
     def reading_for(self, given: Reading) -> Reading:
         """`given` has what the user said now, which comes first."""
-        file_options = {name: getattr(given.options, name) for name in _FILE_OPTIONS}
+        file_options = {name: getattr(given.options, name) for name in FILE_OPTIONS}
         parser = self.fields.get("parser")
         return replace(
             given,
@@ -79,9 +76,5 @@ class TrainingInput:
     def check_tags(self, tags: Counter[str]) -> None:
         """Trees from another parser encode without fault, and mean nothing to the model."""
         known = self.fields.get("tags")
-        if not known:
-            return
-        strange = Counter({tag: number for tag, number in tags.items() if tag not in known})
-        if 2 * strange.total() > tags.total():
-            some = ", ".join(tag for tag, _ in strange.most_common(3))
+        if known and (some := strange_tags(tags, known)):
             notice(f"most tags here, such as {some}, were not in training; is the parser the same?")

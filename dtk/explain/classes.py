@@ -1,16 +1,15 @@
 """The output of `dtk explain MODEL`: the features that count most for each class."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dtk.base.errors import count
 from dtk.base.terminal import printable
-from dtk.explain import drawing, pages
-from dtk.explain.drawing import Node, as_text, colour, ink
-from dtk.explain.spelling import as_written, ngram_as_written, readable, summary_in
+from dtk.explain import pages, pictures
+from dtk.explain.drawing import as_text, colour, ink
+from dtk.explain.spelling import ngram_as_written, readable
 from dtk.io.writing import table_writer, whole_file
 
 SUFFIXES = (".html", ".json", ".csv")
@@ -81,34 +80,9 @@ def _page(classes: Mapping[str, Sequence[Feature]], centred: bool) -> Iterator[s
 
 def _card(feature: Feature, share: float, centred: bool) -> str:
     if feature.kind == "fragment":
-        blocks = drawing.tree(*_nodes_in(feature.text, centred))
-        body = drawing.picture(blocks, _readable(feature, centred))
+        body = pictures.fragment(feature.text, centred=centred)
     else:
         body = f'<b dir="auto">{as_text(ngram_as_written(feature.text))}</b>'
     style = f"background:{colour(share)};color:{ink(share)}"
     caption = f"{feature.score:+.3g}, {count(feature.rows, 'row')}"
     return f'<figure><figcaption style="{style}">{caption}</figcaption>{body}</figure>\n'
-
-
-def _nodes_in(brackets: str, centred: bool) -> tuple[list[Node], list[int]]:
-    """A fragment's nodes and their parents. `Tree.parse` would take a stop for a word."""
-    if summary := summary_in(brackets):
-        root, size = summary
-        return [_node(root, centred), _node(f"… {size:,} nodes", False)], [-1, 0]
-    nodes: list[Node] = []
-    parents, open_nodes = [], [-1]
-    for token in re.findall(r"\(?[^ ()]+|\)", brackets):
-        if token == ")":
-            open_nodes.pop()
-            continue
-        is_inner = token.startswith("(")
-        parents.append(open_nodes[-1])
-        if is_inner:
-            open_nodes.append(len(nodes))
-        nodes.append(_node(token.removeprefix("("), is_word=is_inner == centred))
-    return nodes, parents
-
-
-def _node(label: str, is_word: bool) -> Node:
-    shown = as_written(label) if is_word else label
-    return Node(shown, is_word, share=0, hover=shown)

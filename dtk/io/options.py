@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -26,6 +26,8 @@ FORMATS = (
 ON_ERROR = ("raise", "zero", "skip")
 COMBINE = ("join", "sum")
 DEPENDENCIES = ("relations", "words")
+# These are about one file, and not about the trees in it.
+FILE_OPTIONS = ("format", "column", "encoding", "on_error")
 _FORMAT_ALIASES = {"conllx": "conllu", "conll": "conllu", "kelp": "svmlight", "ptb": "brackets"}
 _FUNCTION_TAGS = re.compile(r"^([^-=]+)[-=].+")  # -NONE- and -LRB- start with a hyphen, and stay
 
@@ -85,6 +87,25 @@ class Options:
         if not self.centred:
             del keywords["dependencies"]
         return keywords
+
+    def tree_keywords(self) -> dict[str, Any]:
+        """Those that change the trees."""
+        return {name: value for name, value in self.keywords().items() if name not in FILE_OPTIONS}
+
+    @classmethod
+    def of_trees(cls, keywords: Mapping[str, Any]) -> "Options":
+        """For a function that takes trees, and the keywords of `dtk.read` that change them."""
+        known = [field.name for field in fields(cls) if field.name not in FILE_OPTIONS]
+        if unknown := keywords.keys() - set(known):
+            raise TypeError(
+                f"unexpected keyword {min(unknown)!r}; those for reading are {', '.join(known)}"
+            )
+        return cls(**keywords)
+
+    def before_transform(self) -> "Options":
+        """The same, less all that `transform` does."""
+        kept = (*FILE_OPTIONS, "combine", "unlabelled", "dependencies")
+        return Options(**{name: getattr(self, name) for name in kept})
 
     def transform(self, forest: core.Forest) -> core.Forest:
         dropped = {*self.drop_labels, *(["-NONE-"] if self.drop_traces else [])}

@@ -119,6 +119,21 @@ def read(
     return with_provenance(Treebank(forest, errors), carried, examples)
 
 
+def read_trees(trees: object, options: Options) -> tuple[Treebank, bool]:
+    """What `Encoder.encode` takes, with its columns; and whether it was a single tree.
+
+    No text is taken for a path, and `options.transform` is left to the caller.
+    """
+    options = options.before_transform()
+    single = isinstance(trees, str) or is_single(trees)
+    if isinstance(trees, Treebank):
+        return (_read_again(concatenated([trees]), options) if options.centred else trees), False
+    if isinstance(trees, os.PathLike) or (isinstance(trees, str) and _is_path(trees)):
+        raise InputError(f"{str(trees)[:80]!r} is not a tree in brackets; dtk.read takes files")
+    forest, _, carried = gather(_object_pieces([trees] if single else trees, options), options)
+    return with_provenance(Treebank(forest), carried, len(forest)), single
+
+
 def _read_again(trees: Treebank, options: Options) -> Treebank:
     """`trees` is a copy, which nothing else holds."""
     forest = forest_of(trees)

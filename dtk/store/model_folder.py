@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dtk._version import __version__
 from dtk.base.errors import InputError
-from dtk.base.files import destination, replacing
+from dtk.base.files import check_folder, destination, replacing
 from dtk.store import manifest
 
 FORMAT = "dtk-model"
@@ -25,17 +25,7 @@ _FILES = (DESCRIPTION, WEIGHTS, METRICS, SPARSE_WEIGHTS, SPARSE_FEATURES)
 
 def check_target(folder: Path, overwrite: bool) -> None:
     """Raises unless a model may be saved there."""
-    try:
-        held = set(os.listdir(destination(folder)))
-    except FileNotFoundError:
-        return
-    except NotADirectoryError:
-        raise InputError(f"{folder} is a file or lies in one, and a model is a folder") from None
-    is_model = DESCRIPTION in held and held <= {*_FILES, TRANSFORMER}
-    if held and not is_model:
-        raise InputError(f"{folder} is a folder that holds more than a model")
-    if held and not overwrite:
-        raise InputError(f"{folder} exists; replace it with --overwrite (overwrite=True in Python)")
+    check_folder(folder, "a model", DESCRIPTION, {*_FILES, TRANSFORMER}, overwrite=overwrite)
 
 
 def files_of(path: str) -> list[str]:

@@ -23,7 +23,7 @@ def npy_header(shape: tuple[int, ...], dtype: DTypeLike, offset: int = 0) -> byt
     return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(text)) + text.encode()
 
 
-def open_npy(path: Path, shape: tuple[int, int], dtype: str) -> Floats:
+def open_npy(path: Path, shape: tuple[int, ...], dtype: str) -> Floats:
     """Memory-map a file, which must hold what its manifest says."""
     try:
         array: Floats = np.load(path, mmap_mode="r")
@@ -33,7 +33,7 @@ def open_npy(path: Path, shape: tuple[int, int], dtype: str) -> Floats:
     return array
 
 
-def check_against_manifest(path: Path, array: Any, shape: tuple[int, int], dtype: str) -> None:
+def check_against_manifest(path: Path, array: Any, shape: tuple[int, ...], dtype: str) -> None:
     if (array.shape, array.dtype.name) != (shape, dtype):
         raise InputError(
             f"{path}: it holds {array.dtype} of shape {array.shape}, "

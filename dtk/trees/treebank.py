@@ -4,14 +4,14 @@ import functools
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
 from dtk.base.errors import count, notice
 from dtk.base.native import core
-from dtk.trees.carried import Carried, Lists, origin_columns
+from dtk.trees.carried import Carried, Dicts, Lists, origin_columns
 from dtk.trees.tree import Tree, tree_at, unescape
 
 
@@ -37,7 +37,7 @@ class Treebank(Sequence[Tree]):
 
         A row that lacks a name has None there.
         """
-        carried = self._carried.lists() if self._carried else {}
+        carried = cells_of(self)
         return origin_columns(self._forest, taken=carried) | carried
 
     @property
@@ -101,6 +101,17 @@ def forest_of(trees: Treebank) -> core.Forest:
     return trees._forest
 
 
+def cells_of(trees: Treebank) -> dict[str, list[Any]]:
+    """Its `columns`, less the file and the line."""
+    return trees._carried.lists() if trees._carried else {}
+
+
+def with_cells(forest: core.Forest, cells: Iterable[dict[str, Any]]) -> Treebank:
+    """A treebank whose rows have these beside their trees."""
+    carried = Carried.of([(len(forest), Dicts(cells))])
+    return with_provenance(Treebank(forest), carried, len(forest))
+
+
 def with_provenance(trees: Treebank, carried: Carried, examples: int) -> Treebank:
     trees._carried, trees._examples = carried, examples
     return trees
@@ -142,6 +153,14 @@ def tag_counts(forest: core.Forest) -> Counter[str]:
     tags = np.delete(forest.arrays()[0], forest.words()[0])
     names, (ids, counts) = forest.labels(), np.unique(tags, return_counts=True)
     return Counter({names[i]: n for i, n in zip(ids, counts.tolist(), strict=True)})
+
+
+def strange_tags(tags: Counter[str], known: Container[str]) -> str | None:
+    """The most common of the tags that are not `known`, if those are the majority."""
+    strange = Counter({tag: number for tag, number in tags.items() if tag not in known})
+    if 2 * strange.total() <= tags.total():
+        return None
+    return ", ".join(tag for tag, _ in strange.most_common(3))
 
 
 def word_lists(forest: core.Forest) -> list[list[str]]:
