@@ -33,10 +33,13 @@ from dtk.trees.treebank import Treebank
 
 if _TYPE_CHECKING:
     from dtk.classify.sparse_classifier import SparseClassifier
+    from dtk.comparison.compare import compare
+    from dtk.search.index import Index
 
 __all__ = [
     "Encoder",
     "Heat",
+    "Index",
     "InputError",
     "InputWarning",
     "RangeError",
@@ -46,12 +49,20 @@ __all__ = [
     "Tree",
     "Treebank",
     "__version__",
+    "compare",
     "heat",
     "load",
     "read",
     "shuffled_convolution",
     "tree_kernel",
 ]
+
+# Their modules load SciPy, so they are imported on use.
+_MODULES_OF = {
+    "Index": "dtk.search.index",
+    "SparseClassifier": "dtk.classify.sparse_classifier",
+    "compare": "dtk.comparison.compare",
+}
 
 _keep_old_paths()
 
@@ -60,6 +71,6 @@ def __getattr__(name: str) -> object:
     """`dtk.nn` and the like work after a plain `import dtk`, which loads none of them."""
     if name in ("compat", "nn", "priors", "sklearn"):
         return _import_module(f"dtk.{name}")
-    if name == "SparseClassifier":  # it loads SciPy
-        return _import_module("dtk.classify.sparse_classifier").SparseClassifier
+    if name in _MODULES_OF:
+        return getattr(_import_module(_MODULES_OF[name]), name)
     raise AttributeError(f"module 'dtk' has no attribute {name!r}")

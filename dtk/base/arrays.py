@@ -41,3 +41,12 @@ def stacked(parts: "Sequence[csr_array]") -> "csr_array":
     from scipy.sparse import vstack
 
     return vstack(parts, format="csr")
+
+
+def summing(groups: Rows, count: int) -> "csr_array":
+    """A matrix that sums the rows of what it multiplies into `count` rows, by their `groups`."""
+    from scipy.sparse import csc_array
+
+    places = np.arange(len(groups) + 1, dtype=np.int32)
+    ones = np.ones(len(groups)), groups.astype(np.int32), places
+    return csc_array(ones, shape=(count, len(groups))).tocsr()

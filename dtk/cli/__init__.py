@@ -15,7 +15,7 @@ from tqdm import tqdm
 from dtk._version import __version__
 from dtk.base.errors import InputError, InputWarning
 from dtk.base.terminal import printable
-from dtk.cli import encode, explain, info, parse, predict, senteval, train
+from dtk.cli import compare, encode, explain, info, parse, predict, search, senteval, train
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="dtk", description="Turn parse trees into vectors.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"dtk {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (encode, parse, train, predict, explain, senteval, info):
+    for module in (encode, parse, search, compare, train, predict, explain, senteval, info):
         name, about = module.__name__.rpartition(".")[2], module.__doc__
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         module.configure(command)

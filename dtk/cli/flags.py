@@ -119,7 +119,11 @@ def sparse_encoder_from(
 
 
 def add_reading_flags(
-    parser: argparse.ArgumentParser, *, of_files_only: bool = False, takes_text: bool = True
+    parser: argparse.ArgumentParser,
+    *,
+    of_files_only: bool = False,
+    takes_text: bool = True,
+    drops_words: bool = False,
 ) -> None:
     add = parser.add_argument_group("reading").add_argument
     raw = "; with a parser, text for one a line or document for one a file" if takes_text else ""
@@ -159,10 +163,14 @@ def add_reading_flags(
         "--strip-function-tags": "NP-SBJ-1 becomes NP",
         "--drop-traces": "remove -NONE- nodes",
         "--lowercase": "lower the case of words",
-        "--drop-words": "remove the words, and keep their tags",
         "--hide-labels": "every inner label becomes X, as SST needs",
     }.items():
         add(flag, action="store_true", help=about)
+    about = "remove the words, and keep their tags" + (" (default)" if drops_words else "")
+    add("--drop-words", action="store_true", default=drops_words, help=about)
+    if drops_words:
+        about = "compare the words too, and so the topics"
+        add("--keep-words", action="store_false", dest="drop_words", help=about)
 
 
 def reading_from(flags: argparse.Namespace) -> Options:
@@ -221,7 +229,7 @@ def examples_from(flags: argparse.Namespace) -> Reading:
     return Reading(
         reading_from(argparse.Namespace(**vars(flags) | {"format": None}) if is_raw else flags),
         raw_format=flags.format if is_raw else None,
-        label_column=flags.label_column,
+        label_column=getattr(flags, "label_column", None),
         text_columns=flags.text_column,
         header=flags.header,
         parser=parser_from(flags) if flags.parser else None,

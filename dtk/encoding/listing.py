@@ -1,5 +1,6 @@
 """The core's listing of fragments, for `SparseEncoder` and all that names fragments."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -45,3 +46,15 @@ def brackets_in_tree(
 ) -> list[str]:
     """The brackets of fragments that occur in the forest's first row."""
     return core.fragment_brackets(forest, rules, np.zeros(len(hashes), np.int64), hashes)
+
+
+def nodes_held(found: Occurrences, forest: core.Forest) -> list[NDArray[np.uint32]]:
+    """Each occurrence's nodes, in preorder. A rest has its whole subtree here."""
+    sizes = forest.arrays()[1]
+    every = np.arange(len(sizes), dtype=np.uint32)
+    bounds = np.searchsorted(found.holders, np.arange(len(found.hashes) + 1)).tolist()
+    listed = (found.held[start:end] for start, end in itertools.pairwise(bounds))
+    return [
+        every[nodes[0] : nodes[0] + sizes[nodes[0]]] if is_rest else nodes
+        for nodes, is_rest in zip(listed, found.is_rest, strict=True)
+    ]

@@ -22,10 +22,7 @@ class NamedLabels:
 
     def __post_init__(self) -> None:
         check_choice("--label-from", self.part, PARTS)
-        try:
-            re.compile(self.pattern or "")
-        except re.error as error:
-            raise InputError(f"--label-pattern {self.pattern!r}: {error}") from None
+        check_pattern("--label-pattern", self.pattern or "")
 
     def name_of(self, file: str) -> str:
         if self.part == "folder":
@@ -35,10 +32,20 @@ class NamedLabels:
     def label_of(self, file: str) -> str:
         """Empty if the pattern finds nothing."""
         name = self.name_of(file)
-        if self.pattern is None:
-            return name
-        found = re.search(self.pattern, name)
-        return (found[min(1, found.re.groups)] if found else None) or ""
+        return name if self.pattern is None else picked(self.pattern, name)
+
+
+def check_pattern(flag: str, pattern: str) -> None:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"{flag} {pattern!r}: {error}") from None
+
+
+def picked(pattern: str, name: str) -> str:
+    """What the pattern's first group finds, or the whole pattern if it has none; or nothing."""
+    found = re.search(pattern, name)
+    return (found[min(1, found.re.groups)] if found else None) or ""
 
 
 def folder_of(file: str) -> str:

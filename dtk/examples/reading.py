@@ -148,7 +148,7 @@ def _batches(inputs: Sequence[str], reading: Reading, *, streams: bool) -> Itera
                 is_empty = is_empty and not len(batch)
                 yield batch
     if is_empty:
-        raise InputError("the input holds no examples")
+        raise InputError(f"{', '.join(inputs)}: the input holds no examples")
 
 
 def _is_read_as_trees(file: str, reading: Reading) -> bool:
@@ -302,6 +302,4 @@ def _with_trees(
         with contextlib.closing(running):
             yield from zip(rows, progress_bar(running, "texts", total), strict=True)
     elif first := next(iter(rows), None):
-        raise InputError(
-            f"{first.file} is not a tree, and the model names no parser; give --parser"
-        )
+        raise InputError(f"{first.file} is not a tree, and no parser is named; give --parser")

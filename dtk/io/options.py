@@ -114,7 +114,7 @@ class Options:
             return forest
 
         def inner(label: str) -> str | None:
-            plain = _FUNCTION_TAGS.sub(r"\1", label) if self.strip_function_tags else label
+            plain = without_function_tags(label) if self.strip_function_tags else label
             if label in dropped or plain in dropped:
                 return None
             return "X" if self.hide_labels else plain
@@ -122,6 +122,10 @@ class Options:
         labels = forest.labels()
         words = [label.lower() for label in labels] if self.lowercase else labels
         return forest.pruned(list(map(inner, labels)), words, self.drop_words)
+
+
+def without_function_tags(label: str) -> str:
+    return _FUNCTION_TAGS.sub(r"\1", label)
 
 
 def check_encoding(encoding: Any) -> str:

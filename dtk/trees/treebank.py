@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -13,6 +13,8 @@ from dtk.base.errors import count, notice
 from dtk.base.native import core
 from dtk.trees.carried import Carried, Dicts, Lists, origin_columns
 from dtk.trees.tree import Tree, tree_at, unescape
+
+_BATCH_NODES = 2**21
 
 
 class Treebank(Sequence[Tree]):
@@ -146,6 +148,14 @@ def take(forest: core.Forest, rows: Sequence[int]) -> core.Forest:
     taken = core.Forest()
     taken.extend(forest, rows)
     return taken
+
+
+def batches_of(forest: core.Forest) -> Iterator[tuple[range, core.Forest]]:
+    """Rows and their copy, few enough that their sparse vectors take tens of megabytes."""
+    size = 1 + _BATCH_NODES * len(forest) // (1 + forest.node_count())
+    for first in range(0, len(forest), size):
+        rows = range(len(forest))[first : first + size]
+        yield rows, take(forest, rows)
 
 
 def tag_counts(forest: core.Forest) -> Counter[str]:

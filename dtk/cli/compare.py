@@ -1,0 +1,76 @@
+"""Compare corpora by syntax: their similarity, their diversity, and what marks each."""
+
+import argparse
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from dtk.base.errors import InputError, held_notices, notice
+from dtk.cli import corpora
+from dtk.cli.flags import examples_from
+from dtk.examples.file_names import NamedLabels
+from dtk.io.paths import STDIN
+from dtk.io.reading import shown_name
+from dtk.io.writing import check_output, show, whole_file
+
+MEMORY_ADVICE = "compare samples of the corpora, or give --top 0"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    about = "files, folders or globs in quotes; each is a corpus, unless --split-by is given"
+    add("inputs", metavar="INPUT", nargs="+", help=about)
+    add("-o", "--output", type=Path, help="a .html or .json file, beside the printed summary")
+    add("--overwrite", action="store_true", help="replace an existing output")
+    add("--split-by", metavar="COLUMN", help="a column, file or folder, which names the corpora")
+    add("--split-pattern", metavar="REGEX", help="its first group picks the corpus from that name")
+    about = "what intervals resample: a column, file, folder or none (default: detected)"
+    add("--documents", metavar="COLUMN", help=about)
+    about = "compare parts of the corpora that have the same sentence lengths"
+    add("--equal-length", action="store_true", help=about)
+    add("--top", metavar="N", type=int, default=10, help="constructions for each (default: 10)")
+    add("--seed", type=int, default=0, help="for all that is drawn at random (default: 0)")
+    corpora.add_corpus_flags(parser, drops_words=True)
+
+
+def execute(flags: argparse.Namespace) -> None:
+    from dtk.comparison.compare import compare  # it loads SciPy
+
+    reading = examples_from(flags)
+    corpora.check_kernel(flags)
+    inputs = [*flags.inputs, *reading.parser_files()]
+    check_output(flags.output, (".html", ".json"), flags.overwrite, inputs)
+    trees: object
+    if flags.split_by is None:
+        named = zip(_names(flags.inputs), flags.inputs, strict=True)
+        trees = {name: corpora.read_corpus([given], reading) for name, given in named}
+    else:
+        trees = corpora.read_corpus(flags.inputs, reading)
+    names = ("split_by", "split_pattern", "documents", "equal_length", "top", "seed", "threads")
+    settings = {name: getattr(flags, name) for name in names} | corpora.kernel_from(flags)
+    with held_notices() as notices:
+        found = compare(trees, **settings, **reading.options.tree_keywords())
+    for message in notices:
+        if message not in found.notes:  # the summary has those
+            notice(message)
+    if flags.output:
+        with whole_file(flags.output) as file:
+            if flags.output.suffix.lower() == ".html":
+                file.write(found.to_html())
+            else:
+                print(json.dumps(found.to_dict(), ensure_ascii=False, indent=1), file=file)
+    show(str(found))
+    if flags.output:
+        show(f"\n{flags.output}: the whole report")
+
+
+def _names(inputs: Sequence[str]) -> list[str]:
+    """Those of the files or folders, or where these are alike, the inputs as they were given."""
+    if repeated := [given for given in inputs if inputs.count(given) > 1]:
+        raise InputError(f"{repeated[0]} is given twice")
+    short = [
+        "standard input" if x == STDIN else NamedLabels("file").name_of(os.path.abspath(x))
+        for x in inputs
+    ]
+    return list(map(shown_name, short if len(set(short)) == len(inputs) else inputs))

@@ -1,0 +1,1 @@
+"""Comparing corpora by their syntax."""

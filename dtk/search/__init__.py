@@ -1,0 +1,1 @@
+"""Finding the trees that are most like a query."""
