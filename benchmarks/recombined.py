@@ -1,4 +1,4 @@
-"""A large treebank from a small one. Copies would be too easy to search, so its trees all differ."""
+"""A large treebank from a small one. Its trees all differ, as copies are easy to search."""
 
 import random
 import re

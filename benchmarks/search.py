@@ -53,18 +53,18 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def print_speed(source: dtk.Treebank, rows: int, kernel: str, folder: Path) -> None:
-    """The queries are real sentences, and no tree of the corpus was made from them."""
+def print_speed(source: dtk.Treebank, rows: int, kernel: str, decay: float, folder: Path) -> None:
+    """On one thread. The queries are real sentences, and no tree of the corpus was made from them."""
     is_query = np.arange(len(source)) % (len(source) // 100) == 0
     queries, trees = source[is_query], dtk.read(list(recombined(source[~is_query], rows)))
     start = time.perf_counter()
-    index = dtk.Index(trees, kernel=kernel, threads=1)
-    print(f"\n{kernel}, {rows:,} trees, one thread: indexed in {time.perf_counter() - start:.1f} s")
+    index = dtk.Index(trees, decay, kernel, threads=1)
+    print(f"\n{kernel} at {decay}, {rows:,} trees: indexed in {time.perf_counter() - start:.1f} s")
     index.save(folder, overwrite=True)
     opened = dtk.Index.load(folder, threads=1)
 
     def scan(some: object) -> Any:
-        return dtk.tree_kernel(some, trees, kernel=kernel, normalize=True, threads=1)
+        return dtk.tree_kernel(some, trees, decay, kernel, normalize=True, threads=1)
 
     turns = [[seconds(f, x) for f in (scan, index.search, opened.search)] for x in queries[::5]]
     exact, *ours = map(statistics.median, zip(*turns, strict=True))
@@ -73,9 +73,7 @@ def print_speed(source: dtk.Treebank, rows: int, kernel: str, folder: Path) -> N
             f"one query, {name}: {own * 1e3:.1f} ms against {exact * 1e3:,.0f}, {exact / own:.0f}×"
         )
     exact, own = (seconds(f, queries) / len(queries) for f in (scan, index.search))
-    print(
-        f"{len(queries)} at once: {own * 1e3:.1f} ms each against {exact * 1e3:.0f}, {exact / own:.0f}×"
-    )
+    print(f"all at once: {own * 1e3:.1f} ms each against {exact * 1e3:.0f}, {exact / own:.0f}×")
     print(f"recall {recall(index, queries, scan(queries))[0]:.4f}")
 
 
@@ -84,7 +82,7 @@ def print_memory(source: dtk.Treebank, rows: int, folder: Path) -> None:
     with open(corpus, "w", encoding="utf-8") as file:
         file.writelines(f"{tree}\n" for tree in recombined(source, rows))
     print(f"\n{rows:,} trees, through the command")
-    for kernel in ("partial-tree", "subset-tree", "kermit"):
+    for kernel in ("partial-tree", "kermit"):
         saving = measured("search", corpus, "--kernel", kernel, "--save", index, "--overwrite")
         size = sum(file.stat().st_size for file in index.iterdir())
         print(f"{kernel}: read, indexed and saved in {saving}; {size / 1e9:.2f} GB on disk")
@@ -110,8 +108,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         # First, since a child's peak starts at this process's size.
         print_memory(source, flags.rows_for_memory, Path(folder))
-        for kernel in ("kermit", "partial-tree"):
-            print_speed(source, flags.rows, kernel, Path(folder, "index"))
+        for kernel, decay in (("kermit", 0.4), ("kermit", 0.8), ("partial-tree", 0.4)):
+            print_speed(source, flags.rows, kernel, decay, Path(folder, "index"))
     print(
         "\nRecall at decay 0.4 and 0.8, with words and then without; the largest error of a score"
     )

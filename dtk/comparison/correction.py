@@ -12,9 +12,7 @@ from dtk.base.arrays import summing
 from dtk.base.native import core
 from dtk.comparison.corpus import Corpus
 from dtk.comparison.means import Doubles
-from dtk.encoding.exact_kernel import tree_kernel
-from dtk.encoding.sparse import SparseEncoder, encode_forest
-from dtk.trees.treebank import Treebank
+from dtk.encoding.sparse import SparseEncoder, encode_forest, exact_cosines
 
 _TREES_IN_A_ROUND, _FEWEST_OF_A_CORPUS, _MOST_OF_A_CORPUS = 384, 4, 96
 _FEWEST_ROUNDS, _MOST_ROUNDS = 10, 400
@@ -43,15 +41,7 @@ def _round(
     for corpus, own in zip(corpora, sizes, strict=True):
         forest.extend(corpus.forest, random.choice(len(corpus), own, replace=False).tolist())
     vectors, _ = encode_forest(encoder, forest)
-    missing = tree_kernel(
-        Treebank(forest),
-        decay=encoder.decay,
-        kernel=encoder.kernel,
-        normalize=True,
-        gap=encoder.gap,
-        threads=encoder.threads,
-    )
-    missing -= (vectors @ vectors.T).toarray()
+    missing = exact_cosines(encoder, forest) - (vectors @ vectors.T).toarray()
     by_corpus = summing(np.repeat(np.arange(len(sizes)), sizes), len(sizes))
     pairs: Doubles = np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1)
     sums: Doubles = by_corpus @ missing @ by_corpus.T

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from dtk.base.arrays import csr_from
 from dtk.base.errors import InputError
@@ -17,10 +17,12 @@ from dtk.base.settings import (
     thread_count,
 )
 from dtk.encoding.encoder import Encoder
+from dtk.encoding.exact_kernel import tree_kernel
 from dtk.encoding.listing import DEFAULT_DETAIL, Occurrences, brackets_in_tree, listing_rules
 from dtk.encoding.passes import Failures
 from dtk.encoding.reporting import report
 from dtk.io.objects import as_forest
+from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -159,6 +161,15 @@ def encode_forest(
         threads=thread_count(encoder.threads),
     )
     return csr_from(*arrays, dim=columns.dim), failures
+
+
+def exact_cosines(
+    encoder: SparseEncoder, a: core.Forest, b: core.Forest | None = None
+) -> NDArray[np.float64]:
+    """The normalised kernel that the encoder's unit vectors estimate."""
+    trees = Treebank(a), None if b is None else Treebank(b)
+    settings = encoder.decay, encoder.kernel
+    return tree_kernel(*trees, *settings, normalize=True, gap=encoder.gap, threads=encoder.threads)
 
 
 def occurrences_in(encoder: SparseEncoder, forest: core.Forest) -> Occurrences:

@@ -1,6 +1,5 @@
 """`dtk.Index`: sparse vectors pick a shortlist, and the exact kernel ranks it."""
 
-import functools
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,22 +8,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, count, notice
 from dtk.base.native import core
 from dtk.base.settings import DEFAULT_GAP, check_integer, thread_count
-from dtk.encoding.exact_kernel import tree_kernel
 from dtk.encoding.listing import DEFAULT_DETAIL
 from dtk.encoding.reporting import empty_notice, report
-from dtk.encoding.sparse import SparseEncoder, encode_forest
+from dtk.encoding.sparse import SparseEncoder, encode_forest, exact_cosines
 from dtk.examples.quoting import quotes_of
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.search import folder
 from dtk.search.postings import Postings
+from dtk.search.ranking import Scores, best_rows
 from dtk.search.shared import SharedFragments
 from dtk.store import manifest
 from dtk.trees.tree import Tree
@@ -39,9 +37,9 @@ from dtk.trees.treebank import (
     take,
 )
 
-_SHORTLIST, _SHORTLIST_FOR_EACH_HIT = 256, 4
-# At a low decay large fragments hardly count, so a shortlist needs fewer of them.
+# Up to this decay large fragments hardly count. Smaller vectors and a shorter shortlist do then.
 _LOW_DECAY, _DETAIL_AT_LOW_DECAY = 0.5, 4
+_SHORTLIST_AT_LOW_DECAY, _SHORTLIST = 128, 1024
 _COLUMNS_FOR_EACH_NODE, _FEWEST_COLUMNS, _MOST_COLUMNS = 2, 2**10, 2**23
 _TREES_FOR_TAGS, _MOST_TAGS = 20_000, 1000
 _QUERIES_AT_ONCE = 256
@@ -135,7 +133,7 @@ class Index:
         kernel, decay = self._encoder.kernel, self._encoder.decay
         return f"<Index of {count(len(self), 'tree')}, kernel={kernel!r}, decay={decay}>"
 
-    def search(self, queries: object, k: int = 10) -> tuple[NDArray[np.float64], Rows]:
+    def search(self, queries: object, k: int = 10) -> tuple[Scores, Rows]:
         """The best scores and their rows in the corpus, as two arrays of shape (queries, k).
 
         A single tree has no axis, and `k` is cut to the size of the corpus. A score of 0 means that
@@ -191,7 +189,7 @@ class Index:
             )
         return forest, single
 
-    def _nearest(self, queries: core.Forest, k: int) -> tuple[NDArray[np.float64], Rows]:
+    def _nearest(self, queries: core.Forest, k: int) -> tuple[Scores, Rows]:
         k = min(check_integer("k", k, 1, 10**18), len(self))
         scores, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
@@ -205,27 +203,19 @@ class Index:
                 list(pool.map(answer, range(len(queries))))
         return scores, rows
 
-    def _nearest_to_one(self, query: core.Forest, k: int) -> tuple[NDArray[np.float64], Rows]:
-        rows = self._shortlist(query, max(_SHORTLIST, _SHORTLIST_FOR_EACH_HIT * k))
-        candidates = self._options.transform(forest_of(self._trees[rows.tolist()]))
-        encoder = self._encoder
-        exact = functools.partial(tree_kernel, normalize=True, gap=encoder.gap, threads=1)
-        (scores,) = exact(Treebank(query), Treebank(candidates), encoder.decay, encoder.kernel)
-        best = np.lexsort((rows, -scores))[:k]
-        return scores[best], rows[best]
+    def _nearest_to_one(self, query: core.Forest, k: int) -> tuple[Scores, Rows]:
+        def exact(rows: Rows) -> Scores:
+            candidates = self._options.transform(forest_of(self._trees[rows.tolist()]))
+            return exact_cosines(replace(self._encoder, threads=1), query, candidates).ravel()
 
-    def _shortlist(self, query: core.Forest, size: int) -> Rows:
-        if size >= len(self):
-            return np.arange(len(self))
         vector, _ = encode_forest(self._encoder, query)
         try:
             estimates = self._postings.dot(vector.indices, vector.data, len(self))
-        except IndexError as error:
+        except ValueError as error:
             assert isinstance(self._trees, folder.StoredTrees)
             raise folder.damaged(self._trees.folder, error) from None
-        least = np.partition(estimates, -size)[-size]
-        above = np.flatnonzero(estimates > least)
-        return np.append(above, np.flatnonzero(estimates == least)[: size - len(above)])
+        shortest = _SHORTLIST_AT_LOW_DECAY if self._encoder.decay <= _LOW_DECAY else _SHORTLIST
+        return best_rows(estimates, exact, k, shortest=shortest)
 
 
 def hits_by_query(index: Index, queries: object, k: int, top: int) -> Iterator[list[Hit]]:

@@ -37,18 +37,20 @@ class Postings(NamedTuple):
         """Each row's dot product with one vector. Only that vector's columns are read.
 
         Raises:
-            IndexError: if the arrays are damaged. SciPy would not check them.
+            ValueError: if the arrays are damaged. SciPy would not check them.
         """
         bounds = zip(self.starts[columns].tolist(), self.starts[columns + 1].tolist(), strict=True)
         parts = [slice(0, 0), *(slice(*pair) for pair in bounds)]
         rows = [self.rows[part] for part in parts]
         ends, joined = np.cumsum(list(map(len, rows))), np.concatenate(rows)
         if joined.view(np.uint32).max(initial=0) >= row_count:
-            raise IndexError("it lists a row that it does not have")
+            raise ValueError("it lists a row that it does not have")
         if ends[-1] <= np.iinfo(np.int32).max:
             ends = ends.astype(np.int32)  # or SciPy would widen the rows to match
         values = np.concatenate([self.values[part] for part in parts])
         products: NDArray[Any] = (
             csc_array((values, joined, ends), shape=(row_count, len(columns))) @ weights
         )
+        if not np.isfinite(products.sum()):
+            raise ValueError("it holds NaN or inf")
         return products
