@@ -4,6 +4,7 @@ python -m benchmarks.comparison DATA   # the folder of gum/, ud/ and trec/
 """
 
 import argparse
+import itertools
 import time
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ def halves_of(trees: dtk.Treebank, by: str, random: np.random.Generator) -> dict
 def print_threshold(gum: dtk.Treebank, trials: int) -> None:
     random = np.random.default_rng(0)
     print(f"\nOf {trials} pairs of random halves of GUM, those with a construction that passes")
-    for by, documents in (("sentence", None), ("document", None), ("document", "none")):
+    for by, documents in itertools.product(("sentence", "document"), (None, "none")):
         for drop_words in (True, False):
             settings = {"documents": documents, "drop_words": drop_words, "top": 1}
             trial = (dtk.compare(halves_of(gum, by, random), **settings) for _ in range(trials))

@@ -54,7 +54,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def print_speed(source: dtk.Treebank, rows: int, kernel: str, decay: float, folder: Path) -> None:
-    """On one thread. The queries are real sentences, and no tree of the corpus was made from them."""
+    """On one thread. The queries are real sentences, which the corpus was not made from."""
     is_query = np.arange(len(source)) % (len(source) // 100) == 0
     queries, trees = source[is_query], dtk.read(list(recombined(source[~is_query], rows)))
     start = time.perf_counter()

@@ -66,3 +66,22 @@ def run(tmp_path, monkeypatch, capsys):
         return (main(list(map(str, arguments))), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def browser():
+    """A page in a window of 1,280 pixels."""
+    if not os.environ.get("DTK_BROWSER"):
+        pytest.skip("set DTK_BROWSER to Chromium's path, and install playwright")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=os.environ["DTK_BROWSER"])
+        yield chromium.new_page(viewport={"width": 1280, "height": 800})
+
+
+@pytest.fixture(scope="session")
+def spacy_model(tmp_path_factory):
+    from tests.models import tiny_spacy
+
+    return tiny_spacy(tmp_path_factory.mktemp("spacy"))

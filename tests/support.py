@@ -139,3 +139,21 @@ def check_in_forks_while_busy(check, forks=5):
     finally:
         stop.set()
         busy.join()
+
+
+def random_sentences(count, chooser, depth=3):
+    """From a small grammar, so that any two share something and few are equal."""
+    grammar = {
+        "S": ["NP VP", "NP VP .", "PP NP VP"],
+        "NP": ["DT NN", "PRP", "DT JJ NN", "NNS", "NP PP"],
+        "VP": ["VBZ", "VBZ NP", "VBZ NP PP", "MD VP"],
+        "PP": ["IN NP"],
+    }
+
+    def grow(label, left):
+        if label not in grammar:
+            return f"({label} {label.lower()}{chooser.randrange(6)})"
+        rule = chooser.choice(grammar[label][: None if left > 0 else 2])
+        return f"({label} {' '.join(grow(child, left - 1) for child in rule.split())})"
+
+    return [grow("S", depth) for _ in range(count)]

@@ -69,7 +69,7 @@ def execute(flags: argparse.Namespace) -> None:
 
 
 def _check_flags(flags: argparse.Namespace, reading: Reading) -> None:
-    check_integer("-k", flags.k, 1, 10**18)
+    check_integer("-k", flags.k, 1, 10**12)
     check_integer("--top", flags.top, 0, 10**6)
     query = flags.query
     if query is None:

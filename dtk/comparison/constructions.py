@@ -1,12 +1,11 @@
 """The fragments that mark each corpus, with near-copies of one construction listed once."""
 
-import re
-from collections.abc import Sequence
-from typing import Any
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csr_array
 
 from dtk.base.arrays import Rows, csr_from, stacked
 from dtk.base.native import core
@@ -14,6 +13,7 @@ from dtk.comparison.corpus import Corpus
 from dtk.comparison.findings import Construction
 from dtk.comparison.illustrating import examples_of
 from dtk.comparison.keyness import THRESHOLD, Totals, keyness
+from dtk.comparison.near_copies import Candidates
 from dtk.encoding.sparse import SparseEncoder, rules_of
 from dtk.trees.treebank import batches_of
 
@@ -31,7 +31,7 @@ def marking_constructions(
     if len(corpora) < 2 or not top:
         return {corpus.name: [] for corpus in corpora}
     rules = rules_of(encoder)
-    hashes = _candidates(corpora, rules, random)
+    hashes = _frequent_fragments(corpora, rules, random)
     if not len(hashes):
         return {corpus.name: [] for corpus in corpora}
     by_corpus = [_counts(corpus.forest, rules, hashes) for corpus in corpora]
@@ -40,25 +40,23 @@ def marking_constructions(
     del by_corpus
     owners = np.repeat(np.arange(len(corpora)), list(map(len, corpora)))
     lengths = np.concatenate([corpus.lengths for corpus in corpora])
-    found: dict[str, list[Construction]] = {}
-    for number, (corpus, own) in enumerate(zip(corpora, totals, strict=True)):
-        statistics, p_values = keyness(own, whole, len(hashes) * len(corpora))
-        ranked = np.lexsort((-statistics, p_values > THRESHOLD))
+
+    def marking(number: int) -> Iterator[Construction]:
+        corpus, own = corpora[number], totals[number]
+        statistics, p_values = keyness(own, whole, tests=len(hashes) * len(corpora))
+        passes, others = p_values <= THRESHOLD, whole.without(own)
+        ranked = np.lexsort((-statistics, ~passes))
         columns = ranked[statistics[ranked] > 0][: _CANDIDATES_FOR_EACH * top]
-        pool = _Pool(counts[:, columns], owners == number, lengths)
-        brackets = _brackets(corpus.forest, rules, hashes[columns], pool.first_rows())
-        # Of fragments with the same counts, the largest says most.
-        sizes = np.array([text.count(" ") for text in brackets])
-        order = np.lexsort((-sizes, -statistics[columns], p_values[columns] > THRESHOLD))
-        others = whole.without(own)
-        found[corpus.name] = []
-        for place, copies in pool.distinct(order, brackets, top):
-            column, rows = columns[place], pool.own_rows(place)
-            construction = Construction(
-                brackets=brackets[place],
+        best = Candidates(counts[:, columns], owners == number, lengths)
+        first_rows = np.array([best.own_rows(x)[0] for x in range(len(columns))], np.int64)
+        brackets = _brackets(corpus.forest, rules, hashes[columns], first_rows)
+        for chosen, copies in best.groups(brackets, statistics[columns], passes[columns]):
+            column, rows = columns[chosen], best.own_rows(chosen)
+            yield Construction(
+                brackets=brackets[chosen],
                 keyness=float(statistics[column]),
                 p_value=float(p_values[column]),
-                significant=bool(p_values[column] <= THRESHOLD),
+                significant=bool(passes[column]),
                 occurrences=round(own.counts[column]),
                 rate=float(_PER_WORDS * own.rates[column]),
                 other_occurrences=round(others.counts[column]),
@@ -68,11 +66,16 @@ def marking_constructions(
                 examples=examples_of(corpus, rows, int(hashes[column]), encoder),
                 near_copies=[brackets[copy] for copy in copies[:_COPIES_KEPT]],
             )
-            found[corpus.name].append(construction)
-    return found
+
+    return {
+        corpus.name: sorted(
+            itertools.islice(marking(number), top), key=lambda x: (not x.significant, -x.keyness)
+        )
+        for number, corpus in enumerate(corpora)
+    }
 
 
-def _candidates(
+def _frequent_fragments(
     corpora: Sequence[Corpus], rules: core.Rules, random: np.random.Generator
 ) -> NDArray[np.uint64]:
     sample, most = core.Forest(), _ROWS_FOR_CANDIDATES // len(corpora)
@@ -100,54 +103,3 @@ def _brackets(
     order = np.argsort(rows)
     texts = core.fragment_brackets(forest, rules, rows[order], hashes[order])
     return [texts[place] for place in np.argsort(order)]
-
-
-def _are_alike(labels: set[str], others: set[str]) -> bool:
-    return 2 * len(labels & others) >= min(len(labels), len(others))
-
-
-class _Pool:
-    """The counts of one corpus's best candidates, in the rows of all corpora."""
-
-    def __init__(self, counts: csc_array, is_own: NDArray[np.bool_], lengths: Rows) -> None:
-        self._counts, self._is_own, self._lengths = counts, is_own, lengths
-        self._first_own = int(is_own.argmax())
-
-    def own_rows(self, place: int) -> Rows:
-        """Those that hold the candidate, as the corpus numbers them."""
-        rows = self._rows(place)
-        return rows[self._is_own[rows]] - self._first_own
-
-    def first_rows(self) -> Rows:
-        return np.array([self.own_rows(x)[0] for x in range(self._counts.shape[1])], np.int64)
-
-    def distinct(self, order: Rows, brackets: list[str], top: int) -> list[tuple[int, list[int]]]:
-        """The first `top` in `order` that are no near-copies of an earlier one, with their copies.
-
-        A near-copy has labels like the earlier one's, and owes it most of its lead over the other
-        corpora: in the rows that lack the earlier one, less than half of that lead is left.
-        """
-        labels = [set(re.findall("[^ ()]+", text)) for text in brackets]
-        leads, waiting = self._leads(np.ones_like(self._is_own)), order.tolist()
-        chosen: list[tuple[int, list[int]]] = []
-        while waiting and len(chosen) < top:
-            best, lacks_it = waiting.pop(0), np.ones_like(self._is_own)
-            lacks_it[self._rows(best)] = False
-            is_explained = self._leads(lacks_it) < leads / 2
-            copies = [x for x in waiting if is_explained[x] and _are_alike(labels[x], labels[best])]
-            waiting = np.setdiff1d(waiting, copies, assume_unique=True).tolist()
-            chosen.append((best, copies))
-        return chosen
-
-    def _rows(self, place: int) -> Rows:
-        start, end = self._counts.indptr[place : place + 2]
-        return np.asarray(self._counts.indices[start:end], np.int64)
-
-    def _leads(self, among: NDArray[np.bool_]) -> NDArray[Any]:
-        """Each candidate's rate in the corpus less that in the others, among some rows."""
-        own, others = (
-            side / max(int(self._lengths @ side), 1)
-            for side in (among & self._is_own, among & ~self._is_own)
-        )
-        leads: NDArray[Any] = (own - others) @ self._counts
-        return leads

@@ -4,12 +4,13 @@ The sum of the kernel over all pairs from two groups of trees is the dot product
 summed unit vectors. So each corpus is summed into a few blocks, and only blocks are paired.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
+from scipy.special import ndtr, stdtrit
 
 from dtk.base.arrays import Rows, stacked, summing
 from dtk.comparison.corpus import Corpus
@@ -23,6 +24,8 @@ _REPLICATES = 1000
 # More documents than this are dealt at random into as many blocks, which are resampled in their
 # place. Blocks are independent too, so they show the same variance.
 _MOST_BLOCKS = 256
+_DENSE_FROM = 0.06  # the share of all blocks that have a column
+_DENSE_NUMBERS = 2**21  # at once
 
 
 class Means(NamedTuple):
@@ -42,16 +45,13 @@ def kernel_means(
     corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
 ) -> Means:
     blocks = [_blocks_of(corpus, encoder, random) for corpus in corpora]
-    by_column = stacked([own.sums for own in blocks]).T.tocsr()
-    ends = np.cumsum([len(own.sizes) for own in blocks])[:-1]
     values, intervals = np.empty((len(blocks),) * 2), np.empty((len(blocks), len(blocks), 2))
-    for a, own in enumerate(blocks):
-        products = np.hsplit((own.sums @ by_column).toarray(), ends)
+    for a, (own, products) in enumerate(zip(blocks, _products(blocks), strict=True)):
         for b in range(a, len(blocks)):
             means = _within(products[a], own) if a == b else _between(products[b], own, blocks[b])
             values[a, b] = values[b, a] = means[0]
-            is_known = min(len(own.sizes), len(blocks[b].sizes)) > 1
-            intervals[a, b] = intervals[b, a] = _interval(means[1:]) if is_known else np.nan
+            fewest = min(len(own.sizes), len(blocks[b].sizes))
+            intervals[a, b] = intervals[b, a] = _interval(means[1:], fewest)
     return Means(values, intervals)
 
 
@@ -67,6 +67,25 @@ def _blocks_of(corpus: Corpus, encoder: SparseEncoder, random: np.random.Generat
     # Drawing one block fewer than there are makes the variance right for few blocks too.
     draws = random.multinomial(max(count - 1, 2), np.full(count, 1 / count), _REPLICATES)
     return _Blocks(sums, np.bincount(block_of).astype(float), np.vstack([np.ones(count), draws]))
+
+
+def _products(blocks: Sequence[_Blocks]) -> Iterator[list[Doubles]]:
+    """For each corpus, its blocks' dot products with those of each corpus.
+
+    Nearly all the work is in the columns that many blocks have, so those are multiplied as dense.
+    """
+    by_column = stacked([own.sums for own in blocks]).T.tocsr()
+    width = by_column.shape[1]
+    is_common = np.diff(by_column.indptr) > _DENSE_FROM * width
+    common = by_column[np.flatnonzero(is_common)]
+    rare = diags_array(~is_common, dtype=float) @ by_column
+    ends, step = np.cumsum([len(own.sizes) for own in blocks]), 1 + _DENSE_NUMBERS // width
+    for own, end in zip(blocks, ends, strict=True):
+        products = (own.sums @ rare).toarray()
+        for first in range(0, common.shape[0], step):
+            dense = common[first : first + step].toarray()
+            products += dense[:, end - len(own.sizes) : end].T @ dense
+        yield np.hsplit(products, ends[:-1])
 
 
 def _between(products: Doubles, a: _Blocks, b: _Blocks) -> Doubles:
@@ -86,6 +105,10 @@ def _within(products: Doubles, own: _Blocks) -> Doubles:
     return over_pairs(products) / np.where(pairs > 0, pairs, np.nan)
 
 
-def _interval(replicates: Doubles) -> Doubles:
-    tail = (100 - CONFIDENCE) / 2
-    return np.nanpercentile(replicates, [tail, 100 - tail])
+def _interval(replicates: Doubles, blocks: int) -> Doubles:
+    """Percentiles, widened as Student's t is wider than the normal distribution."""
+    if blocks < 2:
+        return np.full(2, np.nan)
+    tail = ndtr(stdtrit(blocks - 1, (100 - CONFIDENCE) / 200))
+    ends: Doubles = np.quantile(replicates[~np.isnan(replicates)], [tail, 1 - tail])
+    return ends

@@ -19,7 +19,7 @@ _CONTEXT, _LONGEST_SPAN = 100, 300  # characters of an example
 _MOST_WITH_INTERVALS = 8  # corpora; with more, hovering shows the intervals
 _DARKEST = 0.6  # on the colour scale, where black text is still easy to read
 _STYLE = """<style>
-.dtk{color:#111;background:#fff;max-width:1200px}.dtk p{max-width:56em;overflow-wrap:anywhere}
+.dtk{color:#111;background:#fff;max-width:1200px}.dtk p,.dtk h3{max-width:56em;overflow-wrap:anywhere}
 .dtk .note{background:#fff6df;border-left:4px solid #d9a400;padding:.5em .8em}
 .dtk .wide{overflow-x:auto}.dtk table{border-collapse:collapse;margin:.8em 0}
 .dtk th,.dtk td{padding:3px 12px;text-align:right;white-space:nowrap;border:1px solid #e4e4e4}
@@ -40,7 +40,7 @@ _SIMILARITY = (
     "Read each value beside the diagonal: a varied corpus is unlike any corpus, even itself."
 )
 _CONSTRUCTIONS = (
-    "The fragments that this corpus has more often than the others together, ranked by keyness "
+    "The fragments that one corpus has more often than the others together, ranked by keyness "
     f"(log-likelihood). They pass the threshold of p ≤ {THRESHOLD}, which allows for bursts within "
     "documents and for the number of fragments tried."
 )
@@ -58,6 +58,7 @@ def section(found: Findings) -> str:
     if len(found.names) > 1:
         parts += ["<h2>Similarity</h2>", f"<p>{_SIMILARITY}</p>", _matrix(found)]
         if found.settings["top"]:
+            parts += ["<h2>Constructions</h2>", f"<p>{_CONSTRUCTIONS}</p>"]
             parts += (part for name in found.names for part in _marks(found, name))
     return _STYLE + '<div class="dtk">\n' + "\n".join(parts) + "\n</div>\n"
 
@@ -97,9 +98,8 @@ def _marks(found: Findings, name: str) -> Iterator[str]:
     listed = found.constructions[name]
     passing = [_construction(found, name, x) for x in listed if x.significant]
     others = [_construction(found, name, x) for x in listed if not x.significant]
-    yield f"<h2>What marks <bdi>{as_text(name)}</bdi></h2>"
-    yield f"<p>{_CONSTRUCTIONS if passing else 'No construction marks it beyond chance.'}</p>"
-    yield from passing
+    yield f"<h3>What marks <bdi>{as_text(name)}</bdi></h3>"
+    yield from passing or ["<p>No construction marks it beyond chance.</p>"]
     if others:
         title = f"{count(len(others), 'construction')} below the threshold, which could be chance"
         yield f"<details><summary>{title}</summary>{''.join(others)}</details>"

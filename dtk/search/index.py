@@ -43,6 +43,7 @@ _SHORTLIST_AT_LOW_DECAY, _SHORTLIST = 128, 1024
 _COLUMNS_FOR_EACH_NODE, _FEWEST_COLUMNS, _MOST_COLUMNS = 2, 2**10, 2**23
 _TREES_FOR_TAGS, _MOST_TAGS = 20_000, 1000
 _QUERIES_AT_ONCE = 256
+_MOST_HITS = 10**12
 
 
 class Hit(NamedTuple):
@@ -140,7 +141,7 @@ class Index:
         the row only fills the array.
         """
         forest, single = self._read(queries)
-        scores, rows = self._nearest(forest, k)
+        scores, rows = self._nearest(forest, check_integer("k", k, 1, _MOST_HITS))
         return (scores[0], rows[0]) if single else (scores, rows)
 
     def hits(self, queries: object, k: int = 10, *, top: int = 3) -> list[Hit]:
@@ -190,7 +191,7 @@ class Index:
         return forest, single
 
     def _nearest(self, queries: core.Forest, k: int) -> tuple[Scores, Rows]:
-        k = min(check_integer("k", k, 1, 10**18), len(self))
+        k = min(k, len(self))
         scores, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
         def answer(query: int) -> None:
@@ -219,7 +220,7 @@ class Index:
 
 
 def hits_by_query(index: Index, queries: object, k: int, top: int) -> Iterator[list[Hit]]:
-    top = check_integer("top", top, 0, 10**6)
+    k, top = check_integer("k", k, 1, _MOST_HITS), check_integer("top", top, 0, 10**6)
     forest, _ = index._read(queries)
     describing = replace(index._encoder, detail=DEFAULT_DETAIL)
     for first in range(0, len(forest), _QUERIES_AT_ONCE):

@@ -4,20 +4,13 @@ import json
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 import dtk
 from tests.io.test_tables import SAVED
-from tests.models import tiny_spacy
 from tests.support import SAMPLE
 
 FRAME = pd.read_csv(SAMPLE, sep="\t", quoting=3).set_axis(["label", "text", "tree"], axis=1)
 FRAME["label"] = FRAME["label"].factorize()[0].astype(str)
-
-
-@pytest.fixture(scope="module")
-def spacy_model(tmp_path_factory):
-    return tiny_spacy(tmp_path_factory.mktemp("spacy"))
 
 
 def results(name, run, write, spacy_model):

@@ -58,8 +58,15 @@ void every_fragment_has_a_name_and_a_column(const Forest& forest, const Rules& r
   std::vector<int64_t> row_counts(count);
   for (int32_t column : csr.columns) ++row_counts[column];
   CHECK(row_counts == census.row_counts);
+  const Counts counts =
+      count_fragments(forest, rules, FittedColumns(census.hashes.data(), ones.data(), count), {});
+  CHECK(std::equal(counts.columns.begin(), counts.columns.end(), csr.columns.begin(),
+                   csr.columns.end()));
   for (size_t r = 0; r < forest.rows(); ++r) {
     const Occurrences found = describe(forest, r, rules, 64, true, {});
+    const auto first = counts.counts.begin();
+    CHECK(std::accumulate(first + counts.starts[r], first + counts.starts[r + 1], size_t(0)) ==
+          found.hashes.size());
     for (uint32_t node : found.held) CHECK(node < forest.row(r).nodes);
   }
 }

@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import os
 import re
 import xml.etree.ElementTree as ET
 from html.parser import HTMLParser
@@ -130,18 +129,6 @@ def test_markup_in_a_label_stays_text():
 
 def test_a_very_deep_tree_is_drawn():
     assert len(nodes_of(heat_of("(A " * 3000 + "w" + ")" * 3000))[1]) == 3001
-
-
-@pytest.fixture
-def browser():
-    """A page in a window of 1,280 pixels."""
-    if not os.environ.get("DTK_BROWSER"):
-        pytest.skip("set DTK_BROWSER to Chromium's path, and install playwright")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=os.environ["DTK_BROWSER"])
-        yield chromium.new_page(viewport={"width": 1280, "height": 800})
 
 
 @pytest.mark.parametrize("name", [*HARD_TREES, "ten sentences"])

@@ -1,0 +1,116 @@
+"""A saved index."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import dtk
+from tests.support import CASES, SENTENCE
+
+CONLLU = CASES / "format-3" / "trees.conllu"
+
+
+@pytest.fixture
+def folder(sample, tmp_path):
+    dtk.Index(sample).save(tmp_path / "index")
+    return tmp_path / "index"
+
+
+@pytest.mark.parametrize("reading", [{}, {"dependencies": "words", "drop_words": True}], ids=str)
+def test_it_answers_as_before_and_needs_no_other_file(tmp_path, reading):
+    source = shutil.copy(CONLLU, tmp_path / "trees.conllu")
+    trees = dtk.read(source)
+    index = dtk.Index(trees, 0.7, "partial-tree", gap=0.6, **reading)
+    index.save(tmp_path / "a")
+    source.unlink()
+    dtk.Index.load(tmp_path / "a").save(tmp_path / "a", overwrite=True)
+    opened = dtk.Index.load(tmp_path / "a")
+    assert (opened.settings, len(opened)) == (index.settings, len(trees))
+    assert opened.hits(trees) == index.hits(trees)
+    assert opened.hits(trees)[0].file == str(source)
+
+
+def test_rows_of_several_trees_failed_parses_and_odd_cells_survive(tmp_path):
+    import pandas as pd
+
+    cells = {"when": pd.to_datetime(["2020-01-02"] * 3), "n": [np.int8(1), "\ud800", [1, 2]]}
+    table = pd.DataFrame({"tree": ["(A b) (C d)", "()", "(A b)"], **cells})
+    with pytest.warns(dtk.InputWarning, match="no fragments"):
+        index = dtk.Index(table, combine="sum")
+    index.save(tmp_path / "index")
+    hits = dtk.Index.load(tmp_path / "index").hits([["(A b)", "(C d)"]])
+    assert [(hit.row, hit.score) for hit in hits] == [
+        (0, pytest.approx(1)),
+        (2, pytest.approx(0.5**0.5)),
+    ]
+    assert hits[0].columns == {"when": "2020-01-02 00:00:00", "n": 1}
+
+
+def test_it_is_mapped_and_holds_no_pickle(folder):
+    index = dtk.Index.load(folder)
+    arrays = [*index._postings, index._trees._text, index._trees._starts]
+    assert all(isinstance(array.base, np.memmap) for array in arrays)
+    for file in folder.iterdir():
+        if file.name != "index.json":
+            assert np.load(file, allow_pickle=False).ndim == 1
+
+
+def test_format_1_opens_and_answers_as_it_did():
+    index, trees = dtk.Index.load(CASES / "index-1"), dtk.read(CONLLU)
+    compared = dtk.read(CONLLU, dependencies="words", lowercase=True)
+    exact = dtk.tree_kernel(compared, kernel="partial-tree", normalize=True)
+    np.testing.assert_allclose(index.search(trees, 99)[0], -np.sort(-exact))
+    (hit,) = index.hits(trees[0], k=1)
+    assert (hit.file, hit.line) == ("trees.conllu", trees.columns["line"][0])
+    assert hit.tree.words == dtk.read(CONLLU, dependencies="words")[0].words
+    # So small a corpus is scored whole. A larger one needs its postings to fit today's vectors.
+    vectors = index._encoder.encode(compared)
+    estimates = index._postings.dot(vectors[[0]].indices, vectors[[0]].data, len(index))
+    np.testing.assert_allclose(estimates, (vectors @ vectors.T).toarray()[0], atol=1e-6)
+
+
+def test_saving_replaces_only_an_index_and_only_if_told_to(folder):
+    index = dtk.Index([SENTENCE])
+    with pytest.raises(dtk.InputError, match="exists; replace it"):
+        index.save(folder)
+    index.save(folder, overwrite=True)
+    assert len(dtk.Index.load(folder)) == 1
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(dtk.InputError, match="holds more than an index"):
+        index.save(folder, overwrite=True)
+
+
+def fill(name, value):
+    return lambda folder: np.save(folder / name, np.full_like(np.load(folder / name), value))
+
+
+def describe(**changes):
+    def damage(folder):
+        file = folder / "index.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "index.json").unlink(), "not an index's folder"),
+        (lambda folder: (folder / "trees.npy").unlink(), "trees.npy: it is missing"),
+        (lambda folder: (folder / "posting_rows.npy").write_bytes(b"\x93NUMPY"), "cut short"),
+        (describe(format_version=2), "upgrade dtk"),
+        (describe(lengths={}), "damaged"),
+        (describe(reading={"format": "csv"}), "damaged"),
+        (describe(encoder={"method": "sparse", "dim": 5}), "does not fit"),
+        (fill("posting_rows.npy", -1), "a row that it does not have"),
+        (fill("posting_values.npy", np.nan), "NaN"),
+        (fill("trees.npy", 0), "damaged.*tree"),
+        (fill("tree_starts.npy", 10**12), "damaged.*tree"),
+    ],
+)
+def test_damage_is_an_error(folder, damage, message):
+    damage(folder)
+    with pytest.raises(dtk.InputError, match=message):
+        dtk.Index.load(folder).search(SENTENCE)
