@@ -6,6 +6,7 @@ import numpy as np
 
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
+from dtk.examples.classes import Classes
 from dtk.examples.file_names import PARTS, NamedLabels, check_pattern, folder_of, picked
 from dtk.examples.labels import as_label
 from dtk.io import texts
@@ -36,6 +37,9 @@ class Splitter:
             if unmatched := [name for name, part in parts.items() if not part]:
                 raise InputError(f"--split-pattern {pattern!r} finds nothing in {unmatched[0]!r}")
             names = [parts[name] for name in names]
+        if not self._is_of_files(by):
+            known = Classes.of(names, one="corpus", many="corpora")
+            names = list(map(known.spelling, names))
         numbers = _numbered(names)
         groups = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
         return dict(zip(dict.fromkeys(names), groups, strict=False))

@@ -28,21 +28,24 @@ class Classes:
         self._by_meaning = {_meaning(name): index for index, name in enumerate(names)}
 
     @classmethod
-    def of(cls, labels: Sequence[str]) -> "Classes":
-        """Each has its most common spelling. It warns of labels that look like mistakes."""
+    def of(cls, labels: Sequence[str], *, one: str = "class", many: str = "classes") -> "Classes":
+        """Each has its most common spelling. It warns of labels that look like mistakes.
+
+        Its warnings call the classes `one` and `many`.
+        """
         counts = Counter(labels)
         spellings = _grouped(sorted(counts, key=lambda x: (-counts[x], len(x), x)), _meaning)
         if merged := [some for some in spellings if len(some) > 1]:
-            notice(f"took these for spellings of one class: {_listed(merged, counts, ascii)}")
+            notice(f"took these for spellings of one {one}: {_listed(merged, counts, ascii)}")
         sizes = Counter({some[0]: sum(counts[x] for x in some) for some in spellings})
         if alike := [some for some in _grouped(sizes, _looks) if len(some) > 1]:
             notice(
-                "these labels differ only in case or in looks, and count as different classes: "
+                f"these labels differ only in case or in looks, and count as different {many}: "
                 + _listed(alike, sizes, repr)
             )
         if missing := list(filter(means_missing, sizes)):
             notice(
-                f"these labels may mean that there is none, and count as classes: "
+                f"these labels may mean that there is none, and count as {many}: "
                 f"{_listed([missing], sizes, repr)}; remove their rows if so"
             )
         return cls(sorted(sizes, key=_numbers_first))
