@@ -85,7 +85,7 @@ def print_coverage(gum: dtk.Treebank, trials: int) -> None:
     truth = dtk.compare({"all": gum}, drop_words=True).similarity[0, 0]
     texts = np.array(list(map(str, gum)), object)
     print("\nHow often an interval holds GUM's own value")
-    for documents in (5, 20, 80):
+    for documents in (5, 10, 20, 80):
         held = np.zeros(2)
         for _ in range(trials):
             lines = ["corpus\tdoc\ttree"] + [

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from dtk.base.errors import InputError, held_notices, notice
 from dtk.cli import corpora
 from dtk.cli.flags import examples_from
 from dtk.examples.file_names import NamedLabels
-from dtk.io.paths import STDIN
+from dtk.io import paths
 from dtk.io.reading import shown_name
 from dtk.io.writing import check_output, show, whole_file
 
@@ -46,6 +47,7 @@ def execute(flags: argparse.Namespace) -> None:
         named = zip(_names(flags.inputs), flags.inputs, strict=True)
         trees = {name: corpora.read_corpus([given], reading) for name, given in named}
     else:
+        _check_disjoint(flags.inputs)
         trees = corpora.read_corpus(flags.inputs, reading)
     names = ("split_by", "split_pattern", "documents", "equal_length", "top", "seed", "threads")
     settings = {name: getattr(flags, name) for name in names} | corpora.kernel_from(flags)
@@ -69,8 +71,18 @@ def _names(inputs: Sequence[str]) -> list[str]:
     """Those of the files or folders, or where these are alike, the inputs as they were given."""
     if repeated := [given for given in inputs if inputs.count(given) > 1]:
         raise InputError(f"{repeated[0]} is given twice")
-    short = [
-        "standard input" if x == STDIN else NamedLabels("file").name_of(os.path.abspath(x))
-        for x in inputs
-    ]
+    short = list(map(_short_name, inputs))
     return list(map(shown_name, short if len(set(short)) == len(inputs) else inputs))
+
+
+def _short_name(given: str) -> str:
+    if given == paths.STDIN:
+        return "standard input"
+    return NamedLabels("file").name_of(os.path.abspath(given)) if os.path.exists(given) else given
+
+
+def _check_disjoint(inputs: Sequence[str]) -> None:
+    with held_notices():  # reading gives them
+        files = Counter(map(os.path.realpath, paths.expand(inputs)))
+    if repeated := [file for file, times in files.items() if times > 1]:
+        raise InputError(f"{repeated[0]} is given twice, so its sentences would count twice")

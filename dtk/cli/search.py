@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dtk.base.errors import InputError, count, notice
+from dtk.base.files import destination
 from dtk.base.progress import progress_bar
 from dtk.base.settings import check_integer
 from dtk.cli import corpora
@@ -71,6 +72,12 @@ def execute(flags: argparse.Namespace) -> None:
 def _check_flags(flags: argparse.Namespace, reading: Reading) -> None:
     check_integer("-k", flags.k, 1, 10**12)
     check_integer("--top", flags.top, 0, 10**6)
+    if (
+        flags.save
+        and flags.output
+        and destination(flags.output).is_relative_to(destination(flags.save))
+    ):
+        raise InputError(f"{flags.save} is for the index alone; give -o a name outside it")
     query = flags.query
     if query is None:
         if flags.output or not flags.save:
@@ -95,7 +102,7 @@ def _reading_of_saved(flags: argparse.Namespace, reading: Reading, index: "Index
     for name, value in (corpora.kernel_from(flags) | given).items():
         if value != saved.get(name):
             raise InputError(
-                f"{flags.corpus}: the index was built with another --{name.replace('_', '-')}; "
+                f"{flags.corpus}: --{name.replace('_', '-')} differs from how the index was built; "
                 "leave out that flag, or build it again from the corpus"
             )
     if flags.format or flags.column or flags.text_column:

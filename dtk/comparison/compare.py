@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dtk.base.errors import InputError, count, errors_at, notice
+from dtk.base.errors import InputError, errors_at, notice
 from dtk.base.settings import DEFAULT_GAP, check_flag, check_integer, check_seed
-from dtk.comparison import page, summary
+from dtk.comparison import notes, page, summary
 from dtk.comparison.constructions import marking_constructions
 from dtk.comparison.corpus import Corpus
 from dtk.comparison.correction import corrections
@@ -20,11 +20,10 @@ from dtk.comparison.tag_sets import tag_note
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
-from dtk.trees.treebank import forest_of, name_row
+from dtk.trees.treebank import Treebank, forest_of
 
 _MOST_CORPORA = 200
-_FEW_DOCUMENTS = 10
-_LARGE_ERROR = 0.001
+_POOLED = "all"  # the name of the input that is to be split
 
 
 class Comparison(Findings):
@@ -35,6 +34,7 @@ class Comparison(Findings):
         similarity: (n, n) means of the normalised kernel over all pairs of trees from two corpora.
         diversity: (n,) one less that mean over the pairs of distinct rows of one corpus.
         similarity_interval, diversity_interval: 95% bootstrap intervals, with a last axis of 2.
+            They are NaN for a corpus of fewer than five documents or sentences.
         corpora: by name, its `sentences`, `documents`, `mean_length`, `failed` parses and `rows`.
         constructions: by name, the fragments that mark it, from the most to the least.
         notes: what a reader of these figures should know.
@@ -76,10 +76,10 @@ def compare(
 ) -> Comparison:
     """How alike corpora are in syntax, how varied each is, and which constructions mark it.
 
-    >>> nouns = ["(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"]
-    >>> found = compare({"nouns": nouns, "verbs": ["(VP (VB Go))", "(VP (VB Go))"]})
+    >>> varied = ["(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"]
+    >>> found = compare({"varied": varied, "same": ["(NP (DT a) (NN cook))"] * 2})
     >>> found.similarity.round(2).tolist(), found.diversity.round(2).tolist()
-    ([[0.75, 0.0], [0.0, 1.0]], [0.5, 0.0])
+    ([[0.75, 0.06], [0.06, 1.0]], [0.5, 0.0])
 
     It takes time linear in the corpora. Failed parses are left out, with a warning.
 
@@ -106,22 +106,33 @@ def compare(
     for name, value in texts.items():
         if not isinstance(value, str | None):
             raise InputError(f"{name} must be text, not {type(value).__name__}")
-    if split_by is not None:
-        given = _split(corpora, split_by, split_pattern, documents, options)
-    elif split_pattern is not None:
+    if split_by is None and split_pattern is not None:
         raise InputError("--split-pattern needs --split-by (split_pattern and split_by in Python)")
-    else:
-        given = _named(corpora, documents, options)
-    if forest_of(given[0].given).centred_rows():  # the report draws such trees in their own way
+    banks = _read(corpora, options, is_split=split_by is not None)
+    if any(forest_of(bank).centred_rows() for bank in banks.values()):  # then so must all be
         options = replace(options, dependencies="words")
+        banks = _read(banks, options, is_split=False)
+    if split_by is None:
+        given = [_whole(name, bank, documents, options) for name, bank in banks.items()]
+    else:
+        given = _split(banks[_POOLED], split_by, split_pattern, documents, options)
 
     random = np.random.default_rng(seed)
     compared = with_equal_lengths(given, random) if equal_length else given
     figures, error = _figures(compared, encoder, random)
-    warned = [_failure_note(given), tag_note(compared, options), _error_note(error)]
+    warned = [
+        notes.failure_note(given),
+        notes.wordless_note(given, options),
+        tag_note(compared, options),
+        notes.error_note(error),
+    ]
     for note in filter(None, warned):
         notice(note)
-    of_length = _kept_note(given, compared) if equal_length else length_note(compared)
+    remarks = [
+        notes.kept_note(given, compared) if equal_length else length_note(compared),
+        notes.few_documents_note(compared),
+        notes.no_documents_note(compared) if documents is None else None,
+    ]
     settings = {name: getattr(encoder, name) for name in ("decay", "kernel", "gap")}
     settings |= {"equal_length": equal_length, "top": top, "seed": seed}
     return Comparison(
@@ -129,33 +140,36 @@ def compare(
         **figures,
         corpora={corpus.name: _summary(corpus) for corpus in compared},
         constructions=marking_constructions(compared, encoder, top, random),
-        notes=list(filter(None, [*warned, of_length, _document_note(compared)])),
+        notes=list(filter(None, [*warned, *remarks])),
         settings=settings | options.tree_keywords(),
     )
 
 
-def _named(corpora: object, documents: str | None, options: Options) -> list[Corpus]:
+def _read(corpora: object, options: Options, *, is_split: bool) -> dict[str, Treebank]:
+    if is_split:
+        if isinstance(corpora, Mapping):
+            raise InputError("split_by takes the trees of all corpora, not a dict of corpora")
+        return {_POOLED: read_trees(corpora, options)[0]}
     if not isinstance(corpora, Mapping) or not corpora:
         raise InputError("give a dict from the corpora's names to their trees, or give split_by")
-    if len(set(map(str, corpora))) < len(corpora):
-        raise InputError("two of the corpora have the same name")
     _check_count(len(corpora))
-    found = []
+    banks = {}
     for name, trees in corpora.items():
-        place = f"the corpus {str(name)!r}"
-        with errors_at(place):
-            bank, _ = read_trees(trees, options)
-        numbers = Splitter(bank, place).documents(documents) if len(bank) else None
-        found.append(Corpus.of(str(name), bank, np.arange(len(bank)), numbers, options))
-    return found
+        with errors_at(f"the corpus {str(name)!r}"):
+            banks[str(name)], _ = read_trees(trees, options)
+    if len(banks) < len(corpora):
+        raise InputError("two of the corpora have the same name")
+    return banks
+
+
+def _whole(name: str, bank: Treebank, documents: str | None, options: Options) -> Corpus:
+    numbers = Splitter(bank, f"the corpus {name!r}").documents(documents) if len(bank) else None
+    return Corpus.of(name, bank, np.arange(len(bank)), numbers, options)
 
 
 def _split(
-    trees: object, by: str, pattern: str | None, documents: str | None, options: Options
+    bank: Treebank, by: str, pattern: str | None, documents: str | None, options: Options
 ) -> list[Corpus]:
-    if isinstance(trees, Mapping):
-        raise InputError("split_by takes the trees of all corpora, not a dict of corpora")
-    bank, _ = read_trees(trees, options)
     if not len(bank):
         raise InputError("there are no trees to split")
     splitter = Splitter(bank, "the input")
@@ -178,19 +192,18 @@ def _figures(
     """Similarity and diversity with their intervals; and their standard error."""
     means, intervals = kernel_means(corpora, encoder, random)
     missing, error = corrections(corpora, encoder, random)
-    # The last axis has each mean, and then the ends of its interval.
-    similarity = np.clip(np.dstack([means, intervals]) + missing[..., None], 0, 1)
-    own, sizes = np.arange(len(corpora)), np.array([[len(corpus)] for corpus in corpora])
-    diversity = 1 - similarity[own, own]
-    # Over all pairs, one in each `size` is a tree with itself.
-    similarity[own, own] = np.where(
-        sizes > 1, 1 - diversity * (sizes - 1) / sizes, [1, np.nan, np.nan]
-    )
+    similarity, ends = np.clip(means + missing, 0, 1), np.clip(intervals + missing[..., None], 0, 1)
+    diagonal = np.diag_indices(len(corpora))
+    diversity, diversity_ends = 1 - similarity[diagonal], 1 - ends[diagonal][:, ::-1]
+    # So far no row was paired with itself. A corpus's similarity to itself has those pairs too.
+    distinct = np.array([1 - 1 / len(corpus) for corpus in corpora])  # their share of all pairs
+    similarity[diagonal] = 1 - distinct * np.nan_to_num(diversity)
+    ends[diagonal] = 1 - distinct[:, None] * diversity_ends[:, ::-1]
     figures = {
-        "similarity": similarity[..., 0],
-        "similarity_interval": similarity[..., 1:],
-        "diversity": diversity[:, 0],
-        "diversity_interval": diversity[:, [2, 1]],
+        "similarity": similarity,
+        "similarity_interval": ends,
+        "diversity": diversity,
+        "diversity_interval": diversity_ends,
     }
     return figures, error
 
@@ -198,43 +211,3 @@ def _figures(
 def _summary(corpus: Corpus) -> Summary:
     length = float(corpus.lengths.mean())
     return Summary(len(corpus), corpus.document_count, length, len(corpus.failed), corpus.rows)
-
-
-def _failure_note(corpora: Sequence[Corpus]) -> str | None:
-    first = next((corpus for corpus in corpora if len(corpus.failed)), None)
-    if first is None:
-        return None
-    failed = count(sum(len(corpus.failed) for corpus in corpora), "tree")
-    place = name_row(forest_of(first.given), int(first.failed[0]))
-    return (
-        f"Left out {failed} with no fragments, such as a failed parse: "
-        f"see {place}, of {first.name!r}."
-    )
-
-
-def _error_note(error: float) -> str | None:
-    if error <= _LARGE_ERROR:
-        return None
-    return (
-        f"Similarity and diversity may be up to {2 * error:.3f} from the exact kernel's means, "
-        "since large fragments count much here. A lower decay helps."
-    )
-
-
-def _kept_note(given: Sequence[Corpus], kept: Sequence[Corpus]) -> str:
-    return (
-        f"To hold length equal, each corpus gave {count(len(kept[0]), 'sentence')}, "
-        f"drawn at random. The smallest has {min(map(len, given)):,}."
-    )
-
-
-def _document_note(corpora: Sequence[Corpus]) -> str | None:
-    few = {x.name: x.document_count for x in corpora if x.document_count}
-    name = min(few, key=few.__getitem__, default=None)
-    if name is None or few[name] >= _FEW_DOCUMENTS:
-        return None
-    return (
-        f"{name!r} has only {few[name]} documents, so its intervals are rough, and few of its "
-        "constructions can pass the threshold. If those are only parts of one collection, "
-        '--documents none (documents="none") resamples sentences.'
-    )

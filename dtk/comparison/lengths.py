@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dtk.base.errors import InputError
+from dtk.base.errors import InputError, count
 from dtk.comparison.corpus import Corpus
 
 # Lengths within this ratio count as equal. Each length up to 10 then has a band of its own.
@@ -49,4 +49,5 @@ def length_note(corpora: Sequence[Corpus]) -> str | None:
 
 def _with_length(corpus: Corpus) -> str:
     low, high = np.percentile(corpus.lengths, [25, 75], method="nearest")
-    return f"{corpus.name!r} (mostly {low} to {high} words)"
+    words = count(high, "word")
+    return f"{corpus.name!r} (mostly {words if low == high else f'{low} to {words}'})"

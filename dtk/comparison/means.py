@@ -20,6 +20,7 @@ from dtk.trees.treebank import batches_of
 Doubles = NDArray[np.float64]
 
 CONFIDENCE = 95
+FEWEST_FOR_AN_INTERVAL = 5  # documents or sentences; fewer would give one that is far too narrow
 _REPLICATES = 1000
 # More documents than this are dealt at random into as many blocks, which are resampled in their
 # place. Blocks are independent too, so they show the same variance.
@@ -32,7 +33,7 @@ class Means(NamedTuple):
     """Over pairs of distinct rows, so a corpus of one row has NaN with itself."""
 
     values: Doubles  # (corpora, corpora)
-    intervals: Doubles  # (corpora, corpora, 2); NaN for a corpus of one row
+    intervals: Doubles  # (corpora, corpora, 2); NaN where there is too little to resample
 
 
 class _Blocks(NamedTuple):
@@ -65,7 +66,7 @@ def _blocks_of(corpus: Corpus, encoder: SparseEncoder, random: np.random.Generat
     ]
     sums = summing(np.tile(np.arange(count), len(parts)), count) @ stacked(parts)
     # Drawing one block fewer than there are makes the variance right for few blocks too.
-    draws = random.multinomial(max(count - 1, 2), np.full(count, 1 / count), _REPLICATES)
+    draws = random.multinomial(max(count - 1, 1), np.full(count, 1 / count), _REPLICATES)
     return _Blocks(sums, np.bincount(block_of).astype(float), np.vstack([np.ones(count), draws]))
 
 
@@ -107,7 +108,7 @@ def _within(products: Doubles, own: _Blocks) -> Doubles:
 
 def _interval(replicates: Doubles, blocks: int) -> Doubles:
     """Percentiles, widened as Student's t is wider than the normal distribution."""
-    if blocks < 2:
+    if blocks < FEWEST_FOR_AN_INTERVAL:
         return np.full(2, np.nan)
     tail = ndtr(stdtrit(blocks - 1, (100 - CONFIDENCE) / 200))
     ends: Doubles = np.quantile(replicates[~np.isnan(replicates)], [tail, 1 - tail])

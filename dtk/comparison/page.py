@@ -19,7 +19,8 @@ _CONTEXT, _LONGEST_SPAN = 100, 300  # characters of an example
 _MOST_WITH_INTERVALS = 8  # corpora; with more, hovering shows the intervals
 _DARKEST = 0.6  # on the colour scale, where black text is still easy to read
 _STYLE = """<style>
-.dtk{color:#111;background:#fff;max-width:1200px}.dtk p,.dtk h3{max-width:56em;overflow-wrap:anywhere}
+.dtk{color:#111;background:#fff;max-width:1200px}.dtk h3{font-size:1em}
+.dtk p,.dtk h3{max-width:56em;overflow-wrap:anywhere}
 .dtk .note{background:#fff6df;border-left:4px solid #d9a400;padding:.5em .8em}
 .dtk .wide{overflow-x:auto}.dtk table{border-collapse:collapse;margin:.8em 0}
 .dtk th,.dtk td{padding:3px 12px;text-align:right;white-space:nowrap;border:1px solid #e4e4e4}

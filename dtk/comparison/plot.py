@@ -34,10 +34,10 @@ def diversity_plot(found: Findings) -> str:
     for row, (corpus, name) in enumerate(zip(order, names, strict=True)):
         value, ends, y = found.diversity[corpus], found.diversity_interval[corpus], _ROW * row + 10
         colour, hover = drawing.colour(-1), f"{figure(value)} ({interval(ends)})"
+        low, high = np.nan_to_num(ends, nan=value)
         elements += [
             _at(name, left - _GAP - name.width, _ROW * row),
-            f'<path d="M{x_of(ends[0]):.1f} {y}H{x_of(ends[1]):.1f}" stroke="{colour}" '
-            'stroke-width="2"/>',
+            f'<path d="M{x_of(low):.1f} {y}H{x_of(high):.1f}" stroke="{colour}" stroke-width="2"/>',
             f'<circle cx="{x_of(value):.1f}" cy="{y}" r="5" fill="{colour}">'
             f"<title>{hover}</title></circle>",
         ]
@@ -53,7 +53,7 @@ def _at(block: Block, x: float, y: float) -> str:
 
 def _ticks(values: list[float]) -> tuple[list[float], int]:
     """Round numbers that span the values, and how many decimals they need."""
-    low, high = min(values), max(values)
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
     least = max(high - low, _NARROWEST) / (_MOST_TICKS - 1)
     power = 10.0 ** math.floor(math.log10(least))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)

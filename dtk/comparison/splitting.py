@@ -10,6 +10,7 @@ from dtk.examples.classes import Classes
 from dtk.examples.file_names import PARTS, NamedLabels, check_pattern, folder_of, picked
 from dtk.examples.labels import as_label
 from dtk.io import texts
+from dtk.io.objects import is_missing
 from dtk.trees.carried import origin_columns
 from dtk.trees.treebank import Treebank, cells_of, forest_of, name_row
 
@@ -88,7 +89,7 @@ class Splitter:
 
     def _filled(self, column: str) -> list[str]:
         """What CoNLL-U says at the start of a document holds for the rest of it."""
-        cells = list(map(as_label, self._columns[column]))
+        cells = ["" if is_missing(cell) else as_label(cell) for cell in self._columns[column]]
         starts = self._columns.get(column if column in _STARTS else _NEW_DOCUMENT)
         if starts is None:
             return cells

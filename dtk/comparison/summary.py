@@ -63,7 +63,7 @@ def _plain(value: Any) -> Any:
 def described_settings(settings: dict[str, Any]) -> str:
     parts = [f"Kernel {settings['kernel']}", f"decay {settings['decay']}"]
     parts += [f"gap {settings['gap']}"] if settings["kernel"] == PARTIAL_TREE else []
-    parts.append("words dropped" if settings["drop_words"] else "trees with their leaves")
+    parts.append("words dropped" if settings["drop_words"] else "words kept")
     parts += ["sentence length held equal"] if settings["equal_length"] else []
     return ", ".join(parts) + "."
 
@@ -106,13 +106,16 @@ def as_text(found: Findings) -> str:
 
 def _pairs(found: Findings) -> str:
     names = [one_line(name, _LONGEST_NAME) for name in found.names]
-    pairs = sorted(itertools.combinations(range(len(names)), 2), key=lambda x: -found.similarity[x])
+    pairs = sorted(
+        itertools.combinations_with_replacement(range(len(names)), 2),
+        key=lambda x: -found.similarity[x],
+    )
     title = (
         "pair" if len(pairs) <= _MOST_PAIRS else f"the top {_MOST_PAIRS} of {len(pairs):,} pairs"
     )
     rows = [
         [
-            f"{names[a]}, {names[b]}",
+            f"{names[a]}, {'itself' if a == b else names[b]}",
             figure(found.similarity[a, b]),
             interval(found.similarity_interval[a, b]),
         ]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from dtk.explain.spelling import Span, as_written, spans_in
 from dtk.io import texts
 from dtk.io.columns import TEXT_NAMES, Cells
+from dtk.io.objects import is_missing
 from dtk.io.options import Options
 from dtk.trees.carried import origin_columns
 from dtk.trees.treebank import Treebank, cells_of, forest_of, word_lists
@@ -34,8 +35,12 @@ def quotes_of(trees: Treebank) -> Iterator[Quote]:
 
 
 def rows_of_cells(trees: Treebank) -> list[Cells]:
-    columns = cells_of(trees)
-    return [{name: cells[row] for name, cells in columns.items()} for row in range(len(trees))]
+    """None stands for NaN and the like too."""
+    columns = cells_of(trees).items()
+    return [
+        {name: None if is_missing(cells[row]) else cells[row] for name, cells in columns}
+        for row in range(len(trees))
+    ]
 
 
 def place_of(file: str | None, line: int | None, id: object, row: int) -> str:

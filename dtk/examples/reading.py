@@ -16,7 +16,7 @@ from dtk.io.columns import SAMPLE_ROWS, TEXT_NAMES, Cells, TableRow, names_in
 from dtk.io.formats import is_mostly_trees
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, forest_from_records
-from dtk.io.reading import errors_notice, gather, read_files, shown_name
+from dtk.io.reading import errors_notice, gather, opened, read_files, shown_name
 from dtk.io.source import Source
 from dtk.io.tables import TEXT_FORMATS, read_document, read_text_table
 from dtk.parsing.parsers import Parser
@@ -158,7 +158,10 @@ def _is_read_as_trees(file: str, reading: Reading) -> bool:
 
 def file_holds_trees(file: str, options: Options) -> bool:
     if file == paths.STDIN:
-        raise InputError("standard input cannot be looked at twice; give a file, or --column")
+        raise InputError(
+            "standard input cannot be looked at twice; "
+            "give a file, --column for a table of trees, or --format text"
+        )
     with open(file, "rb") as stream:
         return is_mostly_trees(Source(file, stream, options.encoding), options)
 
@@ -247,8 +250,8 @@ def _text_rows(file: str, reading: Reading, tally: Tally) -> Iterator[_TextRow]:
     def wording(number: int, first: str) -> str:
         return errors_notice(on_error, number, first).replace("bad tree", "bad row", 1)
 
-    with open(file, "rb") as stream:
-        source = Source(shown_name(file), stream, reading.options.encoding)
+    with opened(file) as (name, stream):
+        source = Source(shown_name(name), stream, reading.options.encoding)
         is_document = format == "document"
         table = (
             read_document(source)

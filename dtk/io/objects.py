@@ -109,7 +109,7 @@ def _record(index: int, item: Any, options: Options) -> Record:
 
 
 def _printed(item: Any, options: Options) -> Printed:
-    if _is_missing(item):
+    if is_missing(item):
         return Printed("()")  # a failed parse
     if isinstance(item, str):
         return _reprinted(brackets_in(item), options)
@@ -127,6 +127,6 @@ def _reprinted(text: str, options: Options) -> Printed:
     return print_row(forest, 0)
 
 
-def _is_missing(item: object) -> bool:
+def is_missing(item: object) -> bool:
     is_nan = isinstance(item, float) and math.isnan(item)
     return item is None or is_nan or type(item).__name__ == "NAType"

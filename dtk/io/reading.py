@@ -127,7 +127,8 @@ def read_trees(trees: object, options: Options) -> tuple[Treebank, bool]:
     options = options.before_transform()
     single = isinstance(trees, str) or is_single(trees)
     if isinstance(trees, Treebank):
-        return (_read_again(concatenated([trees]), options) if options.centred else trees), False
+        is_ready = not options.centred or len(forest_of(trees).centred_rows()) == len(trees)
+        return (trees if is_ready else _read_again(concatenated([trees]), options)), False
     if isinstance(trees, os.PathLike) or (isinstance(trees, str) and _is_path(trees)):
         raise InputError(f"{str(trees)[:80]!r} is not a tree in brackets; dtk.read takes files")
     forest, _, carried = gather(_object_pieces([trees] if single else trees, options), options)
@@ -181,7 +182,7 @@ def read_files(files: Iterable[_File], options: Options, threads: int) -> Pieces
 
 def _steps(files: Iterable[_File], options: Options, parser: core.ParseAhead) -> Iterator[Step]:
     for number, file in enumerate(files):
-        with _opened(file) as (name, stream):
+        with opened(file) as (name, stream):
             source = Source(shown_name(name), stream, options.encoding)
             yield from _steps_of(source, number, options, parser)
 
@@ -192,7 +193,7 @@ def shown_name(name: str) -> str:
 
 
 @contextlib.contextmanager
-def _opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
+def opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
     if not isinstance(file, str):
         yield str(getattr(file, "name", UNNAMED)), file
     elif file != paths.STDIN:

@@ -21,6 +21,7 @@ from dtk.examples.quoting import quotes_of
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.search import folder
+from dtk.search.mismatch import check_queries, tags_of_corpus
 from dtk.search.postings import Postings
 from dtk.search.ranking import Scores, best_rows
 from dtk.search.shared import SharedFragments
@@ -32,8 +33,6 @@ from dtk.trees.treebank import (
     cells_of,
     forest_of,
     name_row,
-    strange_tags,
-    tag_counts,
     take,
 )
 
@@ -41,7 +40,6 @@ from dtk.trees.treebank import (
 _LOW_DECAY, _DETAIL_AT_LOW_DECAY = 0.5, 4
 _SHORTLIST_AT_LOW_DECAY, _SHORTLIST = 128, 1024
 _COLUMNS_FOR_EACH_NODE, _FEWEST_COLUMNS, _MOST_COLUMNS = 2, 2**10, 2**23
-_TREES_FOR_TAGS, _MOST_TAGS = 20_000, 1000
 _QUERIES_AT_ONCE = 256
 _MOST_HITS = 10**12
 
@@ -66,7 +64,7 @@ class Index:
     >>> index = Index(["(S (VP (VB Go)))", "(NP (DT the) (NN chef))", "(NP (DT a) (NN cook))"])
     >>> scores, rows = index.search("(NP (DT the) (NN soup))", k=2)
     >>> rows.tolist(), scores.round(2).tolist()
-    ([1, 2], [0.5, 0.05])
+    ([1, 2], [0.5, 0.06])
 
     Scores are exactly `tree_kernel`'s. The search is not exhaustive, so it may rarely miss a tree.
 
@@ -94,9 +92,10 @@ class Index:
         )
         self._options = Options.of_trees(reading)
         self._trees, _ = read_trees(trees, self._options)
-        forest = forest_of(self._trees)
-        if forest.centred_rows():  # then so must the queries be
+        if forest_of(self._trees).centred_rows():  # then so must all be, and the queries
             self._options = replace(self._options, dependencies="words")
+            self._trees, _ = read_trees(self._trees, self._options)
+        forest = forest_of(self._trees)
         dim = _COLUMNS_FOR_EACH_NODE * forest.node_count()
         self._encoder = replace(
             encoder,
@@ -110,9 +109,7 @@ class Index:
             raise InputError(f"the corpus has {cause}, so there is nothing to search")
         if empty:
             notice(empty_notice(len(empty), name_row(forest, min(empty)), encoder.kernel))
-        some = take(forest, range(0, len(forest), 1 + len(forest) // _TREES_FOR_TAGS))
-        tags = tag_counts(self._options.transform(some))
-        self._tags = sorted(tags) if len(tags) <= _MOST_TAGS else None
+        self._tags = tags_of_corpus(forest, self._options)
 
     def _vectors(self, forest: core.Forest, empty: set[int]) -> Iterator[csr_array]:
         """In batches. Also gathers the rows that are `empty` of fragments."""
@@ -183,11 +180,7 @@ class Index:
         trees, single = read_trees(queries, self._options)
         forest = self._options.transform(forest_of(trees))
         report(forest, [], "float32", self._encoder.kernel)
-        if self._tags and (some := strange_tags(tag_counts(forest), self._tags)):
-            notice(
-                f"most tags of the query, such as {some}, are rare or missing in the corpus; "
-                "are the parser and the reading options the same?"
-            )
+        check_queries(forest_of(trees), self._options, self._tags, len(self))
         return forest, single
 
     def _nearest(self, queries: core.Forest, k: int) -> tuple[Scores, Rows]:

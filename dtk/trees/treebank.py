@@ -165,12 +165,21 @@ def tag_counts(forest: core.Forest) -> Counter[str]:
     return Counter({names[i]: n for i, n in zip(ids, counts.tolist(), strict=True)})
 
 
-def strange_tags(tags: Counter[str], known: Container[str]) -> str | None:
-    """The most common of the tags that are not `known`, if those are the majority."""
+def strange_tags(tags: Counter[str], known: Container[str], most: float = 0.5) -> str | None:
+    """The most common of the tags that are not `known`, if their share is above `most`."""
     strange = Counter({tag: number for tag, number in tags.items() if tag not in known})
-    if 2 * strange.total() <= tags.total():
+    if strange.total() <= most * tags.total():
         return None
     return ", ".join(tag for tag, _ in strange.most_common(3))
+
+
+def seems_wordless(forest: core.Forest) -> bool:
+    """Whether its leaves are tags: mostly in capitals, and not each alone under a node."""
+    (labels, sizes, _), names = forest.arrays(), forest.labels()
+    leaves = np.flatnonzero(sizes == 1)
+    if forest.centred_rows() or (sizes[leaves - 1] == 2).all():
+        return False
+    return 2 * sum(names[label].isupper() for label in labels[leaves].tolist()) > len(leaves)
 
 
 def word_lists(forest: core.Forest) -> list[list[str]]:

@@ -105,7 +105,9 @@ def test_equal_length_removes_a_difference_that_is_only_length():
 
 
 def test_like_lengths_get_no_note():
-    assert dtk.compare({"a": sentences(500, 0), "b": sentences(500, 1)}).notes == []
+    assert (
+        dtk.compare({"a": sentences(500, 0), "b": sentences(500, 1)}, documents="none").notes == []
+    )
 
 
 def test_failed_parses_are_left_out_and_counted():

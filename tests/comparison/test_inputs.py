@@ -1,5 +1,6 @@
 """How rows become corpora and documents, and what is said about them."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -19,7 +20,9 @@ def test_what_conllu_says_at_a_documents_start_holds_for_all_of_it(write):
     trees = dtk.read(write("a.conllu", "".join(starts.get(row, "") + WORD for row in range(5))))
     found = dtk.compare(trees, split_by="meta::genre")
     assert rows_of(found) == {"news": ([0, 1, 3, 4], 2), "blog": ([2], None)}
-    assert "'news' has only 2 documents" in found.notes[0]
+    assert "'news' has only 2 documents, so it gets no intervals" in found.notes[0]
+    assert np.isnan(found.diversity_interval).all()
+    assert "No separate documents were found in 'blog', so" in found.notes[1]
 
 
 def test_files_and_folders(write, tmp_path):
@@ -67,14 +70,24 @@ def test_single_trees_of_two_schemes_and_function_tags_are_pointed_out():
     corpora = {"plain": [SENTENCE] * 20, "tagged": [SENTENCE.replace("NP", "NP-SBJ", 1)] * 20}
     with pytest.warns(dtk.InputWarning, match=r"\(NP-SBJ\). --strip-function-tags"):
         dtk.compare(corpora)
-    assert dtk.compare(corpora, strip_function_tags=True).notes == []
+    assert dtk.compare(corpora, strip_function_tags=True, documents="none").notes == []
+
+
+def test_if_one_corpus_is_centred_all_are():
+    found = dtk.compare({"plain": [UD], "centred": dtk.read([UD], dependencies="words")})
+    np.testing.assert_allclose(found.similarity, 1)
+
+
+def test_words_that_are_gone_already_are_pointed_out(sample):
+    with pytest.warns(dtk.InputWarning, match="leaves of 'a' look like tags.*--keep-words"):
+        dtk.compare({"a": dtk.read(sample, drop_words=True)}, drop_words=True)
 
 
 def test_genres_that_only_lack_some_tags_are_not(sample):
     assert not any("tag" in note for note in dtk.compare(sample, split_by="label").notes)
 
 
-FRAME = pd.DataFrame({"genre": ["a", None], "id": ["x1", "2"], "tree": [SENTENCE] * 2})
+FRAME = pd.DataFrame({"genre": ["a", pd.NA], "id": ["x1", "2"], "tree": [SENTENCE] * 2})
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ def test_inputs_are_named_by_their_files_or_folders(run, write):
     for name in ("human.mrg", "model/a.mrg", "other/a.mrg"):
         write(name, SENTENCE)
     assert "human, model " in run("compare", "human.mrg", "model/")[1]
+    assert "human, model/*.mrg " in run("compare", "human.mrg", "model/*.mrg")[1]
     assert "model/a.mrg, other/a.mrg " in run("compare", "model/a.mrg", "other/a.mrg")[1]
 
 
@@ -108,6 +109,7 @@ def test_in_a_browser_trees_are_drawn_with_no_sideways_scrolling(browser, run, w
     [
         (["a.mrg", "empty.mrg"], "empty.mrg: the input holds no examples"),
         (["a.mrg", "a.mrg"], "a.mrg is given twice"),
+        (["a.mrg", "./a.mrg", "--split-by", "file"], "would count twice"),
         (["a.mrg", "--split-by", "genre"], "no column 'genre'; the choices are 'file', 'folder'"),
         (["a.mrg", "-o", "r.csv"], "must end in .html, .json"),
         (["a.mrg", "--decay", 2], "decay must be"),

@@ -1,6 +1,7 @@
 """`dtk search`."""
 
 import csv
+import io
 import json
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def test_a_saved_index_remembers_its_settings(run):
     assert run("search", SAMPLE, "--save", "index", *flags)[1] == "index: an index of 60 trees\n"
     assert run("search", "index", SENTENCE) == run("search", "index", SENTENCE, *flags) == direct
     for flag in (["--decay", 0.9], ["--lowercase"], ["--dependencies", "words"]):
-        assert f"built with another {flag[0]};" in run("search", "index", SENTENCE, *flag)[2]
+        assert f"{flag[0]} differs from how" in run("search", "index", SENTENCE, *flag)[2]
 
 
 def test_an_index_inside_its_corpus_is_not_read_as_trees(run, write):
@@ -74,6 +75,12 @@ def test_raw_text_on_either_side(run, write, spacy_model):
     assert run("search", "texts.csv", "--save", "index", *parser)[0] == 0
     for query in (["The chef cooks the soup."], ["q.txt", "--query-format", "text"]):
         assert "1.000  The chef cooks the soup.\n" in run("search", "index", *query, *parser)[1]
+
+
+def test_raw_text_on_standard_input(run, write, spacy_model, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"Owls nap.\n")))
+    flags = "--parser", "spacy", "--parser-model", spacy_model, "--format", "text"
+    assert "1.000  Owls nap.\n" in run("search", "-", "Owls nap.", *flags)[1]
 
 
 def test_words_stay_text(run, write):
@@ -111,6 +118,7 @@ def test_bad_trees_can_be_passed_over(run, write):
         (["a.mrg", SENTENCE, "--format", "text", "--parser", "spacy"], "a.mrg: it holds trees"),
         (["a.mrg", SENTENCE, "-o", "hits.html"], "must end in"),
         (["a.mrg", "q.csv", "-o", "q.csv", "--overwrite"], "q.csv is an input"),
+        (["a.mrg", SENTENCE, "--save", "x.csv", "-o", "x.csv"], "for the index alone"),
         (["a.mrg", "--save", ".", "--overwrite"], "a.mrg is an input"),
     ],
 )

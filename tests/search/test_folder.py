@@ -35,7 +35,11 @@ def test_it_answers_as_before_and_needs_no_other_file(tmp_path, reading):
 def test_rows_of_several_trees_failed_parses_and_odd_cells_survive(tmp_path):
     import pandas as pd
 
-    cells = {"when": pd.to_datetime(["2020-01-02"] * 3), "n": [np.int8(1), "\ud800", [1, 2]]}
+    cells = {
+        "when": pd.to_datetime(["2020-01-02"] * 3),
+        "none": [pd.NA] * 3,
+        "n": [np.int8(1), "\ud800", [1, 2]],
+    }
     table = pd.DataFrame({"tree": ["(A b) (C d)", "()", "(A b)"], **cells})
     with pytest.warns(dtk.InputWarning, match="no fragments"):
         index = dtk.Index(table, combine="sum")

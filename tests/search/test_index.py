@@ -160,6 +160,24 @@ def test_a_query_from_another_parser_is_pointed_out(sample):
         assert dtk.Index(sample).hits("(root (nsubj (NOUN Owls)) (VERB nap))") == []
 
 
+def test_in_a_large_corpus_a_few_strange_tags_are_enough(corpus):
+    with pytest.warns(dtk.InputWarning, match="such as ROOT;"):
+        dtk.Index(corpus).search(f"(ROOT {SENTENCE})")
+
+
+def test_words_that_are_gone_already_are_pointed_out(sample):
+    with pytest.warns(dtk.InputWarning, match="leaves of the query look like tags"):
+        dtk.Index(sample, drop_words=True).search("(PP IN (NP DT NN))")
+    with pytest.warns(dtk.InputWarning, match="leaves of the corpus look like tags"):
+        dtk.Index(dtk.read(sample, drop_words=True), drop_words=True)
+    dtk.Index(sample, drop_words=True).search(SENTENCE.upper())
+
+
+def test_a_centred_query_of_a_plain_index_is_pointed_out():
+    with pytest.warns(dtk.InputWarning, match="centred on words"):
+        dtk.Index(dtk.read(CONLLU)).search(dtk.read(CONLLU, dependencies="words"))
+
+
 def test_a_deep_tree_at_decay_one_does_not_overflow():
     deep = "(A (B b) " * 1500 + "w" + ")" * 1500
     (hit,) = dtk.Index([SENTENCE, deep], decay=1).hits(deep)
