@@ -16,12 +16,6 @@ from benchmarks import contenders, corpora
 from dtk.classify.ngrams import Ngrams, Words
 from dtk.trees.treebank import forest_of
 
-_PEAK = r"""
-import re, sys
-from dtk.cli import main
-assert main(sys.argv[1:]) == 0
-print(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1])
-"""
 SPARSE = ["--method", "sparse", "--overwrite"]
 
 
@@ -29,11 +23,6 @@ def seconds(command: list[str]) -> float:
     start = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True)
     return time.perf_counter() - start
-
-
-def megabytes(*arguments: object) -> float:
-    command = [sys.executable, "-c", _PEAK, *map(str, arguments)]
-    return int(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1]) / 1024
 
 
 def time_of_training(trec: Path, work: Path, rounds: int) -> None:
@@ -47,12 +36,12 @@ def time_of_training(trec: Path, work: Path, rounds: int) -> None:
 
 def memory_of_training(rows: list[corpora.Row], work: Path) -> None:
     """The stored numbers are those of the rows' sparse vectors and of their n-grams."""
-    idle = megabytes("train", "--sample", "-o", work / "model", *SPARSE)
+    idle = corpora.megabytes("train", "--sample", "-o", work / "model", *SPARSE)
     print(f"training on the sample: {idle:.0f} MB")
     random.Random(0).shuffle(rows)
     for size in (len(rows) // 10, len(rows)):
         file = corpora.write(rows[:size], work / "rows.jsonl")
-        peak = megabytes("train", file, "-o", work / "model", *SPARSE)
+        peak = corpora.megabytes("train", file, "-o", work / "model", *SPARSE)
         took = json.loads((work / "model" / "metrics.json").read_bytes())["seconds"]
         trees = dtk.read(file)
         words = Words.of_trees(forest_of(trees))
@@ -69,7 +58,9 @@ def memory_of_predicting(trec: Path, work: Path) -> None:
     for name, flags in {"sparse": SPARSE, "dense": ["--epochs", "1", "--overwrite"]}.items():
         corpora.run("train", trec, "-o", work / "model", *flags)
         once, tenfold = (
-            megabytes("predict", work / "model", file, "-o", work / "out.tsv", "--overwrite")
+            corpora.megabytes(
+                "predict", work / "model", file, "-o", work / "out.tsv", "--overwrite"
+            )
             for file in (trec, longer)
         )
         print(

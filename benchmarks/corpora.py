@@ -17,6 +17,12 @@ FILES = {
     "Yelp": ["texts/yelp-a.csv", "texts/yelp-b.csv"],
     "CR": ["senteval/CR/custrev.pos", "senteval/CR/custrev.neg"],
 }
+_PEAK = r"""
+import re, sys
+from dtk.cli import main
+assert main(sys.argv[1:]) == 0
+print(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1])
+"""
 
 
 def command(*arguments: object) -> list[str]:
@@ -27,6 +33,12 @@ def run(*arguments: object) -> None:
     done = subprocess.run(command(*arguments), capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
+
+
+def megabytes(*arguments: object) -> float:
+    """The peak memory of a command, in MiB."""
+    command = [sys.executable, "-c", _PEAK, *map(str, arguments)]
+    return int(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1]) / 1024
 
 
 def rows_of(name: str, data: Path, cache: Path) -> list[Row]:

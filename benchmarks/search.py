@@ -4,9 +4,7 @@ python -m benchmarks.search gum/ en_ewt-ud-dev.conllu
 """
 
 import argparse
-import os
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -17,7 +15,7 @@ import numpy as np
 
 import dtk
 from benchmarks.contenders import even_sample, machine
-from benchmarks.corpora import command
+from benchmarks.corpora import megabytes
 from benchmarks.recombined import recombined
 from dtk.base.settings import KERNELS
 
@@ -91,10 +89,8 @@ def print_memory(source: dtk.Treebank, rows: int, folder: Path) -> None:
 
 def measured(*arguments: object) -> str:
     start = time.perf_counter()
-    process = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return f"{time.perf_counter() - start:.1f} s, with a peak of {usage.ru_maxrss / 976_562:.2f} GB"
+    peak = megabytes(*arguments) * 2**20 / 1e9
+    return f"{time.perf_counter() - start:.1f} s, with a peak of {peak:.2f} GB"
 
 
 def main() -> None:
@@ -106,7 +102,6 @@ def main() -> None:
     print(machine())
     source = dtk.read(flags.treebanks[0])
     with tempfile.TemporaryDirectory() as folder:
-        # First, since a child's peak starts at this process's size.
         print_memory(source, flags.rows_for_memory, Path(folder))
         for kernel, decay in (("kermit", 0.4), ("kermit", 0.8), ("partial-tree", 0.4)):
             print_speed(source, flags.rows, kernel, decay, Path(folder, "index"))

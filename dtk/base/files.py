@@ -4,10 +4,8 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from pathlib import Path
-
-from dtk.base.errors import InputError
 
 
 def destination(path: Path) -> Path:
@@ -15,22 +13,6 @@ def destination(path: Path) -> Path:
     `new/../data` does not exist while `new` does not, and yet writing it replaces `data`.
     """
     return Path(os.path.realpath(path))
-
-
-def check_folder(
-    folder: Path, what: str, description: str, names: Set[str], *, overwrite: bool
-) -> None:
-    """Raises unless `what` may be saved there. One has a file `description`, among its `names`."""
-    try:
-        held = set(os.listdir(destination(folder)))
-    except FileNotFoundError:
-        return
-    except NotADirectoryError:
-        raise InputError(f"{folder} is a file or lies in one, and {what} is a folder") from None
-    if held and not (description in held and held <= names):
-        raise InputError(f"{folder} is a folder that holds more than {what}")
-    if held and not overwrite:
-        raise InputError(f"{folder} exists; replace it with --overwrite (overwrite=True in Python)")
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dtk.base.errors import InputError, errors_at
-from dtk.base.settings import DEFAULT_GAP, KERNELS, PARTIAL_TREE
+from dtk.base.settings import KERNELS
 from dtk.cli import flags as shared
 from dtk.encoding.sparse import SparseEncoder
 from dtk.examples.reading import Examples, Reading, file_holds_trees, read_examples
@@ -15,12 +15,12 @@ from dtk.trees.treebank import Treebank, with_cells
 
 
 def add_corpus_flags(parser: argparse.ArgumentParser, *, drops_words: bool = False) -> None:
-    add = parser.add_argument_group("kernel").add_argument
+    group = parser.add_argument_group("kernel")
+    add = group.add_argument
     add("--kernel", choices=KERNELS, help=f"(default: {SparseEncoder.kernel})")
     about = f"in (0, 1]; the lower, the less large fragments count (default: {SparseEncoder.decay})"
     add("--decay", type=float, help=about)
-    about = f"for {PARTIAL_TREE}, in (0, 1]; the lower, the less fragments that skip children count"
-    add("--gap", type=float, help=f"{about} (default: {DEFAULT_GAP})")
+    shared.add_gap_flag(group)
     add("--threads", type=int, help="how many to use (default: one for each core)")
     shared.add_reading_flags(parser, drops_words=drops_words)
     shared.add_text_flags(parser)

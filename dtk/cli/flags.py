@@ -52,8 +52,7 @@ def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | Non
         group.add_argument("--dim", type=int, default=_DenseDefault(Encoder.dim), help=about)
     add("decay", float, "in (0, 1]; the lower, the less large fragments count")
     add("kernel", str, ", ".join(KERNELS))
-    about = f"for {PARTIAL_TREE}, in (0, 1]; the lower, the less fragments that skip children count"
-    group.add_argument("--gap", type=float, help=f"{about} (default: {DEFAULT_GAP})")
+    add_gap_flag(group)
     add("method", str, ", ".join([*METHODS, SPARSE]))
     about = "for sparse, 1 to 32; the higher, the more exact and the larger the vectors"
     group.add_argument("--detail", type=int, help=f"{about} (default: {SparseEncoder.detail})")
@@ -68,6 +67,11 @@ def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | Non
     group.add_argument(
         "--word-vectors", metavar="SOURCE", help="a GloVe, word2vec or .npy file, or a spaCy model"
     )
+
+
+def add_gap_flag(group: Any) -> None:
+    about = f"for {PARTIAL_TREE}, in (0, 1]; the lower, the less fragments that skip children count"
+    group.add_argument("--gap", type=float, help=f"{about} (default: {DEFAULT_GAP})")
 
 
 def encoder_from(flags: argparse.Namespace, dtype: str, device: str) -> Encoder:

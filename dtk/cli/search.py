@@ -1,9 +1,8 @@
 """Find the sentences of a corpus whose syntax is most like a query's."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.files import destination
@@ -14,7 +13,7 @@ from dtk.cli.flags import examples_from
 from dtk.examples.given import is_file, is_tree, read_given
 from dtk.examples.quoting import quotes_of
 from dtk.examples.reading import Reading
-from dtk.io.options import FILE_OPTIONS, Options
+from dtk.io.options import Options
 from dtk.io.paths import protect_inputs
 from dtk.io.writing import TABLE_SUFFIXES, check_output, show
 from dtk.trees.treebank import Treebank
@@ -55,11 +54,12 @@ def execute(flags: argparse.Namespace) -> None:
         folder.check_target(flags.save, flags.overwrite)
     if is_saved:
         index = Index.load(flags.corpus, threads=flags.threads)
-        queries = _queries(flags, _reading_of_saved(flags, reading, index))
+        _check_against_saved(flags, reading, index.settings)
+        queries = _queries(flags, index.settings)
     else:
         corpora.check_kernel(flags)
-        queries = _queries(flags, reading)  # first, as a mistake in them is quick to find
         settings = corpora.kernel_from(flags) | reading.options.tree_keywords()
+        queries = _queries(flags, settings)  # first, as a mistake in them is quick to find
         trees = corpora.read_corpus([flags.corpus], reading)
         index = Index(trees, threads=flags.threads, **settings)
     if flags.save:
@@ -95,9 +95,11 @@ def _check_flags(flags: argparse.Namespace, reading: Reading) -> None:
         )
 
 
-def _reading_of_saved(flags: argparse.Namespace, reading: Reading, index: "Index") -> Reading:
+def _check_against_saved(
+    flags: argparse.Namespace, reading: Reading, saved: dict[str, Any]
+) -> None:
     """A flag may repeat one of the index's settings, but cannot change it."""
-    defaults, saved = Options().tree_keywords(), index.settings
+    defaults = Options().tree_keywords()
     given = {k: v for k, v in reading.options.tree_keywords().items() if v != defaults.get(k)}
     for name, value in (corpora.kernel_from(flags) | given).items():
         if value != saved.get(name):
@@ -110,21 +112,18 @@ def _reading_of_saved(flags: argparse.Namespace, reading: Reading, index: "Index
             f"{flags.corpus} is a saved index, so --format, --column and --text-column have "
             "nothing to read; a file of queries takes --query-format and --query-column"
         )
-    of_files = {name: getattr(reading.options, name) for name in FILE_OPTIONS}
-    of_trees = {name: saved[name] for name in saved.keys() - {"decay", "kernel", "gap"}}
-    return replace(reading, options=Options(**of_files, **of_trees))
 
 
-def _queries(flags: argparse.Namespace, of_corpus: Reading) -> Treebank | None:
+def _queries(flags: argparse.Namespace, of_index: dict[str, Any]) -> Treebank | None:
     if flags.query is None:
         return None
-    names_text = flags.query_column is not None and of_corpus.parser is not None
+    names_text = flags.query_column is not None and flags.parser is not None
     own = {
         "format": flags.query_format,
         "column": None if names_text else flags.query_column,
         "text_column": [flags.query_column] if names_text else [],
     }
-    settings = vars(flags) | of_corpus.options.tree_keywords() | own
+    settings = vars(flags) | of_index | own
     reading = examples_from(argparse.Namespace(**settings))
     if is_file(flags.query):
         return corpora.read_corpus([flags.query], reading)

@@ -5,6 +5,7 @@ import numpy as np
 from dtk.base.arrays import Rows
 from dtk.comparison.corpus import Corpus
 from dtk.comparison.findings import Example
+from dtk.encoding.listing import HeldNodes
 from dtk.encoding.sparse import SparseEncoder, occurrences_in
 from dtk.examples.quoting import quotes_of
 from dtk.explain.spelling import Span
@@ -39,8 +40,6 @@ def _span(
     if len(words) != len(of_words):
         return None
     found = occurrences_in(encoder, tree)
-    root = found.held[
-        np.searchsorted(found.holders, np.argmax(found.hashes == np.uint64(fragment)))
-    ]
+    root = HeldNodes(found, tree).roots[np.argmax(found.hashes == np.uint64(fragment))]
     below = [of_words[i] for i in np.flatnonzero((root <= words) & (words < root + sizes[root]))]
     return (min(below)[0], max(below)[1]) if below else None

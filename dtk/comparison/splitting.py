@@ -1,22 +1,19 @@
 """Which corpus and which document each row of a treebank belongs to."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
 from dtk.examples.classes import Classes
 from dtk.examples.file_names import PARTS, NamedLabels, check_pattern, folder_of, picked
+from dtk.examples.groups import CONLL_STARTS, numbered
 from dtk.examples.labels import as_label
 from dtk.io import texts
-from dtk.io.objects import is_missing
 from dtk.trees.carried import origin_columns
 from dtk.trees.treebank import Treebank, cells_of, forest_of, name_row
 
 NO_DOCUMENTS = "none"
 _NEW_DOCUMENT = "newdoc id"  # in CoNLL-U, only a document's first sentence has it
-_STARTS = (_NEW_DOCUMENT, "newpar id")
 _DOCUMENT_NAMES = (_NEW_DOCUMENT, "document", "document_id", "doc_id", "docid", "doc")
 
 
@@ -41,7 +38,7 @@ class Splitter:
         if not self._is_of_files(by):
             known = Classes.of(names, one="corpus", many="corpora")
             names = list(map(known.spelling, names))
-        numbers = _numbered(names)
+        numbers = numbered(names)
         groups = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
         return dict(zip(dict.fromkeys(names), groups, strict=False))
 
@@ -52,10 +49,10 @@ class Splitter:
         if by is None:
             column = texts.named(list(self._columns), _DOCUMENT_NAMES)
             cells = self._filled(column) if column else [""] * len(self._files)
-            return _numbered(list(zip(self._files, cells, strict=True)))
+            return numbered(zip(self._files, cells, strict=True))
         if self._is_of_files(by):
-            return _numbered(self._names_of_files(by, shortened=False))
-        return _numbered(self._cells(by))
+            return numbered(self._names_of_files(by, shortened=False))
+        return numbered(self._cells(by))
 
     def _is_of_files(self, by: str) -> bool:
         return by in PARTS and by not in self._columns
@@ -89,8 +86,8 @@ class Splitter:
 
     def _filled(self, column: str) -> list[str]:
         """What CoNLL-U says at the start of a document holds for the rest of it."""
-        cells = ["" if is_missing(cell) else as_label(cell) for cell in self._columns[column]]
-        starts = self._columns.get(column if column in _STARTS else _NEW_DOCUMENT)
+        cells = list(map(as_label, self._columns[column]))
+        starts = self._columns.get(column if column in CONLL_STARTS else _NEW_DOCUMENT)
         if starts is None:
             return cells
         held = ""
@@ -99,8 +96,3 @@ class Splitter:
                 held = cell
             cells[row] = cell or held
         return cells
-
-
-def _numbered(keys: Sequence[object]) -> Rows:
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)

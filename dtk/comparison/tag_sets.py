@@ -3,11 +3,10 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from dtk.comparison.corpus import Corpus
 from dtk.io.options import Options, without_function_tags
-from dtk.trees.treebank import forest_of, tag_counts, take
+from dtk.trees.treebank import forest_of, take
 
 _TREES = 20_000  # of each corpus
 _EXPECTED = 10  # a tag is missed only where its rate in the other corpus would give this many
@@ -56,6 +55,5 @@ def _missing(own: Counter[str], other: Counter[str]) -> Counter[str]:
 
 
 def _tags_of(corpus: Corpus, options: Options) -> Counter[str]:
-    """Without the words, the parts of speech would be leaves and would not count."""
     some = take(forest_of(corpus.given), corpus.rows[:: 1 + len(corpus) // _TREES].tolist())
-    return tag_counts(replace(options, drop_words=False).transform(some))
+    return options.tags_in(some)

@@ -1,6 +1,5 @@
 """The core's listing of fragments, for `SparseEncoder` and all that names fragments."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -48,13 +47,19 @@ def brackets_in_tree(
     return core.fragment_brackets(forest, rules, np.zeros(len(hashes), np.int64), hashes)
 
 
-def nodes_held(found: Occurrences, forest: core.Forest) -> list[NDArray[np.uint32]]:
+class HeldNodes:
     """Each occurrence's nodes, in preorder. A rest has its whole subtree here."""
-    sizes = forest.arrays()[1]
-    every = np.arange(len(sizes), dtype=np.uint32)
-    bounds = np.searchsorted(found.holders, np.arange(len(found.hashes) + 1)).tolist()
-    listed = (found.held[start:end] for start, end in itertools.pairwise(bounds))
-    return [
-        every[nodes[0] : nodes[0] + sizes[nodes[0]]] if is_rest else nodes
-        for nodes, is_rest in zip(listed, found.is_rest, strict=True)
-    ]
+
+    def __init__(self, found: Occurrences, tree: core.Forest) -> None:
+        self._found, subtree_sizes = found, tree.arrays()[1]
+        self._bounds = np.searchsorted(
+            found.holders, np.arange(len(found.hashes) + 1, dtype=np.uint32)
+        )
+        self.roots = found.held[self._bounds[:-1]]
+        self.counts = np.where(found.is_rest, subtree_sizes[self.roots], np.diff(self._bounds))
+
+    def __getitem__(self, occurrence: int) -> NDArray[np.uint32]:
+        if self._found.is_rest[occurrence]:
+            root = int(self.roots[occurrence])
+            return np.arange(root, root + self.counts[occurrence], dtype=np.uint32)
+        return self._found.held[self._bounds[occurrence] : self._bounds[occurrence + 1]]

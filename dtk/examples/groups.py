@@ -1,5 +1,7 @@
 """Rows that belong together, such as a document's sentences, and that no split may part."""
 
+from collections.abc import Hashable, Iterable
+
 import numpy as np
 
 from dtk.base.arrays import Rows
@@ -8,7 +10,7 @@ from dtk.examples.file_names import PARTS, folder_of
 from dtk.examples.labels import as_label
 from dtk.examples.reading import Examples
 
-_CONLL_STARTS = ("newdoc id", "newpar id")  # which only a group's first sentence has
+CONLL_STARTS = ("newdoc id", "newpar id")  # which only a group's first sentence has
 
 
 def groups_of(examples: Examples, wanted: str) -> Rows:
@@ -17,14 +19,19 @@ def groups_of(examples: Examples, wanted: str) -> Rows:
         names = examples.files if wanted == "file" else list(map(folder_of, examples.files))
     else:
         names = _cells_of(examples, examples.column(examples.place(0), examples.names, wanted))
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+    return numbered(names)
+
+
+def numbered(keys: Iterable[Hashable]) -> Rows:
+    """From 0, in the order in which they first occur."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
 def _cells_of(examples: Examples, column: str) -> list[str]:
     names, files = [as_label(cells.get(column)) for cells in examples.cells], examples.files
     for row in range(len(names)):
-        if not names[row] and column in _CONLL_STARTS and row and files[row] == files[row - 1]:
+        if not names[row] and column in CONLL_STARTS and row and files[row] == files[row - 1]:
             names[row] = names[row - 1]
         if not names[row]:
             raise InputError(f"{examples.place(row)}: it has no group in {column!r}")

@@ -9,6 +9,7 @@ from dtk.examples.file_names import NamedLabels
 from dtk.examples.reading import Examples
 from dtk.io import texts
 from dtk.io.columns import LABEL_NAMES
+from dtk.io.objects import is_missing
 
 _CONLL_COMMENT = re.compile(r"sent_id|text(_\w+)?|new(doc|par)( id)?|translit")
 _POSITION = re.compile(r"column_\d+")  # the name of a column that has none
@@ -84,5 +85,5 @@ def describe(source: LabelSource) -> str:
 
 def as_label(value: Any) -> str:
     """pandas turns a column of whole numbers into 1.0 and the like."""
-    text = "" if value is None or value != value else str(value).strip()
+    text = "" if is_missing(value) or value != value else str(value).strip()
     return re.sub(r"^(-?\d+)\.0$", r"\1", text)

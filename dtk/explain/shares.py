@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.native import core
-from dtk.encoding.listing import Occurrences, brackets_in_tree
+from dtk.encoding.listing import HeldNodes, Occurrences, brackets_in_tree
 from dtk.encoding.sparse import SparseEncoder, occurrences_in, rules_of
 from dtk.explain.fragments import Fragment, Listed
 
@@ -74,24 +74,16 @@ class Shares:
         return sorted(both, key=lambda listed: -abs(listed.fragment.score))[:top]
 
     def _largest_fragments(self, top: int) -> list[Listed]:
-        found, sizes = self.found, self.forest.nodes(0)[1]
-        bounds = np.searchsorted(found.holders, np.arange(len(self.values) + 1, dtype=np.uint32))
-
-        def nodes_of(index: int) -> tuple[int, ...]:
-            root, *below = found.held[bounds[index] : bounds[index + 1]].tolist()
-            if found.is_rest[index]:
-                return tuple(range(root, root + sizes[root]))
-            return (root, *below)
-
+        found, held = self.found, HeldNodes(self.found, self.forest)
         listed = np.flatnonzero(self.is_listed)
-        listed = listed[np.argsort(found.held[bounds[listed]], kind="stable")]  # by their roots
+        listed = listed[np.argsort(held.roots[listed], kind="stable")]  # by their roots
         hashes, first, group = np.unique(
             found.hashes[listed], return_index=True, return_inverse=True
         )
         sums = np.bincount(group, self.values[listed])
         chosen = np.argsort(-np.abs(sums), kind="stable")[:top]
         brackets = brackets_in_tree(self.forest, rules_of(self.encoder), hashes[chosen])
-        nodes = map(nodes_of, listed[first[chosen]])
+        nodes = (tuple(held[index].tolist()) for index in listed[first[chosen]])
         fragments = map(Fragment, brackets, sums[chosen].tolist(), nodes)
         return list(map(Listed, fragments, np.bincount(group)[chosen].tolist()))
 

@@ -2,14 +2,16 @@
 
 import codecs
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.trees.tree import escape
+from dtk.trees.treebank import tag_counts
 
 FORMATS = (
     "brackets",
@@ -106,6 +108,10 @@ class Options:
         """The same, less all that `transform` does."""
         kept = (*FILE_OPTIONS, "combine", "unlabelled", "dependencies")
         return Options(**{name: getattr(self, name) for name in kept})
+
+    def tags_in(self, forest: core.Forest) -> Counter[str]:
+        """After `transform`. Parts of speech count even where `drop_words` makes them leaves."""
+        return tag_counts(replace(self, drop_words=False).transform(forest))
 
     def transform(self, forest: core.Forest) -> core.Forest:
         dropped = {*self.drop_labels, *(["-NONE-"] if self.drop_traces else [])}

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk._version import __version__
 from dtk.base.errors import InputError
-from dtk.base.files import check_folder, destination, replacing
 from dtk.base.native import core
 from dtk.examples.quoting import rows_of_cells
 from dtk.search.postings import Postings
 from dtk.store import manifest
+from dtk.store.folder_format import FolderFormat
 from dtk.store.npy import HEADER_BYTES, npy_header, open_npy
 from dtk.trees.treebank import Treebank, forest_of, with_cells
 
@@ -32,6 +31,8 @@ _ARRAYS = {
 }
 _FILES = {DESCRIPTION, *_ARRAYS}
 _BATCH_ROWS = 4096
+_FOLDER = FolderFormat(FORMAT, FORMAT_VERSION, "an index", DESCRIPTION, _FILES)
+check_target = _FOLDER.check_target
 
 
 class StoredTrees:
@@ -70,10 +71,6 @@ def files_of(path: str) -> list[str]:
     return [os.path.join(path, name) for name in sorted(_FILES)]
 
 
-def check_target(path: Path, overwrite: bool) -> None:
-    check_folder(path, "an index", DESCRIPTION, _FILES, overwrite=overwrite)
-
-
 def save(
     path: Path,
     settings: manifest.Manifest,
@@ -82,11 +79,7 @@ def save(
     *,
     overwrite: bool,
 ) -> None:
-    check_target(path, overwrite)
-    folder = destination(path)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(folder) as draft:
-        draft.mkdir()
+    with _FOLDER.saving(path, overwrite=overwrite) as draft:
         names = dict[str, None]()
         with open(draft / "trees.npy", "wb") as file:
             file.seek(HEADER_BYTES)
@@ -98,9 +91,8 @@ def save(
         for name, array in zip(list(_ARRAYS)[1:], arrays, strict=True):
             np.save(draft / name, array)
         lengths_by_file = dict(zip(_ARRAYS, [int(starts[-1]), *map(len, arrays)], strict=True))
-        header = {"format": FORMAT, "format_version": FORMAT_VERSION, "dtk_version": __version__}
         contents = {"columns": list(names), "lengths": lengths_by_file}
-        (draft / DESCRIPTION).write_text(manifest.dumps(header | settings | contents))
+        _FOLDER.describe(draft, FORMAT_VERSION, settings | contents)
 
 
 def _lines(trees: Treebank | StoredTrees, names: dict[str, None]) -> Iterator[bytes]:
@@ -123,16 +115,12 @@ def _plain(cell: object) -> object:
 
 
 def load(path: str | os.PathLike[str]) -> tuple[manifest.Manifest, StoredTrees, Postings]:
-    folder = Path(os.path.expanduser(path))
-    place = folder / DESCRIPTION
-    if not place.is_file():
-        raise InputError(f"{folder}: it is not an index's folder, since it has no {DESCRIPTION}")
-    description = manifest.loads(place.read_bytes(), place, FORMAT, FORMAT_VERSION)
+    folder, description = _FOLDER.read(path)
     try:
         lengths = {name: description["lengths"][name] for name in _ARRAYS}
         names = list(map(str, description["columns"]))
     except (KeyError, TypeError) as error:
-        raise damaged(place, f"it lacks {error}") from None
+        raise damaged(folder / DESCRIPTION, f"it lacks {error}") from None
     # As plain arrays they are still mapped, and a slice of them costs far less.
     arrays: list[Any] = [
         np.asarray(open_npy(folder / name, (lengths[name],), dtype))

@@ -1,11 +1,9 @@
 """A query that was parsed or read in another way than the corpus gets low scores, and no error."""
 
-from dataclasses import replace
-
 from dtk.base.errors import notice
 from dtk.base.native import core
 from dtk.io.options import Options
-from dtk.trees.treebank import seems_wordless, strange_tags, tag_counts, take
+from dtk.trees.treebank import seems_wordless, strange_tags, take
 
 _TREES_LOOKED_AT, _MOST_TAGS = 20_000, 1000
 # A corpus of this many trees has all the usual tags, so even a few strange ones tell.
@@ -16,7 +14,7 @@ def tags_of_corpus(forest: core.Forest, options: Options) -> list[str] | None:
     """None if they are too many to be a tag set."""
     some = take(forest, range(0, len(forest), 1 + len(forest) // _TREES_LOOKED_AT))
     _check_words(some, options, "corpus")
-    tags = tag_counts(_with_words(some, options))
+    tags = options.tags_in(some)
     return sorted(tags) if len(tags) <= _MOST_TAGS else None
 
 
@@ -30,16 +28,11 @@ def check_queries(
             "the query is centred on words, and the index was built without dependencies='words'"
         )
     most = _FEW_STRANGE if trees >= _MANY_TREES else _MOSTLY_STRANGE
-    if tags and (some := strange_tags(tag_counts(_with_words(forest, options)), tags, most)):
+    if tags and (some := strange_tags(options.tags_in(forest), tags, most)):
         notice(
             f"the query has tags that are rare or missing in the corpus, such as {some}; "
             "are the parser and the reading options the same?"
         )
-
-
-def _with_words(forest: core.Forest, options: Options) -> core.Forest:
-    """Without them, the parts of speech would be leaves and would not count as tags."""
-    return replace(options, drop_words=False).transform(forest)
 
 
 def _check_words(forest: core.Forest, options: Options, side: str) -> None:

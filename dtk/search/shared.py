@@ -3,7 +3,7 @@
 import numpy as np
 
 from dtk.base.native import core
-from dtk.encoding.listing import brackets_in_tree, nodes_held
+from dtk.encoding.listing import HeldNodes, brackets_in_tree
 from dtk.encoding.sparse import SparseEncoder, occurrences_in, rules_of
 
 
@@ -11,14 +11,13 @@ class SharedFragments:
     def __init__(self, encoder: SparseEncoder, query: core.Forest) -> None:
         self._encoder, self._query = encoder, query
         found = occurrences_in(encoder, query)
-        self._hashes, self._nodes = found.hashes, nodes_held(found, query)
-        self._sizes = np.fromiter(map(len, self._nodes), np.int64)
+        self._hashes, self._nodes = found.hashes, HeldNodes(found, query)
 
     def with_tree(self, tree: core.Forest, top: int) -> list[str]:
         """From the largest. One that lies mostly within those before it is left out."""
         shared = np.flatnonzero(np.isin(self._hashes, occurrences_in(self._encoder, tree).hashes))
         covered, chosen = np.zeros(self._query.node_count(), bool), dict[int, None]()
-        for occurrence in shared[np.argsort(-self._sizes[shared], kind="stable")].tolist():
+        for occurrence in shared[np.argsort(-self._nodes.counts[shared], kind="stable")].tolist():
             if len(chosen) == top:
                 break
             nodes = self._nodes[occurrence]

@@ -6,10 +6,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from dtk._version import __version__
 from dtk.base.errors import InputError
-from dtk.base.files import check_folder, destination, replacing
 from dtk.store import manifest
+from dtk.store.folder_format import FolderFormat
 
 FORMAT = "dtk-model"
 FORMAT_VERSION = 3  # the newest
@@ -21,11 +20,8 @@ SPARSE_WEIGHTS = "weights.npz"
 SPARSE_FEATURES = "features.json"
 FEATURES_KEPT = 100  # there, of each kind for each class
 _FILES = (DESCRIPTION, WEIGHTS, METRICS, SPARSE_WEIGHTS, SPARSE_FEATURES)
-
-
-def check_target(folder: Path, overwrite: bool) -> None:
-    """Raises unless a model may be saved there."""
-    check_folder(folder, "a model", DESCRIPTION, {*_FILES, TRANSFORMER}, overwrite=overwrite)
+_FOLDER = FolderFormat(FORMAT, FORMAT_VERSION, "a model", DESCRIPTION, {*_FILES, TRANSFORMER})
+check_target = _FOLDER.check_target
 
 
 def files_of(path: str) -> list[str]:
@@ -40,27 +36,18 @@ def saving(
     path: Path, version: int, description: manifest.Manifest, metrics: object, *, overwrite: bool
 ) -> Iterator[Path]:
     """Gives a folder in which to write the weights. The model then appears whole at `path`."""
-    check_target(path, overwrite)
-    folder = destination(path)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(folder) as draft:
-        draft.mkdir()
+    with _FOLDER.saving(path, overwrite=overwrite) as draft:
         yield draft
         if metrics:
             (draft / METRICS).write_text(manifest.dumps(metrics))
-        header = {"format": FORMAT, "format_version": version, "dtk_version": __version__}
-        (draft / DESCRIPTION).write_text(manifest.dumps(header | description))
+        _FOLDER.describe(draft, version, description)
         for file in draft.glob(f"{TRANSFORMER}/*"):  # safetensors makes its files private
             shutil.copymode(draft / DESCRIPTION, file)
 
 
 def read_description(path: str | os.PathLike[str]) -> tuple[Path, manifest.Manifest]:
     """The folder, and what its model.json says."""
-    folder = Path(os.path.expanduser(path))
-    place = folder / DESCRIPTION
-    if not place.is_file():
-        raise InputError(f"{folder}: it is not a model's folder, since it has no {DESCRIPTION}")
-    description = manifest.loads(place.read_bytes(), place, FORMAT, FORMAT_VERSION)
+    folder, description = _FOLDER.read(path)
     if isinstance(description.get("transformer"), dict) and not (folder / TRANSFORMER).is_dir():
         raise InputError(f"{folder}: its {TRANSFORMER}/ is missing")
     return folder, description
