@@ -31,6 +31,7 @@ double thread_seconds() {
 struct Registry {
   std::mutex lock;
   std::unordered_set<std::mutex*> members;
+  std::atomic<size_t> threads_starting{0};  // rises only under the lock
 };
 
 // Never destroyed: mutexes may outlive static destructors.
@@ -41,6 +42,7 @@ Registry& registry() {
 
 void lock_all() {
   registry().lock.lock();
+  while (registry().threads_starting > 0) std::this_thread::yield();
   for (std::mutex* member : registry().members) member->lock();
 }
 
@@ -112,7 +114,7 @@ void run_parallel(const Job& job, size_t items, double cost,
     std::array<std::thread, 2> helpers;
     for (size_t i = 0; i < 2 && 2 * number + 1 + i < threads; ++i) {
       try {
-        helpers[i] = std::thread(std::cref(help), 2 * number + 1 + i);
+        helpers[i] = start_thread([&help, helper = 2 * number + 1 + i] { help(helper); });
       } catch (const std::exception&) {
         // The system has no more threads to give. Those that started share all the items.
       }
@@ -156,6 +158,19 @@ double seconds_in_parallel_work() {
 }
 
 size_t thread_number() { return this_thread_number; }
+
+std::thread start_thread(std::function<void()> body) {
+  // A count, so that several threads can start others at once.
+  struct Starting {
+    Starting() {
+      const std::lock_guard guard(registry().lock);
+      ++registry().threads_starting;
+    }
+    ~Starting() { --registry().threads_starting; }
+  };
+  const Starting starting;
+  return std::thread(std::move(body));
+}
 
 ForkSafeMutex::ForkSafeMutex() {
   const std::lock_guard guard(registry().lock);

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <mutex>
+#include <thread>
 
 namespace dtk {
 
@@ -57,7 +58,13 @@ double seconds_in_parallel_work();
 // Counts a job's threads from 0, which is the caller's.
 size_t thread_number();
 
-// A mutex that fork waits for, so that a child never inherits it locked. Never hold two at once.
+// Starts a thread, while fork waits. When glibc reuses a stack, it frees the last thread's
+// thread-local storage and only then clears the pointers to it. A child that was forked in between
+// would free it again, and abort, as soon as it started a thread of its own.
+std::thread start_thread(std::function<void()> body);
+
+// A mutex that fork waits for, so that a child never inherits it locked. While you hold one, take
+// no other and start no thread.
 class ForkSafeMutex : public std::mutex {
  public:
   ForkSafeMutex();

@@ -89,7 +89,8 @@ class Crew {
   void hire() {
     if (size() == 1 || threads_.size() == size()) return;
     try {
-      threads_.emplace_back([this] { work(); });
+      threads_.reserve(threads_.size() + 1);  // so that no exception drops a running thread
+      threads_.push_back(start_thread([this] { work(); }));
       ++idle_;
     } catch (const std::system_error&) {
       // The system has no more threads to give. Those that started, or the caller, do it all.

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "parallel.hpp"
+
 namespace dtk {
 
 void ParseAhead::close() {
@@ -25,7 +27,10 @@ void ParseAhead::push(Stretch stretch) {
   held.unlock();
   pushed_.notify_one();
   try {
-    if (helpers_.size() < most_helpers_) helpers_.emplace_back([this] { help(); });
+    if (helpers_.size() < most_helpers_) {
+      helpers_.reserve(helpers_.size() + 1);  // so that no exception drops a running thread
+      helpers_.push_back(start_thread([this] { help(); }));
+    }
   } catch (const std::system_error&) {
     most_helpers_ = helpers_.size();  // the system has no more threads to give
   }

@@ -16,6 +16,13 @@ add_executable(plan_tests plan_tests.cpp)
 target_link_libraries(plan_tests PRIVATE dtk_plan)
 add_test(NAME plans COMMAND plan_tests)
 
+# It takes the place of glibc's pthread_create.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_executable(fork_tests fork_tests.cpp)
+  target_link_libraries(fork_tests PRIVATE dtk_reading ${CMAKE_DL_LIBS})
+  add_test(NAME fork COMMAND fork_tests)
+endif()
+
 # `make fuzz` builds this with Clang.
 if(DTK_SANITIZE MATCHES "fuzzer-no-link")
   add_executable(fuzz_reader fuzz_reader.cpp)
