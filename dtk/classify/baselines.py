@@ -1,12 +1,12 @@
 """What a bag of word n-grams and the majority class predict, on a model's own split."""
 
-import functools
 import importlib.util
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dtk.base.arrays import Rows
+from dtk.base.caching import cached_property
 from dtk.base.errors import notice
 from dtk.classify.linear import Inputs, Linear
 from dtk.classify.ngrams import Ngrams, Words
@@ -48,7 +48,7 @@ class Baselines:
             ngrams = self._linear.decide(inputs).argmax(axis=1)
         return Comparison(self._classes, held.targets, predictions, ngrams, majority)
 
-    @functools.cached_property
+    @cached_property
     def _search(self) -> "Search | None":
         if not len(self._ngrams.keys):
             return None
@@ -62,7 +62,7 @@ class Baselines:
 
         return svm.search(self._inputs, self._targets, self._classes, self._folds)
 
-    @functools.cached_property
+    @cached_property
     def _linear(self) -> Linear | None:
         if self._search is None:
             return None

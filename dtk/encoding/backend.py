@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from dtk.base.arrays import Floats, Measures, Table
+from dtk.base.caching import cached_property
 from dtk.base.native import core
 from dtk.base.settings import Weights, megabytes, thread_count
 from dtk.encoding import cpu, fftw, gpu
@@ -22,21 +23,6 @@ _DEFAULT_CACHE_MB = 192
 _PROJECTED_AT_ONCE = 1 << 26
 # A GPU is given longer runs, which many threads can plan. Few of their nodes are distinct words.
 _NODES_FOR_EACH_WORD = 16
-
-_Made = TypeVar("_Made")
-
-
-class _cached(Generic[_Made]):
-    """functools.cached_property, without the lock that a fork before Python 3.12 could inherit."""
-
-    def __init__(self, make: Callable[[Any], _Made]) -> None:
-        self._make = make
-
-    def __get__(self, owner: object, kind: object = None) -> _Made:
-        if owner is None:
-            return self  # type: ignore[return-value]
-        made: _Made = vars(owner).setdefault(self._make.__name__, self._make(owner))
-        return made
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -94,7 +80,7 @@ class Backend:
         table = empty(len(found))
         return table, without_rows(node_rows, self.passes.project(found, table))
 
-    @_cached
+    @cached_property
     def passes(self) -> cpu.Passes | gpu.Passes:
         """The forward and backward passes with supplied vectors."""
         if self.device != "cpu":
@@ -146,13 +132,13 @@ class Backend:
             else:
                 yield first, run
 
-    @_cached
+    @cached_property
     def _cpu_encoder(self) -> core.Encoder32 | core.Encoder64:
         self._load_libraries()
         kind = core.Encoder32 if self.dtype == "float32" else core.Encoder64
         return kind(self._native_settings)
 
-    @_cached
+    @cached_property
     def _projection(self) -> Projection:
         assert self.word_vectors is not None
         return Projection(self.word_vectors, self.dim, self.seed, self.dtype)
@@ -161,7 +147,7 @@ class Backend:
         if self.method == "convolution":
             fftw.load()
 
-    @_cached
+    @cached_property
     def _native_settings(self) -> core.Settings:
         return core.Settings(
             method=getattr(core.Method, self.method),

@@ -1,6 +1,5 @@
 """CSV and TSV: finds the separator, and has the native core split the rows."""
 
-import functools
 import itertools
 import re
 from collections import Counter
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from dtk.base.caching import cached_property
 from dtk.base.native import core
 from dtk.io.cells import holds_whole_trees
 from dtk.io.columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES
@@ -28,7 +28,7 @@ class Sample:
     separator: str
     rows: list[Row]
 
-    @functools.cached_property
+    @cached_property
     def trees(self) -> int:
         """The rows that hold one. A few in what is no table are remarks, cut out of long cells."""
         found = sum(any(map(holds_whole_trees, row.cells)) for row in self.rows)

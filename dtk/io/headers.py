@@ -4,12 +4,12 @@ A data row that passed for a header would shift every later row. So a row that r
 any way is data, and is an error if it has no tree. With no trees to go by, a doubt is an error.
 """
 
-import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dtk.base.caching import cached_property
 from dtk.base.native import core
 from dtk.io.cells import holds_trees
 from dtk.io.columns import LABEL_NAMES, TEXT_NAMES
@@ -54,7 +54,7 @@ class TreeTop:
         self._short = [len(row) < width for row in rows]
         self._values = [{row[i] for row in padded[first:]} for i in range(width)]
 
-    @functools.cached_property
+    @cached_property
     def _kinds(self) -> list[set[str]]:
         return [set(map(_kind, values)) for values in self._values]
 

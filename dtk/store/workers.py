@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from dtk._version import __version__
+from dtk.base.caching import cached_property
 from dtk.base.errors import import_extra, notice
 from dtk.io.parts import SharedFile
 from dtk.io.paths import is_regular
@@ -25,7 +26,7 @@ class DaskWorkers:
         self._scheduler, self._started = scheduler, 0
         self._threads, self._counted = 0, -_RECOUNT_SECONDS
 
-    @functools.cached_property
+    @cached_property
     def _client(self) -> Any:
         distributed = import_extra("distributed", "dask")
         try:

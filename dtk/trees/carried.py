@@ -1,6 +1,5 @@
 """What an input had beside its trees. It stays as its reader left it until somebody asks."""
 
-import functools
 import itertools
 import pickle
 from collections.abc import Container, Iterable, Sequence
@@ -9,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dtk.base.caching import cached_property
 from dtk.base.errors import InputError, notice
 from dtk.base.native import core
 
@@ -49,7 +49,7 @@ class _Part:
     def __init__(self, rows: int, chunk: Chunk | None) -> None:
         self.rows, self._chunk = rows, chunk
 
-    @functools.cached_property
+    @cached_property
     def lists(self) -> dict[str, list[Any]]:
         lists: dict[str, list[Any]] = self._converted("to_pydict") or {}
         return lists
