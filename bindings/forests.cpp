@@ -18,8 +18,21 @@ std::vector<std::string_view> strings(const Vocabulary& vocabulary) {
   return all;
 }
 
+template <class Test>
+std::vector<size_t> rows_where(const Forest& forest, Test test) {
+  std::vector<size_t> rows;
+  for (size_t r = 0; r < forest.rows(); ++r) {
+    if (test(r)) rows.push_back(r);
+  }
+  return rows;
+}
+
+std::vector<size_t> reordered_rows(const Forest& forest) {
+  return rows_where(forest, [&](size_t r) { return forest.origins[r].is_reordered; });
+}
+
 // A pickle holds brackets, so that it does not depend on the layout in memory. If any row is
-// centred, the marks follow as a fifth item.
+// centred or reordered, the marks and the reordered rows follow as a fifth and a sixth item.
 using ForestState =
     std::tuple<std::string, std::vector<std::string>, std::vector<uint32_t>, std::vector<uint64_t>>;
 
@@ -32,8 +45,9 @@ py::tuple save(const Forest& forest) {
     source_ids.push_back(forest.origins[r].source);
     lines.push_back(forest.origins[r].line);
   }
-  if (forest.marks.empty()) return py::cast(state);
-  return py::make_tuple(text, sources, source_ids, lines, to_array(forest.marks));
+  const std::vector<size_t> reordered = reordered_rows(forest);
+  if (forest.marks.empty() && reordered.empty()) return py::cast(state);
+  return py::make_tuple(text, sources, source_ids, lines, to_array(forest.marks), reordered);
 }
 
 Forest restore(const py::tuple& state) {
@@ -48,8 +62,12 @@ Forest restore(const py::tuple& state) {
   }
   if (state.size() > 4) {
     const auto marks = state[4].cast<Array<int32_t>>();
-    require(size_t(marks.size()) == forest.labels.size(), "the pickle is damaged");
     forest.marks.assign(marks.data(), marks.data() + marks.size());
+    require(forest.marks.empty() || forest.marks.size() == forest.labels.size(),
+            "the pickle is damaged");
+  }
+  if (state.size() > 5) {
+    for (size_t r : state[5].cast<std::vector<size_t>>()) forest.origins.at(r).is_reordered = true;
   }
   return forest;
 }
@@ -68,15 +86,6 @@ void mark_last_row(Forest& forest, const Array<int32_t>& marks) {
   forest.marks.resize(forest.starts[last], kUnmarked);
   forest.marks.insert(forest.marks.end(), nodes - given, kNoWord);
   forest.marks.insert(forest.marks.end(), marks.data(), marks.data() + given);
-}
-
-template <class Test>
-std::vector<size_t> rows_where(const Forest& forest, Test test) {
-  std::vector<size_t> rows;
-  for (size_t r = 0; r < forest.rows(); ++r) {
-    if (test(r)) rows.push_back(r);
-  }
-  return rows;
 }
 
 py::tuple words_of(const Forest& forest) {
@@ -132,6 +141,13 @@ void bind_forests(py::module_& module) {
            })
       .def("marks", &marks_of)
       .def("mark_last_row", &mark_last_row)
+      .def("is_reordered",
+           [](const Forest& self, size_t r) { return self.origins[checked(self, r)].is_reordered; })
+      .def("set_reordered",
+           [](Forest& self, size_t r, bool is_reordered) {
+             self.origins[checked(self, r)].is_reordered = is_reordered;
+           })
+      .def("reordered_rows", &reordered_rows)
       .def("words", &words_of)
       .def("centred_rows",
            [](const Forest& self) {

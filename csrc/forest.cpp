@@ -70,7 +70,8 @@ void Forest::append(const Forest& other) {
   }
   for (size_t r = 0; r < other.rows(); ++r) {
     starts.push_back(first + other.starts[r + 1]);
-    origins.push_back({source_ids[other.origins[r].source], other.origins[r].line});
+    origins.push_back(other.origins[r]);
+    origins.back().source = source_ids[other.origins[r].source];
   }
 }
 
@@ -91,7 +92,8 @@ void Forest::append(const Forest& other, const std::vector<size_t>& rows) {
       if (many) ids[label] = id;
       add_node(id, other.sizes[node]);
     }
-    close_row({sources.intern(other.sources, other.origins[r].source), other.origins[r].line});
+    close_row(other.origins[r]);
+    origins.back().source = sources.intern(other.sources, other.origins[r].source);
   }
 }
 

@@ -80,10 +80,12 @@ struct Row {
   uint32_t end(uint32_t node) const { return node + sizes[node]; }
 };
 
-// Where a row was read, for error messages.
+// Where a row was read, for errors and warnings.
 struct Origin {
   uint32_t source;  // an id in Forest::sources
   uint64_t line;
+  // It was a dependency parse whose arcs cross, so the row's words are not in the sentence's order.
+  bool is_reordered = false;
 };
 
 struct Forest {

@@ -258,7 +258,7 @@ class Reader {
     if (auto fault = tree_.add(words_, piece_.forest)) {
       return Fault{lines_[fault->word], std::move(fault->cause)};
     }
-    piece_.forest.close_row({0, line});
+    piece_.forest.close_row({0, line, tree_.is_reordered()});
     return std::nullopt;
   }
 

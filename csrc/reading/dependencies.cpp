@@ -74,7 +74,8 @@ std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, For
 
   const size_t root = forest.labels.size();
   const bool has_roots = first_dependent_[0] && next_sibling_[first_dependent_[0]];
-  size_t longest = 0;
+  size_t longest = 0, last_word = 0;
+  is_reordered_ = false;
   const auto add_node = [&](std::string_view label, uint32_t size, int32_t mark = kNoWord) {
     const uint32_t id = intern(label, forest);
     if (centred_) {
@@ -94,6 +95,7 @@ std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, For
       add_node(word.tag, centred_ ? 1 : 2);
       add_node(centred_ ? word.relation : word.form, 1);
       top.has_own_tag = true;
+      is_reordered_ |= !centred_ && top.word < std::exchange(last_word, top.word);
       if (longest > kMaxLabelBytes) return WordFault{top.word - 1, label_too_long()};
     } else if (dependent != 0) {
       first_dependent_[top.word] = next_sibling_[dependent];

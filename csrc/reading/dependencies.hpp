@@ -29,6 +29,8 @@ class DependencyTree {
 
   // Adds the sentence's nodes and closes no row. After a fault the caller drops what was added.
   std::optional<WordFault> add(const std::vector<Word>& words, Forest& forest);
+  // Whether that sentence's words came out in another order, as leaves do where arcs cross.
+  bool is_reordered() const { return is_reordered_; }
 
  private:
   struct Open {
@@ -38,7 +40,7 @@ class DependencyTree {
 
   uint32_t intern(std::string_view label, Forest& forest);
 
-  bool centred_;
+  bool centred_, is_reordered_ = false;
   // By a word's number, or 0 for none. These last from one sentence to the next, for speed.
   std::vector<size_t> first_dependent_, next_sibling_;
   std::vector<bool> reached_;

@@ -7,7 +7,7 @@ from typing import Any
 
 from dtk.base.native import core
 from dtk.io.options import Options
-from dtk.io.pieces import Piece, Record, collect
+from dtk.io.pieces import Piece, Record, collect, printed_record
 from dtk.io.source import Source
 from dtk.trees.dependencies import NO_DEPENDENCIES, Word, WordError, print_words
 
@@ -85,8 +85,7 @@ def sentence_record(
             Word(token["word"], token.get("pos", "_"), arcs[i]["governor"], arcs[i]["dep"])
             for i, token in enumerate(tokens, 1)
         ]
-        text, marks = print_words(words, centred)
-        return Record(line, text, None, columns, core.Combine.refuse, marks=marks)
+        return printed_record(line, print_words(words, centred), core.Combine.refuse, columns)
     except WordError as error:
         return Record(line, fault=f"word {error.index + 1}: {error.cause}", columns=columns)
     except (KeyError, TypeError, AttributeError):

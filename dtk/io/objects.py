@@ -10,7 +10,7 @@ from dtk.base.native import core
 from dtk.io.cells import brackets_in
 from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns, unique_names
 from dtk.io.options import Options
-from dtk.io.pieces import Doubts, Piece, Record, collect, record_of_tree
+from dtk.io.pieces import Doubts, Piece, Record, collect, printed_record, record_of_tree
 from dtk.trees.carried import Chunk, Lists
 from dtk.trees.foreign import is_single, print_object
 from dtk.trees.printed import Printed, print_row, side_by_side
@@ -100,12 +100,12 @@ def _record(index: int, item: Any, options: Options) -> Record:
     )
     parts = list(item) if several else [item]
     try:
-        text, marks = side_by_side(_printed(part, options) for part in parts)
+        printed = side_by_side(_printed(part, options) for part in parts)
     except InputError as error:
         return Record(index, fault=str(error))
     if not options.unlabelled and all(isinstance(part, str) for part in parts):
         return Record(index, " ".join(map(brackets_in, parts)))  # to be checked as any text is
-    return Record(index, text, combine=options.combining, marks=marks)
+    return printed_record(index, printed, options.combining)
 
 
 def _printed(item: Any, options: Options) -> Printed:
@@ -115,7 +115,9 @@ def _printed(item: Any, options: Options) -> Printed:
         return _reprinted(brackets_in(item), options)
     printed = print_object(item, options.centred)
     needs_centring = options.centred and printed.text and printed.marks is None
-    return _reprinted(printed.text, options) if needs_centring else printed
+    if not needs_centring:
+        return printed
+    return _reprinted(printed.text, options)._replace(is_reordered=printed.is_reordered)
 
 
 def _reprinted(text: str, options: Options) -> Printed:

@@ -9,7 +9,7 @@ from dtk.base.native import core
 from dtk.io.cells import brackets_in
 from dtk.io.options import Options
 from dtk.trees.carried import Chunk, Dicts
-from dtk.trees.printed import Marks
+from dtk.trees.printed import Marks, Printed
 from dtk.trees.tree import Tree, add_text, print_tree
 
 _PIECE_ROWS = 4096
@@ -45,11 +45,18 @@ class Record(NamedTuple):
     combine: core.Combine | None = None
     passed: str | None = None  # why this is no row at all
     marks: Marks | None = None  # of trees that dtk printed, if they are centred on words
+    is_reordered: bool = False  # of those too: see Printed
+
+
+def printed_record(
+    line: int, printed: Printed, combine: core.Combine, columns: dict[str, Any] | None = None
+) -> Record:
+    text, marks, is_reordered = printed
+    return Record(line, text, None, columns, combine, marks=marks, is_reordered=is_reordered)
 
 
 def record_of_tree(line: int, tree: Tree) -> Record:
-    text, marks = print_tree(tree)
-    return Record(line, text, combine=core.Combine.sum, marks=marks)
+    return printed_record(line, print_tree(tree), core.Combine.sum)
 
 
 def collect(
@@ -105,6 +112,8 @@ def _add(
         fault = add_text(forest, record.text, source, record.line, record.combine)
         if not fault and record.marks is not None:
             forest.mark_last_row(record.marks)
+        if not fault and record.is_reordered:
+            forest.set_reordered(len(forest) - 1, True)
         return fault, None
     try:
         text = brackets_in(record.text)

@@ -16,18 +16,20 @@ Marks = NDArray[np.int32]
 class Printed(NamedTuple):
     text: str
     marks: Marks | None = None  # if its trees are centred on words
+    is_reordered: bool = False  # from the sentence's order, since its arcs cross
 
 
 def print_row(forest: core.Forest, row: int) -> Printed:
-    return Printed(forest.print(row), forest.marks(row))
+    return Printed(forest.print(row), forest.marks(row), forest.is_reordered(row))
 
 
 def side_by_side(parts: Iterable[Printed]) -> Printed:
     """As the sentences of one example, so that each one's words follow those before it."""
     parts = [part for part in parts if part.text]
     text = " ".join(part.text for part in parts)
+    is_reordered = any(part.is_reordered for part in parts)
     if all(part.marks is None for part in parts):
-        return Printed(text)
+        return Printed(text, None, is_reordered)
     joined, words_before = [], 0
     for part in parts:
         if part.marks is not None:
@@ -35,4 +37,4 @@ def side_by_side(parts: Iterable[Printed]) -> Printed:
             words_before = max(words_before, int(joined[-1].max()) + 1)
         elif part.text != "()":
             raise InputError("the example mixes trees that are centred on words with others")
-    return Printed(text, np.concatenate(joined))
+    return Printed(text, np.concatenate(joined), is_reordered)

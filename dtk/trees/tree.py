@@ -74,11 +74,12 @@ class Tree:
     """
 
     # A tree has its text, or its label and children; each is worked out from the other when needed.
-    __slots__ = ("_children", "_label", "_marks", "_text")
+    __slots__ = ("_children", "_is_reordered", "_label", "_marks", "_text")
     _label: str
     _children: "tuple[Tree, ...] | None"
     _text: str | None
     _marks: Marks | None
+    _is_reordered: bool
 
     def __init__(self, label: str, children: "Iterable[Tree | str]" = ()) -> None:
         if not isinstance(label, str):
@@ -86,6 +87,7 @@ class Tree:
         if isinstance(children, str | Tree):
             raise InputError(f"the children of {label!r} must be a list of trees and words")
         self._label, self._text, self._marks = escape(label), None, None
+        self._is_reordered = False
         self._children = tuple(c if isinstance(c, Tree) else Tree(c) for c in children)
         if not all(child.label for child in self._children):
             raise InputError(f"a child of {label!r} has an empty label")
@@ -190,6 +192,7 @@ class Tree:
             tree = Tree.__new__(Tree)
             tree._label, tree._children, tree._text = labels[ids[node]], tuple(children), None
             tree._marks = None if marks is None else marks[node : node + sizes[node]]
+            tree._is_reordered = False
             stack.append((node, tree))
         whole = Tree("", [tree for _, tree in reversed(stack)])
         self._label, self._children = whole.label, whole.children
@@ -230,25 +233,26 @@ class Tree:
         return hash(str(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._marks is None:
+        if self._marks is None and not self._is_reordered:
             return from_printed, (str(self),)
-        return from_printed, (str(self), self._marks.tolist())
+        marks = None if self._marks is None else self._marks.tolist()
+        return from_printed, (str(self), marks, self._is_reordered)
 
 
-def from_printed(text: str, marks: ArrayLike | None = None) -> Tree:
+def from_printed(text: str, marks: ArrayLike | None = None, is_reordered: bool = False) -> Tree:
     """The tree that printed as `text`. Pickles call this by name."""
     tree = Tree.__new__(Tree)
-    tree._children, tree._text = None, text
+    tree._children, tree._text, tree._is_reordered = None, text, is_reordered
     tree._marks = None if marks is None else np.asarray(marks, np.int32)
     return tree
 
 
 def print_tree(tree: Tree) -> Printed:
-    return Printed(str(tree), tree._marks)
+    return Printed(str(tree), tree._marks, tree._is_reordered)
 
 
 def tree_at(forest: core.Forest, row: int) -> Tree:
-    return from_printed(forest.print(row), forest.marks(row))
+    return from_printed(forest.print(row), forest.marks(row), forest.is_reordered(row))
 
 
 def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[Any]]]) -> str:

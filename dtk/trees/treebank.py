@@ -1,6 +1,5 @@
 """Many trees, with no Python object for each."""
 
-import functools
 import itertools
 import operator
 from collections import Counter
@@ -9,6 +8,7 @@ from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
+from dtk.base.caching import cached_property
 from dtk.base.errors import count, notice
 from dtk.base.native import core
 from dtk.trees.carried import Carried, Dicts, Lists, origin_columns
@@ -33,7 +33,7 @@ class Treebank(Sequence[Tree]):
             raise TypeError("dtk.read makes a Treebank")
         self._forest, self._errors = forest, errors or {}
 
-    @functools.cached_property
+    @cached_property
     def columns(self) -> dict[str, list[Any]]:
         """One value a row under each name: `file`, `line`, and what the input had beside its trees.
 
