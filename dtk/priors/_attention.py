@@ -16,9 +16,11 @@ class SelfAttention(Pooled):
     """BOREP's projections, then layers of `layer_norm(x + attention(x))`, pooled.
 
     With `positions`, sinusoids are added to the projections. Without, word order is ignored.
+    With `scale_words`, the projections are first multiplied by √dim, as in fairseq's Transformer.
     """
 
     _batch_numbers = 1 << 23
+    scale_words = False  # for pickles that have none
     projection: Tensor
     attention_weights: Tensor  # (layer; query, key, value or output; from; to)
 
@@ -30,6 +32,7 @@ class SelfAttention(Pooled):
         layers: int = 2,
         heads: int = 8,
         positions: bool = True,
+        scale_words: bool = False,
         pooling: str = "max",
         seed: int = 0,
     ) -> None:
@@ -37,6 +40,7 @@ class SelfAttention(Pooled):
         self.layers = check_integer("layers", layers, 1, 64)
         self.heads = check_integer("heads", heads, 1, 1024)
         self.positions = check_flag("positions", positions)
+        self.scale_words = check_flag("scale_words", scale_words)
         self._check_parts(self.heads, "that many heads")
         self._draw("projection", (self._width, self.dim), self._width**-0.5)
         xavier = (3 / self.dim) ** 0.5
@@ -44,7 +48,8 @@ class SelfAttention(Pooled):
 
     def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
         # The first layer's input is a sum over these tables, which have fewer rows than it.
-        tables = [(batch.vectors @ self.projection, batch.ids)]
+        words = batch.vectors * self.dim**0.5 if self.scale_words else batch.vectors
+        tables = [(words @ self.projection, batch.ids)]
         if self.positions:
             places = np.arange(len(batch.ids)) - np.repeat(batch.starts, batch.lengths)
             tables.append((self._sinusoids(batch.lengths[0]), batch.index(places)))

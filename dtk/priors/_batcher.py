@@ -61,7 +61,8 @@ def batcher(
         raise InputError(f"{type(prior).__name__} needs trees; give trees= or parser=")
 
     def encode(params: Any, batch: Any) -> Floats:
-        words = as_sentences(list(batch), needs_trees=False)[0].words
+        decoded = [_decoded(row, sentence) for row, sentence in enumerate(batch)]
+        words = as_sentences(decoded, needs_trees=False)[0].words
         if not prior.needs_trees:
             return prior.encode(Sentences(words))
         sentences = {Sentence(" ".join(x)): "the batch" for x in words}
@@ -72,3 +73,13 @@ def batcher(
         return dense
 
     return encode
+
+
+def _decoded(row: int, sentence: Any) -> Any:
+    """Some of SentEval's tasks give each word as UTF-8 bytes."""
+    if type(sentence) not in (list, tuple, np.ndarray):  # an NLTK tree is a kind of list
+        return sentence
+    try:
+        return [word.decode() if isinstance(word, bytes) else word for word in sentence]
+    except UnicodeDecodeError as error:
+        raise InputError(f"sentence {row}: the word {error.object!r} is not UTF-8") from None

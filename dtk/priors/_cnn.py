@@ -14,9 +14,11 @@ from dtk.priors._pooled import PackedSentences, Pooled
 class CNN(Pooled):
     """Each `window` words in a row times one random matrix, pooled. A window of 1 is BOREP.
 
-    A sentence shorter than the window is filled up with zeros at its end.
+    `padding` puts that many vectors of zeros at each end of a sentence, so that its first and last
+    words also get windows of their own. If it is still shorter than the window, more go at its end.
     """
 
+    padding = 0  # for pickles that have none
     projection: Tensor
 
     def __init__(
@@ -25,19 +27,21 @@ class CNN(Pooled):
         dim: int = 4096,
         *,
         window: int = 3,
+        padding: int = 0,
         pooling: str = "max",
         seed: int = 0,
     ) -> None:
         super().__init__(word_vectors, dim, pooling, seed)
         self.window = check_integer("window", window, 1, 1024)
+        self.padding = check_integer("padding", padding, 0, self.window - 1)
         self._draw("projection", (self.window * self._width, self.dim), self._width**-0.5)
 
     def _states(self, batch: PackedSentences) -> tuple[Tensor, Rows]:
-        counts = np.maximum(batch.lengths - self.window + 1, 1)
+        counts = np.maximum(batch.lengths + 2 * self.padding - self.window + 1, 1)
         sentence = np.repeat(np.arange(len(counts)), counts)
         first = np.arange(counts.sum()) - (np.cumsum(counts) - counts)[sentence]
-        words = first[:, None] + np.arange(self.window)
-        is_inside = words < batch.lengths[sentence, None]
+        words = first[:, None] + np.arange(self.window) - self.padding
+        is_inside = (words >= 0) & (words < batch.lengths[sentence, None])
         tokens = np.where(is_inside, batch.starts[sentence, None] + words, -1)
         vectors = torch.cat([batch.vectors[batch.ids], batch.vectors.new_zeros(1, self._width)])
         return vectors[batch.index(tokens)].flatten(1) @ self.projection, counts

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
-from dtk.base.settings import DEFAULT_GAP, check_choice, check_flag, check_integer
+from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.encoding.sparse import SparseEncoder
 from dtk.words.vectors import WordVectors
 
@@ -74,10 +74,7 @@ class Part:
 
     def identity(self) -> list[object]:
         words = self.word_vectors.sha256 if self.word_vectors else None
-        options = dict(self.options)
-        if options.get("gap") == DEFAULT_GAP:  # cells from before there was a gap keep their keys
-            del options["gap"]
-        return [self.name, options, self.dim, words]
+        return [self.name, self.options, self.dim, words]
 
 
 def parts_of(text: str, dim: int, pooling: str | None, vectors: WordVectors | None) -> list[Part]:

@@ -36,6 +36,7 @@ class Logistic:
         self._targets = (wanted[1:] if self._is_binary else wanted).to(self._space.axes)
         # A fit starts from the last one on the same rows. Any other has seen rows that it must not.
         self._last: dict[bytes, Tensor] = {}
+        self.unfinished_fits = 0
 
     def predict(self, trained_on: Tensor, penalties: Tensor, rough: bool) -> Tensor:
         keys = [mask.tobytes() for mask in trained_on.cpu().numpy()]
@@ -75,6 +76,7 @@ class Logistic:
             length = is_going * self._line_search(logits, moved, mask, weights, direction, penalty)
             step, before = length * direction, gradient
             weights, logits = weights + step, logits.addcmul_(length, moved)
+        self.unfinished_fits += int(is_going.sum())
         return weights
 
     def _chances(self, logits: Tensor) -> Tensor:

@@ -40,6 +40,7 @@ class MLP:
         self._features, self._gain = features, _gain(features.shape[1])
         self._labels, self._classes = labels, classes
         self._hidden, self._seed = hidden, seed
+        self.unfinished_fits = 0
 
     def predict(self, trained_on: Tensor, penalties: Tensor, rough: bool) -> Tensor:
         together = len(trained_on)
@@ -90,6 +91,7 @@ class MLP:
             waited = torch.where(is_better, 0, waited + 1)
             if (waited >= _PATIENCE).all():
                 break
+        self.unfinished_fits += int((waited < _PATIENCE).sum())
         if layer:
             layer.restore_kept()
         every_row = torch.arange(len(self._features), device=device)

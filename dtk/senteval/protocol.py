@@ -10,11 +10,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+# Cached scores are keyed by it. Raise it with any change here, in the features or in a classifier
+# that can alter a score.
+VERSION = 1
+
 Mask = NDArray[np.bool_]
 _FEW_ROWS = 1000  # below this, scores are too noisy to end a search on, and it is quick anyway
 
 
 class Classifier(Protocol):
+    unfinished_fits: int  # how many so far have stopped at the limit of steps
+
     @property
     def penalties(self) -> Sequence[float]: ...
     def predict(self, trained_on: Tensor, penalties: Tensor, rough: bool) -> Tensor:
@@ -48,6 +54,7 @@ class Score(NamedTuple):
     accuracy: float  # percent
     validation: float  # percent, on the inner splits at the chosen penalty
     penalties: list[float]  # the chosen one of each trial
+    unfinished_fits: int
 
 
 def mean_score(scores: Sequence[Score]) -> Score:
@@ -56,6 +63,7 @@ def mean_score(scores: Sequence[Score]) -> Score:
         float(np.mean([score.accuracy for score in scores])),
         float(np.mean([score.validation for score in scores])),
         [penalty for score in scores for penalty in score.penalties],
+        sum(score.unfinished_fits for score in scores),
     )
 
 
@@ -111,4 +119,5 @@ def evaluate(classifier: Classifier, labels: Tensor, trials: Sequence[Trial]) ->
         float(np.mean(accuracies([trial.outer for trial in trials], chosen, rough=False))),
         float(np.mean([max(trial.merits) for trial in trials])),
         chosen,
+        classifier.unfinished_fits,
     )

@@ -68,11 +68,13 @@ class Sweep:
                     sentences, content, trees = self._inputs[task.name]
                     trees = trees if any(part.needs_trees for part in parts) else ""
                     settings = [[x.identity() for x in parts], seed, self.folds, self.hidden]
-                    key = digest("cell", __version__, content, trees, settings)
+                    key = digest("cell", __version__, protocol.VERSION, content, trees, settings)
                     if (cell := self.cache.get(key)) is None:
                         priors = priors or [part.make(seed).to(self.device) for part in parts]
                         cell = self._cell(task, sentences, parts, priors, seed)
                         self.cache.put([(key, cell)])
+                    if cell["unfinished_fits"]:
+                        _note_unfinished(f"{name} on {task.name}, seed {seed}", cell)
                     yield {
                         "encoder": name,
                         "task": task.name,
@@ -108,6 +110,7 @@ class Sweep:
             "accuracy": round(score.accuracy, 4),
             "validation_accuracy": round(score.validation, 4),
             "penalties": [float(f"{penalty:.3g}") for penalty in score.penalties],
+            "unfinished_fits": score.unfinished_fits,
             "sentences_per_second": round(len(sentences.words) / (encoded - started), 1),
             "classifier_seconds": round(time.perf_counter() - encoded, 2),
         }
@@ -145,10 +148,17 @@ class Sweep:
         return protocol.mean_score([score(joined(x.outer.trained), [x]) for x in trials])
 
 
+def _note_unfinished(place: str, cell: dict[str, Any]) -> None:
+    notice(
+        f"{place}: {count(cell['unfinished_fits'], 'fit')} of the classifier stopped at the "
+        "limit of steps before converging, so the score may be too low"
+    )
+
+
 def _digest_of(forest: core.Forest) -> str:
     """Brackets do not show which nodes of a centred tree are its words."""
     rows = [print_row(forest, row) for row in range(len(forest))]
-    return digest([text if marks is None else [text, marks.tolist()] for text, marks in rows])
+    return digest([text if marks is None else [text, marks.tolist()] for text, marks, _ in rows])
 
 
 def _vectors_of(parts: Sequence[Part]) -> Iterator[WordVectors]:

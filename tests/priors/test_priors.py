@@ -61,7 +61,8 @@ def borep(w, prior, tree):
 
 
 def cnn(w, prior, tree):
-    words, k = embedded(tree), prior.window
+    ends = [np.zeros(WIDTH)] * prior.padding
+    words, k = ends + embedded(tree) + ends, prior.window
     words += [np.zeros(WIDTH)] * (k - len(words))
     taps = w["projection"].reshape(k, WIDTH, DIM)
     return [sum(words[t + j] @ taps[j] for j in range(k)) for t in range(len(words) - k + 1)]
@@ -96,7 +97,7 @@ def lstm(w, prior, tree):
 
 
 def attention(w, prior, tree):
-    x = np.array(borep(w, prior, tree))
+    x = np.array(borep(w, prior, tree)) * (np.sqrt(DIM) if prior.scale_words else 1)
     for t in range(len(x) * prior.positions):
         for i in range(DIM // 2):
             angle = t / 10000 ** (2 * i / DIM)
@@ -142,7 +143,10 @@ def treelstm(w, prior, tree):
         (esn, {"input_scale": 0.7}),
         (cnn, {}),
         (cnn, {"window": 5}),
+        (cnn, {"padding": 2}),
+        (cnn, {"window": 5, "padding": 1}),
         (attention, {}),
+        (attention, {"scale_words": True}),
         (attention, {"positions": False, "heads": 2, "layers": 3}),
         (treelstm, {}),
         (treelstm, {"binarize": "left"}),
@@ -337,7 +341,12 @@ def test_a_concatenation_has_its_parts_end_to_end():
         (lambda: priors.Concatenation([MAKERS["boe"]()]), "one or more priors"),
         (lambda: priors.Concatenation(MAKERS["boe"](), weights=[1, 2]), "for each part"),
         (lambda: priors.Concatenation(*[MAKERS["boe"]()] * 2, weights=3), "for each part"),
+        (lambda: MAKERS["cnn"](padding=3), "padding must be"),
         (lambda: priors.batcher(MAKERS["dtk"]()), "needs trees"),
+        (
+            lambda: priors.batcher(MAKERS["boe"]())({}, [[b"a"], [b"caf\xe9"]]),
+            r"sentence 1: the word b'caf\\xe9' is not UTF-8",
+        ),
     ],
 )
 def test_bad_input_is_named(call, message):
@@ -355,6 +364,15 @@ def test_the_batcher_takes_sentevals_lists_of_words():
     np.testing.assert_allclose(batcher({}, batch), expected, atol=1e-6)
     with pytest.raises(dtk.InputError, match="'hot chef' has no tree"):
         batcher({}, [["hot", "chef"]])
+
+
+@pytest.mark.parametrize("name", ["lstm", "dtk-words"])
+def test_the_batcher_takes_words_as_bytes(name):
+    batcher = priors.batcher(MAKERS[name](), trees=[*TREES, "(NP (NN crème))"])
+    texts = ["a chef", "", "crème"]
+    vectors = batcher({}, [text.encode().split() for text in texts])
+    assert np.array_equal(vectors, batcher({}, [text.split() for text in texts]))
+    assert vectors[0].any()
 
 
 def test_the_batcher_centres_given_and_parsed_trees_alike(monkeypatch):

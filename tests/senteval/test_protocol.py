@@ -42,12 +42,14 @@ def test_each_fit_is_scikit_learns(rows, width, classes, monkeypatch):
     ours = Logistic(torch.tensor(x, dtype=torch.float32), torch.tensor(y), classes)
     start = torch.zeros(3, 1 if classes == 2 else classes, width + 1)
     fits = ours.fit(torch.tensor(masks), torch.tensor(penalties), start, logistic._TOLERANCE)
+    assert ours.unfinished_fits == 0
     for weights, mask, penalty in zip(fits.numpy(), masks, penalties, strict=True):
         expected = theirs(x[mask], y[mask], penalty).coef_
         assert np.linalg.norm(weights[:, :-1] - expected) < 0.02 * np.linalg.norm(expected)
 
 
 class ScikitLearn:
+    unfinished_fits = 0
     penalties = Logistic.penalties
 
     def __init__(self, x, y):

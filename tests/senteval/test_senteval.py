@@ -10,7 +10,7 @@ import pytest
 
 import dtk
 from dtk.examples.sentence import Sentence
-from dtk.senteval import folders, sweep, tables
+from dtk.senteval import folders, logistic, mlp, protocol, sweep, tables
 from tests.senteval.support import FILLERS, QUICK, records_in, saying
 
 pytestmark = pytest.mark.usefixtures("own_cache", "vectors")
@@ -71,6 +71,17 @@ def test_a_table_whose_name_is_not_utf_8_is_plotted(run, write, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("classifier", ["logistic", "mlp"])
+def test_a_fit_that_stops_at_its_limit_says_so(run, folder, monkeypatch, tmp_path, classifier):
+    command = ["senteval", folder, *QUICK, "--tasks", "SST2", "--encoders", "boe", "--overwrite"]
+    command += ["--classifier", classifier, "-o", "r.json"]
+    monkeypatch.setattr(logistic, "_MAX_STEPS", 1)
+    monkeypatch.setattr(mlp, "_MAX_ROUNDS", 1)
+    for _ in ("computed", "cached"):
+        assert re.search(r"boe on SST2, seed 0: \d+ fits .* limit of steps", run(*command)[2])
+        assert json.loads((tmp_path / "r.json").read_bytes())[0]["unfinished_fits"] > 0
+
+
 def test_a_sweep_resumes_and_a_change_is_computed_afresh(run, folder, write, monkeypatch):
     computed, compute = [], sweep.Sweep._cell
 
@@ -94,6 +105,8 @@ def test_a_sweep_resumes_and_a_change_is_computed_afresh(run, folder, write, mon
     assert added() == ["CR"]
     assert added("--encoders", "cnn:window=3:pooling=max") == []
     command += ["--seeds", 1]
+    monkeypatch.setattr(protocol, "VERSION", protocol.VERSION + 1)
+    assert added() == ["MR", "CR"]
     for flags in (["--folds", 4], ["--pooling", "sum"], ["--dim", 8], ["--cache", "other"]):
         assert added(*flags) == ["MR", "CR"]
     write("data/CR/custrev.neg", "\n".join(saying("bad")[1:]))
