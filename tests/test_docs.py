@@ -19,8 +19,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A shell example is run unless it has one of these.
 NOT_RUN = {
     "it needs a spaCy model": r"spacy|en_core_web|^dtk parse",
-    "it needs BERT or a paper's corpora": r"python -m benchmarks\.\w+_paper|^\$sweep",
+    "it needs BERT or a paper's corpora": r"python -m benchmarks\.\w+_(paper|trials)|^\$\w+",
     "tests/store/test_cluster.py runs a cluster on free ports": r"^dask |--scheduler",
+    "tests/nn/test_trainer.py runs it on a tiny model": r"^python examples/beside",
     ".ci/run runs the targets": r"^make ",
 }
 

@@ -1,18 +1,17 @@
-"""What does not learn is computed once: the trees' vectors, and a frozen transformer's states."""
+"""What does not learn is computed once: the trees' vectors, and the frozen layers' states."""
 
 import functools
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from dtk.base.arrays import Floats
 from dtk.base.progress import progress_bar
 from dtk.base.tally import Tally
-from dtk.classify.states import tally_cut_texts, text_states
+from dtk.classify.large_arrays import gathered
+from dtk.classify.states import TokenStates, tally_cut_texts, text_states, token_states
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.reporting import flaw_notice, rows_by_flaw
 from dtk.examples.reading import Examples
@@ -21,7 +20,6 @@ from dtk.store.batches import Batch, Storing, encode_batch
 from dtk.trees.treebank import take
 
 _IN_FLOAT32 = Storing(sparse=False, dtype="float32", on_error="raise")
-_IN_MEMORY_BYTES = 2 << 30
 _TREES_AT_ONCE = 1024
 
 
@@ -30,6 +28,7 @@ class Features:
     vectors: Tensor | None
     states: Tensor | None  # None if the transformer learns, and then it reads:
     texts: list[str]
+    token_states: TokenStates | None = None  # of those texts, if they could be kept
 
     def logits(self, model: Kermit, rows: Tensor) -> Tensor:
         device = model.head.weight.device
@@ -38,7 +37,8 @@ class Features:
         )
         stages = stages_of(model)
         if states is None and stages.texts is not None:
-            states = stages.states([self.texts[row] for row in rows.tolist()])
+            texts, kept = [self.texts[row] for row in rows.tolist()], self.token_states
+            states = kept.sentence_states(texts, rows) if kept else stages.states(texts)
         return stages.logits(vectors, states)
 
     def all_logits(self, model: Kermit, rows: Tensor) -> Tensor:
@@ -56,18 +56,14 @@ def compute(model: Kermit, examples: Examples, tally: Tally, *, learning: bool) 
         return Features(vectors, None, [])
     tally_cut_texts(transformer, examples, tally)
     if learning and transformer.trained_layers:
-        return Features(vectors, None, examples.texts)
+        return Features(vectors, None, examples.texts, token_states(transformer, examples.texts))
     return Features(vectors, text_states(transformer, examples.texts), examples.texts)
 
 
 def tree_vectors(encoder: Encoder, examples: Examples, tally: Tally) -> Tensor:
     shape, batches = (len(examples), encoder.dim), batches_of_vectors(encoder, examples, tally)
-    if 4 * shape[0] * shape[1] > _IN_MEMORY_BYTES:
-        return torch.from_numpy(_on_disk((part for _, part in batches), shape))
-    vectors = np.empty(shape, np.float32)
-    for first, part in batches:
-        vectors[first : first + len(part)] = part
-    return torch.from_numpy(vectors)
+    parts = (part for _, part in batches)
+    return torch.from_numpy(gathered(parts, shape, "the trees' vectors", "--dim"))
 
 
 def batches_of_vectors(
@@ -82,19 +78,3 @@ def batches_of_vectors(
             wording = functools.partial(flaw_notice, flaw, of_model=True)
             tally.add(flaw, len(flawed), examples.place(flawed[0]), wording)
         yield first, vectors
-
-
-def _on_disk(parts: Iterable[Floats], shape: tuple[int, int]) -> Floats:
-    """They are written before they are mapped, since on a full disk a map gives a bus error."""
-    with tempfile.TemporaryFile(buffering=0) as file:
-        for part in parts:
-            unwritten = part.data.cast("B")
-            try:
-                while unwritten:
-                    unwritten = unwritten[file.write(unwritten) :]
-            except OSError as error:
-                raise OSError(
-                    f"the trees' vectors need {4 * shape[0] * shape[1]:,} bytes in "
-                    f"{tempfile.gettempdir()} ({error.strerror}); set TMPDIR, or lower --dim"
-                ) from None
-        return np.memmap(file, np.float32, "r+", shape=shape)

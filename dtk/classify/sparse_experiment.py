@@ -1,11 +1,9 @@
 """One `dtk train --method sparse`, from its task to a saved model with its metrics."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, count, notice
@@ -13,17 +11,14 @@ from dtk.base.native import core
 from dtk.base.tally import Tally
 from dtk.classify import sparse_model, svm
 from dtk.classify.baselines import Baselines
-from dtk.classify.evidence import FEWEST_ROWS_OF_A_FRAGMENT
 from dtk.classify.linear import Inputs
-from dtk.classify.ngrams import Ngrams, Words
 from dtk.classify.report import Report
 from dtk.classify.sparse_explaining import top_features
 from dtk.classify.sparse_inputs import Vectorizer
 from dtk.classify.sparse_model import SparseModel
 from dtk.classify.splits import classes_in_one_fold, folds_of
 from dtk.classify.task import Task
-from dtk.encoding.sparse import SparseEncoder, rules_of
-from dtk.trees.treebank import note_unknown_word_order
+from dtk.encoding.sparse import SparseEncoder
 
 if TYPE_CHECKING:
     from dtk.nn._transformer import SentenceState
@@ -86,19 +81,15 @@ class SparseExperiment:
         return folds
 
     def _vectorizer(self, forest: core.Forest) -> Vectorizer:
-        hashes, ngrams = np.zeros(0, np.uint64), Ngrams.none()
-        if self.uses_fragments:
-            every, _, rows_with = core.census(forest, rules_of(self.encoder))
-            hashes = every[rows_with >= FEWEST_ROWS_OF_A_FRAGMENT]
-        if self.uses_ngrams:
-            note_unknown_word_order(forest, "its pairs of words are not those of the sentence")
-            ngrams = Ngrams.of(Words.of_trees(forest))
-        if not (len(hashes) or len(ngrams.keys) or self.transformer):
+        vectorizer = Vectorizer.fitted(
+            self.encoder, forest, uses_fragments=self.uses_fragments, uses_ngrams=self.uses_ngrams
+        )
+        if not (len(vectorizer.hashes) or len(vectorizer.ngrams.keys) or self.transformer):
             cause = (
                 "the trees have no words" if self.uses_ngrams else "no two trees share a fragment"
             )
             raise InputError(f"there is nothing to learn from: {cause}")
-        return Vectorizer(self.encoder, hashes, ngrams, self.transformer)
+        return replace(vectorizer, transformer=self.transformer)
 
 
 def _report(task: Task, model: SparseModel, folds: Rows, held_out: Rows) -> Report:

@@ -1,6 +1,5 @@
 """From trees and texts to the inputs of a sparse model."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,12 +9,15 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from dtk.base.arrays import Floats
+from dtk.base.caching import cached_property
 from dtk.base.native import core
 from dtk.base.tally import Tally
+from dtk.classify.evidence import FEWEST_ROWS_OF_A_FRAGMENT
 from dtk.classify.linear import Inputs
 from dtk.classify.ngrams import Ngrams, Words
-from dtk.encoding.sparse import SparseEncoder, encode_forest
+from dtk.encoding.sparse import SparseEncoder, encode_forest, rules_of
 from dtk.examples.reading import Examples
+from dtk.trees.treebank import note_unknown_word_order
 
 if TYPE_CHECKING:
     from dtk.nn._transformer import SentenceState
@@ -29,6 +31,20 @@ class Vectorizer:
     hashes: NDArray[np.uint64]  # of the fragment in each column
     ngrams: Ngrams
     transformer: "SentenceState | None"
+
+    @classmethod
+    def fitted(
+        cls, encoder: SparseEncoder, forest: core.Forest, *, uses_fragments: bool, uses_ngrams: bool
+    ) -> "Vectorizer":
+        """With the columns that these training trees have, and no transformer."""
+        hashes, ngrams = np.zeros(0, np.uint64), Ngrams.none()
+        if uses_fragments:
+            every, _, rows_with = core.census(forest, rules_of(encoder))
+            hashes = every[rows_with >= FEWEST_ROWS_OF_A_FRAGMENT]
+        if uses_ngrams:
+            note_unknown_word_order(forest, "its pairs of words are not those of the sentence")
+            ngrams = Ngrams.of(Words.of_trees(forest))
+        return cls(encoder, hashes, ngrams, None)
 
     def inputs(self, forest: core.Forest, texts: Sequence[str]) -> Inputs:
         fragments = csr_array((len(forest), 0))
@@ -48,7 +64,7 @@ class Vectorizer:
             tally_cut_texts(self.transformer, examples, tally)
         return self.inputs(examples.forest, examples.texts)
 
-    @functools.cached_property
+    @cached_property
     def _columns(self) -> core.FittedColumns:
         return core.FittedColumns(self.hashes, np.ones(len(self.hashes)))
 

@@ -107,6 +107,7 @@ def _load_transformer(folder: Path, settings: Any) -> "SentenceState | None":
     from dtk.nn._transformer import SentenceState
 
     transformer = SentenceState(folder / TRANSFORMER, None, 0, order, max_tokens).eval()
+    transformer.read_as_saved(settings, folder)
     check_finite(transformer, folder)
     return transformer
 

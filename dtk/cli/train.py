@@ -44,7 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--preset", choices=PRESETS, default="default", help="paper has the KERMIT paper's settings"
     )
     add("--mlp", choices=["none", "funnel", "diamond"], default="none", help="after the encoder")
-    add("--transformer", metavar="NAME", help="a Hugging Face encoder's name or folder")
+    add(
+        "--transformer", metavar="NAME", help="a Hugging Face encoder's or decoder's name or folder"
+    )
     add("--trained-layers", metavar="K", type=int, default=0, help="its top layers that learn")
     add("--text-order", choices=["original", "reversed", "shuffled"], default="original")
     add("--max-tokens", metavar="N", type=int, help="cut its texts here (default: at most 512)")

@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk.base.arrays import is_sparse
+from dtk.base.arrays import Floats, Table, is_sparse
+from dtk.base.caching import cached_property
 from dtk.base.errors import InputError, RangeError
 from dtk.base.native import core
 from dtk.base.settings import (
@@ -21,7 +22,7 @@ from dtk.base.settings import (
 )
 from dtk.base.terminal import printable
 from dtk.encoding.encoder import Encoder, backend_of
-from dtk.encoding.passes import Gradients, Supplied
+from dtk.encoding.passes import Gradients, Supplied, rows_of
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.explain import pages, pictures
 from dtk.explain.candidates import Shape
@@ -36,10 +37,31 @@ from dtk.trees.tree import Tree, tree_at
 RULES = ("default", "paper")
 _CANDIDATES = 2000
 _OVERFLOW = "the scores overflow float64; use the default rule and normalize=True"
-_Encoder = TypeVar("_Encoder", Encoder, SparseEncoder)
 
 
-def heat(encoder: AnyEncoder, tree: object, direction: Any, *, rule: str = "default") -> "Heat":
+class Learned(NamedTuple):
+    """A `dtk.nn.TreeEncoder` as it is now, for one tree."""
+
+    encoder: Encoder  # with the learned decay
+    labels: tuple[Floats, Mapping[str, int]] | None  # the vectors, and each label's row
+    words: Table | None  # those that were given
+
+
+@runtime_checkable
+class Layer(Protocol):
+    """`dtk.nn.TreeEncoder`, which cannot be named here without importing torch."""
+
+    def _learned(self, forest: core.Forest, words: Any) -> Learned: ...
+
+
+def heat(
+    encoder: AnyEncoder | Layer,
+    tree: object,
+    direction: Any,
+    *,
+    rule: str = "default",
+    words: Any = None,
+) -> "Heat":
     """Scores each node by the fragments that hold it, in time linear in the tree.
 
     >>> encoder = Encoder(dim=1024)
@@ -53,13 +75,24 @@ def heat(encoder: AnyEncoder, tree: object, direction: Any, *, rule: str = "defa
 
     Under a `SparseEncoder` the scores are sums over its listed fragments, so they have no noise,
     and `direction` may be sparse too.
+
+    A `dtk.nn.TreeEncoder` is explained with the labels and the decay that it has learned, and with
+    the `words` that it would be called with.
     """
-    if not isinstance(encoder, AnyEncoder):
-        kind = type(encoder).__name__
-        raise InputError(f"encoder must be a dtk.Encoder or a dtk.SparseEncoder, not {kind}")
+    if not isinstance(encoder, AnyEncoder | Layer):
+        raise InputError(
+            "encoder must be a dtk.Encoder or a dtk.SparseEncoder, or a dtk.nn.TreeEncoder, "
+            f"not {type(encoder).__name__}"
+        )
+    if words is not None and not isinstance(encoder, Layer):
+        raise InputError("words is for a dtk.nn.TreeEncoder")
     forest, single = as_forest(tree)
     if not single:
         raise InputError("heat takes one tree, not a sequence")
+    learned = None
+    if isinstance(encoder, Layer):
+        learned = encoder._learned(forest, words)
+        encoder = learned.encoder
     if is_sparse(direction):
         direction = direction.toarray()
     along = np.asarray(
@@ -76,7 +109,7 @@ def heat(encoder: AnyEncoder, tree: object, direction: Any, *, rule: str = "defa
     check_choice("rule", rule, RULES)
     if isinstance(encoder, SparseEncoder):
         return _sparse_heat(encoder, forest, along, rule)
-    return Heat(encoder, forest, along, rule)
+    return Heat(encoder, forest, along, rule, learned)
 
 
 class Heat:
@@ -92,8 +125,16 @@ class Heat:
     """
 
     _text: str | None = None  # see attach_text
+    _learned_labels: tuple[Floats, Mapping[str, int]] | None = None
 
-    def __init__(self, encoder: Encoder, forest: core.Forest, direction: Any, rule: str) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        forest: core.Forest,
+        direction: Any,
+        rule: str,
+        learned: Learned | None = None,
+    ) -> None:
         self.rule, self._forest = rule, forest
         self.prediction: dict[str, Any] | None = None
         self._weights = kernel_weights(encoder.kernel, encoder.decay, encoder.gap)
@@ -106,16 +147,23 @@ class Heat:
         # Scores are linear in the direction, so its size need not fit the encoder's dtype.
         self._size = float(np.abs(direction).max()) or 1.0
         self._direction = (direction / self._size).astype(encoder.dtype)
-        self._words = backend_of(self._encoder).word_table(forest)
+        _, self._learned_labels, given_words = learned or (None, None, None)
+        self._words = given_words or backend_of(self._encoder).word_table(forest)
         self._terms = self._measure(self._encoder, forest, self._weights, self._words)
         self.scores: NDArray[np.float64] = self._terms.sum(axis=1)
+
+    def _supplied(self, forest: core.Forest, weights: Weights, words: Table | None) -> Supplied:
+        if self._learned_labels is None:
+            return Supplied(weights, words=words)
+        vectors, rows = self._learned_labels
+        return Supplied(weights, (vectors, rows_of(forest.labels(), rows)), words)
 
     def _measure(self, encoder: Encoder, forest: core.Forest, weights: Weights, words: Any) -> Any:
         terms = np.zeros((forest.node_count(), 4))
         directions = np.tile(self._direction, (len(forest), 1))
         backend_of(encoder).passes.backward(
             forest,
-            Supplied(weights, words=words),
+            self._supplied(forest, weights, words),
             directions,
             Gradients(terms=terms, holds_norm=True),
             threads=thread_count(encoder.threads),
@@ -130,12 +178,12 @@ class Heat:
     def tree(self) -> Tree:
         return tree_at(self._forest, 0)
 
-    @functools.cached_property
+    @cached_property
     def labels(self) -> list[str]:
         names = self._forest.labels()
         return [names[i] for i in self._forest.nodes(0)[0]]
 
-    @functools.cached_property
+    @cached_property
     def _parents(self) -> list[int]:
         """-1 for a root."""
         return parents_of(children(self._forest.nodes(0)[1]))
@@ -150,13 +198,20 @@ class Heat:
         return float((self.scores - expanding[self._parents]).sum())
 
     def _dot_product(self) -> float:
-        encoder = _unweighted(self._encoder) if self.rule == "paper" else self._encoder
-        vector = np.empty(encoder.dim)
-        twin = _cpu_twin(encoder, normalize=encoder.normalize, dtype="float64")
-        failures = backend_of(twin).encode(self._forest, vector).failures
+        encoder = _cpu_twin(self._encoder, normalize=self._encoder.normalize, dtype="float64")
+        supplied, vector = (
+            self._supplied(self._forest, self._weights, self._words),
+            np.empty((1, encoder.dim)),
+        )
+        labels, words = (
+            x and (x[0].astype(np.float64), x[1]) for x in (supplied.labels, supplied.words)
+        )
+        failures = backend_of(encoder).passes.forward(
+            self._forest, Supplied(self._weights, labels, words), vector, threads=1
+        )
         if any(log10_norm > 0 for _, log10_norm in failures):
             raise RangeError(_OVERFLOW)
-        return 0.0 if failures else float(vector @ self._direction) * self._size
+        return 0.0 if failures else float(vector[0] @ self._direction) * self._size
 
     def fragments(self, top: int = 10, *, candidates: int = _CANDIDATES) -> list[Fragment]:
         """The `top` fragments whose scores are largest in size, each summed over its places.
@@ -181,9 +236,11 @@ class Heat:
             words = None if self._words is None else (self._words[0], self._words[1][nodes])
             return self._measure(plain, forest, weights, words)[:, 0]
 
-        identities, sizes = self._forest.nodes(0)
-        if self._words is not None:  # a word may have a vector that a tag with its label lacks
-            identities = (2 * np.array(identities) + (self._words[1] >= 0)).tolist()
+        ids, sizes = self._forest.nodes(0)
+        # A word may have a vector that a tag, or the same word elsewhere, lacks.
+        identities = (
+            ids if self._words is None else list(zip(ids, self._words[1].tolist(), strict=True))
+        )
         search = Search(
             forest=self._forest,
             labels=self.labels,
@@ -195,14 +252,14 @@ class Heat:
         )
         return search.largest(top, limit)
 
-    @functools.cached_property
+    @cached_property
     def _log_factor(self) -> float:
         """Of what normalising multiplies by."""
         encoder = self._encoder
         if not encoder.normalize:
             return 0
         vector, measures = np.empty((1, encoder.dim), encoder.dtype), np.empty((1, 2))
-        supplied = Supplied(self._weights, words=self._words)
+        supplied = self._supplied(self._forest, self._weights, self._words)
         passes = backend_of(encoder).passes
         passes.forward(self._forest, supplied, vector, threads=1, measures=measures)
         log10_norm = measures[0, 0]
@@ -328,7 +385,7 @@ def figure_of(heat: Heat, top: int) -> Figure:
     )
 
 
-def _unweighted(encoder: _Encoder) -> _Encoder:
+def _unweighted(encoder: SparseEncoder) -> SparseEncoder:
     gap = 1 if encoder.kernel == PARTIAL_TREE else encoder.gap
     return replace(encoder, decay=1, gap=gap, normalize=False)
 

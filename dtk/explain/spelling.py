@@ -1,6 +1,7 @@
 """A tree's words as they were written, where the tree has escaped or lower-cased them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 _ESCAPES = {
@@ -61,43 +62,62 @@ def ngram_as_written(words: str) -> str:
     return " ".join(map(as_written, words.split(" ")))
 
 
+class Letters:
+    """A text less its case, spacing and escapes, in which a tree's words can be looked for."""
+
+    def __init__(self, text: str, *, has_escapes: bool = True) -> None:
+        self._starts: dict[int, int] = {}  # from positions among the letters to those in `text`
+        self._ends: dict[int, int] = {}
+        pieces, length = [], 0
+        for character in re.finditer(_CHARACTER if has_escapes else "(?s).", text):
+            if piece := letters_of(character[0]):
+                self._starts[length], self._ends[length + len(piece)] = character.span()
+                pieces.append(piece)
+                length += len(piece)
+        self._letters = "".join(pieces)
+
+    def __len__(self) -> int:
+        return len(self._letters)
+
+    def __contains__(self, letters: str) -> bool:
+        return letters in self._letters
+
+    def has(self, letters: str, position: int) -> bool:
+        return self._letters.startswith(letters, position) and position + len(letters) in self._ends
+
+    def span(self, letters: str, position: int) -> Span:
+        """In the text. That of white space, which has no letters, is empty."""
+        if not letters:
+            return (self._ends.get(position, 0),) * 2
+        return self._starts[position], self._ends[position + len(letters)]
+
+
+def letters_of(word: str) -> str:
+    plain = unicodedata.normalize("NFKD", as_written(word)).casefold()
+    return "".join(plain.translate(_QUOTES).split())
+
+
 def spans_in(text: str, words: Sequence[str]) -> list[Span] | None:
     """Where each word stands in `text`, or None if the text has other words.
 
     The two may differ in case, spacing and escapes, and a few words may be out of order.
     """
-    starts: dict[int, int] = {}  # from positions in `letters` to those in `text`
-    ends: dict[int, int] = {}
-    pieces, length = [], 0
-    for character in _CHARACTER.finditer(text):
-        if piece := _compared(character[0]):
-            starts[length], ends[length + len(piece)] = character.span()
-            pieces.append(piece)
-            length += len(piece)
-    letters, wanted = "".join(pieces), list(map(_compared, words))
+    letters, wanted = Letters(text), list(map(letters_of, words))
     spans: list[Span] = [(0, 0)] * len(words)
     waiting = list(reversed(range(len(words))))  # the next word is the last
     position = 0
-
-    def fits(word: int) -> bool:
-        return letters.startswith(wanted[word], position) and position + len(wanted[word]) in ends
-
     while waiting:
         word = waiting[-1]
-        if not wanted[word]:  # white space, which stays between the other words
-            waiting.pop()
-            spans[word] = (ends.get(position, 0),) * 2
-            continue
-        if not fits(word):
-            near = [x for x in reversed(waiting[-_MOST_DISPLACED:]) if wanted[x] and fits(x)]
+        if wanted[word] and not letters.has(wanted[word], position):
+            near = [
+                x
+                for x in reversed(waiting[-_MOST_DISPLACED:])
+                if wanted[x] and letters.has(wanted[x], position)
+            ]
             if not near:
                 return None
             word = max(near, key=lambda x: len(wanted[x]))
         del waiting[waiting.index(word, -_MOST_DISPLACED)]
-        spans[word] = starts[position], ends[position + len(wanted[word])]
+        spans[word] = letters.span(wanted[word], position)
         position += len(wanted[word])
     return spans if position == len(letters) else None
-
-
-def _compared(text: str) -> str:
-    return "".join(as_written(text).casefold().translate(_QUOTES).split())

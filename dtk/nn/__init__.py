@@ -9,8 +9,18 @@ _import_extra("torch", "torch")
 
 from dtk.nn._bags import bags  # noqa: E402
 from dtk.nn._collate import collate  # noqa: E402
+from dtk.nn._collator import Collator  # noqa: E402
 from dtk.nn._convolution import shuffled_convolution  # noqa: E402
 from dtk.nn._kermit import Kermit  # noqa: E402
 from dtk.nn._layer import TreeEncoder  # noqa: E402
+from dtk.nn._pooling import pool_words  # noqa: E402
 
-__all__ = ["Kermit", "TreeEncoder", "bags", "collate", "shuffled_convolution"]
+__all__ = [
+    "Collator",
+    "Kermit",
+    "TreeEncoder",
+    "bags",
+    "collate",
+    "pool_words",
+    "shuffled_convolution",
+]

@@ -36,7 +36,8 @@ class Kermit(nn.Module):
         classes: their names, or their number.
         mlp: after the encoder: "none", "funnel" (300 and 200 units) or "diamond" (5000, 8000, 5000
             and 4000). Each layer has ReLU and a dropout of 0.25.
-        transformer: a Hugging Face encoder's name or folder, or the model with its `tokenizer`.
+        transformer: a Hugging Face model's name or folder, or the model with its `tokenizer`. An
+            encoder is read at its first token, and a decoder at its last.
         trained_layers: how many of its top layers learn. The others are frozen.
         text_order: "original", or as controls the words "reversed" or "shuffled".
         max_tokens: texts are cut to this; by default the transformer's limit, and at most 512.

@@ -1,8 +1,5 @@
 """The encoder as a torch module."""
 
-import hashlib
-import itertools
-import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,14 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from dtk.base.arrays import Rows
-from dtk.base.errors import InputError, RangeError, count
+from dtk.base.errors import InputError, RangeError, count, notice
 from dtk.base.native import core
 from dtk.base.settings import check_flag
 from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.passes import rows_of
 from dtk.encoding.reporting import report_dense
+from dtk.explain.heat import Learned
 from dtk.io.objects import as_forest
 from dtk.nn._devices import native, working_device, working_dtype
+from dtk.nn._extra_state import check_extra_state, extra_state
 from dtk.nn._recursion import PassInputs, Recursion
+from dtk.nn._starting import start_at
 from dtk.trees.tree import escape
 from dtk.trees.treebank import Treebank, forest_of, name_row, note_unknown_word_order, tag_counts
 
@@ -78,13 +79,16 @@ class TreeEncoder(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Back to the hashed vectors and the encoder's decay."""
-        with torch.no_grad():
-            if self.label_vectors is not None:
-                hashed = backend_of(self.encoder).label_vectors(self.labels)
-                self.label_vectors.copy_(torch.from_numpy(hashed))
-            if self.decay_logit is not None:
-                self.decay_logit.fill_(math.log(self.encoder.decay / (1 - self.encoder.decay)))
+        """Back to the hashed vectors and the encoder's decay.
+
+        On the meta device, the parameters get those values when they get memory.
+        """
+        if self.label_vectors is not None:
+            hashed = backend_of(self.encoder).label_vectors(self.labels)
+            start_at(self, "label_vectors", torch.from_numpy(hashed))
+        if self.decay_logit is not None:
+            logit = math.log(self.encoder.decay / (1 - self.encoder.decay))
+            start_at(self, "decay_logit", torch.from_numpy(np.array(logit)))
 
     @property
     def decay(self) -> float:
@@ -96,9 +100,9 @@ class TreeEncoder(nn.Module):
     def forward(self, trees: object, words: Tensor | Sequence[Tensor] | None = None) -> Tensor:
         """`trees` is as for `Encoder.encode`, so a single tree gives shape (dim,).
 
-        `words` has a vector of about unit length for each word, in reading order, and gets
-        gradients. It is one tensor (words, dim) for all the trees, one for each tree in a list, or
-        one (n, words of the longest tree, dim) with the padding at the end.
+        `words` has a vector of about unit length for each word, in the order of `Tree.words`, and
+        gets gradients. It is one tensor (words, dim) for all the trees, one for each tree in a
+        list, or one (n, words of the longest tree, dim) with the padding at the end.
         """
         forest, single = as_forest(trees)
         device, dtype = working_device(self._like.device), working_dtype(self._like.dtype)
@@ -113,9 +117,7 @@ class TreeEncoder(nn.Module):
             report_dense(forest, findings, str(encoder.dtype), encoder.kernel)
         else:
             table, word_rows = self._words(forest, words)
-            found = map(self._rows.get, forest.labels(), itertools.repeat(-1))
-            label_rows = np.fromiter(found, np.int64)
-            logit = self.decay_logit
+            label_rows, logit = rows_of(forest.labels(), self._rows), self.decay_logit
             out = Recursion.apply(  # type: ignore[no-untyped-call]
                 PassInputs(encoder, forest, label_rows, word_rows, threads, device),
                 *(None if x is None else x.to(device, dtype) for x in (self.label_vectors, table)),
@@ -150,19 +152,29 @@ class TreeEncoder(nn.Module):
         return torch.from_numpy(table) if isinstance(table, np.ndarray) else table, rows
 
     def get_extra_state(self) -> Tensor:
-        """A digest of what gives the parameters their meaning. Saved states rely on its bytes."""
-        encoder = self.encoder
-        words = encoder.word_vectors.sha256 if encoder.word_vectors else None
-        space = json.dumps([encoder.dim, encoder.method, encoder.seed, words, self.labels])
-        digest = hashlib.sha256(space.encode()).digest()
-        return torch.tensor(list(digest), dtype=torch.uint8, device="cpu")
+        """What gives the parameters their meaning."""
+        return extra_state(self.encoder, self.labels, self.decay_logit is not None)
 
     def set_extra_state(self, state: Tensor) -> None:
-        if state.tolist() != self.get_extra_state().tolist():
-            raise InputError(
-                "the state is of a TreeEncoder with another dim, method, seed, "
-                "word_vectors or learn_labels"
-            )
+        check_extra_state(state, self.get_extra_state())
+        if self._like.is_meta:  # `assign=True` has replaced the parameters, but leaves this buffer
+            self._like = torch.empty_like(self._like, device=next(self.parameters(), state).device)
+
+    @torch.no_grad()
+    def _learned(self, forest: core.Forest, words: Any) -> Learned:
+        """For `dtk.heat`. The arrays are copies, so that further training changes no heat tree."""
+        dtype = working_dtype(self._like.dtype)
+        name = str(dtype).removeprefix("torch.")
+        encoder = replace(self.encoder, decay=self.decay, dtype=name, device="cpu")
+        given = labels = None
+        if words is not None:
+            table, rows = _given_words(forest, words, encoder.dim)
+            given = native(table.to("cpu", dtype)).reshape(-1, encoder.dim).copy(), rows
+        if self.label_vectors is not None:
+            labels = native(self.label_vectors.to("cpu", dtype)).copy(), self._rows
+        if not all(np.isfinite(table[0]).all() for table in (labels, given) if table):
+            raise InputError("a learned or given vector holds inf or NaN")
+        return Learned(encoder, labels, given)
 
     def extra_repr(self) -> str:
         decay = "" if self.decay_logit is None else ", learned decay"
@@ -201,6 +213,12 @@ def _given_words(forest: core.Forest, words: Any, dim: int) -> tuple[Tensor, Row
             f"not {tuple(words.shape)}"
         )
     note_unknown_word_order(forest, "the vectors go to them in the order of Tree.words")
+    if reordered := forest.reordered_rows():
+        notice(
+            f"{name_row(forest, reordered[0])}: its arcs cross, so its leaves are not in the "
+            "sentence's order, and the vectors go to them in the order of Tree.words; "
+            "dtk.nn.Collator aligns them, and dependencies='words' keeps the sentence's order"
+        )
     rows = np.full(forest.node_count(), -1, np.int64)
     rows[nodes] = np.arange(total)
     if words.ndim == 3:

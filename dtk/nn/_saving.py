@@ -35,7 +35,7 @@ class Description:
     @property
     def format_version(self) -> int:
         """The oldest that can describe it, so that older releases open what they can."""
-        if "label_from" in self.training_input.fields:
+        if "label_from" in self.training_input.fields or (self.texts and self.texts.is_decoder):
             return 3
         has_gaps = self.encoder is not None and self.encoder.kernel == PARTIAL_TREE
         return 2 if has_gaps or "dependencies" in self.training_input.read_keywords else 1
@@ -85,19 +85,22 @@ def load_model(
     if model_folder.is_sparse(description):
         raise InputError(f"{folder}: it is a sparse model, which dtk.SparseClassifier.load opens")
     try:
-        texts: dict[str, Any] = description["transformer"] or {}
+        texts: dict[str, Any] = {**(description["transformer"] or {})}
         with errors_at(place), torch.random.fork_rng([]):  # loading draws no numbers
             model = kind(
                 manifest.restore_encoder(description) if description["encoder"] else None,
                 description["classes"],
                 mlp=description["mlp"],
                 transformer=folder / TRANSFORMER if texts else None,
-                **texts,
+                **{name: value for name, value in texts.items() if name != "is_decoder"},
             )
         training_input = TrainingInput.checked(description["input"])
     except (KeyError, TypeError) as error:
         raise InputError(f"{place}: a field is missing or wrong: {error}") from None
     _load_weights(model, folder / WEIGHTS)
+    for module in model.children():
+        if isinstance(module, SentenceState):
+            module.read_as_saved(texts, folder)
     check_finite(model, folder)
     return model, training_input
 

@@ -1,5 +1,6 @@
-"""A Hugging Face encoder's sentence state."""
+"""A Hugging Face model's sentence state."""
 
+import copy
 import os
 import random
 from collections.abc import Sequence
@@ -8,15 +9,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dtk.base.errors import InputError, import_extra
+from dtk.base.errors import InputError, import_extra, notice
 from dtk.base.settings import check_choice, check_integer
+from dtk.nn._architectures import is_causal, layers_of, unusable_positions
 
 ORDERS = ("original", "reversed", "shuffled")
 _LONGEST = 512
 
 
 class SentenceState(nn.Module):
-    """The first token's last hidden state, or for XLNet, which ends on its <cls>, the last's."""
+    """The last hidden state of the first token.
+
+    It is of the last token for XLNet, which ends on its <cls>, and for a decoder, in which no other
+    token sees the whole text.
+    """
+
+    is_decoder = False  # for the first release's pickles, which were trained on the first token
 
     def __init__(
         self, model: Any, tokenizer: Any, trained_layers: int, order: str, max_tokens: int | None
@@ -26,16 +34,19 @@ class SentenceState(nn.Module):
             model, tokenizer = _load_model(model), tokenizer or _load_tokenizer(model)
         if tokenizer is None:
             raise InputError("a transformer that is already loaded needs its tokenizer too")
-        self.model, self.tokenizer = model.base_model, tokenizer
-        config = self.model.config
-        if getattr(config, "is_encoder_decoder", False) or tokenizer.pad_token is None:
+        self.model, config = model.base_model, model.base_model.config
+        if getattr(config, "is_encoder_decoder", False):
             raise InputError(f"{config.model_type} is not an encoder with a sentence state")
+        self.is_decoder = is_causal(config)
+        self.tokenizer = _with_padding(tokenizer, config.model_type)
         self.width: int = config.hidden_size
         self.order = check_choice("text_order", order, ORDERS)
         positions = getattr(config, "max_position_embeddings", -1)  # XLNet has no limit
         limit = min(tokenizer.model_max_length, positions if positions > 0 else 10**6)
         wanted = min(limit, _LONGEST) if max_tokens is None else max_tokens
         self.max_tokens = check_integer("max_tokens", wanted, 3, limit)
+        if unusable := unusable_positions(self.model):
+            self.max_tokens = min(self.max_tokens, positions - unusable)
         self.trained_layers = check_integer(
             "trained_layers", trained_layers, 0, config.num_hidden_layers
         )
@@ -47,11 +58,7 @@ class SentenceState(nn.Module):
     def _top_layers(self) -> list[nn.Module]:
         if not self.trained_layers:
             return []
-        depth = self.model.config.num_hidden_layers
-        for module in self.model.modules():
-            if isinstance(module, nn.ModuleList) and len(module) == depth:
-                return list(module)[-self.trained_layers :]
-        raise InputError(f"{self.model.config.model_type} has no separate layers to train")
+        return [part for layer in layers_of(self.model)[-self.trained_layers :] for part in layer]
 
     def train(self, mode: bool = True) -> "SentenceState":
         """Frozen layers never drop out, so that their states can be computed once."""
@@ -69,10 +76,38 @@ class SentenceState(nn.Module):
             random.Random(" ".join(words)).shuffle(words)  # a text is always shuffled one way
         return " ".join(words)
 
+    def _as_read(self, text: str) -> str:
+        text = self.reordered(text)
+        needs_a_token = self.is_decoder and not text  # its tokenizer may add none of its own
+        return self.tokenizer.pad_token if needs_a_token else text
+
     def lengths(self, texts: Sequence[str]) -> list[int]:
         """In tokens, before the limit."""
-        tokens = self.tokenizer([self.reordered(text) for text in texts], verbose=False)
+        tokens = self.tokenizer(list(map(self._as_read, texts)), verbose=False)
         return list(map(len, tokens["input_ids"]))
+
+    def inputs(self, texts: Sequence[str]) -> Any:
+        """The model's, on its device."""
+        # Padding on the left would move a decoder's positions, and so its states, with the batch.
+        side = {"padding_side": "right"} if self.is_decoder else {}
+        return self.tokenizer(
+            list(map(self._as_read, texts)),
+            padding=True,
+            truncation=True,
+            max_length=self.max_tokens,
+            return_attention_mask=True,
+            return_tensors="pt",
+            **side,
+        ).to(self.model.device)
+
+    def state_of(self, inputs: Any) -> Tensor:
+        has_cache = self.is_decoder and getattr(self.model.config, "use_cache", False)
+        no_cache = {"use_cache": False} if has_cache else {}
+        states: Tensor = self.model(**inputs, **no_cache).last_hidden_state
+        mask = inputs["attention_mask"]  # the padding may be on either side
+        is_last = self.is_decoder or self.model.config.model_type == "xlnet"
+        positions = mask.cumsum(1).argmax(1) if is_last else mask.argmax(1)
+        return states[torch.arange(len(states), device=states.device), positions]
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         for row, text in enumerate(texts := list(texts)):
@@ -80,19 +115,7 @@ class SentenceState(nn.Module):
                 raise InputError(f"text {row} is {text!r}, not a string")
         if not texts:
             return torch.empty(0, self.width, dtype=self.model.dtype, device=self.model.device)
-        inputs = self.tokenizer(
-            [self.reordered(text) for text in texts],
-            padding=True,
-            truncation=True,
-            max_length=self.max_tokens,
-            return_attention_mask=True,
-            return_tensors="pt",
-        ).to(self.model.device)
-        states: Tensor = self.model(**inputs).last_hidden_state
-        mask = inputs["attention_mask"]  # the padding may be on either side
-        is_last = self.model.config.model_type == "xlnet"
-        positions = mask.cumsum(1).argmax(1) if is_last else mask.argmax(1)
-        return states[torch.arange(len(states), device=states.device), positions]
+        return self.state_of(self.inputs(texts))
 
     def settings(self) -> dict[str, Any]:
         """As a model's folder holds them."""
@@ -100,11 +123,42 @@ class SentenceState(nn.Module):
             "trained_layers": self.trained_layers,
             "text_order": self.order,
             "max_tokens": self.max_tokens,
+            **({"is_decoder": True} if self.is_decoder else {}),
         }
+
+    def read_as_saved(self, settings: dict[str, Any], place: object) -> None:
+        """A model's weights fit only the token that they were trained on."""
+        self.is_decoder = bool(settings.get("is_decoder"))
+        if is_causal(self.model.config) and not self.is_decoder:
+            notice(
+                f"{place}: it was trained on the first token of a decoder, which sees none of the "
+                "text after it; train it again, and it will read the last"
+            )
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self.is_decoder and (metadata := getattr(destination, "_metadata", None)):
+            metadata[prefix.removesuffix(".")]["is_decoder"] = True
+
+    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *rest: Any) -> None:
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+        if "version" in metadata:  # a plain dict of tensors has no metadata, and so cannot tell
+            self.read_as_saved(metadata, "the state")
 
     def save(self, folder: os.PathLike[str]) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+
+
+def _with_padding(tokenizer: Any, model_type: str) -> Any:
+    """A decoder's tokenizer seldom has a token for padding. Any will do, as it is masked."""
+    if tokenizer.pad_token is not None:
+        return tokenizer
+    if tokenizer.eos_token is None:
+        raise InputError(f"the tokenizer of {model_type} has no pad_token or eos_token to pad with")
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
 
 
 def _load(kind: str, name: str | os.PathLike[str], **options: bool) -> Any:

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import dtk
-from dtk.classify import features, training
+from dtk.classify import large_arrays, training
 from dtk.classify.splits import hold_out
-from dtk.nn import Kermit
+from dtk.nn import Kermit, _frozen_layers
 from dtk.nn._transformer import SentenceState
 from tests.classify.support import ROWS, accuracy_in, metrics, table
 from tests.models import tiny_spacy, tiny_transformer
@@ -80,7 +80,7 @@ def test_the_papers_preset(run):
 
 def test_features_on_disk_give_the_same_model(run, monkeypatch):
     run("train", "--sample", "--dim", 64, "-o", "a")
-    monkeypatch.setattr(features, "_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(large_arrays, "_IN_MEMORY_BYTES", 0)
     run("train", "--sample", "--dim", 64, "-o", "b")
     assert Path("a/weights.safetensors").read_bytes() == Path("b/weights.safetensors").read_bytes()
 
@@ -89,9 +89,9 @@ def test_features_on_disk_give_the_same_model(run, monkeypatch):
 def test_features_that_the_disk_cannot_hold_are_an_error(tmp_path):
     code = """
         import resource, sys
-        from dtk.classify import features
+        from dtk.classify import large_arrays
         from dtk.cli import main
-        features._IN_MEMORY_BYTES, sys.stderr = 0, sys.stdout
+        large_arrays._IN_MEMORY_BYTES, sys.stderr = 0, sys.stdout
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
         main(["train", "--sample", "--method", "spectral", "--dim", "4000", "-o", sys.argv[1]])
     """
@@ -109,14 +109,12 @@ def test_prediction_reads_trees_as_training_did(run, write):
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--no-syntax"], ["--trained-layers", 1]])
 def test_with_a_transformer(run, tmp_path, monkeypatch, capsys, flags):
-    name, read, forward = tiny_transformer("bert", tmp_path / "bert"), [], SentenceState.forward
-    monkeypatch.setattr(
-        SentenceState, "forward", lambda self, t: read.extend(t) or forward(self, t)
-    )
+    name, read, inputs = tiny_transformer("bert", tmp_path / "bert"), [], SentenceState.inputs
+    monkeypatch.setattr(SentenceState, "inputs", lambda self, t: read.extend(t) or inputs(self, t))
     common = ["--dim", 256, "--transformer", name, "--seeds", 2, "--max-tokens", 7, "--epochs", 9]
     status, _, err = run("train", SAMPLE, "-o", "model", "--test", SAMPLE, *common, *flags)
     assert (status, "only the first 7 tokens" in err) == (0, True)
-    assert set(read) == {row[1] for row in ROWS}
+    assert set(read) - set(_frozen_layers._PROBES) == {row[1] for row in ROWS}
     assert (len(read) == 2 * len(ROWS)) == ("--trained-layers" not in flags)  # training and test
     kept = metrics()["runs"][metrics()["kept_seed"]]
     assert accuracy_in(run("predict", "model", SAMPLE)[2]) == round(kept["test_accuracy"], 1)

@@ -141,6 +141,7 @@ def test_a_model_of_format_version_1_gives_its_logits():
         ({"classes": ["a", "b"]}, "damaged, or of another model"),
         ({"encoder": {"size": 3}}, "missing or wrong"),
         ({"encoder": {"dim": 0}}, "model.json: dim must be"),
+        ({"transformer": "gpt2"}, "missing or wrong"),
         ({"mlp": "wide"}, "model.json: mlp must be"),
         ({"input": {"tags": 3}}, "missing or wrong: tags"),
         (None, "damaged"),

@@ -159,6 +159,54 @@ def test_copies_and_saved_states_are_whole_and_separate():
         learning_layer(seed=1).load_state_dict(layer.state_dict())
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"kernel": "subset-tree"}, "kernel='partial-tree', but this one has kernel='subset-tree'"),
+        ({"decay": 0.5}, "decay=0.4, but this one has decay=0.5"),
+        ({"gap": 0.7}, "gap=0.4, but this one has gap=0.7"),
+        ({"normalize": True}, "normalize=False, but this one has normalize=True"),
+    ],
+)
+def test_a_state_of_other_settings_loads_with_a_warning(change, message):
+    saved, layer = (
+        TreeEncoder(dtk.Encoder(64, **{"kernel": "partial-tree"} | x), learn_labels=["S"])
+        for x in ({}, change)
+    )
+    nn.init.ones_(saved.label_vectors)
+    with pytest.warns(dtk.InputWarning, match=message):
+        layer.load_state_dict(saved.state_dict())
+    assert layer.label_vectors.eq(1).all()
+
+
+def test_where_a_learned_decay_started_does_not_matter():
+    layer = learning_layer(decay=0.9)
+    layer.load_state_dict(learning_layer().state_dict())
+    assert torch.equal(layer(PAIR), learning_layer()(PAIR))
+
+
+@pytest.mark.parametrize("between", [lambda x: x, copy.deepcopy, nn.Module.double])
+def test_a_layer_from_the_meta_device_starts_at_its_hashed_values(between):
+    with torch.device("meta"):
+        layer = learning_layer()
+    layer = between(layer)
+    assert all(parameter.is_meta for parameter in layer.parameters())
+    start = torch.empty_like(layer.state_dict()["decay_logit"], device="cpu")
+    assert start.sigmoid().item() == pytest.approx(0.4)
+    layer.to_empty(device="cpu")
+    assert_close(layer(PAIR).detach(), dtk.Encoder(64).encode(PAIR), 1e-6)
+    assert all(type(x) is nn.Parameter and x.requires_grad for x in layer.parameters())
+
+
+def test_a_layer_from_the_meta_device_takes_a_state():
+    trained = learning_layer()
+    nn.init.normal_(trained.label_vectors)
+    with torch.device("meta"):
+        layer = learning_layer()
+    layer.load_state_dict(trained.state_dict(), assign=True)
+    assert torch.equal(layer(PAIR), trained(PAIR))
+
+
 def test_the_saved_state_keeps_its_form():
     state = learning_layer().state_dict()
     assert list(state) == ["label_vectors", "decay_logit", "_extra_state"]

@@ -1,0 +1,61 @@
+"""The layer inside a PreTrainedModel, and the example that trains one."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import dtk
+from tests.models import tiny_transformer
+
+pytestmark = pytest.mark.slow
+EXAMPLE = str(Path(__file__).parents[2] / "examples" / "beside_a_transformer.py")
+
+
+@pytest.fixture
+def bert(tmp_path):
+    return tiny_transformer("bert", tmp_path / "bert", max_position_embeddings=128)
+
+
+def from_pretrained(folder, **options):
+    from transformers import BertConfig
+
+    config = BertConfig.from_pretrained(folder)
+    config.tags = ["NP", "S"]
+    return runpy.run_path(EXAMPLE)["TreeBert"].from_pretrained(folder, config=config, **options)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_parameters_that_a_checkpoint_lacks_start_at_their_hashed_values(bert, dtype):
+    layer = from_pretrained(bert, torch_dtype=dtype).syntax
+    expected = dtk.nn.TreeEncoder(layer.encoder, learn_labels=["NP", "S"], learn_decay=True)
+    for name, parameter in expected.named_parameters():
+        found = layer.get_parameter(name)
+        assert torch.equal(found, parameter.to(found.dtype))
+        assert found.requires_grad
+
+
+def test_parameters_that_a_checkpoint_has_are_loaded(bert, tmp_path):
+    model = from_pretrained(bert)
+    for parameter in model.syntax.parameters():
+        torch.nn.init.normal_(parameter)
+    model.save_pretrained(tmp_path / "saved")
+    loaded = from_pretrained(tmp_path / "saved")
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+def test_the_example_trains_saves_and_reloads(bert, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("accelerate")
+    flags = ["--transformer", bert, "--epochs", "6", "--learning-rate", "0.01"]
+    monkeypatch.setattr(sys, "argv", [EXAMPLE, str(tmp_path / "model"), *flags])
+    names = runpy.run_path(EXAMPLE, run_name="__main__")
+    scores = re.findall(
+        r"(?:trained|reloaded): accuracy (\d+)%, loss (.*)", capsys.readouterr().out
+    )
+    trained, reloaded = scores
+    assert trained == reloaded
+    assert int(trained[0]) > 80
+    assert abs(names["TreeBert"].from_pretrained(tmp_path / "model").syntax.decay - 0.4) > 1e-3
