@@ -1,149 +1,75 @@
 """The KERMIT paper's Table 1, its Figure 2 (the sweep over trained layers) and its Figure 3.
 
-A task is a training and a test file, of trees or of raw text that spaCy parses. Parses, frozen
-states and finished runs are kept in --cache, so the script resumes.
+`curve` adds the gain over BERT against the number of training rows. Raw text is parsed by spaCy.
+Parses, vectors, frozen states and finished runs are kept in --cache, so the script resumes.
 """
 
 import argparse
-import hashlib
-import json
+import math
 import statistics
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import torch
-from scipy.stats import binomtest
 from torch import Tensor
 
 import dtk
-from dtk.base.tally import Tally
-from dtk.classify import features, training
-from dtk.classify.features import Features
-from dtk.classify.recipe import PRESETS, preset
-from dtk.classify.splits import hold_out
-from dtk.classify.states import text_states
-from dtk.examples.labels import label_column, labels_of
-from dtk.examples.reading import Examples, Reading, from_text, read_examples
+from benchmarks.kermit_models import Dense, Sparse, Study
+from benchmarks.kermit_tasks import Cache, Labelled, read_sentiment_treebank, read_table, task_of
+from dtk.classify.recipe import PRESETS
+from dtk.classify.sparse_explaining import explain
+from dtk.examples.reading import Reading, from_text
 from dtk.io.options import Options
-from dtk.nn._kermit import Kermit, stages_of
 from dtk.parsing.parsers import Parser
-from dtk.parsing.running import parse_all
-from dtk.trees.treebank import forest_of, take
+from dtk.trees.treebank import forest_of
 
+# The training and the test file of each task, in --data and in --zhang.
+AT_HAND = {
+    "Yelp": ("texts/yelp-b.csv", "texts/yelp-a.csv"),
+    "AG News": ("texts/ag_news.csv", "texts/ag_news.csv"),
+    "DBpedia": ("texts/dbpedia-a.csv", "texts/dbpedia-b.csv"),
+    "TREC": ("trec/train.tsv", "trec/test.tsv"),
+    "SST": ("sst", "sst"),
+}
 ZHANG = {
-    "AG News": "ag_news_csv",
-    "Yelp Review": "yelp_review_full_csv",
-    "DBpedia": "dbpedia_csv",
-    "Yelp Polarity": "yelp_review_polarity_csv",
+    name: (f"{folder}_csv/train.csv", f"{folder}_csv/test.csv")
+    for name, folder in {
+        "AG News": "ag_news",
+        "Yelp Review": "yelp_review_full",
+        "DBpedia": "dbpedia",
+        "Yelp Polarity": "yelp_review_polarity",
+    }.items()
 }
-# Each row of the table: whether it has the encoder, and the order of the transformer's text.
-ROWS = {
-    "BERT": (False, "original"),
-    "BERT, reversed": (False, "reversed"),
-    "BERT, shuffled": (False, "shuffled"),
-    "encoder": (True, None),
-    "encoder + BERT": (True, "original"),
+MODELS = {
+    "BERT": Dense(None, "original"),
+    "encoder": Dense("trees", None),
+    "encoder + BERT": Dense("trees", "original"),
+    "encoder of words + BERT": Dense("words", "original"),
+    "SVM: BERT": Sparse(transformer=True),
+    "SVM: n-grams": Sparse(ngrams=True),
+    "SVM: fragments": Sparse(fragments=True),
+    "SVM: n-grams + BERT": Sparse(ngrams=True, transformer=True),
+    "SVM: fragments + BERT": Sparse(fragments=True, transformer=True),
+    "SVM: fragments + n-grams + BERT": Sparse(fragments=True, ngrams=True, transformer=True),
 }
+CONTROLS = {f"BERT, words {order}": Dense(None, order) for order in ("reversed", "shuffled")}
+# Each is the first model's accuracy less the second's.
+GAINS = {
+    "encoder": ("encoder + BERT", "BERT"),
+    "encoder of words": ("encoder of words + BERT", "BERT"),
+    "trees over words": ("encoder + BERT", "encoder of words + BERT"),
+    "fragments": ("SVM: fragments + BERT", "SVM: BERT"),
+    "n-grams": ("SVM: n-grams + BERT", "SVM: BERT"),
+    "fragments beside n-grams": ("SVM: fragments + n-grams + BERT", "SVM: n-grams + BERT"),
+}
+CURVES = ("encoder", "encoder of words", "fragments", "n-grams")
+CURVE_ROWS = (100, 300, 1000, 3000)
+BEST_ON_YELP = "SVM: fragments + n-grams + BERT"
 SENTENCES = (  # quoted by the paper from Yelp's reviews
     "Unique food, great atmosphere, pricey but worth a trip for special occasions.",
     "The boba drink was terrible, but the shaved ice was good.",
 )
 
-
-@dataclass
-class Task:
-    examples: Examples  # those to train on, and then those to test on
-    classes: list[str]
-    targets: Tensor
-    known: int
-    digest: str
-
-    def split(self, share: float, seed: int) -> list[Tensor]:
-        parts = hold_out(self.targets[: self.known].numpy(), np.arange(self.known), share, seed)
-        return list(map(torch.from_numpy, parts))
-
-
-class Study:
-    def __init__(self, flags: argparse.Namespace) -> None:
-        self.flags, self.parser = flags, Parser.named("spacy", flags.parser_model)
-        flags.cache.mkdir(parents=True, exist_ok=True)
-
-    def cached(self, key: object, make: Callable[[], Any]) -> Any:
-        path = self.flags.cache / (hashlib.sha256(repr(key).encode()).hexdigest()[:24] + ".pt")
-        if not path.exists():
-            torch.save(make(), draft := path.with_suffix(".partial"))
-            draft.replace(path)
-        return torch.load(path, weights_only=True)
-
-    def load(self, train: str, test: str) -> Task:
-        """One file for both is cut in two. Samples are drawn before anything is parsed."""
-        reading = Reading(Options(), wants_trees=False, wants_texts=True)
-        parts = [read_examples([file], reading) for file in (train, test)]
-        orders = [np.random.default_rng(0).permutation(len(part)) for part in parts]
-        if train == test:
-            orders = [orders[0][len(orders[0]) // 3 :], orders[0][: len(orders[0]) // 3]]
-        whole, labels = Examples(), list[str]()
-        sizes = self.flags.train_rows, self.flags.test_rows
-        for part, order, size in zip(parts, orders, sizes, strict=True):
-            rows = order[: round(size * len(order)) if size <= 1 else int(size)].tolist()
-            names, known = labels_of(part, label_column(part, None)), len(whole)
-            labels += [names[row] for row in rows]
-            whole.texts += [part.texts[row] for row in rows]
-            whole.forest.extend(take(part.forest, rows), range(len(rows)))
-        digest = hashlib.sha256(json.dumps([whole.texts, labels, known]).encode()).hexdigest()
-        if not whole.forest.node_count():
-            parsed = parse_all(self.parser, whole.texts, self.flags.processes)
-            trees = self.cached((digest, self.parser), lambda: [tree.brackets for tree in parsed])
-            whole.forest = forest_of(dtk.read(trees, combine=self.flags.combine))
-        classes = sorted(set(labels))
-        return Task(whole, classes, torch.tensor(list(map(classes.index, labels))), known, digest)
-
-    def model(
-        self, task: Task, syntax: bool, order: str | None, mlp: str = "none", layers: int = 0
-    ) -> Kermit:
-        flags = self.flags
-        encoder = dtk.Encoder(**preset(flags.preset, mlp, layers)[0]) if syntax else None
-        texts = order and {
-            "transformer": flags.transformer,
-            "text_order": order,
-            "max_tokens": flags.max_tokens,
-        }
-        return Kermit(encoder, task.classes, mlp=mlp, trained_layers=layers, **texts or {}).to(
-            flags.device
-        )
-
-    def features(self, task: Task, model: Kermit) -> Features:
-        texts, states, part = task.examples.texts, None, stages_of(model).texts
-        if part and not part.trained_layers:
-            key = task.digest, self.flags.transformer, part.order, part.max_tokens
-            states = self.cached(key, lambda: text_states(part, texts))
-        with Tally() as tally:
-            vectors = model.encoder and features.tree_vectors(model.encoder, task.examples, tally)
-        return Features(vectors, states, texts if part else [])
-
-    def right_answers(self, task: Task, *shape: Any, **changes: Any) -> Tensor:
-        """For each seed and test example, whether the model of this shape got it right."""
-        flags = self.flags
-        recipe = replace(preset(flags.preset, *shape[2:] or ("none", 0))[1], **changes)
-
-        def run() -> Tensor:
-            model, results = self.model(task, *shape), []
-            inputs, start = self.features(task, model), training.snapshot(model)
-            test = torch.arange(task.known, len(task.targets))
-            for seed in range(flags.seeds):
-                training.restore(model, start)
-                rows = task.split(recipe.validation, seed)
-                training.fit(model, inputs, task.targets, *rows, recipe, seed)
-                results.append(inputs.all_logits(model, test).argmax(1) == task.targets[test])
-            return torch.stack(results)
-
-        names = ("preset", "transformer", "max_tokens", "combine", "seeds")
-        return self.cached(
-            (task.digest, self.parser, shape, recipe, [vars(flags)[n] for n in names]), run
-        )
+Studies = dict[str, Study]
 
 
 def spread(right: Tensor) -> str:
@@ -152,57 +78,130 @@ def spread(right: Tensor) -> str:
     return f"{statistics.mean(scores):.1f}{deviation}"
 
 
-def sign_test(a: Tensor, b: Tensor) -> str:
-    """Two-sided, over the test examples that more seeds got right with one model than the other."""
-    wins, losses = int((a.sum(0) > b.sum(0)).sum()), int((a.sum(0) < b.sum(0)).sum())
-    return (
-        f"{wins}:{losses}, p = {binomtest(wins, wins + losses).pvalue if wins + losses else 1:.2g}"
-    )
+def gain(study: Study, name: str, rows: int | None = None) -> tuple[float, float]:
+    """In points, with the half width of its 95% interval over test rows and seeds."""
+    first, second = (study.right_answers(MODELS[model], rows).double() for model in GAINS[name])
+    differences = 100 * (first - second)
+    variance = differences.mean(0).var() / differences.shape[1]
+    if len(differences) > 1:
+        variance += differences.mean(1).var() / len(differences)
+    return differences.mean().item(), 1.96 * math.sqrt(variance)
 
 
-def table(study: Study, task: Task) -> None:
-    right = {}
-    for name, shape in ROWS.items():
-        right[name] = study.right_answers(task, *shape)
-        print(f"  {name:18}{spread(right[name])}", flush=True)
-    print(f"  {'sign test':18}{sign_test(right['encoder + BERT'], right['BERT'])}", flush=True)
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
 
 
-def sweep(study: Study, task: Task) -> None:
-    shapes = {"BERT": (False, "none")} | {f"{mlp} + BERT": (True, mlp) for mlp in study.flags.mlps}
-    for epochs in study.flags.epochs:
-        for name, (syntax, mlp) in shapes.items():
-            for layers in study.flags.layers:
-                shape = syntax, "original", mlp, layers
-                right = study.right_answers(task, *shape, epochs=epochs, validation=0)
-                print(f"  {epochs} epochs, {name}, {layers} layers: {spread(right)}", flush=True)
+def table(studies: Studies, flags: argparse.Namespace) -> None:
+    models = MODELS | (CONTROLS if flags.controls else {})
+    if flags.preset == "paper":  # it has no bearing on the SVM
+        models = {name: shape for name, shape in models.items() if isinstance(shape, Dense)}
+    print_row("Model", *studies)
+    for name, shape in models.items():
+        print_row(name, *(spread(study.right_answers(shape)) for study in studies.values()))
+    for name, pair in GAINS.items():
+        if models.keys() >= set(pair):
+            gains = (gain(study, name) for study in studies.values())
+            print_row(f"gain: {name}", *(f"{mean:+.1f} ± {width:.1f}" for mean, width in gains))
 
 
-def figure(study: Study, task: Task) -> None:
-    model, recipe = study.model(task, True, "original"), preset(study.flags.preset, "none", 0)[1]
-    rows = task.split(recipe.validation, 0)
-    training.fit(model, study.features(task, model), task.targets, *rows, recipe, 0)
+def curve(studies: Studies, flags: argparse.Namespace) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((2.5 * len(studies), 3.6), layout="constrained")
+    panels = figure.subplots(1, len(studies), sharey=True, squeeze=False)[0]
+    for axes, (task, study) in zip(panels, studies.items(), strict=True):
+        sizes = [*(x for x in CURVE_ROWS if x < study.task.train_rows), study.task.train_rows]
+        for number, name in enumerate(CURVES):
+            means, widths = zip(*(gain(study, name, rows) for rows in sizes), strict=True)
+            print_row(
+                task,
+                name,
+                *(f"{n}: {x:+.1f} ± {y:.1f}" for n, x, y in zip(sizes, means, widths, strict=True)),
+            )
+            style = {"color": f"C{number // 2}", "linestyle": "--" if number % 2 else "-"}
+            style |= {"marker": "s" if number % 2 else "o", "markersize": 3.5, "elinewidth": 0.6}
+            apart = [rows * 1.06 ** (number - 1.5) for rows in sizes]  # so that each bar shows
+            axes.errorbar(apart, means, widths, label=f"BERT + {name}", **style)
+        axes.axhline(0, color="black", linewidth=0.8)
+        axes.set(title=task, xscale="log", xlabel="training rows")
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.grid(alpha=0.3)
+    panels[0].set_ylabel("gain over BERT alone (points)")
+    lines = panels[0].get_legend_handles_labels()
+    figure.legend(*lines, loc="outside lower center", ncols=len(CURVES), frameon=False)
+    figure.savefig(flags.figures / "kermit-gain.png", dpi=100)
+
+
+def sweep(studies: Studies, flags: argparse.Namespace) -> None:
+    models = {"BERT": (None, "none")} | {f"{mlp} + BERT": ("trees", mlp) for mlp in flags.mlps}
+    for task, study in studies.items():
+        print_row(task, "Model", *(f"{layers} layers" for layers in flags.layers))
+        for epochs in flags.epochs:
+            for name, (encodes, mlp) in models.items():
+                shapes = (Dense(encodes, "original", mlp, layers) for layers in flags.layers)
+                results = (study.right_answers(x, epochs=epochs, validation=0) for x in shapes)
+                print_row(f"{epochs} epochs", name, *map(spread, results))
+
+
+def figure(studies: Studies, flags: argparse.Namespace) -> None:
+    (study,) = studies.values()
+    model = study.sparse_model(MODELS[BEST_ON_YELP])
     for number, text in enumerate(SENTENCES, 1):
-        tree = from_text(text, Reading(Options(), parser=study.parser)).trees[0]
-        heat = model.explain(tree, text)
-        (study.flags.figures / f"but-{number}.svg").write_text(heat.to_svg(), "utf-8")
-        parents = {node["parent"] for node in heat.to_dict(0)["nodes"]}
-        words = [n for n in range(len(heat.labels)) if n not in parents]
-        ranked = [heat.labels[n] for n in sorted(words, key=lambda n: -abs(heat.scores[n]))]
-        print(f"  {heat}; words by the size of their scores: {' '.join(ranked)}")
+        forest = from_text(text, Reading(Options(), parser=parser_of(flags))).forest
+        heat = explain(model, forest, text, None)
+        (flags.figures / f"but-{number}.svg").write_text(heat.to_svg(), "utf-8")
+        words = sorted(forest.words()[0].tolist(), key=lambda node: -abs(heat.scores[node]))
+        print(heat, *(f"{heat.labels[node]} {heat.scores[node]:+.3f}" for node in words), sep="; ")
+
+
+def files_of(flags: argparse.Namespace) -> Iterator[tuple[str, Path, Path]]:
+    for folder, tasks in ((flags.data, AT_HAND), (flags.zhang, ZHANG)):
+        for name, files in tasks.items() if folder else ():
+            if not flags.only or name in flags.only:
+                yield name, *(folder / file for file in files)
+    yield from ((name, Path(train), Path(test)) for name, train, test in flags.task)
+
+
+def parts_of(train: Path, test: Path, options: Options) -> tuple[Labelled, Labelled]:
+    if train.is_dir():
+        known = read_sentiment_treebank(train / "train.txt", train / "dev.txt")
+        return known, read_sentiment_treebank(test / "test.txt")
+    known = read_table(train, options)
+    return known, known if train == test else read_table(test, options)
+
+
+def study_of(train: Path, test: Path, flags: argparse.Namespace) -> Study:
+    """Samples are drawn before anything is parsed."""
+    options, cache = Options(combine=flags.combine), Cache(flags.cache)
+    task = task_of(*parts_of(train, test, options), (flags.train_rows, flags.test_rows))
+    if not task.examples.forest.node_count():
+        trees = cache.trees(parser_of(flags), task.examples.texts, flags.processes)
+        task.examples.forest = forest_of(dtk.read(trees, combine=flags.combine))
+    return Study(task, flags, cache)
+
+
+def parser_of(flags: argparse.Namespace) -> Parser:
+    return Parser.named(flags.parser, flags.parser_model)
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (table, curve, sweep, figure)}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("part", choices=["table", "sweep", "figure"])
+    add("part", choices=parts)
+    add("--data", type=Path, help="a folder with texts/, trec/ and sst/")
+    add("--zhang", type=Path, help="a folder with the paper's data, as Zhang et al. lay it out")
+    add("--only", nargs="+", metavar="NAME", help="of the tasks in those folders")
     add("--task", nargs=3, action="append", default=[], metavar=("NAME", "TRAIN", "TEST"))
-    add("--zhang", type=Path, help=f"a folder with the paper's data: {', '.join(ZHANG.values())}")
     add("--train-rows", type=float, default=1, help="a number, or a share; the paper took 0.11")
     add("--test-rows", type=float, default=1)
     add("--preset", choices=PRESETS, default="default")
     add("--transformer", default="google-bert/bert-base-uncased")
-    add("--max-tokens", type=int, default=128)
+    add("--max-tokens", type=int)
+    add("--bfloat16", action="store_true", help="for a frozen transformer's products")
+    add("--controls", action="store_true", help="also BERT on reversed and on shuffled words")
+    add("--parser", default="spacy")
     add("--parser-model")
     add("--processes", type=int, default=1)
     add("--combine", choices=["join", "sum"], default="join")
@@ -214,17 +213,12 @@ def main() -> None:
     add("--figures", type=Path, default=Path("docs/images"))
     add("--cache", type=Path, default=Path("build/kermit-paper"))
     flags = parser.parse_args()
-    for name, folder in ZHANG.items() if flags.zhang else ():
-        flags.task.append(
-            [name, *(str(flags.zhang / folder / f) for f in ("train.csv", "test.csv"))]
-        )
-    if not flags.task:
-        parser.error("give --task or --zhang")
-    study = Study(flags)
-    for name, train, test in flags.task:
-        task = study.load(train, test)
-        print(f"{name}: {task.known:,} to train on, {len(task.targets) - task.known:,} to test on")
-        {"table": table, "sweep": sweep, "figure": figure}[flags.part](study, task)
+    studies = {name: study_of(train, test, flags) for name, train, test in files_of(flags)}
+    if not studies:
+        parser.error("give --data, --zhang or --task")
+    for name, study in studies.items():
+        print(f"{name}: {study.task.train_rows:,} to train on, {len(study.task.test):,} to test on")
+    parts[flags.part](studies, flags)
 
 
 if __name__ == "__main__":

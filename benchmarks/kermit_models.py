@@ -1,0 +1,161 @@
+"""Trains the models of the KERMIT paper's experiments on one task, and keeps their answers."""
+
+import argparse
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dtk
+from benchmarks.kermit_tasks import Cache, Task
+from dtk.base.arrays import Floats, Rows
+from dtk.base.tally import Tally
+from dtk.classify import features, svm, training
+from dtk.classify.features import Features
+from dtk.classify.recipe import Recipe, preset
+from dtk.classify.sparse_inputs import Vectorizer
+from dtk.classify.sparse_model import SparseModel
+from dtk.classify.splits import folds_of, hold_out
+from dtk.classify.states import token_states
+from dtk.examples.reading import Examples
+from dtk.examples.training_input import TrainingInput
+from dtk.nn._kermit import Kermit, stages_of
+from dtk.nn._transformer import SentenceState
+from dtk.trees.treebank import forest_of, take, word_lists
+
+
+@dataclass(frozen=True)
+class Dense:
+    """KERMIT's classifier."""
+
+    encodes: str | None  # "trees", or as a control their "words" alone
+    text_order: str | None  # of the transformer, if it has one
+    mlp: str = "none"
+    layers: int = 0
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """The SVM of `dtk train --method sparse`."""
+
+    fragments: bool = False
+    ngrams: bool = False
+    transformer: bool = False
+
+
+@dataclass
+class Study:
+    task: Task
+    flags: argparse.Namespace
+    cache: Cache
+
+    def right_answers(
+        self, shape: Dense | Sparse, rows: int | None = None, **changes: Any
+    ) -> Tensor:
+        """For each seed and test example, whether a model that saw so many rows got it right."""
+        rows, flags = min(rows or self.task.train_rows, self.task.train_rows), self.flags
+        if isinstance(shape, Sparse):
+            recipe, train = Recipe(), functools.partial(self._sparse_answers, shape, rows)
+        else:
+            recipe = replace(preset(flags.preset, shape.mlp, shape.layers)[1], **changes)
+            train = functools.partial(self._dense_answers, shape, rows, recipe)
+        names = ("preset", "transformer", "max_tokens", "bfloat16", "seeds")
+        key = [self.task.digest, shape, rows, recipe, [vars(flags)[name] for name in names]]
+        return self.cache.get(key, train) == self.task.targets[self.task.test]
+
+    def split(self, rows: int, share: float, seed: int) -> tuple[Rows, Rows]:
+        """Each seed draws its own rows, and holds a share of them out. All models get the same."""
+        drawn = np.random.default_rng(seed).permutation(self.task.train_rows)[:rows]
+        train, held = hold_out(self.task.targets.numpy()[drawn], np.arange(rows), share, seed)
+        return drawn[train], drawn[held]
+
+    @functools.cached_property
+    def transformer(self) -> SentenceState:
+        return _frozen(self.flags.transformer, self.flags.max_tokens, self.flags.device)
+
+    def states(self, order: str = "original") -> Tensor:
+        self.transformer.order = order
+        return self.cache.states(self.transformer, self.task.examples.texts, self.flags.bfloat16)
+
+    def _dense_answers(self, shape: Dense, rows: int, recipe: Recipe) -> Tensor:
+        model, inputs = self._dense_model(shape)
+        start, answers = training.snapshot(model), []
+        for seed in range(self.flags.seeds):
+            training.restore(model, start)
+            parts = map(torch.from_numpy, self.split(rows, recipe.validation, seed))
+            training.fit(model, inputs, self.task.targets, *parts, recipe, seed)
+            answers.append(inputs.all_logits(model, self.task.test).argmax(1))
+        return torch.stack(answers)
+
+    def _dense_model(self, shape: Dense) -> tuple[Kermit, Features]:
+        flags, texts = self.flags, self.task.examples.texts
+        encoder = dtk.Encoder(**preset(flags.preset, shape.mlp, shape.layers)[0])
+        reading = shape.text_order and {
+            "transformer": flags.transformer,
+            "text_order": shape.text_order,
+            "max_tokens": flags.max_tokens,
+            "trained_layers": shape.layers,
+        }
+        model = Kermit(shape.encodes and encoder, self.task.classes, mlp=shape.mlp, **reading or {})
+        vectors = shape.encodes and self._vectors(encoder, shape.encodes)
+        transformer = stages_of(model.to(flags.device)).texts
+        if shape.layers:
+            return model, Features(vectors, None, texts, token_states(transformer, texts))
+        return model, Features(vectors, shape.text_order and self.states(shape.text_order), [])
+
+    def _vectors(self, encoder: dtk.Encoder, encodes: str) -> Tensor:
+        def make() -> Tensor:
+            forest = self.task.examples.forest
+            if encodes == "words":  # each under a node of its own, so that no two are related
+                bags = [[f"(X {word})" for word in words] or "()" for words in word_lists(forest)]
+                forest = forest_of(dtk.read(bags, combine="sum"))
+            with Tally() as tally:
+                return features.tree_vectors(encoder, Examples(forest), tally)
+
+        return self.cache.get([self.task.digest, encoder, encodes], make)
+
+    def _sparse_answers(self, shape: Sparse, rows: int) -> Tensor:
+        fits = self._sparse_fits(shape, rows)
+        return torch.from_numpy(np.stack([decisions.argmax(axis=1) for _, decisions in fits]))
+
+    def sparse_model(self, shape: Sparse) -> SparseModel:
+        """That of the first seed."""
+        return next(self._sparse_fits(shape, self.task.train_rows))[0]
+
+    def _sparse_fits(self, shape: Sparse, rows: int) -> Iterator[tuple[SparseModel, Floats]]:
+        """Each seed's model, and its decision values for the test rows.
+
+        Cross-validation on the first seed's training rows chooses the penalty for all.
+        """
+        task, search = self.task, None
+        forest, targets = task.examples.forest, task.targets.numpy()
+        for seed in range(self.flags.seeds):
+            train, _ = self.split(rows, Recipe.validation, seed)
+            vectorizer = Vectorizer.fitted(
+                dtk.SparseEncoder(normalize=True),
+                take(forest, train.tolist()),
+                uses_fragments=shape.fragments,
+                uses_ngrams=shape.ngrams,
+            )
+            inputs = vectorizer.inputs(forest, [])
+            if shape.transformer:
+                inputs = inputs._replace(states=self.states().numpy())
+                vectorizer.transformer = self.transformer
+            known = inputs.take(train), targets[train], len(task.classes)
+            if search is None:
+                search = svm.search(*known, folds_of(targets[train], np.arange(len(train)), seed))
+                sharpness = svm.sharpness(search.decisions, targets[train])
+            linear = svm.fit(*known, search.cost)
+            model = SparseModel(
+                tuple(task.classes), vectorizer, linear, sharpness, {}, TrainingInput({})
+            )
+            yield model, linear.decide(inputs.take(task.test.numpy()))
+
+
+@functools.cache
+def _frozen(name: str, max_tokens: int | None, device: str) -> SentenceState:
+    return SentenceState(name, None, 0, "original", max_tokens).to(device)

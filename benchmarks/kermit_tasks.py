@@ -1,0 +1,106 @@
+"""The tasks of the KERMIT paper's experiments, with their trees and BERT's states in a cache."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dtk
+from dtk.base.files import replacing
+from dtk.classify.states import text_states
+from dtk.examples.labels import label_column, labels_of
+from dtk.examples.reading import Examples, Reading, read_examples
+from dtk.io.options import Options
+from dtk.nn._transformer import SentenceState
+from dtk.parsing.parsers import Parser
+from dtk.parsing.running import parse_all
+from dtk.trees.treebank import forest_of, words_of
+
+Labelled = tuple[Examples, list[str]]
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    def get(self, key: object, make: Callable[[], Any]) -> Any:
+        path = self.folder / f"{digest_of(key)}.pt"
+        if not path.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            value = make()
+            with replacing(path) as draft:
+                torch.save(value, draft)
+        return torch.load(path, weights_only=True)
+
+    def states(self, transformer: SentenceState, texts: Sequence[str], bfloat16: bool) -> Tensor:
+        def make() -> Tensor:
+            with torch.autocast(transformer.model.device.type, torch.bfloat16, enabled=bfloat16):
+                return text_states(transformer, texts)
+
+        name = transformer.model.name_or_path
+        return self.get([texts, name, transformer.order, transformer.max_tokens, bfloat16], make)
+
+    def trees(self, parser: Parser, texts: Sequence[str], processes: int) -> list[str]:
+        parsed = parse_all(parser, texts, processes)
+        return self.get([texts, parser], lambda: [tree.brackets for tree in parsed])
+
+
+@dataclass
+class Task:
+    examples: Examples  # those to train on, and then those to test on
+    labels: list[str]
+    train_rows: int
+
+    @functools.cached_property
+    def classes(self) -> list[str]:
+        return sorted(set(self.labels))
+
+    @functools.cached_property
+    def targets(self) -> Tensor:
+        return torch.tensor(list(map(self.classes.index, self.labels)))
+
+    @property
+    def test(self) -> Tensor:
+        return torch.arange(self.train_rows, len(self.labels))
+
+    @functools.cached_property
+    def digest(self) -> str:
+        trees = list(map(str, self.examples.trees))
+        return digest_of([self.examples.texts, trees, self.labels, self.train_rows])
+
+
+def read_table(file: Path, options: Options) -> Labelled:
+    examples = read_examples([str(file)], Reading(options, wants_trees=False, wants_texts=True))
+    return examples, labels_of(examples, label_column(examples, None))
+
+
+def read_sentiment_treebank(*files: Path) -> Labelled:
+    """A sentence's class is the label of its root. The trees that are returned have no labels."""
+    hidden = forest_of(dtk.read(list(files), hide_labels=True))
+    return Examples(hidden, words_of(hidden)), [tree.label for tree in dtk.read(list(files))]
+
+
+def task_of(train: Labelled, test: Labelled, sizes: Sequence[float]) -> Task:
+    """Both parts are shuffled, and cut to a number of rows or a share. One file is cut in two."""
+    orders = [np.random.default_rng(0).permutation(len(labels)) for _, labels in (train, test)]
+    if train is test:
+        third = len(orders[0]) // 3
+        orders = [orders[0][third:], orders[0][:third]]
+    whole, whole_labels, counts = Examples(), list[str](), list[int]()
+    for (examples, labels), order, size in zip((train, test), orders, sizes, strict=True):
+        rows = order[: round(size * len(order)) if size <= 1 else int(size)].tolist()
+        whole.extend(examples.take(rows))
+        whole_labels += [labels[row] for row in rows]
+        counts.append(len(rows))
+    return Task(whole, whole_labels, counts[0])
