@@ -1,8 +1,8 @@
 """A tree's words as they were written, where the tree has escaped or lower-cased them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
+from unicodedata import normalize
 
 _ESCAPES = {
     "-lrb-": "(",
@@ -83,7 +83,10 @@ class Letters:
         return letters in self._letters
 
     def has(self, letters: str, position: int) -> bool:
-        return self._letters.startswith(letters, position) and position + len(letters) in self._ends
+        end = position + len(letters)
+        # The marks on one letter can be typed in any order, and NFD sorts them.
+        found, wanted = normalize("NFD", self._letters[position:end]), normalize("NFD", letters)
+        return end in self._ends and found == wanted
 
     def span(self, letters: str, position: int) -> Span:
         """In the text. That of white space, which has no letters, is empty."""
@@ -93,7 +96,7 @@ class Letters:
 
 
 def letters_of(word: str) -> str:
-    plain = unicodedata.normalize("NFKD", as_written(word)).casefold()
+    plain = normalize("NFKD", as_written(word).casefold()).casefold()
     return "".join(plain.translate(_QUOTES).split())
 
 
