@@ -54,8 +54,8 @@ def word_spans(tree: core.Forest, text: str, place: str) -> list[Span]:
 
 def _mismatch(place: str, cause: str) -> InputError:
     return InputError(
-        f"{place}: its text does not have the tree's words ({cause}); "
-        "with text_column=None, the tree's own words are tokenised"
+        f"{place}: its text does not have the tree's words ({cause}); give those as its "
+        "text, or remove the column of texts and set text_column=None"
     )
 
 

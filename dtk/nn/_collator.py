@@ -82,13 +82,17 @@ class Collator:
             return_tensors="pt",
             verbose=False,
         )
-        batch = self._other_columns(rows, inputs) | dict(inputs)
+        others = self._other_columns(rows, inputs)
+        batch = others | dict(inputs)
         if self._aligns:
             is_token = batch["attention_mask"].bool()
             shape = len(rows), int(np.diff(forest.words()[1]).max()), is_token.shape[1]
             batch["word_tokens"] = torch.zeros(shape, dtype=torch.bool)
             for row, (text, (_, offsets)) in enumerate(zip(texts, tokenised, strict=True)):
-                own = _word_tokens(take(forest, [row]), text, offsets)
+                tree = take(forest, [row])
+                spans = word_spans(tree, text, _name(text)) if tree.node_count() else []
+                _note_columns_of_words({name: x[row] for name, x in others.items()}, spans, text)
+                own = _word_tokens(spans, text, offsets)
                 batch["word_tokens"][row, : len(own), is_token[row]] = own
                 forest.set_reordered(row, False)  # its words are now in the order of word_tokens
         return batch | {self._tree_column: Treebank(forest)}
@@ -189,11 +193,23 @@ def _as_text(cell: object, column: str) -> str:
     return cell
 
 
-def _word_tokens(tree: core.Forest, text: str, offsets: Sequence[Span]) -> Tensor:
+def _note_columns_of_words(cells: Mapping[str, Any], spans: Sequence[Span], text: str) -> None:
+    """Word tags, padded or not, would not line up with the words of `word_tokens`."""
+    starts = [start for start, end in spans if start < end]
+    if starts == sorted(starts):
+        return
+    for name, cell in cells.items():
+        is_list = isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
+        if is_list and len(cell) >= len(spans):
+            notice(
+                f"{_name(text)}: its arcs cross, so word_tokens follows Tree.words and not the "
+                f"text. If {name!r} has an entry for each word of the text, they do not line up; "
+                "dependencies='words' keeps the text's order"
+            )
+
+
+def _word_tokens(spans: Sequence[Span], text: str, offsets: Sequence[Span]) -> Tensor:
     """(words, tokens): whether they share a character."""
-    if not tree.node_count():  # a failed parse
-        return torch.zeros(0, len(offsets), dtype=torch.bool)
-    spans = word_spans(tree, text, _name(text))
     words, tokens = (torch.tensor(x, dtype=torch.long).reshape(-1, 2) for x in (spans, offsets))
     shared = words[:, :1].maximum(tokens[:, 0]) < words[:, 1:].minimum(tokens[:, 1])
     end_of_tokens = max((end for _, end in offsets), default=0)

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from unicodedata import normalize
 
 import conllu
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
+from dtk.explain.spelling import spans_in
 from dtk.nn import Collator, TreeEncoder, collate, pool_words
 from tests.models import tiny_tokenizer
 
@@ -114,6 +116,32 @@ def test_where_arcs_cross_the_states_go_to_the_right_words(tokenizer, form):
     assert places(tokenizer, words, batch) == expected
     states = torch.randn(1, batch["input_ids"].shape[1], 16)
     TreeEncoder(dtk.Encoder(16))(batch["tree"], pool_words(states, batch["word_tokens"]))
+
+
+@pytest.mark.parametrize("tags", [[0, 1, 2, 3, 0, 1], torch.arange(9), list("DNVPDN")])
+def test_word_tags_that_would_not_line_up_get_a_warning(tokenizer, tags):
+    words, parses = CROSSING[0], conllu.parse(sentence(*CROSSING))
+    row = {"tree": dtk.read(parses)[0], "text": words, "tags": tags}
+    with pytest.warns(dtk.InputWarning, match="If 'tags' has an entry for each word"):
+        Collator(tokenizer)([row])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", dtk.InputWarning)
+        Collator(tokenizer)([row | {"tags": tags[:2], "label": 1, "id": "a long name"}])
+        Collator(tokenizer)([row | {"tree": dtk.read(parses, dependencies="words")[0]}])
+
+
+@pytest.mark.parametrize("form", [None, "NFC", "NFD"])
+@pytest.mark.parametrize("word", ["\u0645\u0651\u064e", "\u05d1\u05bc\u05b0", "Vi\u00ea\u0323t"])
+def test_the_marks_on_a_letter_may_be_in_any_order(tokenizer, word, form):
+    words = ["the", normalize(form, word) if form else word, "shop"]
+    batch = Collator(tokenizer)([{"tree": f"(S the {word} shop)", "text": words}])
+    assert places(tokenizer, words, batch) == [0, 1, 2]
+
+
+@given(st.lists(st.text("aE\u00ea\u03b1\u0301\u0323\u0345\u0651\u064e", min_size=1), min_size=1))
+def test_words_are_found_in_their_own_text_whatever_their_marks(words):
+    for text in ("".join(words), " ".join(words)):
+        assert [text[start:end] for start, end in spans_in(text, words)] == words
 
 
 @pytest.mark.parametrize("combine", ["join", "sum"])
