@@ -60,6 +60,8 @@ def main() -> None:
     flags = parser.parse_args()
 
     trees = dtk.read(flags.table)
+    if not {"text", "label"} <= set(trees.columns):
+        parser.error(f"{flags.table} needs a header that names the columns `text` and `label`")
     classes = sorted(set(trees.columns["label"]))
     rows = [
         {"tree": tree, "text": text, "label": classes.index(label)}
@@ -69,7 +71,9 @@ def main() -> None:
     ]
     train, test = torch.utils.data.random_split(rows, [0.8, 0.2], torch.manual_seed(0))  # type: ignore[arg-type, var-annotated]
 
-    config = transformers.BertConfig.from_pretrained(flags.transformer, num_labels=len(classes))
+    config = transformers.AutoConfig.from_pretrained(flags.transformer, num_labels=len(classes))
+    if config.model_type != "bert":
+        parser.error(f"{flags.transformer} is a {config.model_type} model, and TreeBert needs BERT")
     config.tags = dtk.nn.TreeEncoder(dtk.Encoder(), learn_labels=trees).labels  # saved with it
     collator = dtk.nn.Collator(transformers.AutoTokenizer.from_pretrained(flags.transformer))
     settings = transformers.TrainingArguments(

@@ -59,3 +59,16 @@ def test_the_example_trains_saves_and_reloads(bert, tmp_path, monkeypatch, capsy
     assert trained == reloaded
     assert int(trained[0]) > 80
     assert abs(names["TreeBert"].from_pretrained(tmp_path / "model").syntax.decay - 0.4) > 1e-3
+
+
+def test_the_example_refuses_another_model_and_a_table_with_no_header(
+    write, tmp_path, monkeypatch, capsys
+):
+    for flags, message in [
+        (["--transformer", tiny_transformer("roberta", tmp_path / "other")], "needs BERT"),
+        (["--table", str(write("bare.tsv", "yes\t(S a)\nno\t(S b)\n"))], "needs a header"),
+    ]:
+        monkeypatch.setattr(sys, "argv", [EXAMPLE, str(tmp_path / "model"), *flags])
+        with pytest.raises(SystemExit):
+            runpy.run_path(EXAMPLE, run_name="__main__")
+        assert message in capsys.readouterr().err
