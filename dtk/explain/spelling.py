@@ -84,9 +84,10 @@ class Letters:
 
     def has(self, letters: str, position: int) -> bool:
         end = position + len(letters)
+        if end not in self._ends:
+            return False
         # The marks on one letter can be typed in any order, and NFD sorts them.
-        found, wanted = normalize("NFD", self._letters[position:end]), normalize("NFD", letters)
-        return end in self._ends and found == wanted
+        return normalize("NFD", self._letters[position:end]) == normalize("NFD", letters)
 
     def span(self, letters: str, position: int) -> Span:
         """In the text. That of white space, which has no letters, is empty."""
@@ -96,6 +97,7 @@ class Letters:
 
 
 def letters_of(word: str) -> str:
+    # Folding makes a letter of the iota subscript, which NFKD would move. NFKD can give capitals.
     plain = normalize("NFKD", as_written(word).casefold()).casefold()
     return "".join(plain.translate(_QUOTES).split())
 
