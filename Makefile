@@ -27,12 +27,22 @@ PYTEST := OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --ignore=tests/cuda --nump
 EMULATED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 DTK_TEST_GPU=build/sanitize/tests/cuda/emulator/correct.so "$(BIN)/python"
 
-.PHONY: demo test test-quick setup bench lint format sanitize sanitized-build fuzz clean
+.PHONY: demo tutorials docs test test-quick setup bench lint format sanitize sanitized-build fuzz clean
 .PHONY: gpu gpu-bytes test-emulated test-gpu bench-gpu
 .PHONY: wheel test-cuda-wheels test-oldest
 
 demo: setup
 	@"$(BIN)/python" examples/shared_fragments.py
+
+tutorials: $(VENV)/.extra-trainer
+	@set -e; for program in examples/[0-9]*.py; do \
+		printf '\n===== python %s\n' "$$program"; "$(BIN)/python" "$$program"; done
+
+# A broken link is a warning, so it fails the build.
+docs: $(VENV)/.extra-docs
+	rm -rf build/site
+	sphinx-build --quiet --fail-on-warning docs build/site
+	@echo "The manual is in build/site/index.html"
 
 test: $(VENV)/.extra-test
 	$(PYTEST)

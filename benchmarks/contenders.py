@@ -24,7 +24,7 @@ from dtk.encoding.encoder import METHODS
 
 DIM, DECAY = 4000, 0.4
 SAMPLE = str(Path(dtk.__file__).parent / "data" / "sample.tsv")
-PLAIN, TUNED = "plain NumPy", "tuned Python"
+KERMIT, PLAIN, TUNED = "kerMIT package", "plain NumPy", "tuned Python"
 SPARSE, SPARSE_PROCESSES = "dtk sparse", "dtk sparse, as processes"
 # The slow baselines cache only labels, so an even sample of the treebank gives their rate.
 _SLOW_TREES = 100
@@ -89,7 +89,7 @@ def encoders(treebank: str, threads: Sequence[int]) -> Iterator[Contender]:
     expected = dtk.Encoder(DIM, DECAY, dtype="float64").encode(few)
     baselines = [(PLAIN, "plain", few), (TUNED, "tuned", texts)]
     if importlib.util.find_spec("kerMIT"):
-        baselines.insert(0, ("kerMIT package", "kermit", few))
+        baselines.insert(0, (KERMIT, "kermit", few))
     for name, module, given in baselines:
         encode = importlib.import_module(f"benchmarks.baselines.{module}").encode
         check_vectors(name, encode(few, DIM, DECAY), expected)

@@ -7,6 +7,7 @@ on the host. No card can go faster than that. The time that a real driver takes 
 import argparse
 import itertools
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -86,6 +87,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15)
     flags = parser.parse_args()
     host.install(flags.module)
+    # Nothing is computed, so every vector looks as if it had lost its norm.
+    warnings.filterwarnings("ignore", ".*an unreliable vector", dtk.InputWarning)
     trees = dtk.read(flags.treebank)
     timed = {}
     for method, threads in itertools.product(METHODS, (1, flags.threads)):

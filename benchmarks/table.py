@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks import contenders
-from benchmarks.contenders import DECAY, DIM, PLAIN, SPARSE, SPARSE_PROCESSES, TUNED, laps
+from benchmarks.contenders import DECAY, DIM, KERMIT, PLAIN, SPARSE, SPARSE_PROCESSES, TUNED, laps
 
 
 def ratio(rates: list[float], others: list[float]) -> float:
@@ -26,15 +26,18 @@ def main() -> None:
     pairs = laps(list(contenders.convolutions(threads)), flags.rounds)
     print(f"{flags.treebank}: dim {DIM}, decay {DECAY}, median of {flags.rounds} rounds")
     print(f"{contenders.machine()}\n")
-    print(f"{'':26} threads  per second  × plain  × tuned  × best FFT  × 1 thread")
+    baselines = {"plain": PLAIN, "tuned": TUNED}
+    if (KERMIT, 1) in trees:
+        baselines = {"kerMIT": KERMIT} | baselines
+    headings = "".join(f"{f'× {name}':>10}" for name in baselines)
+    print(f"{'':26} threads  per second{headings}  × best FFT  × 1 thread")
     for (name, count), rates in (trees | pairs).items():
         if (name, count) in trees:
-            cells = (
-                f"{ratio(rates, trees[PLAIN, 1]):9.1f}{ratio(rates, trees[TUNED, 1]):9.2f}{'':12}"
-            )
+            ratios = (ratio(rates, trees[baseline, 1]) for baseline in baselines.values())
+            cells = "".join(f"{value:10.2f}" for value in ratios) + " " * 12
         else:
             library = max(pairs["scipy.fft", count], pairs["torch.fft", count], key=sum)
-            cells = f"{'':18}{ratio(rates, library):12.2f}"
+            cells = " " * len(headings) + f"{ratio(rates, library):12.2f}"
         alone = (trees | pairs)[SPARSE if name == SPARSE_PROCESSES else name, 1]
         scaling = f"{ratio(rates, alone):12.2f}" if count > 1 else ""
         print(f"{name:26}{count:8}{np.median(rates):12,.0f}{cells}{scaling}".rstrip())

@@ -1,4 +1,4 @@
-"""A trained sparse model, and its folder. docs/sparse-classifier.md describes each file."""
+"""A trained sparse model, and its folder. docs/formats.md describes each file."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""An index on disk. docs/searching.md describes each file."""
+"""An index on disk. docs/formats.md describes each file."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The JSON file that says what a file of vectors holds. docs/storage.md describes each field."""
+"""The JSON file that says what a file of vectors holds. docs/formats.md describes each field."""
 
 import json
 from dataclasses import asdict

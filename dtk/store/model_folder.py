@@ -1,4 +1,4 @@
-"""What a model's folder holds. docs/classifying.md describes each file."""
+"""What a model's folder holds. docs/formats.md describes each file."""
 
 import contextlib
 import os

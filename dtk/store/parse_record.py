@@ -1,4 +1,4 @@
-"""The JSON file that says how a table was parsed. docs/parsing.md describes each field.
+"""The JSON file that says how a table was parsed. docs/formats.md describes each field.
 
 A checkpoint is the record of the table so far.
 """

@@ -1,0 +1,51 @@
+"""How Sphinx builds the manual as a site. `make docs` runs it.
+
+The pages are plain Markdown, so that they read well in the repository too. What only the site needs
+is added to them here.
+"""
+
+import re
+from pathlib import Path
+
+from sphinx.application import Sphinx
+
+import dtk
+
+project = "dtk"
+release = dtk.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+html_theme = "furo"
+html_title = f"dtk {release}"
+html_show_copyright = html_show_sourcelink = html_copy_source = False
+myst_heading_anchors = 3
+smartquotes = False
+
+default_role = "code"  # docstrings put code in single backticks
+autodoc_default_options = {"members": True, "undoc-members": True}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # many name private types
+autodoc_inherit_docstrings = False  # or torch's and scikit-learn's would appear as dtk's
+napoleon_use_ivar = True
+
+
+def menu(caption: str, pages: list[str]) -> str:
+    lines = ["```{toctree}", ":hidden:", *([f":caption: {caption}"] if caption else []), *pages]
+    return "\n" + "\n".join(lines) + "\n```\n"
+
+
+def add_to_page(_: Sphinx, page: str, source: list[str]) -> None:
+    text = source[0]
+    if page == "index":  # each of its tables becomes a part of the sidebar
+        for section in text.split("\n## ")[1:]:
+            text += menu(section.splitlines()[0], re.findall(r"\]\((\S+)\.md\)", section))
+    elif page == "api":
+        text += menu("", re.findall(r"\]\((\S+)\.rst\)", text))
+    elif page == "tutorials":  # each program is shown below its commands
+        section = r"(?s)\]\((\.\./examples/\S+\.py)\).*?\n```\n"
+        text = re.sub(section, r"\g<0>\n```{literalinclude} \1\n```\n", text)
+    source[0] = text
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", add_to_page)

@@ -1,0 +1,55 @@
+"""Tutorial 2: train a classifier on trees, and see which fragments made a prediction.
+
+It needs dtk's extra `sklearn`.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import train_test_split
+from sklearn.svm import LinearSVC
+
+import dtk
+
+SAMPLE = Path(dtk.__file__).parent / "data" / "sample.tsv"
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("corpus", nargs="?", default=SAMPLE, help="a table of trees and their classes")
+parser.add_argument("--label-column", default="label", help="the column that has the classes")
+parser.add_argument("-o", "--output", type=Path, default="tutorial-output", help="a folder")
+flags = parser.parse_args()
+
+# A table's other columns come along with its trees.
+trees = dtk.read(flags.corpus)
+if flags.label_column not in trees.columns:
+    parser.error(f"set --label-column to one of: {', '.join(trees.columns)}")
+labels = np.array(trees.columns[flags.label_column])
+
+# The vectors are ordinary features for scikit-learn. Keep a quarter of the rows for testing.
+encoder = dtk.SparseEncoder(dim=2**18, normalize=True)
+vectors = encoder.encode(trees)
+train, test = train_test_split(np.arange(len(trees)), test_size=0.25, random_state=0)
+svm = LinearSVC(C=10, max_iter=10_000, random_state=0).fit(vectors[train], labels[train])
+guess = DummyClassifier().fit(vectors[train], labels[train])
+print(f"Accuracy on {len(test):,} held-out rows: {svm.score(vectors[test], labels[test]):.1%}")
+print(f"Always guessing the commonest class: {guess.score(vectors[test], labels[test]):.1%}")
+
+# Take one held-out row, and the weights of the class that is predicted for it.
+# With only two classes, scikit-learn keeps one row of weights, which speaks for the second class.
+row = test[0]
+predicted = svm.predict(vectors[[row]])[0]
+weights = svm.coef_ if len(svm.classes_) > 2 else [-svm.coef_[0], svm.coef_[0]]
+direction = weights[list(svm.classes_).index(predicted)]
+
+# The class's score is a dot product with those weights, and dtk.heat splits it among the fragments.
+heat = dtk.heat(encoder, trees[row], direction)
+print(f"\n{' '.join(trees[row].words)}\nis predicted as {predicted}, and labelled {labels[row]}.")
+print(f"The fragments that count most for or against {predicted}:")
+for fragment in heat.fragments(top=5):
+    print(f"  {fragment.score:+.3f}  {fragment.brackets}")
+
+flags.output.mkdir(parents=True, exist_ok=True)
+(flags.output / "heat.html").write_text(heat.to_html(), encoding="utf-8")
+print(f"\nOpen {flags.output / 'heat.html'} in a browser to see this as a heat tree.")
