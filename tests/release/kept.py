@@ -1,11 +1,12 @@
 """One of each thing that users pickle, and the answers that it gives.
 
-Only the public interface is used, so any release can run this. The released pickles name the
-stand-ins below, so this module keeps its path.
+Only the public interface is used, so a release can record itself with it. The released pickles name
+the stand-ins below, so this module keeps its path.
 """
 
 import functools
 import os
+import re
 import types
 from unittest import mock
 
@@ -37,6 +38,21 @@ class Tokenizer:
     def __call__(self, texts, **_):
         ids = torch.tensor([[len(text) % 8] for text in texts])
         return Tokens(input_ids=ids, attention_mask=torch.ones_like(ids))
+
+
+class WordTokenizer:
+    """For the collator. Each word is a token, and its length is its id."""
+
+    pad_token, model_max_length, is_fast = "[PAD]", 16, True
+    model_input_names = ("input_ids",)
+
+    def __call__(self, text, **_):
+        spans = [word.span() for word in re.finditer(r"\S+", text)]
+        return {"input_ids": [end - start for start, end in spans], "offset_mapping": spans}
+
+    def pad(self, rows, **_):
+        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(x["input_ids"]) for x in rows], True)
+        return {"input_ids": ids, "attention_mask": (ids > 0).long()}
 
 
 class Transformer(torch.nn.Embedding):
@@ -114,6 +130,19 @@ def of_treebank(kept):
     return [list(map(str, kept)), list(kept.errors.items()), encoder().encode(kept[[0, 2]])]
 
 
+def of_sparse(vectors):
+    return [vectors.indptr, vectors.indices, vectors.data]
+
+
+def of_collator(kept):
+    batch = kept([{"tree": tree, "text": text} for tree, text in zip(TREES, TEXTS, strict=True)])
+    return [batch["input_ids"], batch["word_tokens"]]
+
+
+def of_comparison(kept):
+    return [kept.names, kept.similarity, kept.diversity, str(kept)]
+
+
 # By name: how to make it, and what to ask of it.
 PICKLES = {
     "tree": (lambda: dtk.Tree.parse(TREES[0]), lambda kept: [str(kept), kept.children[0].label]),
@@ -140,6 +169,31 @@ PICKLES = {
         lambda: (dtk.compat.DT(0.4, DIM), dtk.compat.Tree(string=TREES[0])),
         lambda kept: kept[0].dt(kept[1]),
     ),
+    "encoder-partial": (lambda: encoder(kernel="partial-tree", gap=0.7), of_encoder),
+    "treebank-centred": (
+        lambda: dtk.read("../../format-3/trees.conllu", dependencies="words"),
+        lambda kept: [list(map(str, kept)), [tree.words for tree in kept], kept.columns["line"]],
+    ),
+    "sparse-encoder": (
+        lambda: dtk.SparseEncoder(1024, 0.5, detail=3),
+        lambda kept: of_sparse(kept.encode(TREES)),
+    ),
+    "sparse-heat": (lambda: dtk.heat(dtk.SparseEncoder(DIM), TREES[0], DIRECTION), of_heat),
+    "sparse-prior": (
+        lambda: dtk.priors.SparseDTK(dim=1024, idf_from=TREES),
+        lambda kept: of_sparse(kept.encode(TREES)),
+    ),
+    "sparse-classifier": (
+        lambda: dtk.SparseClassifier.load("../../model-3"),
+        lambda kept: [kept.classes, kept.predict_proba(TREES)],
+    ),
+    "fragment-vectorizer": (
+        lambda: dtk.sklearn.FragmentVectorizer(detail=2).fit(TREES),
+        lambda kept: [kept.get_feature_names_out(), *of_sparse(kept.transform(TREES))],
+    ),
+    "index": (lambda: dtk.Index(TREES, drop_words=True), lambda kept: kept.search(TREES, k=2)),
+    "comparison": (lambda: dtk.compare({"a": TREES * 3, "b": TREES[1:] * 5}), of_comparison),
+    "collator": (lambda: dtk.nn.Collator(WordTokenizer()), of_collator),
 }
 # By name: how to make a new module that takes the state, and what to ask of it then.
 STATE_DICTS = {"tree-encoder": (layer, of_layer), "kermit": (kermit, of_kermit)}

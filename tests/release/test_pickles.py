@@ -68,6 +68,16 @@ def test_a_new_object_has_the_released_attributes(file, monkeypatch):
     assert [name for name in recorded(file)["attributes"] if not hasattr(made, name)] == []
 
 
+@pytest.mark.parametrize("name", kept.PICKLES)
+@pytest.mark.filterwarnings("ignore::dtk.InputWarning")
+def test_what_the_next_release_will_record_survives_pickling(name, monkeypatch):
+    monkeypatch.chdir(FIRST_RELEASE)
+    make, ask = kept.PICKLES[name]
+    made = make()
+    opened = pickle.loads(pickle.dumps(made))
+    assert flat(kept.plain(ask(opened))) == flat(kept.plain(ask(made)))
+
+
 @each("*.pt")
 def test_a_released_state_dict_loads_strictly(file):
     make, ask = kept.STATE_DICTS[file.stem]
