@@ -5,7 +5,6 @@ is added to them here.
 """
 
 import re
-from pathlib import Path
 
 from sphinx.application import Sphinx
 

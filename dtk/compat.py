@@ -30,6 +30,7 @@ __all__ = ["DT", "Tree", "TreeKernel", "fast_shuffled_convolution"]
 
 
 def fast_shuffled_convolution(v: ArrayLike, w: ArrayLike) -> Floats:
+    """kerMIT's binding of two vectors, in float64."""
     return shuffled_convolution(np.asarray(v, np.float64), np.asarray(w, np.float64))
 
 
@@ -64,7 +65,7 @@ class Tree:
         return bool(self.children) and all(child.isTerminal() for child in self.children or ())
 
     def allNodes(self) -> Iterator["Tree"]:
-        """In preorder."""
+        """Every node, in preorder."""
         stack = [self]
         while stack:
             yield (node := stack.pop())
@@ -134,9 +135,11 @@ class DT:
         return vectors[id(nodes[0])]
 
     def kernel(self, a: Any, b: Any) -> float:
+        """The dot product of the two trees' vectors."""
         return float(self.dt(a) @ self.dt(b))
 
     def distributedVector(self, s: str) -> Floats:
+        """The random vector of one label."""
         vector: Floats = backend_of(self.encoder).label_vectors([s])[0]
         return vector
 
@@ -151,6 +154,7 @@ class TreeKernel:
         self.LAMBDA = check_decay(LAMBDA)
 
     def evaluate(self, a: Any, b: Any) -> float:
+        """The kernel of two trees."""
         kernel = tree_kernel(_native(a), _native(b), self.LAMBDA, "subset-tree")
         return float(kernel) / self.LAMBDA
 

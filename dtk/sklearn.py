@@ -64,10 +64,12 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
         self.threads, self.word_vectors, self.gap = threads, word_vectors, gap
 
     def fit(self, X: object = None, y: object = None) -> "TreeVectorizer":
+        """Checks the settings. The data are not used."""
         self.encoder_ = Encoder(**self.get_params(deep=False))
         return self
 
     def transform(self, X: object) -> Floats:
+        """Encodes the trees as an array of shape (n, dim)."""
         return self._encoder().encode(_many(X))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
@@ -133,6 +135,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         self.use_idf, self.norm, self.dtype, self.threads = use_idf, norm, dtype, threads
 
     def fit(self, X: object, y: object = None) -> "FragmentVectorizer":
+        """Learns which fragments get a column, and their IDF."""
         if self.norm not in ("l2", None):
             raise InputError(f"norm must be 'l2' or None, not {self.norm!r}")
         use_idf = check_flag("use_idf", self.use_idf)
@@ -182,6 +185,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         self._columns = core.FittedColumns(self._hashes, factors)
 
     def transform(self, X: object) -> "csr_array":
+        """Encodes the trees as a CSR array, with a column for each fitted fragment."""
         validation.check_is_fitted(self)
         forest, _ = as_forest(_many(X))
         encoder = replace(self._encoder, threads=self.threads)  # which may change after `fit`

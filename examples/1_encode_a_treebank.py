@@ -37,7 +37,7 @@ dense = dtk.Encoder(dim=4000, method="spectral", normalize=True).encode(few)
 # Both kinds of vector estimate the tree kernel, which dtk can also compute exactly.
 exact = dtk.tree_kernel(few, normalize=True)
 estimates = {"sparse": (sparse[:200] @ sparse[:200].T).toarray(), "dense": dense @ dense.T}
-print(f"\nHow far a cosine is from the exact kernel, on average over {len(few)} trees' pairs:")
+print(f"\nThe mean error of a cosine, over all pairs of the first {len(few)} trees:")
 for name, cosines in estimates.items():
     print(f"  {name:6}  {np.abs(cosines - exact).mean():.4f}")
 

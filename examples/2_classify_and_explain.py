@@ -36,14 +36,15 @@ guess = DummyClassifier().fit(vectors[train], labels[train])
 print(f"Accuracy on {len(test):,} held-out rows: {svm.score(vectors[test], labels[test]):.1%}")
 print(f"Always guessing the commonest class: {guess.score(vectors[test], labels[test]):.1%}")
 
-# Take one held-out row, and the weights of the class that is predicted for it.
-# With only two classes, scikit-learn keeps one row of weights, which speaks for the second class.
-row = test[0]
+# Each class has a row of weights. For two classes, scikit-learn keeps only the second class's.
+weights = svm.coef_ if len(svm.classes_) > 2 else np.vstack([-svm.coef_, svm.coef_])
+
+# Take the held-out row that the SVM is surest of, and the class that it predicts there.
+row = test[(vectors[test] @ weights.T).max(axis=1).argmax()]
 predicted = svm.predict(vectors[[row]])[0]
-weights = svm.coef_ if len(svm.classes_) > 2 else [-svm.coef_[0], svm.coef_[0]]
 direction = weights[list(svm.classes_).index(predicted)]
 
-# The class's score is a dot product with those weights, and dtk.heat splits it among the fragments.
+# The class's score is a dot product with its weights, and dtk.heat splits it among the fragments.
 heat = dtk.heat(encoder, trees[row], direction)
 print(f"\n{' '.join(trees[row].words)}\nis predicted as {predicted}, and labelled {labels[row]}.")
 print(f"The fragments that count most for or against {predicted}:")

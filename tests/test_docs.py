@@ -1,7 +1,9 @@
 """The manual's examples run and say the truth, and its links lead somewhere."""
 
+import argparse
 import csv
 import gzip
+import importlib
 import os
 import re
 import runpy
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+import dtk
 from tests.support import CASES, SAMPLE
 
 ROOT = Path(__file__).parent.parent
@@ -21,7 +24,7 @@ NOT_RUN = {
     "it needs a spaCy model": r"spacy|en_core_web|^dtk parse",
     "it needs BERT or a paper's corpora": r"python -m benchmarks\.\w+_(paper|trials)|^\$\w+",
     "tests/store/test_cluster.py runs a cluster on free ports": r"^dask |--scheduler",
-    "tests/nn/test_trainer.py runs it on a tiny model": r"^python examples/beside",
+    "tests/test_tutorials.py and tests/nn/test_trainer.py run them": r"^python examples/[1-5]_",
     ".ci/run runs the targets": r"^make ",
 }
 
@@ -106,3 +109,38 @@ def test_the_demo_lists_shares_that_add_up_to_its_similarity(capsys):
     similarity, exact, *shares = map(float, re.findall(r"\d\.\d{3}", printed))
     assert [sum(shares), exact] == pytest.approx([similarity] * 2, abs=0.01)
     assert "(NP (DT the) (NN soup))\n" in printed
+
+
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\]\((\S+\.md)\)", (ROOT / "docs" / "index.md").read_text("utf-8"))
+    assert sorted([*listed, "index.md"]) == [page.name for page in PAGES[1:]]
+
+
+def test_the_picture_shows_the_true_fragments_and_marks_the_shared_ones():
+    picture = (ROOT / "docs" / "images" / "fragments.svg").read_text("utf-8")
+    chef, soup = (
+        {x.brackets for x in dtk.SparseEncoder().fragments(f"(NP (DT the) (NN {word}))")}
+        for word in ("chef", "soup")
+    )
+    assert set(re.findall(r'"shared"><title>(.*?)<', picture)) == chef & soup
+    assert set(re.findall(r'"own"><title>(.*?)<', picture)) == chef - soup
+
+
+def test_troubleshooting_quotes_messages_that_exist():
+    files = [*ROOT.glob("dtk/**/*.py"), *ROOT.glob("csrc/**/*.?pp"), *ROOT.glob("bindings/*.cpp")]
+    source = "".join(file.read_text("utf-8") for file in files)
+    source = re.sub(r'"\n\s*f?"', "", source)  # joins the parts of a wrapped string
+    page = (ROOT / "docs" / "troubleshooting.md").read_text("utf-8")
+    messages = re.findall(r"^\| `([^`]*)` \|", page, re.MULTILINE)
+    assert len(messages) > 30
+    patterns = {x: ".*".join(map(re.escape, x.split("…"))) for x in messages}
+    assert [x for x, pattern in patterns.items() if not re.search(pattern, source)] == []
+
+
+@pytest.mark.parametrize(
+    "command", ["encode", "parse", "search", "compare", "train", "predict", "explain", "senteval"]
+)
+def test_every_flag_has_help(command):
+    parser = argparse.ArgumentParser()
+    importlib.import_module(f"dtk.cli.{command}").configure(parser)
+    assert [x.dest for x in parser._actions if not x.help or x.help.startswith("(")] == []

@@ -10,9 +10,9 @@ namespace {
 
 constexpr size_t kLongLine = 1 << 14;  // no more of a line is looked at
 constexpr int kMostLinesAbove = 8;     // from a sentence to its tree
-constexpr const char* kPassedOver = "passed over text that is no tree, here and wherever it recurs";
+constexpr const char* kPassedOver = "skipped text that is not a tree, here and wherever it recurs";
 constexpr const char* kFailureInComment =
-    "a comment is no row; if this one stands for a failed parse, write () there";
+    "skipped a comment; if this one stands for a failed parse, write () there";
 constexpr const char* kEntity = "XML's escapes, such as &amp;, stay in the words as they are";
 
 // Unlike a remark in brackets, a tree opens another bracket, goes on, or is a failed parse.

@@ -7,6 +7,8 @@ import contextlib
 import contextvars
 import importlib
 import inspect
+import shlex
+import sys
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
@@ -25,7 +27,7 @@ class RangeError(InputError):
 
 
 class InputWarning(UserWarning):
-    """Something in the input was passed over, or has no vector but zeros or an unreliable one."""
+    """Part of the input was skipped, or its vector is all zeros or is unreliable."""
 
     __module__ = "dtk"
 
@@ -73,7 +75,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        # It names this Python, which has dtk. Another would look for the name on PyPI.
         raise ImportError(
             f"this needs {module.split('.')[0]}, from dtk's extra '{extra}': "
-            f"run `pip install '.[{extra}]'` in dtk's folder"
+            f"run `{shlex.quote(sys.executable)} -m pip install 'dtk[{extra}]'`"
         ) from error

@@ -24,7 +24,7 @@ from dtk.encoding.encoder import Encoder
 from dtk.nn._kermit import Kermit, description_of
 from dtk.nn._saving import save_model
 
-_ADVICE = "Try --method sparse too: as a rule it is more accurate and far faster."
+_ADVICE = "Try --method sparse too: it is usually more accurate and far faster."
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,9 @@ class Grader:
             return f"no score, as no row has a label in {where}"
         if not confusion.counts[:-1].any() and self._given is None:
             first = self._classes.names[0]
-            return f"no score, as no label in {where} is a class of the model's, such as {first!r}"
+            return (
+                f"no score, as no label in {where} is one of the model's classes, such as {first!r}"
+            )
         self._strange_labels.tell()
         scores = f"accuracy {confusion.accuracy:.1f}, macro-F1 {confusion.macro_f1:.1f}"
         if confusion.rows < self._rows:
@@ -77,5 +79,8 @@ class Grader:
 
     def _lack(self) -> str:
         if isinstance(self._trained, NamedLabels):
-            return f"{describe(self._trained)} are no classes, and there is no column of labels"
+            return (
+                f"{describe(self._trained)} are not the model's classes, and there is no "
+                "column of labels"
+            )
         return f"there is no column {repr(self._trained) if self._trained else 'of labels'}"

@@ -83,8 +83,12 @@ def _mistakes(split: str, confusion: Confusion, names: Sequence[str]) -> str:
         body = ([side, *map(str, row)] for side, row in zip(sides, counts, strict=False))
         matrix = aligned([["", *heads], *body])
         if columns_taken(matrix.partition("\n")[0]) <= _WIDEST_MATRIX:
-            return f"{split} confusion: each class's row, under what was predicted\n{matrix}"
+            return (
+                f"{split} confusion: rows are true classes, and columns are predictions\n{matrix}"
+            )
     wrong = [(counts[a, b], a, b) for a, b in zip(*counts.nonzero(), strict=True) if a != b]
     largest = sorted(wrong, key=lambda mistake: -mistake[0])[:_MISTAKES_SHOWN]
     rows = [[f"{answers[a]} taken for {names[b]}", f"{number:,}"] for number, a, b in largest]
-    return aligned([[f"{split} confusion: the most common (metrics.json has all)", "rows"], *rows])
+    return aligned(
+        [[f"{split} confusion: the most common mistakes (metrics.json has all)", "rows"], *rows]
+    )

@@ -35,11 +35,12 @@ class SparseClassifier:
 
     @staticmethod
     def load(folder: str | os.PathLike[str]) -> "SparseClassifier":
-        """It needs neither scikit-learn nor, unless the model has a transformer, torch."""
+        """Opens a model's folder. This needs no extra, unless the model has a transformer."""
         return SparseClassifier(sparse_model.load(folder))
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The classes' names, in the order of the results' columns."""
         return self._model.classes
 
     @property
@@ -53,11 +54,11 @@ class SparseClassifier:
         return names[self.decision_function(trees, texts).argmax(axis=-1)]
 
     def predict_proba(self, trees: object, texts: Sequence[str] | None = None) -> Floats:
-        """Of shape (n, classes). They were calibrated on rows that cross-validation held out."""
+        """Probabilities of shape (n, classes), calibrated on held-out training rows."""
         return self._model.probabilities(self.decision_function(trees, texts))
 
     def decision_function(self, trees: object, texts: Sequence[str] | None = None) -> Floats:
-        """Of shape (n, classes), also for two classes. The largest in a row is its prediction."""
+        """Scores of shape (n, classes), even for two classes. The highest is the prediction."""
         forest, single = as_forest(trees)
         vectorizer = self._model.vectorizer
         report(forest, [], "float64", vectorizer.encoder.kernel)

@@ -119,7 +119,7 @@ def _classes(labels: list[str], source: LabelSource) -> Classes:
             advice = "pick the label from each name with --label-pattern"
         raise InputError(
             f"{describe(source)} has {len(classes):,} different values in {len(labels):,} rows, "
-            f"so it hardly holds classes; {advice}"
+            f"which is too many to be classes; {advice}"
         )
     return classes
 

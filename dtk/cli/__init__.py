@@ -25,7 +25,13 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     # Abbreviated flags would break when a later release adds a flag with the same start.
-    parser = _Parser(prog="dtk", description="Turn parse trees into vectors.", allow_abbrev=False)
+    parser = _Parser(
+        prog="dtk",
+        description="Turn parse trees into vectors.",
+        epilog="With no data at hand, try `dtk encode --sample`. `dtk COMMAND --help` "
+        "lists the flags.",
+        allow_abbrev=False,
+    )
     parser.add_argument("--version", action="version", version=f"dtk {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (encode, parse, search, compare, train, predict, explain, senteval, info):

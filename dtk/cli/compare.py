@@ -22,16 +22,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     about = "files, folders or globs in quotes; each is a corpus, unless --split-by is given"
     add("inputs", metavar="INPUT", nargs="+", help=about)
-    add("-o", "--output", type=Path, help="a .html or .json file, beside the printed summary")
+    add("-o", "--output", type=Path, help="also write a full report, as .html or .json")
     add("--overwrite", action="store_true", help="replace an existing output")
-    add("--split-by", metavar="COLUMN", help="a column, file or folder, which names the corpora")
-    add("--split-pattern", metavar="REGEX", help="its first group picks the corpus from that name")
-    about = "what intervals resample: a column, file, folder or none (default: detected)"
+    add(
+        "--split-by",
+        metavar="COLUMN",
+        help="split the input into corpora by this column, or by 'file' or 'folder'",
+    )
+    add(
+        "--split-pattern",
+        metavar="REGEX",
+        help="split by the part of that value which this pattern's first group matches",
+    )
+    about = (
+        "what marks a document, for the intervals: a column, 'file', 'folder' or 'none' "
+        "(default: detected)"
+    )
     add("--documents", metavar="COLUMN", help=about)
     about = "compare parts of the corpora that have the same sentence lengths"
     add("--equal-length", action="store_true", help=about)
-    add("--top", metavar="N", type=int, default=10, help="constructions for each (default: 10)")
-    add("--seed", type=int, default=0, help="for all that is drawn at random (default: 0)")
+    add(
+        "--top",
+        metavar="N",
+        type=int,
+        default=10,
+        help="constructions to list for each corpus (default: 10)",
+    )
+    add("--seed", type=int, default=0, help="the seed of the random draws (default: 0)")
     corpora.add_corpus_flags(parser, drops_words=True)
 
 

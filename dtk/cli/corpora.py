@@ -17,11 +17,17 @@ from dtk.trees.treebank import Treebank, with_cells
 def add_corpus_flags(parser: argparse.ArgumentParser, *, drops_words: bool = False) -> None:
     group = parser.add_argument_group("kernel")
     add = group.add_argument
-    add("--kernel", choices=KERNELS, help=f"(default: {SparseEncoder.kernel})")
-    about = f"in (0, 1]; the lower, the less large fragments count (default: {SparseEncoder.decay})"
+    add(
+        "--kernel",
+        choices=KERNELS,
+        help=f"which fragments to count (default: {SparseEncoder.kernel})",
+    )
+    about = (
+        f"how much large fragments count, above 0 and at most 1 (default: {SparseEncoder.decay})"
+    )
     add("--decay", type=float, help=about)
     shared.add_gap_flag(group)
-    add("--threads", type=int, help="how many to use (default: one for each core)")
+    add("--threads", type=int, help="how many threads to use (default: one for each core)")
     shared.add_reading_flags(parser, drops_words=drops_words)
     shared.add_text_flags(parser)
     shared.add_parser_flags(parser)

@@ -1,4 +1,4 @@
-"""Encode treebanks into a file of vectors, one row a tree."""
+"""Encode treebanks into a file of vectors, with one row for each tree."""
 
 import argparse
 import sys
@@ -38,18 +38,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         type=Path,
-        help="a .npy, .npz or .parquet file; OUTPUT.json is its manifest",
+        help="a .npy (dense), .npz (sparse) or .parquet file; OUTPUT.json records the settings",
     )
     add_encoder_flags(parser)
     add_reading_flags(parser, takes_text=False)
     add = parser.add_argument_group("writing").add_argument
-    add("--dtype", choices=["float32", "float64", "float16"], default="float32")
+    add(
+        "--dtype",
+        choices=["float32", "float64", "float16"],
+        default="float32",
+        help="the type of the stored numbers (default: float32)",
+    )
     add(
         "--overwrite", action="store_true", help="replace an existing output, once this one is done"
     )
     add("--resume", action="store_true", help="continue an interrupted run")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, and write shards")
-    add("--batch-rows", metavar="N", type=int, help="rows in a batch, and so in a shard")
+    add(
+        "--batch-rows",
+        metavar="N",
+        type=int,
+        help="how many rows to encode at a time; on a cluster, the size of a shard",
+    )
 
 
 def execute(flags: argparse.Namespace) -> None:

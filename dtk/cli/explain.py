@@ -28,16 +28,27 @@ MEMORY_ADVICE = "lower --limit, --top or --max-chars"
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="the model's folder")
-    about = "a tree in brackets, a text, or a file of either (default: a sparse model's classes)"
+    about = (
+        "a tree in brackets, a text, or a file of either; without it, list what counts "
+        "for each class of a sparse model"
+    )
     # With nargs="?", argparse would refuse a flag between MODEL and INPUT.
     add("input", metavar="[INPUT]", help=about).required = False
     add("-o", "--output", type=Path, help="a .html, .svg, .json or .csv file (default: a summary)")
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--label", help="the class to explain (default: the predicted one)")
-    add("--rule", choices=RULES, default="default", help="paper is KERMIT's section 3.3 as written")
+    add(
+        "--rule",
+        choices=RULES,
+        default="default",
+        help="'paper' scores a dense model's fragments as the KERMIT paper does, with no weights",
+    )
     add("--top", metavar="N", type=int, default=10, help="fragments to list (default: 10)")
-    add("--limit", metavar="N", type=int, help="explain only the first rows of a file")
-    add("--text", help="one tree's text, for a transformer and the page (default: its words)")
+    add("--limit", metavar="N", type=int, help="explain only the first N rows of a file")
+    add(
+        "--text",
+        help="the text of a single tree, to show and to give to a transformer (default: its words)",
+    )
     model_flags.add_model_flags(parser)
 
 

@@ -50,27 +50,29 @@ def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | Non
     else:
         about = f"the length of a vector (default: {Encoder.dim}; for sparse, {SparseEncoder.dim})"
         group.add_argument("--dim", type=int, default=_DenseDefault(Encoder.dim), help=about)
-    add("decay", float, "in (0, 1]; the lower, the less large fragments count")
-    add("kernel", str, ", ".join(KERNELS))
+    add("decay", float, "how much large fragments count, above 0 and at most 1")
+    add("kernel", str, f"which fragments to count: {', '.join(KERNELS)}")
     add_gap_flag(group)
-    add("method", str, ", ".join([*METHODS, SPARSE]))
-    about = "for sparse, 1 to 32; the higher, the more exact and the larger the vectors"
+    add("method", str, "sparse, or for dense vectors spectral (fast) or convolution (kerMIT's)")
+    about = "from 1 to 32; a higher one makes sparse vectors more exact and larger"
     group.add_argument("--detail", type=int, help=f"{about} (default: {SparseEncoder.detail})")
-    add("seed", int, "picks the space of vectors; convolution at 0 is kerMIT's")
+    add("seed", int, "each seed gives unrelated vectors; convolution at seed 0 gives kerMIT's")
     switch: Any = argparse.BooleanOptionalAction if "normalize" in own else "store_true"
     about = "scale each vector to unit length"
     if own.get("normalize"):
         about += " (default: yes)"
     group.add_argument("--normalize", action=switch, help=about)
-    add("device", str, "cpu, cuda or cuda:N")
-    add("threads", int, "how many to use (default: one for each core)")
+    add("device", str, "where to compute: cpu, cuda or cuda:N")
+    add("threads", int, "how many threads to use (default: one for each core)")
     group.add_argument(
-        "--word-vectors", metavar="SOURCE", help="a GloVe, word2vec or .npy file, or a spaCy model"
+        "--word-vectors",
+        metavar="SOURCE",
+        help="pretrained word vectors: a GloVe, word2vec or .npy file, or a spaCy model",
     )
 
 
 def add_gap_flag(group: Any) -> None:
-    about = f"for {PARTIAL_TREE}, in (0, 1]; the lower, the less fragments that skip children count"
+    about = f"for {PARTIAL_TREE}: the weight of skipping a child, above 0 and at most 1"
     group.add_argument("--gap", type=float, help=f"{about} (default: {DEFAULT_GAP})")
 
 
@@ -130,10 +132,16 @@ def add_reading_flags(
     drops_words: bool = False,
 ) -> None:
     add = parser.add_argument_group("reading").add_argument
-    raw = "; with a parser, text for one a line or document for one a file" if takes_text else ""
-    add("--format", help=f"{', '.join(FORMATS)}{raw} (default: detected)")
+    raw = (
+        "; for raw text, 'text' (one on each line) or 'document' (one in each file)"
+        if takes_text
+        else ""
+    )
+    add("--format", help=f"the input's format: {', '.join(FORMATS)}{raw} (default: detected)")
     add("--column", help="a table's column of trees, by name or by position from 0")
-    add("--encoding", help="for text that is neither UTF-8 nor UTF-16, such as cp1252")
+    add(
+        "--encoding", help="the input's encoding, such as cp1252, if it is neither UTF-8 nor UTF-16"
+    )
     add(
         "--on-error",
         choices=ON_ERROR,
@@ -146,13 +154,13 @@ def add_reading_flags(
         "--combine",
         choices=COMBINE,
         default=Options.combine,
-        help="join an example's trees under one root (default), or sum their vectors",
+        help="if a row has several trees, join them under one root (default) or sum their vectors",
     )
     add(
         "--dependencies",
         choices=DEPENDENCIES,
         default=Options.dependencies,
-        help="what heads each part of a dependency tree: its relation (default), or its word",
+        help="whether a dependency tree's inner nodes are its relations (default) or its words",
     )
     add(
         "--drop-labels",
@@ -163,17 +171,18 @@ def add_reading_flags(
         help="remove the subtrees with these labels",
     )
     for flag, about in {
-        "--unlabelled": "the brackets have no labels, as in SNLI's binary parses",
-        "--strip-function-tags": "NP-SBJ-1 becomes NP",
+        "--unlabelled": "read brackets that have no labels, as in SNLI's binary parses",
+        "--strip-function-tags": "shorten tags such as NP-SBJ-1 to NP",
         "--drop-traces": "remove -NONE- nodes",
-        "--lowercase": "lower the case of words",
-        "--hide-labels": "every inner label becomes X, as SST needs",
+        "--lowercase": "put words in lower case",
+        "--hide-labels": "replace every tag with X; needed if the tags give the class "
+        "away, as in SST",
     }.items():
         add(flag, action="store_true", help=about)
     about = "remove the words, and keep their tags" + (" (default)" if drops_words else "")
     add("--drop-words", action="store_true", default=drops_words, help=about)
     if drops_words:
-        about = "compare the words too, and so the topics"
+        about = "keep the words, so that topics count too"
         add("--keep-words", action="store_false", dest="drop_words", help=about)
 
 
@@ -189,7 +198,7 @@ def add_text_flags(parser: argparse.ArgumentParser, *aliases: str) -> None:
         metavar="NAME",
         action="append",
         default=[],
-        help="by name or position from 0; repeat it to join several",
+        help="the column of text, by name or by position from 0; repeat it to join several",
     )
     add(
         "--header",
@@ -200,13 +209,19 @@ def add_text_flags(parser: argparse.ArgumentParser, *aliases: str) -> None:
 
 def add_parser_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     add = parser.add_argument_group("parsing").add_argument
-    about = f"(default: {default})" if default else None
+    about = f"the parser to run (default: {default})" if default else "parse raw text with this"
     add("--parser", choices=PARSERS, default=default, help=about)
     add(
         "--parser-model", metavar="MODEL", help="a spaCy model, BLLIP's folder or Stanza's language"
     )
-    add("--processes", metavar="N", type=int, default=1, help="each loads the parser (default: 1)")
-    about = f"refuse a longer text, which could use up the memory (default: {MAX_CHARS})"
+    add(
+        "--processes",
+        metavar="N",
+        type=int,
+        default=1,
+        help="how many copies of the parser to run (default: 1)",
+    )
+    about = f"refuse a text with more characters than this, to save memory (default: {MAX_CHARS})"
     add("--max-chars", metavar="N", type=int, default=MAX_CHARS, help=about)
 
 
@@ -220,7 +235,9 @@ def max_chars_from(flags: argparse.Namespace) -> int:
 
 def add_example_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--label-column", metavar="NAME", help="or its position, if there is no header"
+        "--label-column",
+        metavar="NAME",
+        help="the column of classes, by name or by position from 0",
     )
     add_text_flags(parser)
     add_parser_flags(parser)
@@ -242,8 +259,12 @@ def examples_from(flags: argparse.Namespace) -> Reading:
 
 
 def add_torch_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
-    parser.add_argument("--threads", type=int, help="how many to use (default: one for each core)")
+    parser.add_argument(
+        "--device", default="cpu", help="where to compute: cpu (default), cuda or cuda:N"
+    )
+    parser.add_argument(
+        "--threads", type=int, help="how many threads to use (default: one for each core)"
+    )
 
 
 def start_torch(threads: int | None, device: str) -> None:

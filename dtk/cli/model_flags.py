@@ -19,7 +19,11 @@ from dtk.words.vectors import word_vector_files
 def add_named_label_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--label-from", choices=PARTS, help="take each label from the name of its file or folder")
-    add("--label-pattern", metavar="REGEX", help="its first group picks the label from that name")
+    add(
+        "--label-pattern",
+        metavar="REGEX",
+        help="take only the part of that name which this pattern's first group matches",
+    )
 
 
 def named_labels_from(flags: argparse.Namespace) -> NamedLabels | None:

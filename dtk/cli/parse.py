@@ -23,13 +23,16 @@ MEMORY_ADVICE = "lower --processes or --max-chars"
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "input", metavar="INPUT", help="a table, a file of one text a line, or - for standard input"
+        "input",
+        metavar="INPUT",
+        help="a table, a file with one text on each line, or - for standard input",
     )
     add(
         "-o",
         "--output",
         type=Path,
-        help="a .tsv, .csv or .jsonl file; OUTPUT.json is its record (default: standard output)",
+        help="a .tsv, .csv or .jsonl file; OUTPUT.json records how it was parsed (default: "
+        "standard output)",
     )
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--resume", action="store_true", help="continue an interrupted run")
@@ -37,10 +40,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--on-error",
         choices=ON_ERROR,
         default="raise",
-        help="stop at a bad row or a text that is too long (default), give it (), or leave it out",
+        help="stop at a bad row or a text that is too long (default), give it the empty "
+        "tree (), or leave it out",
     )
-    add("--format", choices=TEXT_FORMATS, help="of the input (default: detected)")
-    add("--encoding", help="for text that is neither UTF-8 nor UTF-16, such as cp1252")
+    add("--format", choices=TEXT_FORMATS, help="the input's format (default: detected)")
+    add(
+        "--encoding", help="the input's encoding, such as cp1252, if it is neither UTF-8 nor UTF-16"
+    )
     add_text_flags(parser, "--column")
     add_parser_flags(parser, "spacy")
 
@@ -68,6 +74,8 @@ def _job(flags: argparse.Namespace) -> Job:
         raise InputError("--resume needs an output file; name it with -o")
     if flags.input != paths.STDIN and not Path(flags.input).exists():
         raise paths.MissingInputError(f"{flags.input}: there is no such file")
+    if Path(flags.input).is_dir():
+        raise InputError(f"{flags.input}: it is a folder, and dtk parse takes one file at a time")
     return Job(
         file=flags.input,
         format=flags.format,

@@ -32,11 +32,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("query", metavar="[QUERY]", help=about).required = False
     add("-k", type=int, default=10, help="hits for each query (default: 10)")
     add("--top", metavar="N", type=int, default=3, help="shared fragments to list (default: 3)")
-    add("-o", "--output", type=Path, help="a .csv, .tsv or .jsonl file (default: a table to read)")
+    add("-o", "--output", type=Path, help="a .csv, .tsv or .jsonl file (default: print the hits)")
     add("--save", metavar="FOLDER", type=Path, help="save the index, to give as CORPUS later")
     add("--overwrite", action="store_true", help="replace an existing output or index")
-    add("--query-format", metavar="FORMAT", help="as --format, for a file of queries")
-    add("--query-column", metavar="COLUMN", help="its column of trees, or with --parser of text")
+    add("--query-format", metavar="FORMAT", help="the format of a file of queries")
+    add(
+        "--query-column",
+        metavar="COLUMN",
+        help="the column of a table of queries that has the trees or texts",
+    )
     corpora.add_corpus_flags(parser)
 
 
@@ -90,7 +94,7 @@ def _check_flags(flags: argparse.Namespace, reading: Reading) -> None:
         raise InputError("--query-format and --query-column go with a file of queries")
     elif not (is_file(query) or is_tree(query, reading) or reading.parser):
         raise InputError(
-            f"the query {query[:60]!r} is no file and no tree in brackets; "
+            f"the query {query[:60]!r} is neither a file nor a tree in brackets; "
             "if it is raw text, name a --parser"
         )
 

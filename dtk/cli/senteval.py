@@ -33,13 +33,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("input", metavar="INPUT", nargs="?", help="a folder in SentEval's layout, or a table")
     add("--sample", action="store_true", help="use the small treebank that comes with dtk")
     add("--tasks", type=_names, help=f"some of {','.join(folders.TASKS)} (default: all)")
-    add("--test", metavar="TABLE", help="for a table: score on this one, not by nested folds")
-    add("--validation", metavar="TABLE", help="with --test: choose the penalty on this one")
-    add("--pair-column", metavar="NAME", help="for a table: the second sentence of each pair")
-    add("-o", "--output", type=Path, help="a .json file, for a record of each cell")
-    add("--plot", metavar="FILE", type=Path, help="accuracy against dim, as .png, .svg or .pdf")
+    add(
+        "--test",
+        metavar="TABLE",
+        help="score on this table, in place of cross-validating the input table",
+    )
+    add(
+        "--validation",
+        metavar="TABLE",
+        help="with --test, choose the classifier's penalty on this table",
+    )
+    add(
+        "--pair-column", metavar="NAME", help="the column that has the second sentence of each pair"
+    )
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        help="a .json file, with a record for each encoder, task, dim and seed",
+    )
+    add(
+        "--plot", metavar="FILE", type=Path, help="plot accuracy against dim, as .png, .svg or .pdf"
+    )
     add("--overwrite", action="store_true", help="replace existing outputs")
-    add("--cache", metavar="FOLDER", type=Path, help="of parses and cells (default: ~/.cache/dtk)")
+    add(
+        "--cache",
+        metavar="FOLDER",
+        type=Path,
+        help="where to keep parses and finished scores (default: ~/.cache/dtk)",
+    )
 
     add = parser.add_argument_group("encoders").add_argument
     add(
@@ -52,18 +74,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--dim",
         type=_names,
         default=_DIMS,
-        help="one or several, for dense encoders (default: 4096)",
+        help="the width of dense encoders, or several with commas (default: 4096)",
     )
-    add("--pooling", choices=POOLINGS, help="(default: mean for boe, and max for the others)")
-    add("--word-vectors", metavar="SOURCE", help="a GloVe, word2vec or .npy file, or a spaCy model")
-    add("--trees", metavar="INPUT", nargs="+", default=[], help="found by their words")
-    add("--seeds", metavar="N", type=int, default=5, help="runs, from seed 0 (default: 5)")
+    add(
+        "--pooling",
+        choices=POOLINGS,
+        help="how to combine the words' vectors (default: mean for boe, and max for the others)",
+    )
+    add(
+        "--word-vectors",
+        metavar="SOURCE",
+        help="pretrained word vectors: a GloVe, word2vec or .npy file, or a spaCy model",
+    )
+    add(
+        "--trees",
+        metavar="INPUT",
+        nargs="+",
+        default=[],
+        help="ready-made parses, which are matched to the sentences by their words",
+    )
+    add("--seeds", metavar="N", type=int, default=5, help="how many seeds to run (default: 5)")
     shared.add_torch_flags(parser)
 
     add = parser.add_argument_group("classifier").add_argument
-    add("--classifier", choices=["logistic", "mlp"], default="logistic")
+    add(
+        "--classifier",
+        choices=["logistic", "mlp"],
+        default="logistic",
+        help="what to train on the vectors (default: logistic)",
+    )
     add("--hidden", metavar="N", type=int, help="the MLP's hidden units (default: 50)")
-    add("--folds", metavar="K", type=int, help="(default: 10)")
+    add("--folds", metavar="K", type=int, help="folds of cross-validation (default: 10)")
     shared.add_reading_flags(parser)
     shared.add_example_flags(parser)
 
@@ -127,7 +168,9 @@ def _advice() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        raise KeyboardInterrupt("the same command goes on from the last finished cell") from None
+        raise KeyboardInterrupt(
+            "run the same command again to go on from the last finished score"
+        ) from None
 
 
 def _note_unused(

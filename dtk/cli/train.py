@@ -32,43 +32,84 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", metavar="INPUT", nargs="*", help="tables, folders or globs")
     add("--sample", action="store_true", help="train on the small treebank that comes with dtk")
-    add("-o", "--output", type=Path, help="the model's folder")
+    add("-o", "--output", type=Path, help="the folder to save the model in")
     add("--overwrite", action="store_true", help="replace an existing model")
     add("--test", metavar="INPUT", nargs="+", help="labelled examples to score each run on")
-    about = "keep the rows of each value on one side of a split: a column, or file or folder"
+    about = (
+        "keep rows on one side of a split if they agree in this column, or in 'file' or 'folder'"
+    )
     add("--group-by", metavar="NAME", help=about)
     model_flags.add_named_label_flags(parser)
 
     add = parser.add_argument_group("model").add_argument
     add(
-        "--preset", choices=PRESETS, default="default", help="paper has the KERMIT paper's settings"
+        "--preset",
+        choices=PRESETS,
+        default="default",
+        help="'paper' uses the KERMIT paper's settings",
     )
-    add("--mlp", choices=["none", "funnel", "diamond"], default="none", help="after the encoder")
     add(
-        "--transformer", metavar="NAME", help="a Hugging Face encoder's or decoder's name or folder"
+        "--mlp",
+        choices=["none", "funnel", "diamond"],
+        default="none",
+        help="hidden layers after a dense encoder (default: none)",
     )
-    add("--trained-layers", metavar="K", type=int, default=0, help="its top layers that learn")
-    add("--text-order", choices=["original", "reversed", "shuffled"], default="original")
-    add("--max-tokens", metavar="N", type=int, help="cut its texts here (default: at most 512)")
+    add("--transformer", metavar="NAME", help="add this Hugging Face model, by name or folder")
+    add(
+        "--trained-layers",
+        metavar="K",
+        type=int,
+        default=0,
+        help="how many of the transformer's top layers to train (default: 0)",
+    )
+    add(
+        "--text-order",
+        choices=["original", "reversed", "shuffled"],
+        default="original",
+        help="reorder the words that the transformer reads, as a control (default: original)",
+    )
+    add(
+        "--max-tokens",
+        metavar="N",
+        type=int,
+        help="cut the transformer's texts to this length (default: at most 512)",
+    )
     add(
         "--no-syntax",
         action="store_true",
-        help="keep only the transformer, and a sparse model's n-grams",
+        help="leave out the trees' vectors, which leaves the transformer or a sparse "
+        "model's n-grams",
     )
-    add("--no-ngrams", action="store_true", help="for sparse: leave out the word n-grams")
+    add("--no-ngrams", action="store_true", help="leave out a sparse model's word n-grams")
 
     add = parser.add_argument_group(
         "training a dense model (each default depends on the model)"
     ).add_argument
-    add("--validation", metavar="SHARE", type=float, help="held out, to stop on; 0 for none")
-    add("--epochs", metavar="N", type=int, help="the most")
+    add(
+        "--validation",
+        metavar="SHARE",
+        type=float,
+        help="the share of rows to hold out, to choose the best epoch; 0 for none",
+    )
+    add("--epochs", metavar="N", type=int, help="the most epochs to train for")
     add("--patience", metavar="N", type=int, help="stop after so many epochs with no gain")
-    add("--batch-size", metavar="N", type=int)
-    add("--learning-rate", metavar="RATE", type=float, help="of the linear head")
-    add("--mlp-learning-rate", metavar="RATE", type=float)
-    add("--transformer-learning-rate", metavar="RATE", type=float)
-    add("--weight-decay", metavar="RATE", type=float)
-    add("--seeds", metavar="N", type=int, default=1, help="runs; the best on validation is kept")
+    add("--batch-size", metavar="N", type=int, help="rows in each step of training")
+    add("--learning-rate", metavar="RATE", type=float, help="the linear head's learning rate")
+    add("--mlp-learning-rate", metavar="RATE", type=float, help="the hidden layers' learning rate")
+    add(
+        "--transformer-learning-rate",
+        metavar="RATE",
+        type=float,
+        help="the transformer's learning rate",
+    )
+    add("--weight-decay", metavar="RATE", type=float, help="AdamW's weight decay")
+    add(
+        "--seeds",
+        metavar="N",
+        type=int,
+        default=1,
+        help="train this many times, and keep the best on validation (default: 1)",
+    )
     shared.add_encoder_flags(parser, preset("default", "none", 0)[0])
     shared.add_reading_flags(parser)
     shared.add_example_flags(parser)
@@ -149,7 +190,9 @@ def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
     elif flags.no_syntax and flags.no_ngrams:
         raise InputError("--no-syntax and --no-ngrams leave nothing to learn from")
     elif flags.text_order != "original" or flags.max_tokens is not None or flags.device != "cpu":
-        raise InputError("here --text-order, --max-tokens and --device need a --transformer")
+        raise InputError(
+            "with --method sparse, --text-order, --max-tokens and --device need a --transformer"
+        )
     return SparseExperiment(
         encoder=encoder,
         uses_fragments=not flags.no_syntax,

@@ -32,7 +32,7 @@ class Comparison(Findings):
     Attributes:
         names: the corpora, in the order of the arrays.
         similarity: (n, n) means of the normalised kernel over all pairs of trees from two corpora.
-        diversity: (n,) one less that mean over the pairs of distinct rows of one corpus.
+        diversity: (n,) 1 minus that mean over the pairs of distinct rows of one corpus.
         similarity_interval, diversity_interval: 95% bootstrap intervals, with a last axis of 2.
             They are NaN for a corpus of fewer than five documents or sentences.
         corpora: by name, its `sentences`, `documents`, `mean_length`, `failed` parses and `rows`.

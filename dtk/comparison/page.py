@@ -33,12 +33,12 @@ _STYLE = """<style>
 </style>
 """
 _DIVERSITY = (
-    "Diversity is one less the mean similarity of two different sentences of a corpus. The "
+    "Diversity is 1 minus the mean similarity of two different sentences of a corpus. The "
     f"{CONFIDENCE}% intervals resample its documents, or its sentences if it has no documents."
 )
 _SIMILARITY = (
     "The mean similarity of a sentence from one corpus and a sentence from the other, from 0 to 1. "
-    "Read each value beside the diagonal: a varied corpus is unlike any corpus, even itself."
+    "Read each value beside the diagonal: a varied corpus has a low similarity even to itself."
 )
 _CONSTRUCTIONS = (
     "The fragments that one corpus has more often than the others together, ranked by keyness "

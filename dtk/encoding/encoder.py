@@ -28,13 +28,13 @@ METHODS = ("convolution", "spectral")
 
 @dataclass(frozen=True)
 class Encoder:
-    """Encodes parse trees as vectors whose dot products estimate a tree kernel.
+    """Encodes parse trees as dense vectors whose dot products estimate a tree kernel.
 
     >>> encoder = Encoder(dim=4000, decay=0.4)
     >>> encoder.encode(["(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"]).shape
     (2, 4000)
 
-    An encoder is a pure function of its settings. It can be pickled, shared between threads and
+    Its vectors depend only on its settings. It can be pickled, shared between threads and
     used after `fork`, and on one machine a tree's vector is always the same bit for bit. CUDA is
     the exception: it does not survive `fork`, and its convolutions round differently by batch.
 
@@ -43,7 +43,8 @@ class Encoder:
         decay: above 0 and at most 1. The lower it is, the less large fragments count.
         kernel: "kermit", "kermit-2020", "paper", "subset-tree", "subtree" or "partial-tree".
         method: "convolution", which at seed 0 gives the kerMIT package's vectors, or
-            "spectral", which is far faster, suits a decay up to 0.6, and needs 16 to divide `dim`.
+            "spectral", which is far faster, suits a decay up to 0.6, and needs a `dim` that is a
+            multiple of 16.
         seed: each seed gives an independent space of vectors.
         normalize: scale each vector to unit length, which also rules out overflow.
         dtype: "float32" or "float64".
@@ -91,7 +92,7 @@ class Encoder:
             vars(self).update(word_vectors=WordVectors.of(self.word_vectors))
 
     def encode(self, trees: object, *, out: Any = None) -> Floats:
-        """An array of shape (n, dim), or (dim,) for a single tree.
+        """Encodes trees as an array of shape (n, dim), or (dim,) for a single tree.
 
         A tree is a string in brackets, a `Tree`, an nltk or Stanza tree, or a spaCy document. Give
         one, a `Treebank`, or any iterable of them. A tree with no fragments, such as a failed

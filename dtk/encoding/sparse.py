@@ -49,7 +49,7 @@ class SparseEncoder:
     Each small fragment of a tree is hashed to a column. The larger ones at a node share one more
     column, that of the node's complete subtree.
 
-    An encoder is a pure function of its settings. It can be pickled, shared between threads and
+    Its vectors depend only on its settings. It can be pickled, shared between threads and
     used after `fork`, and a tree's vector is always the same bit for bit.
 
     Args:
@@ -89,7 +89,7 @@ class SparseEncoder:
         return show_settings(self)
 
     def encode(self, trees: object) -> "csr_array":
-        """A SciPy CSR array in canonical form, of shape (n, dim), or (dim,) for a single tree.
+        """Encodes trees as a SciPy CSR array of shape (n, dim), or (dim,) for a single tree.
 
         Trees are given as to `Encoder.encode`. A tree with no fragments, such as a failed parse,
         gives an empty row and a warning.
@@ -105,7 +105,7 @@ class SparseEncoder:
         return vectors
 
     def fragments(self, tree: object) -> list[ListedFragment]:
-        """What one tree's vector is made of, from the heaviest. Equal fragments are summed.
+        """Lists the fragments in one tree's vector, heaviest first. Equal ones are summed.
 
         >>> for fragment in SparseEncoder(decay=0.25).fragments("(NP (NN soup))"):
         ...     print(fragment.brackets, fragment.weight)

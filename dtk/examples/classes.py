@@ -40,12 +40,12 @@ class Classes:
         sizes = Counter({some[0]: sum(counts[x] for x in some) for some in spellings})
         if alike := [some for some in _grouped(sizes, _looks) if len(some) > 1]:
             notice(
-                f"these labels differ only in case or in looks, and count as different {many}: "
+                f"these labels differ only in case or look alike, but count as different {many}: "
                 + _listed(alike, sizes, repr)
             )
         if missing := list(filter(means_missing, sizes)):
             notice(
-                f"these labels may mean that there is none, and count as {many}: "
+                f"these labels may mean 'no label', but count as {many}: "
                 f"{_listed([missing], sizes, repr)}; remove their rows if so"
             )
         return cls(sorted(sizes, key=_numbers_first))

@@ -159,8 +159,8 @@ def _is_read_as_trees(file: str, reading: Reading) -> bool:
 def file_holds_trees(file: str, options: Options) -> bool:
     if file == paths.STDIN:
         raise InputError(
-            "standard input cannot be looked at twice; "
-            "give a file, --column for a table of trees, or --format text"
+            "dtk cannot tell whether standard input holds trees or text; give a file, "
+            "--column for a table of trees, or --format text"
         )
     with open(file, "rb") as stream:
         return is_mostly_trees(Source(file, stream, options.encoding), options)

@@ -62,7 +62,7 @@ def heat(
     rule: str = "default",
     words: Any = None,
 ) -> "Heat":
-    """Scores each node by the fragments that hold it, in time linear in the tree.
+    """Splits `direction @ encoder.encode(tree)` among the tree's fragments and nodes.
 
     >>> encoder = Encoder(dim=1024)
     >>> found = heat(encoder, "(NP (DT the) (NN chef))", encoder.encode("(NN chef)"))
@@ -113,12 +113,11 @@ def heat(
 
 
 class Heat:
-    """A heat tree, from `dtk.heat` or `Kermit.explain`. A notebook shows it as a picture.
+    """A heat tree, from `dtk.heat` or a model's `explain`. A notebook shows it as a picture.
 
     Attributes:
         scores: one for each labelled node, in preorder, with its sign. The unlabelled root of a
             summed example is in no fragment, and has none.
-        labels: the nodes' labels, likewise.
         prediction: from a model, its `label`, `probability` and `logit`, and the logit's
             parts `syntax`, `transformer` and `bias`. A sparse model has the part `ngrams` too.
             Otherwise None.
@@ -176,10 +175,12 @@ class Heat:
 
     @property
     def tree(self) -> Tree:
+        """The tree that is explained."""
         return tree_at(self._forest, 0)
 
     @cached_property
     def labels(self) -> list[str]:
+        """The label of each node that has a score, in preorder."""
         names = self._forest.labels()
         return [names[i] for i in self._forest.nodes(0)[0]]
 
@@ -214,7 +215,7 @@ class Heat:
         return 0.0 if failures else float(vector[0] @ self._direction) * self._size
 
     def fragments(self, top: int = 10, *, candidates: int = _CANDIDATES) -> list[Fragment]:
-        """The `top` fragments whose scores are largest in size, each summed over its places.
+        """The `top` fragments that count most, for or against. Repeats of one are summed.
 
         The scores are exact. Under a `SparseEncoder` so is the list, and `candidates` is not used.
 
@@ -277,7 +278,7 @@ class Heat:
         return noise
 
     def to_svg(self) -> str:
-        """A text's sentences stand below each other, and a wide tree is wrapped."""
+        """The picture, as SVG. Sentences stand below each other, and a wide tree is wrapped."""
         return pictures.whole(figure_of(self, 0))
 
     def to_html(self, top: int = 10) -> str:
@@ -285,7 +286,7 @@ class Heat:
         return "".join(pages.page([figure_of(self, top)]))
 
     def to_dict(self, top: int = 10) -> dict[str, Any]:
-        """For JSON."""
+        """The scores and the `top` fragments, as a dict that `json` can write."""
         nodes = zip(self.labels, self._parents, self.scores.tolist(), strict=True)
         return {
             "tree": str(self.tree),

@@ -10,7 +10,7 @@ from dtk.explain.noise import is_clear
 
 FOOT = "</body></html>\n"
 _INTRODUCTION = (
-    "Colour and size show the summed scores of the fragments that hold a word or a node. "
+    "Colour and size show the summed scores of the fragments that contain a word or a node. "
     "Hover for values. A wide tree goes on in another strip, under dashed copies of earlier nodes."
 )
 _TEXT_STYLE = "font:17px/1.7 system-ui,sans-serif;overflow-wrap:anywhere;margin:.5em 8px"

@@ -73,8 +73,8 @@ class _BracketReader(Reader):
         has_gap = layout.first_gap > (self._name == UNNAMED)
         if has_gap and layout.one_a_line and layout.adjacent:
             notice(
-                f"{self._name}, line {layout.first_gap}: a blank line among trees of one line each "
-                "is no row; if it stands for a failed parse, write () there"
+                f"{self._name}, line {layout.first_gap}: skipped a blank line between "
+                "trees; if it stands for a failed parse, write () there"
             )
 
 

@@ -41,9 +41,9 @@ class Layout:
             return None
         is_wide, column = len(self.names) > 1, self.tree_column
         if (is_wide or column is not None) and filled == list(filter(None, self.header)):
-            return "passed over a repeated header"
+            return "skipped a repeated header"
         if is_wide and all(map(_RULE.fullmatch, filled)) and (len(filled) > 1 or "`" in filled[0]):
-            return "passed over a row of rules"
+            return "skipped a row of rules"
         is_data = len(row.cells) == len(self.names)
         if column is not None:  # with a tree, or with a failed parse beside other cells
             has_failed = is_data and is_wide and not row.cells[column].strip()

@@ -143,7 +143,7 @@ def _document_values(source: Source) -> _Numbered:
             line, counted = line + text.count("\n", counted, at), at
             yield line, value
     except json.JSONDecodeError as error:
-        raise source.error(error.lineno, f"the file is not sound JSON: {error.msg}") from None
+        raise source.error(error.lineno, f"the file is not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         if isinstance(error, InputError):
             raise

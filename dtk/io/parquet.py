@@ -48,7 +48,7 @@ def _batches(source: Source) -> Iterator[Iterator[Any]]:
     except (arrow.ArrowException, OSError, OverflowError, UnicodeError) as error:
         if getattr(error, "errno", None):  # the disk's fault, not the file's
             raise
-        raise InputError(f"{source.name}: it is not a sound Parquet file: {error}") from None
+        raise InputError(f"{source.name}: it is not a valid Parquet file: {error}") from None
 
 
 def _text_cells(column: Any) -> list[object]:

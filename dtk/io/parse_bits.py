@@ -34,7 +34,9 @@ def _sentence(lines: list[tuple[int, str]]) -> Record:
         if (word := _WORD.match(line)) is None:
             return Record(number, fault="expected a word with its brackets in the sixth column")
         if word["number"] != str(due):
-            return Record(number, fault=f"the word's number is {word['number']} where {due} is due")
+            return Record(
+                number, fault=f"the word's number is {word['number']} where {due} was expected"
+            )
         leaf = f"({escape(word['tag'])} {escape(word['form'])})"
         parts.append(word["opens"] + leaf + word["closes"])
         columns = {"document": word["document"], "part": word["part"]}

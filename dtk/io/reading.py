@@ -78,11 +78,11 @@ def read(
         drop_labels: remove the subtrees with these labels likewise.
         lowercase: lower the case of words.
         drop_words: remove the words, so that their tags are the leaves.
-        hide_labels: every inner node becomes X, as SST's sentiment labels must.
+        hide_labels: every inner node becomes X, which SST needs, as its tags are the answers.
         dependencies: "relations" gives `(relation ... (tag word) ...)` for each word of a
             dependency parse. "words" gives `(word dependents... tag relation)`, and refuses trees
-            that are no dependency parses.
-        threads: how many parse files of brackets; by default, one for each core.
+            that are not dependency parses.
+        threads: how many to use for files of brackets; by default, one for each core.
 
     Raises:
         InputError: naming the file, the line and the cause.

@@ -91,7 +91,7 @@ def read_text_table(source: Source, format: str | None, header: bool | None) -> 
         rows = _delimited_texts(source, format, header)
     first = list(itertools.islice(rows, SAMPLE_ROWS))
     if not first:
-        raise InputError(f"{source.name}: it holds no text")
+        raise InputError(f"{source.name}: it holds no text; it is empty, or has only a header")
     head = [row.cells for row in first if not row.fault]
     if not head:
         raise source.error(first[0].line, str(first[0].fault))
@@ -118,7 +118,7 @@ def _lines_or_table(source: Source, header: bool | None) -> str:
     if is_even and len(sample.rows) > 1:
         cause = f"{source.name}: its lines have {sample.separator!r} in them"
         if sample.evenness > 0.9:
-            notice(f"{cause}, so it was read as a table; --format text reads one text a line")
+            notice(f"{cause}, so it was read as a table; --format text reads each line as one text")
             return "tsv"
         notice(f"{cause}, but each was taken for one text; --format tsv reads a table")
     return "text"

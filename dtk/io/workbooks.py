@@ -49,7 +49,7 @@ def _named_errors(source: Source) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # of zipfile, the XML parser and openpyxl, with no common base
-        raise InputError(f"{source.name}: it is not a sound .xlsx file: {error}") from None
+        raise InputError(f"{source.name}: it is not a valid .xlsx file: {error}") from None
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:

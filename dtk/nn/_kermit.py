@@ -25,7 +25,7 @@ _DROPOUT = 0.25
 
 
 class Kermit(nn.Module):
-    """From trees, texts or both to logits of shape (n, classes).
+    """KERMIT's classifier. It maps trees, texts or both to logits of shape (n, classes).
 
     >>> model = Kermit(Encoder(dim=256, normalize=True), ["no", "yes"], mlp="funnel")
     >>> model(["(NP (DT the) (NN chef))"]).shape
@@ -62,7 +62,7 @@ class Kermit(nn.Module):
         self.encoder, self.classes = encoder, _check_classes(classes)
         self._mlp_name = check_choice("mlp", mlp, MLPS)
         if encoder is None and (transformer is None or mlp != "none"):
-            raise InputError("with no encoder there must be a transformer, and no mlp")
+            raise InputError("a model with no encoder needs a transformer, and cannot have an mlp")
         if transformer is None and (trained_layers or text_order != "original" or max_tokens):
             raise InputError("trained_layers, text_order and max_tokens need a transformer")
         self._trees = None if encoder is None else TreeEncoder(encoder).float()
@@ -91,7 +91,7 @@ class Kermit(nn.Module):
         return training_input_of(self).read_keywords
 
     def forward(self, trees: object = None, texts: Sequence[str] | None = None) -> Tensor:
-        """`trees` is a batch as `Encoder.encode` takes it. An input with no part is ignored."""
+        """The logits for a batch. An input that the model has no part for is ignored."""
         stages = stages_of(self)
         vectors, states = stages.vectors(trees), stages.states(texts)
         if vectors is not None and states is not None and len(vectors) != len(states):
@@ -118,12 +118,12 @@ class Kermit(nn.Module):
             return explain(stages_of(self), self.encoder, self.classes, tree, text, label, rule)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """As safetensors and JSON, with the transformer's weights if it has one."""
+        """Saves the model in a folder, with the transformer's weights if it has one."""
         save_model(self, description_of(self), folder, overwrite=overwrite)
 
     @staticmethod
     def load(folder: str | os.PathLike[str]) -> "Kermit":
-        """What `save` or `dtk train` wrote, on the CPU and in evaluation mode."""
+        """Opens what `save` or `dtk train` wrote, on the CPU and in evaluation mode."""
         model, training_input = load_model(folder, Kermit)
         model._input = training_input.fields
         return model.eval()

@@ -27,20 +27,20 @@ from dtk.trees.treebank import Treebank, forest_of, name_row, note_unknown_word_
 
 
 class TreeEncoder(nn.Module):
-    """From a batch of trees to a tensor of shape (n, dim).
+    """A layer that encodes a batch of trees as a tensor of shape (n, dim), and can learn.
 
     >>> layer = TreeEncoder(Encoder(dim=256), learn_labels=["NP", "DT"], learn_decay=True)
     >>> layer(["(NP (DT the) (NN chef))"]).square().sum().backward()
     >>> layer.label_vectors.grad.shape
     torch.Size([2, 256])
 
-    With no options it has no parameters, and equals `encoder.encode`. With them it starts so.
+    It starts out equal to `encoder.encode`. With no options it has no parameters, and stays so.
 
     Args:
         encoder: the settings. If its `threads` is None, the layer uses as many as torch does.
             Its device and dtype are where the layer starts, and `.to()` changes them.
         learn_labels: the labels whose vectors are learned, or a `Treebank`, for the labels of all
-            its nodes but the words. The other labels stay hashed.
+            its nodes but the words. The other labels keep their fixed random vectors.
         learn_decay: whether the decay is learned.
 
     Attributes:
@@ -79,7 +79,7 @@ class TreeEncoder(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Back to the hashed vectors and the encoder's decay.
+        """Returns to the encoder's own label vectors and decay.
 
         On the meta device, the parameters get those values when they get memory.
         """
@@ -98,7 +98,7 @@ class TreeEncoder(nn.Module):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, trees: object, words: Tensor | Sequence[Tensor] | None = None) -> Tensor:
-        """`trees` is as for `Encoder.encode`, so a single tree gives shape (dim,).
+        """Encodes `trees`, which are given as to `Encoder.encode`. One tree gives shape (dim,).
 
         `words` has a vector of about unit length for each word, in the order of `Tree.words`, and
         gets gradients. It is one tensor (words, dim) for all the trees, one for each tree in a

@@ -8,7 +8,7 @@ from dtk.base.settings import check_choice
 
 
 def pool_words(states: Tensor, word_tokens: Tensor, *, pooling: str = "mean") -> Tensor:
-    """A state for each word, in shape (n, words of the longest tree, width).
+    """Pools tokens' states into words' states, of shape (n, words of the longest tree, width).
 
     >>> states = torch.tensor([[[9.0], [1.0], [3.0], [5.0]]])
     >>> pool_words(states, torch.tensor([[[0, 1, 1, 0], [0, 0, 0, 1]]]).bool())
@@ -17,7 +17,7 @@ def pool_words(states: Tensor, word_tokens: Tensor, *, pooling: str = "mean") ->
 
     Args:
         states: (n, tokens, width), such as a model's `last_hidden_state`.
-        word_tokens: (n, words, tokens), from `Collator`. It is true where a token is of a word.
+        word_tokens: (n, words, tokens), from `Collator`. It is true where a word has a token.
         pooling: the "mean" of a word's tokens, or its "first" or "last".
 
     Padding, and a word that has no token, get zeros.

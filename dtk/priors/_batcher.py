@@ -34,7 +34,7 @@ def batcher(
     parse by `parser`: "spacy", "bllip" or "stanza", with `parser_model` as for `dtk parse`.
     `dependencies="words"` centres both on their words, as in `dtk.read`.
 
-    SentEval takes only dense arrays. A sparse prior's are made so, up to a `dim` of 65,536.
+    SentEval takes only dense arrays. Sparse vectors are made dense, up to a `dim` of 65,536.
     """
     if not isinstance(prior, Prior):
         raise InputError(f"expected one of dtk.priors, not {type(prior).__name__}")

@@ -142,7 +142,7 @@ class Index:
         return (scores[0], rows[0]) if single else (scores, rows)
 
     def hits(self, queries: object, k: int = 10, *, top: int = 3) -> list[Hit]:
-        """What `search` finds, by query and from the best, less the rows that share nothing.
+        """The hits of `search` as named tuples, by query and rank, without those that score 0.
 
         Each hit has its `query`, `rank`, `score`, `row`, `sentence`, `file`, `line`, `id`, `tree`
         and `columns`, and the `top` largest `fragments` that it shares with the query.

@@ -35,7 +35,7 @@ class Stored:
 
 
 def load(path: str | os.PathLike[str]) -> Stored:
-    """Open what `dtk encode` wrote, by the name given to `-o` or by its manifest's.
+    """Opens what `dtk encode` wrote. `path` is the name that was given to `-o`, or its manifest.
 
     Raises:
         InputError: if it is unfinished, damaged, or in a format newer than this dtk.

@@ -86,7 +86,7 @@ def _mapped(file: IO[bytes], member: zipfile.ZipInfo) -> "np.memmap[Any, Any]":
     np.lib.format.read_magic(file)
     shape, _, dtype = np.lib.format.read_array_header_1_0(file)
     if dtype.kind not in "if" or len(shape) != 1:
-        raise ValueError(f"{member.filename} is no list of numbers")
+        raise ValueError(f"{member.filename} is not a list of numbers")
     return np.memmap(file, dtype, "r", file.tell(), shape)
 
 

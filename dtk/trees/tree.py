@@ -96,7 +96,7 @@ class Tree:
 
     @classmethod
     def parse(cls, text: str) -> "Tree":
-        """The one tree that `text` holds, in brackets."""
+        """Reads one tree from `text`, which is in brackets."""
         if not isinstance(text, str) or not text.strip():
             raise InputError(f"expected a tree in brackets, not {text!r}")
         forest = core.Forest()
@@ -147,17 +147,19 @@ class Tree:
 
     @property
     def label(self) -> str:
+        """The root's tag, or the word itself."""
         if self._children is None:
             self._expand()
         return self._label
 
     @property
     def children(self) -> "tuple[Tree, ...]":
+        """The subtrees below the root, in order. A word has none."""
         return self._expand() if self._children is None else self._children
 
     @property
     def words(self) -> list[str]:
-        """In order: the leaves, or in a tree centred on words, those. A failed parse has none."""
+        """The words in order: the leaves, unless the tree is centred on its words."""
         if self._marks is not None:
             forest = self._forest()
             forest.mark_last_row(self._marks)

@@ -35,7 +35,7 @@ class Treebank(Sequence[Tree]):
 
     @cached_property
     def columns(self) -> dict[str, list[Any]]:
-        """One value a row under each name: `file`, `line`, and what the input had beside its trees.
+        """A list for each name: `file`, `line`, and the input's other columns.
 
         A row that lacks a name has None there.
         """
@@ -44,7 +44,7 @@ class Treebank(Sequence[Tree]):
 
     @property
     def errors(self) -> dict[int, str]:
-        """What `on_error` passed over: each message by its example's number in the input."""
+        """The message for each bad tree that `on_error` let pass, by its number in the input."""
         return dict(self._errors)
 
     def __len__(self) -> int:

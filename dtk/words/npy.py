@@ -25,7 +25,7 @@ def read(path: Path) -> Table:
     names = vocabulary_paths(str(path))
     vocabulary = next(filter(Path.is_file, names), None)
     if vocabulary is None:
-        raise InputError(f"{path}: put its words, one a line, in {names[0]}")
+        raise InputError(f"{path}: put its words, one on each line, in {names[0]}")
     place = f"{path} with {vocabulary.name}"
     with path.open("rb") as stream:
         shape, is_by_column, dtype = _header(path, stream)
@@ -77,6 +77,6 @@ def _words(path: Path) -> WordList:
             words.append(line.text)
     # "word count" lines would load, and then match no word in any tree.
     if words and all(" " in word or "\t" in word for word in words):
-        raise InputError(f"{path}, line 1: expected one word a line, with nothing after it")
+        raise InputError(f"{path}, line 1: expected one word on each line, with nothing after it")
     odd_words.warn()
     return words

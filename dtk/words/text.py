@@ -78,7 +78,7 @@ def _header(name: str, sample: Sequence[Line]) -> tuple[int, int] | None:
     if sample[1:] and (found := _usual_width(sample[1:])) > width:
         raise InputError(
             f"{name}, line {sample[0].number}: "
-            f"it promises {count(width, 'number')} a word, not {found}"
+            f"it promises {count(width, 'number')} for each word, not {found}"
         )
     return promised, width
 

@@ -46,7 +46,11 @@ def test_the_rows_that_have_labels_are_scored(run, write, model):
     [
         ("gold", LABELS, "there is no column 'label' (--label-column"),
         ("label", [""] * 60, "no row has a label in 'label'"),
-        ("label", ["x"] * 60, "no label in 'label' is a class of the model's, such as 'command'"),
+        (
+            "label",
+            ["x"] * 60,
+            "no label in 'label' is one of the model's classes, such as 'command'",
+        ),
     ],
 )
 def test_it_says_why_there_is_no_score(run, write, model, name, labels, reason):

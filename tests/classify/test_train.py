@@ -193,7 +193,7 @@ def test_a_formula_stays_text_in_csv(run, write):
         (["train", "gap.tsv", "-o", "m"], "gap.tsv, line 3: it has no label"),
         (["train", "bad.tsv", "-o", "m"], "bad.tsv, line 3"),
         (["train", "bare.mrg", "-o", "m"], "no column for the labels"),
-        (["train", SAMPLE, "-o", "m", "--label-column", "text"], "hardly holds classes"),
+        (["train", SAMPLE, "-o", "m", "--label-column", "text"], "too many to be classes"),
         (["train", SAMPLE, "-o", "m", "--label-column", "y"], "no column 'y'"),
         (["train", SAMPLE, "-o", "one.tsv"], "is a file"),
         (["train", "--sample", "--validation", 1], "--validation"),

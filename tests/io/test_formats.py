@@ -166,7 +166,7 @@ def test_a_cell_may_be_larger_than_the_csv_modules_limit(write):
         ("t.tsv", f'text\ttree\n"Hi\tFAIL\nthere"\t{B}\nx\t{C}\n', "line 2: .*FAIL"),
         ("t.txt", f"gold\tpred\n{A}\t{B}\n{A}\t{C}\n", "several columns"),
         ("t.mrg", f"S (V go))\n{B}\n", "line 1: text outside"),
-        ("t.json", f'[\n{{"t": "{A}"}},\n{{"t": }}]', "line 3: .*not sound JSON"),
+        ("t.json", f'[\n{{"t": "{A}"}},\n{{"t": }}]', "line 3: .*not valid JSON"),
         ("t.csv", f'id,tree\n1,"{A}\n2,"{B}"\n', "line 2: a quoted cell"),
         ("t.conll", "a\tDT\t2\nb\tNN\t0\n", "line 1: .*no relations"),
         ("t.conllu", conll(("a", "X", 0, "_"), ("b", "X", 1, "_")), "line 1: .*no relations"),
@@ -192,8 +192,8 @@ def test_a_cell_may_be_larger_than_the_csv_modules_limit(write):
         ("t.conll", "1\ta\tDT\n", "line 1: found 3 columns"),
         ("t.mrg.gz", gzip.compress(A.encode() * 99, mtime=0)[:-12], "cut short"),
         ("t.mrg", f"{A}\n\0\0\0{B}\n" + A * 9, "line 2: .*NUL"),
-        ("t.xlsx", b"PK\x03\x04", "not a sound .xlsx file"),
-        ("t.parquet", A, "not a sound Parquet file"),
+        ("t.xlsx", b"PK\x03\x04", "not a valid .xlsx file"),
+        ("t.parquet", A, "not a valid Parquet file"),
     ],
 )
 def test_a_fault_is_named_with_its_place(name, text, message, write):

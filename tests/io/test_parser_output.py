@@ -20,7 +20,7 @@ ERRORS = {"failed parse marker on the first line": "line 1: .*on_error zero keep
 NOTICES = {
     "a bracket inside a word": "line 1: a word seems to hold brackets",
     "backslash-escaped brackets in a word": "line 1: a word seems to hold brackets",
-    "blank line for a failed parse in a file of one tree a line": "line 3: a blank line",
+    "blank line for a failed parse in a file of one tree a line": "line 3: skipped a blank line",
     "discbracket with index=word leaves": "line 1: the words seem to have indices",
     "nested tuples, one a line": "line 1: .*Python's tuples",
     "tree-sitter parse with ranges": "line 1: .*source range",
@@ -80,7 +80,7 @@ def test_a_sentence_in_brackets_is_no_tree(write):
 
 
 def test_a_heading_is_passed_over_with_a_notice(write):
-    with pytest.warns(dtk.InputWarning, match="line 2: passed over text that is no tree"):
+    with pytest.warns(dtk.InputWarning, match="line 2: skipped text that is not a tree"):
         assert texts(dtk.read(write("t.txt", f"{A}\nSentence 2\n{B}\n-----\n{C}"))) == [A, B, C]
 
 

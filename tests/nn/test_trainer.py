@@ -12,7 +12,7 @@ import dtk
 from tests.models import tiny_transformer
 
 pytestmark = pytest.mark.slow
-EXAMPLE = str(Path(__file__).parents[2] / "examples" / "beside_a_transformer.py")
+EXAMPLE = str(Path(__file__).parents[2] / "examples" / "4_train_beside_a_transformer.py")
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_parameters_that_a_checkpoint_has_are_loaded(bert, tmp_path):
 def test_the_example_trains_saves_and_reloads(bert, tmp_path, monkeypatch, capsys):
     pytest.importorskip("accelerate")
     flags = ["--transformer", bert, "--epochs", "6", "--learning-rate", "0.01"]
-    monkeypatch.setattr(sys, "argv", [EXAMPLE, str(tmp_path / "model"), *flags])
+    monkeypatch.setattr(sys, "argv", [EXAMPLE, "-o", str(tmp_path), *flags])
     names = runpy.run_path(EXAMPLE, run_name="__main__")
     scores = re.findall(
         r"(?:trained|reloaded): accuracy (\d+)%, loss (.*)", capsys.readouterr().out
@@ -58,17 +58,30 @@ def test_the_example_trains_saves_and_reloads(bert, tmp_path, monkeypatch, capsy
     trained, reloaded = scores
     assert trained == reloaded
     assert int(trained[0]) > 80
-    assert abs(names["TreeBert"].from_pretrained(tmp_path / "model").syntax.decay - 0.4) > 1e-3
+    model = names["TreeBert"].from_pretrained(tmp_path / "tree-bert")
+    assert abs(model.syntax.decay - 0.4) > 1e-3
+    assert model.config.id2label == {0: "command", 1: "question", 2: "statement"}
 
 
-def test_the_example_refuses_another_model_and_a_table_with_no_header(
+def test_the_example_takes_a_real_corpus(bert, data, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("accelerate")
+    flags = ["--label-column", "column_0", "--limit", "50", "--transformer", bert, "-o", tmp_path]
+    monkeypatch.setattr(sys, "argv", list(map(str, [EXAMPLE, data / "trec" / "test.tsv", *flags])))
+    runpy.run_path(EXAMPLE, run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "Of 500 rows, 40 are for training and 10 for testing." in printed
+    trained, reloaded = re.findall(r"(?:trained|reloaded): (accuracy .*)", printed)
+    assert trained == reloaded
+
+
+def test_the_example_refuses_another_model_and_a_table_with_no_labels(
     write, tmp_path, monkeypatch, capsys
 ):
     for flags, message in [
         (["--transformer", tiny_transformer("roberta", tmp_path / "other")], "needs BERT"),
-        (["--table", str(write("bare.tsv", "yes\t(S a)\nno\t(S b)\n"))], "needs a header"),
+        ([str(write("bare.tsv", "yes\t(S a)\nno\t(S b)\n"))], "--label-column to one of"),
     ]:
-        monkeypatch.setattr(sys, "argv", [EXAMPLE, str(tmp_path / "model"), *flags])
+        monkeypatch.setattr(sys, "argv", [EXAMPLE, "-o", str(tmp_path), *flags])
         with pytest.raises(SystemExit):
             runpy.run_path(EXAMPLE, run_name="__main__")
         assert message in capsys.readouterr().err

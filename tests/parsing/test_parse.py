@@ -132,6 +132,7 @@ def test_failures_keep_their_rows_on_any_number_of_processes(parse, write):
         ("label,text\n1,\n", [], "no text could be parsed"),
         (b"label,text\n1,caf\xe9\n", [], "--encoding"),
         ("", [], "holds no text"),
+        ("label,text\n", [], "has only a header"),
     ],
 )
 def test_bad_input_is_one_line_and_leaves_no_output(parse, write, content, flags, message):
@@ -139,6 +140,11 @@ def test_bad_input_is_one_line_and_leaves_no_output(parse, write, content, flags
     status, _, err = parse("in.csv", "-o", "out.tsv", *flags)
     assert (status, err.count("\n"), os.listdir()) == (1, 1, ["in.csv"])
     assert message in err
+
+
+def test_a_folder_is_refused(parse, write):
+    write("texts/a.txt", "a b\n")
+    assert "texts: it is a folder, and dtk parse takes one file" in parse("texts")[2]
 
 
 def test_a_missing_model_is_named(run, write, spacy_model):

@@ -101,7 +101,7 @@ def test_a_sweep_resumes_and_a_change_is_computed_afresh(run, folder, write, mon
     write("data/MR/rt-polarity.neg", "bad\n" * 9)
     command = ["senteval", folder, *QUICK, "--tasks", "MR,CR", "--encoders", "cnn", "--seeds", 2]
     status, _, errors = run(*command)
-    assert (status, "the same command goes on" in errors) == (130, True)
+    assert (status, "run the same command again" in errors) == (130, True)
     assert added() == ["CR"]
     assert added("--encoders", "cnn:window=3:pooling=max") == []
     command += ["--seeds", 1]

@@ -209,7 +209,7 @@ REFUSED = [
     ("a\nb\n", "line 1: expected a word and its numbers"),
     ("a 1 2\nb 1 nan\n", "'b' is not finite"),
     ("1 2\na 1 2\nb 1 2\n", "line 1: it promises 1 words, not 2"),
-    ("2 2\na 1 2 3\nb 1 2 3\n", "line 1: it promises 2 numbers a word, not 3"),
+    ("2 2\na 1 2 3\nb 1 2 3\n", "line 1: it promises 2 numbers for each word, not 3"),
     (BINARY[:30], "cut short before the first one ends"),
     (BINARY.replace(b"306", b"300", 1), "goes on after the 300 words"),
     (BINARY.replace(b" 12", b" 6", 1), "not words with 6 float32 each"),

@@ -74,7 +74,7 @@ def test_arrays_and_mappings_give_the_same_encoder(write, tmp_path):
     with pytest.raises(dtk.InputError, match="7 words"):
         encoder_of(tmp_path / "v.npy")
     write("v.vocab", "".join(f"{word} 12\n" for word in WORDS))
-    with pytest.raises(dtk.InputError, match="one word a line"):
+    with pytest.raises(dtk.InputError, match="one word on each line"):
         encoder_of(tmp_path / "v.npy")
 
 
