@@ -17,11 +17,12 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
 html_title = f"dtk {release}"
 html_show_copyright = html_show_sourcelink = html_copy_source = False
+html_show_search_summary = False  # it cannot load pages from disk
 myst_heading_anchors = 3
 smartquotes = False
 
 default_role = "code"  # docstrings put code in single backticks
-autodoc_default_options = {"members": True, "undoc-members": True}
+autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # many name private types
 autodoc_inherit_docstrings = False  # or torch's and scikit-learn's would appear as dtk's
