@@ -83,7 +83,7 @@ def main() -> None:
     config.id2label = dict(enumerate(classes))
     config.label2id = {name: number for number, name in enumerate(classes)}
     config.tags = dtk.nn.TreeEncoder(dtk.Encoder(), learn_labels=trees).labels
-    print("Loading BERT. The new layers are reported as missing, since they start untrained.")
+    print("Loading BERT. Expect a report that its old heads are unused and the new layers missing.")
     model = TreeBert.from_pretrained(flags.transformer, config=config)
 
     # The collator tokenises each tree's words, and records which tokens belong to which word.

@@ -4,7 +4,6 @@ import doctest
 import importlib
 import inspect
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -13,7 +12,6 @@ from pathlib import Path
 import pytest
 
 import dtk
-from dtk.base.errors import import_extra
 from tests.release import surface
 from tests.support import python
 
@@ -44,14 +42,6 @@ def test_encoding_loads_no_optional_package():
         print(*{"torch", "scipy", "pandas", "pyarrow", "nltk", "dask"} & {*sys.modules})
     """
     assert python(code) == ""
-
-
-def test_a_missing_extra_gives_a_command_that_needs_no_checkout(monkeypatch):
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(ImportError) as caught:
-        import_extra("openpyxl", "xlsx")
-    command = shlex.split(str(caught.value).split("`")[1])
-    assert command == [sys.executable, "-m", "pip", "install", "dtk[xlsx]"]
 
 
 def test_an_unbuilt_checkout_says_what_to_do(tmp_path):

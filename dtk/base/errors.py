@@ -7,8 +7,6 @@ import contextlib
 import contextvars
 import importlib
 import inspect
-import shlex
-import sys
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
@@ -75,8 +73,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        # It names this Python, which has dtk. Another would look for the name on PyPI.
+        # Never advise installing by name: on PyPI, `dtk` is another project.
         raise ImportError(
-            f"this needs {module.split('.')[0]}, from dtk's extra '{extra}': "
-            f"run `{shlex.quote(sys.executable)} -m pip install 'dtk[{extra}]'`"
+            f"this needs {module.split('.')[0]}, from dtk's extra '{extra}': run "
+            f"`pip install -e '.[{extra}]'` in dtk's checkout, or install from your wheel or git "
+            "URL again with that extra"
         ) from error
