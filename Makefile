@@ -35,8 +35,9 @@ demo: setup
 	@"$(BIN)/python" examples/shared_fragments.py
 
 tutorials: $(VENV)/.extra-trainer
-	@set -e; for program in examples/[0-9]*.py; do \
-		printf '\n===== python %s\n' "$$program"; "$(BIN)/python" "$$program"; done
+	@status=0; for program in examples/[0-9]*.py; do \
+		printf '\n===== python %s\n' "$$program"; "$(BIN)/python" "$$program" || status=1; \
+	done; exit $$status
 
 # A broken link is a warning, so it fails the build.
 docs: $(VENV)/.extra-docs

@@ -7,8 +7,14 @@ is added to them here.
 import re
 
 from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
+from sphinx.errors import ExtensionError
 
 import dtk
+import dtk.compat
+import dtk.nn
+import dtk.priors
+import dtk.sklearn
 
 project = "dtk"
 release = dtk.__version__
@@ -47,5 +53,15 @@ def add_to_page(_: Sphinx, page: str, source: list[str]) -> None:
     source[0] = text
 
 
+def check_reference(_: Sphinx, environment: BuildEnvironment) -> None:
+    """autodoc leaves a name out in silence if it has no docstring, or is imported on use."""
+    described = environment.domaindata["py"]["objects"]
+    for module in (dtk, dtk.compat, dtk.nn, dtk.priors, dtk.sklearn):
+        for name in module.__all__:
+            if not name.startswith("_") and f"{module.__name__}.{name}" not in described:
+                raise ExtensionError(f"the API reference lacks {module.__name__}.{name}")
+
+
 def setup(app: Sphinx) -> None:
+    app.connect("env-check-consistency", check_reference)
     app.connect("source-read", add_to_page)

@@ -4,6 +4,7 @@ It needs dtk's extra `sklearn`.
 """
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -23,18 +24,26 @@ flags = parser.parse_args()
 
 # A table's other columns come along with its trees.
 trees = dtk.read(flags.corpus)
-if flags.label_column not in trees.columns:
-    parser.error(f"set --label-column to one of: {', '.join(trees.columns)}")
-labels = np.array(trees.columns[flags.label_column])
+columns = [name for name in trees.columns if name not in ("file", "line")]
+if flags.label_column not in columns:
+    parser.error(f"--label-column must name a column of classes; the corpus has {columns}")
+labels = trees.columns[flags.label_column]
+for label, line in zip(labels, trees.columns["line"], strict=True):
+    if label in (None, ""):
+        parser.error(f"{flags.corpus}, line {line}: the row has no class")
+print("Rows in each class:", dict(Counter(labels)))
+if min(Counter(labels).values()) < 4:
+    parser.error("each class needs at least four rows, so that a quarter can be held out")
 
 # The vectors are ordinary features for scikit-learn. Keep a quarter of the rows for testing.
 encoder = dtk.SparseEncoder(dim=2**18, normalize=True)
 vectors = encoder.encode(trees)
-train, test = train_test_split(np.arange(len(trees)), test_size=0.25, random_state=0)
-svm = LinearSVC(C=10, max_iter=10_000, random_state=0).fit(vectors[train], labels[train])
-guess = DummyClassifier().fit(vectors[train], labels[train])
-print(f"Accuracy on {len(test):,} held-out rows: {svm.score(vectors[test], labels[test]):.1%}")
-print(f"Always guessing the commonest class: {guess.score(vectors[test], labels[test]):.1%}")
+rows, answers = np.arange(len(trees)), np.array(labels)
+train, test = train_test_split(rows, test_size=0.25, stratify=answers, random_state=0)
+svm = LinearSVC(C=10, max_iter=10_000, random_state=0).fit(vectors[train], answers[train])
+guess = DummyClassifier().fit(vectors[train], answers[train])
+print(f"Accuracy on {len(test):,} held-out rows: {svm.score(vectors[test], answers[test]):.1%}")
+print(f"Always guessing the commonest class: {guess.score(vectors[test], answers[test]):.1%}")
 
 # Each class has a row of weights. For two classes, scikit-learn keeps only the second class's.
 weights = svm.coef_ if len(svm.classes_) > 2 else np.vstack([-svm.coef_, svm.coef_])

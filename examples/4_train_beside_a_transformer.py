@@ -5,6 +5,7 @@ It needs dtk's extra `trainer`, and downloads BERT (440 MB) the first time.
 
 import argparse
 import random
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -66,9 +67,16 @@ def main() -> None:
 
     # A row of the data set is a dict with a tree and the number of its class.
     trees = dtk.read(flags.corpus)
-    if flags.label_column not in trees.columns:
-        parser.error(f"set --label-column to one of: {', '.join(trees.columns)}")
+    columns = [name for name in trees.columns if name not in ("file", "line")]
+    if flags.label_column not in columns:
+        parser.error(f"--label-column must name a column of classes; the corpus has {columns}")
     labels = trees.columns[flags.label_column]
+    for label, line in zip(labels, trees.columns["line"], strict=True):
+        if label in (None, ""):
+            parser.error(f"{flags.corpus}, line {line}: the row has no class")
+    print("Rows in each class:", dict(Counter(labels)))
+    if min(flags.limit, len(trees)) < 5:
+        parser.error("it takes at least five rows, so that a fifth can be held out")
     classes = sorted(set(labels))
     chosen = random.Random(0).sample(range(len(trees)), min(flags.limit, len(trees)))
     rows = [{"tree": trees[i], "label": classes.index(labels[i])} for i in chosen]

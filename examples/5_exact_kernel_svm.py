@@ -8,6 +8,7 @@ import ast
 import random
 import sysconfig
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,10 @@ def cross_validate(examples: list[tuple[Any, str, object]]) -> None:
     # The kernel compares every pair of trees, so its cost grows with the square of their number.
     chosen = random.Random(0).sample(examples, min(flags.limit, len(examples)))
     trees, labels, groups = map(list, zip(*chosen, strict=True))
-    commonest = max(Counter(labels).values()) / len(labels)
+    counts = Counter(labels).values()
+    if len(counts) < 2 or min(counts) < 5 or len(set(groups)) < 5:
+        parser.error("five folds need two classes, five trees in each, and for code five files")
+    commonest = max(counts) / len(labels)
     print(f"  using {len(chosen):,} of {len(examples):,}; the commonest class is {commonest:.0%}")
 
     for kernel in ("kermit", "subtree", "partial-tree"):
@@ -45,24 +49,37 @@ def cross_validate(examples: list[tuple[Any, str, object]]) -> None:
     # To classify new trees: svm.fit(gram, labels).predict(dtk.tree_kernel(new_trees, trees, ...))
 
 
+def functions_in(folder: Path) -> Iterator[tuple[Path, ast.AST]]:
+    for file in sorted(folder.rglob("*.py")):
+        try:
+            module = ast.parse(file.read_bytes())
+        except (SyntaxError, ValueError) as error:
+            print(f"  skipped {file}: {error}")
+            continue
+        for node in ast.walk(module):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                yield file, node
+
+
 print("Sentences: which class does a sentence have?")
 sentences = dtk.read(flags.corpus)
-if flags.label_column not in sentences.columns:
-    parser.error(f"set --label-column to one of: {', '.join(sentences.columns)}")
-classes = sentences.columns[flags.label_column]
-cross_validate([(tree, classes[row], row) for row, tree in enumerate(sentences)])
+columns = [name for name in sentences.columns if name not in ("file", "line")]
+if flags.label_column not in columns:
+    parser.error(f"--label-column must name a column of classes; the corpus has {columns}")
+labels = sentences.columns[flags.label_column]
+for label, line in zip(labels, sentences.columns["line"], strict=True):
+    if label in (None, ""):
+        parser.error(f"{flags.corpus}, line {line}: the row has no class")
+print("Rows in each class:", dict(Counter(labels)))
+cross_validate([(tree, labels[row], row) for row, tree in enumerate(sentences)])
 
 # dtk takes the nodes of Python's `ast` as they are. Functions of one file resemble each other,
 # so each file is a group, and the SVM is always tested on files that it has not seen.
 print(f"\nCode: is a function from {' or '.join(folder.name for folder in flags.code)}?")
-functions: list[tuple[Any, str, object]] = [
-    (node, str(folder), str(file))
-    for folder in flags.code
-    for file in sorted(folder.rglob("*.py"))
-    for node in ast.walk(ast.parse(file.read_bytes(), file))
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-]
-found = {folder for _, folder, _ in functions}
-if len(found) < 2 or len(found) < len(flags.code):
-    parser.error("--code needs two folders or more, each with some Python functions")
+functions: list[tuple[Any, str, object]] = []
+for folder in flags.code:
+    found = [(node, str(folder), str(file)) for file, node in functions_in(folder)]
+    if not found:
+        parser.error(f"{folder} has no Python functions")
+    functions += found
 cross_validate(functions)

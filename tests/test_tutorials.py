@@ -72,10 +72,30 @@ def test_the_fifth_beats_guessing_on_sentences_and_on_code(tutorial):
 
 
 @pytest.mark.parametrize("number", [2, 5])
-def test_a_table_with_no_column_of_labels_is_told_its_columns(tutorial, write, capsys, number):
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("yes\t(S a)\nno\t(S b)\n", "the corpus has ['column_0']"),
+        ("label\ttree\nyes\t(S a)\n\t(S b)\n", "line 3: the row has no class"),
+        ("label\ttree\nyes\t(S a)\nno\t(S b)\n", " need"),
+    ],
+)
+def test_a_table_that_cannot_be_learned_from_is_refused(
+    tutorial, write, capsys, number, table, message
+):
     with pytest.raises(SystemExit):
-        tutorial(number, write("bare.tsv", "yes\t(S a)\nno\t(S b)\n"))
-    assert re.search("set --label-column to one of: .*column_0", capsys.readouterr().err)
+        tutorial(number, write("table.tsv", table))
+    assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_the_fifth_takes_folders_of_code_and_names_a_file_that_it_skips(tutorial, write):
+    for i in range(10):
+        write(f"loops/{i}.py", f"def f{i}(x):\n    for y in x:\n        print(y)\n")
+        write(f"sums/{i}.py", f"def f{i}(x):\n    return x + {i}\n")
+    write("sums/old.py", "print 'Python 2'\n")
+    code = tutorial(5, "--code", "loops", "sums")[0].partition("Code:")[2]
+    assert "skipped sums/old.py" in code
+    assert percentages("accuracy", code) == [100] * 3
 
 
 @pytest.mark.parametrize(

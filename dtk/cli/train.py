@@ -35,9 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, help="the folder to save the model in")
     add("--overwrite", action="store_true", help="replace an existing model")
     add("--test", metavar="INPUT", nargs="+", help="labelled examples to score each run on")
-    about = (
-        "keep rows on one side of a split if they agree in this column, or in 'file' or 'folder'"
-    )
+    about = "keep rows with the same value of this column (or 'file', 'folder') together in splits"
     add("--group-by", metavar="NAME", help=about)
     model_flags.add_named_label_flags(parser)
 

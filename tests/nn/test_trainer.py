@@ -79,7 +79,8 @@ def test_the_example_refuses_another_model_and_a_table_with_no_labels(
 ):
     for flags, message in [
         (["--transformer", tiny_transformer("roberta", tmp_path / "other")], "needs BERT"),
-        ([str(write("bare.tsv", "yes\t(S a)\nno\t(S b)\n"))], "--label-column to one of"),
+        ([str(write("bare.tsv", "yes\t(S a)\nno\t(S b)\n"))], "column of classes"),
+        (["--limit", "4"], "at least five rows"),
     ]:
         monkeypatch.setattr(sys, "argv", [EXAMPLE, "-o", str(tmp_path), *flags])
         with pytest.raises(SystemExit):
