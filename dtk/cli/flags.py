@@ -237,7 +237,7 @@ def add_example_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--label-column",
         metavar="NAME",
-        help="the column of classes, by name or by position from 0",
+        help="the column of classes, by name; with no header, by position from 0",
     )
     add_text_flags(parser)
     add_parser_flags(parser)

@@ -74,7 +74,7 @@ def _job(flags: argparse.Namespace) -> Job:
         raise InputError("--resume needs an output file; name it with -o")
     if flags.input != paths.STDIN and not Path(flags.input).exists():
         raise paths.MissingInputError(f"{flags.input}: there is no such file")
-    if Path(flags.input).is_dir():
+    if flags.input != paths.STDIN and Path(flags.input).is_dir():
         raise InputError(f"{flags.input}: it is a folder, and dtk parse takes one file at a time")
     return Job(
         file=flags.input,

@@ -91,8 +91,8 @@ class SparseEncoder:
     def encode(self, trees: object) -> "csr_array":
         """Encodes trees as a SciPy CSR array of shape (n, dim), or (dim,) for a single tree.
 
-        Trees are given as to `Encoder.encode`. A tree with no fragments, such as a failed parse,
-        gives an empty row and a warning.
+        The array is in canonical form. Trees are given as to `Encoder.encode`. A tree with no
+        fragments, such as a failed parse, gives an empty row and a warning.
 
         Raises:
             RangeError: if `dtype` cannot hold a vector.
