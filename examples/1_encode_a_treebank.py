@@ -36,7 +36,8 @@ dense = dtk.Encoder(dim=4000, method="spectral", normalize=True).encode(few)
 
 # Both kinds of vector estimate the tree kernel, which dtk can also compute exactly.
 exact = dtk.tree_kernel(few, normalize=True)
-estimates = {"sparse": (sparse[:200] @ sparse[:200].T).toarray(), "dense": dense @ dense.T}
+few_sparse = sparse[: len(few)]
+estimates = {"sparse": (few_sparse @ few_sparse.T).toarray(), "dense": dense @ dense.T}
 print(f"\nThe mean error of a cosine, over all pairs of the first {len(few)} trees:")
 for name, cosines in estimates.items():
     print(f"  {name:6}  {np.abs(cosines - exact).mean():.4f}")

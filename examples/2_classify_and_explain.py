@@ -31,8 +31,9 @@ labels = trees.columns[flags.label_column]
 for label, line in zip(labels, trees.columns["line"], strict=True):
     if label in (None, ""):
         parser.error(f"{flags.corpus}, line {line}: the row has no class")
-print("Rows in each class:", dict(Counter(labels)))
-if min(Counter(labels).values()) < 4:
+counts = Counter(labels)
+print("Rows in each class:", dict(counts))
+if min(counts.values()) < 4:
     parser.error("each class needs at least four rows, so that a quarter can be held out")
 
 # The vectors are ordinary features for scikit-learn. Keep a quarter of the rows for testing.

@@ -75,10 +75,10 @@ def main() -> None:
         if label in (None, ""):
             parser.error(f"{flags.corpus}, line {line}: the row has no class")
     print("Rows in each class:", dict(Counter(labels)))
-    if min(flags.limit, len(trees)) < 5:
+    chosen = random.Random(0).sample(range(len(trees)), min(flags.limit, len(trees)))
+    if len(chosen) < 5:
         parser.error("it takes at least five rows, so that a fifth can be held out")
     classes = sorted(set(labels))
-    chosen = random.Random(0).sample(range(len(trees)), min(flags.limit, len(trees)))
     rows = [{"tree": trees[i], "label": classes.index(labels[i])} for i in chosen]
     test, train = rows[: len(rows) // 5], rows[len(rows) // 5 :]
     print(f"Of {len(trees):,} rows, {len(train):,} are for training and {len(test):,} for testing.")

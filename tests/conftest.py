@@ -1,4 +1,6 @@
 import os
+import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import dtk
 from dtk.cli import main
-from tests.support import SAMPLE
+from tests.support import EXAMPLES, SAMPLE
 
 # Real corpora, and models whose libraries take seconds to import.
 SLOW_FIXTURES = {"data", "spacy_model", "transformer"}
@@ -85,3 +87,17 @@ def spacy_model(tmp_path_factory):
     from tests.models import tiny_spacy
 
     return tiny_spacy(tmp_path_factory.mktemp("spacy"))
+
+
+@pytest.fixture
+def tutorial(tmp_path, monkeypatch, capsys):
+    """Runs a tutorial by its number in `tmp_path`, and gives what it printed and its variables."""
+    monkeypatch.chdir(tmp_path)
+
+    def tutorial(number, *arguments):
+        (program,) = EXAMPLES.glob(f"{number}_*.py")
+        monkeypatch.setattr(sys, "argv", list(map(str, [program, *arguments])))
+        names = runpy.run_path(str(program), run_name="__main__")
+        return capsys.readouterr().out, names
+
+    return tutorial

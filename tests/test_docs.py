@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import dtk
-from tests.support import CASES, SAMPLE
+from tests.support import CASES, EXAMPLES, SAMPLE
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -104,7 +104,7 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_demo_lists_shares_that_add_up_to_its_similarity(capsys):
-    runpy.run_path(str(ROOT / "examples" / "shared_fragments.py"))
+    runpy.run_path(str(EXAMPLES / "shared_fragments.py"))
     printed = capsys.readouterr().out
     similarity, exact, *shares = map(float, re.findall(r"\d\.\d{3}", printed))
     assert [sum(shares), exact] == pytest.approx([similarity] * 2, abs=0.01)

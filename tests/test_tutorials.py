@@ -1,8 +1,6 @@
 """The tutorials run on the sample and on real corpora. tests/nn/test_trainer.py has the fourth."""
 
 import re
-import runpy
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,21 +9,6 @@ import scipy.sparse
 import dtk
 
 pytestmark = pytest.mark.slow
-EXAMPLES = Path(__file__).parent.parent / "examples"
-
-
-@pytest.fixture
-def tutorial(tmp_path, monkeypatch, capsys):
-    """Runs one in `tmp_path`, and gives what it printed and its variables."""
-    monkeypatch.chdir(tmp_path)
-
-    def tutorial(number, *arguments):
-        (program,) = EXAMPLES.glob(f"{number}_*.py")
-        monkeypatch.setattr(sys, "argv", list(map(str, [program, *arguments])))
-        names = runpy.run_path(str(program), run_name="__main__")
-        return capsys.readouterr().out, names
-
-    return tutorial
 
 
 def percentages(pattern, printed):

@@ -27,7 +27,7 @@ def add_corpus_flags(parser: argparse.ArgumentParser, *, drops_words: bool = Fal
     )
     add("--decay", type=float, help=about)
     shared.add_gap_flag(group)
-    add("--threads", type=int, help="how many threads to use (default: one for each core)")
+    shared.add_threads_flag(group)
     shared.add_reading_flags(parser, drops_words=drops_words)
     shared.add_text_flags(parser)
     shared.add_parser_flags(parser)

@@ -63,12 +63,23 @@ def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | Non
         about += " (default: yes)"
     group.add_argument("--normalize", action=switch, help=about)
     add("device", str, "where to compute: cpu, cuda or cuda:N")
-    add("threads", int, "how many threads to use (default: one for each core)")
-    group.add_argument(
-        "--word-vectors",
-        metavar="SOURCE",
-        help="pretrained word vectors: a GloVe, word2vec or .npy file, or a spaCy model",
-    )
+    add_threads_flag(group)
+    add_word_vectors_flag(group)
+
+
+def add_threads_flag(group: Any) -> None:
+    about = "how many threads to use (default: one for each core)"
+    group.add_argument("--threads", type=int, help=about)
+
+
+def add_word_vectors_flag(group: Any) -> None:
+    about = "pretrained word vectors: a GloVe, word2vec or .npy file, or a spaCy model"
+    group.add_argument("--word-vectors", metavar="SOURCE", help=about)
+
+
+def add_encoding_flag(group: Any) -> None:
+    about = "the input's encoding, such as cp1252, if it is neither UTF-8 nor UTF-16"
+    group.add_argument("--encoding", help=about)
 
 
 def add_gap_flag(group: Any) -> None:
@@ -131,7 +142,8 @@ def add_reading_flags(
     takes_text: bool = True,
     drops_words: bool = False,
 ) -> None:
-    add = parser.add_argument_group("reading").add_argument
+    group = parser.add_argument_group("reading")
+    add = group.add_argument
     raw = (
         "; for raw text, 'text' (one on each line) or 'document' (one in each file)"
         if takes_text
@@ -139,9 +151,7 @@ def add_reading_flags(
     )
     add("--format", help=f"the input's format: {', '.join(FORMATS)}{raw} (default: detected)")
     add("--column", help="a table's column of trees, by name or by position from 0")
-    add(
-        "--encoding", help="the input's encoding, such as cp1252, if it is neither UTF-8 nor UTF-16"
-    )
+    add_encoding_flag(group)
     add(
         "--on-error",
         choices=ON_ERROR,
@@ -262,9 +272,7 @@ def add_torch_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", default="cpu", help="where to compute: cpu (default), cuda or cuda:N"
     )
-    parser.add_argument(
-        "--threads", type=int, help="how many threads to use (default: one for each core)"
-    )
+    add_threads_flag(parser)
 
 
 def start_torch(threads: int | None, device: str) -> None:

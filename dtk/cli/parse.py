@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.settings import check_integer
-from dtk.cli.flags import add_parser_flags, add_text_flags, parser_from
+from dtk.cli.flags import add_encoding_flag, add_parser_flags, add_text_flags, parser_from
 from dtk.io import paths
 from dtk.io.options import ON_ERROR, check_encoding
 from dtk.io.tables import TEXT_FORMATS
@@ -44,9 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "tree (), or leave it out",
     )
     add("--format", choices=TEXT_FORMATS, help="the input's format (default: detected)")
-    add(
-        "--encoding", help="the input's encoding, such as cp1252, if it is neither UTF-8 nor UTF-16"
-    )
+    add_encoding_flag(parser)
     add_text_flags(parser, "--column")
     add_parser_flags(parser, "spacy")
 

@@ -63,7 +63,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="where to keep parses and finished scores (default: ~/.cache/dtk)",
     )
 
-    add = parser.add_argument_group("encoders").add_argument
+    group = parser.add_argument_group("encoders")
+    add = group.add_argument
     add(
         "--encoders",
         type=_names,
@@ -81,11 +82,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=POOLINGS,
         help="how to combine the words' vectors (default: mean for boe, and max for the others)",
     )
-    add(
-        "--word-vectors",
-        metavar="SOURCE",
-        help="pretrained word vectors: a GloVe, word2vec or .npy file, or a spaCy model",
-    )
+    shared.add_word_vectors_flag(group)
     add(
         "--trees",
         metavar="INPUT",

@@ -2,17 +2,16 @@
 
 import re
 import runpy
-import sys
-from pathlib import Path
 
 import pytest
 import torch
 
 import dtk
 from tests.models import tiny_transformer
+from tests.support import EXAMPLES
 
 pytestmark = pytest.mark.slow
-EXAMPLE = str(Path(__file__).parents[2] / "examples" / "4_train_beside_a_transformer.py")
+EXAMPLE = str(EXAMPLES / "4_train_beside_a_transformer.py")
 
 
 @pytest.fixture
@@ -47,14 +46,11 @@ def test_parameters_that_a_checkpoint_has_are_loaded(bert, tmp_path):
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
 
 
-def test_the_example_trains_saves_and_reloads(bert, tmp_path, monkeypatch, capsys):
+def test_the_example_trains_saves_and_reloads(bert, tmp_path, tutorial):
     pytest.importorskip("accelerate")
     flags = ["--transformer", bert, "--epochs", "6", "--learning-rate", "0.01"]
-    monkeypatch.setattr(sys, "argv", [EXAMPLE, "-o", str(tmp_path), *flags])
-    names = runpy.run_path(EXAMPLE, run_name="__main__")
-    scores = re.findall(
-        r"(?:trained|reloaded): accuracy (\d+)%, loss (.*)", capsys.readouterr().out
-    )
+    printed, names = tutorial(4, "-o", tmp_path, *flags)
+    scores = re.findall(r"(?:trained|reloaded): accuracy (\d+)%, loss (.*)", printed)
     trained, reloaded = scores
     assert trained == reloaded
     assert int(trained[0]) > 80
@@ -63,26 +59,23 @@ def test_the_example_trains_saves_and_reloads(bert, tmp_path, monkeypatch, capsy
     assert model.config.id2label == {0: "command", 1: "question", 2: "statement"}
 
 
-def test_the_example_takes_a_real_corpus(bert, data, tmp_path, monkeypatch, capsys):
+def test_the_example_takes_a_real_corpus(bert, data, tmp_path, tutorial):
     pytest.importorskip("accelerate")
     flags = ["--label-column", "column_0", "--limit", "50", "--transformer", bert, "-o", tmp_path]
-    monkeypatch.setattr(sys, "argv", list(map(str, [EXAMPLE, data / "trec" / "test.tsv", *flags])))
-    runpy.run_path(EXAMPLE, run_name="__main__")
-    printed = capsys.readouterr().out
+    printed, _ = tutorial(4, data / "trec" / "test.tsv", *flags)
     assert "Of 500 rows, 40 are for training and 10 for testing." in printed
     trained, reloaded = re.findall(r"(?:trained|reloaded): (accuracy .*)", printed)
     assert trained == reloaded
 
 
 def test_the_example_refuses_another_model_and_a_table_with_no_labels(
-    write, tmp_path, monkeypatch, capsys
+    write, tmp_path, tutorial, capsys
 ):
     for flags, message in [
         (["--transformer", tiny_transformer("roberta", tmp_path / "other")], "needs BERT"),
         ([str(write("bare.tsv", "yes\t(S a)\nno\t(S b)\n"))], "column of classes"),
         (["--limit", "4"], "at least five rows"),
     ]:
-        monkeypatch.setattr(sys, "argv", [EXAMPLE, "-o", str(tmp_path), *flags])
         with pytest.raises(SystemExit):
-            runpy.run_path(EXAMPLE, run_name="__main__")
+            tutorial(4, "-o", tmp_path, *flags)
         assert message in capsys.readouterr().err
