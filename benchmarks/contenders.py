@@ -29,7 +29,6 @@ SPARSE, SPARSE_PROCESSES = "dtk sparse", "dtk sparse, as processes"
 # The slow baselines cache only labels, so an even sample of the treebank gives their rate.
 _SLOW_TREES = 100
 _CONVOLUTIONS = 4096
-_TURN_SECONDS = 1.0
 _TREES_A_TASK = 50_000  # so that handing a process its task costs next to nothing
 
 
@@ -56,13 +55,15 @@ def race(contenders: Sequence[Contender], rounds: int) -> dict[tuple[str, int], 
     return {key: statistics.median(rates) for key, rates in laps(contenders, rounds).items()}
 
 
-def laps(contenders: Sequence[Contender], rounds: int) -> dict[tuple[str, int], list[float]]:
+def laps(
+    contenders: Sequence[Contender], rounds: int, turn_seconds: float = 1.0
+) -> dict[tuple[str, int], list[float]]:
     """Items a second in each round. They take turns, so that a slow spell hits them alike."""
     rates: dict[tuple[str, int], list[float]] = {(c.name, c.threads): [] for c in contenders}
     for _ in range(rounds):
         for contender in contenders:
             runs, start = 0, time.perf_counter()
-            while not runs or time.perf_counter() - start < _TURN_SECONDS:
+            while not runs or time.perf_counter() - start < turn_seconds:
                 contender.run()
                 runs += 1
             rate = runs * contender.items / (time.perf_counter() - start)

@@ -1,85 +1,119 @@
-"""Time the CUDA back end against level-batched torch and CuPy on the same card, and the CPU."""
+"""Time the torch layer on a GPU against level-batched torch on the same card, and the CPU.
+
+Each method has its own baseline, which is timed with its planning and without. dtk's time always
+includes all of its work on the host.
+"""
 
 import argparse
 import functools
 import importlib
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
+from torch import Tensor
 
 import dtk
 from benchmarks import contenders
 from benchmarks.baselines import arrays
-from benchmarks.baselines.levels import Levels
+from benchmarks.baselines.levels import Levels, SpectralLevels
 from benchmarks.contenders import DECAY, DIM, Contender, check_vectors, laps
 from benchmarks.table import ratio
-from benchmarks.training import BASELINE, BATCH, draw_batches
+from benchmarks.training import BATCH, Pass, check, draw_batches, rows_of_tags_alone
 from dtk.encoding import devices
 from dtk.encoding.encoder import METHODS
 
-Run = Callable[[], object]
+BASELINES = {"convolution": Levels, "spectral": SpectralLevels}
+PLANNED, PLANNING = "torch, planned ahead", "torch, with its planning"
+TURN_SECONDS = 0.25
 
 
-def passes(
-    trees: dtk.Treebank, batch: dtk.Treebank, device: str
-) -> Iterator[tuple[str, Run, object]]:
-    """Each one's name, its forward pass, and the tags that it learns if it can."""
-    xp = importlib.import_module("numpy" if device == "cpu" else "cupy")
-    expected = {m: dtk.Encoder(DIM, DECAY, method=m).encode(batch) for m in METHODS}
-    tags = dtk.nn.TreeEncoder(dtk.Encoder(2), learn_labels=trees).labels
-    baseline = Levels(DIM, DECAY, tags, device)
-    entrants = [
-        (BASELINE, "convolution", baseline.prepare(list(batch)), baseline.tags),
-        (
-            f"level-batched {xp.__name__}",
-            "convolution",
-            arrays.prepare(xp, DIM, DECAY, tags, list(batch)),
-            None,
-        ),
-    ]
-    for method in METHODS:
-        for place in dict.fromkeys([device, "cpu"]):
-            encoder = dtk.Encoder(DIM, DECAY, method=method, device=place)
-            layer = dtk.nn.TreeEncoder(encoder, learn_labels=tags)
-            entrants.append(
-                (
-                    f"dtk {method}, {place}",
-                    method,
-                    functools.partial(layer, batch),
-                    layer.label_vectors,
-                )
-            )
-    for name, method, forward, learned in entrants:
-        out = forward()
-        out = out.detach().cpu() if torch.is_tensor(out) else getattr(out, "get", out.copy)()
-        check_vectors(name, np.asarray(out), expected[method])
-        yield name, forward, learned
-
-
-def step(forward: Run, tags: object, device: str) -> None:
-    with torch.set_grad_enabled(tags is not None):
-        out = forward()
-    if tags is not None:
-        torch.autograd.grad(out, tags, out.detach())
+def step(passes: list[Pass], tags: Tensor | None, device: str) -> None:
+    """Each batch forward, and backward too if there are `tags`."""
+    for forward in passes:
+        with torch.set_grad_enabled(tags is not None):
+            out = forward()
+        if tags is not None:
+            torch.autograd.grad(out, tags, out.detach())
     if device != "cpu":
         torch.cuda.synchronize()  # the whole device, so CuPy's work too
 
 
+def entrants(
+    trees: dtk.Treebank, batches: list[dtk.Treebank], method: str, device: str
+) -> Iterator[tuple[str, list[Pass], Tensor | None]]:
+    """Each one's name, its forward pass for each batch, and the tags that it learns if it can."""
+    layers = {
+        place: dtk.nn.TreeEncoder(
+            dtk.Encoder(DIM, DECAY, method=method, device=place), learn_labels=trees
+        )
+        for place in (device, "cpu")
+    }
+    layer, objects = layers[device], list(map(list, batches))
+    baseline = BASELINES[method](DIM, DECAY, layer.labels, device)
+    planned = [baseline.prepare(batch) for batch in objects]
+    ours = functools.partial(layer, batches[0])
+    rows = rows_of_tags_alone(baseline, batches[0])
+    check(ours, planned[0], layer.label_vectors, baseline.tags, rows)
+    expected = layers["cpu"](batches[0]).numpy(force=True)
+    check_vectors(method, ours().numpy(force=True), expected)
+
+    yield PLANNED, planned, baseline.tags
+    yield PLANNING, [lambda b=batch: baseline.prepare(b)() for batch in objects], baseline.tags
+    if method == "convolution" and device != "cpu":
+        cupy = importlib.import_module("cupy")
+        passes = [arrays.prepare(cupy, DIM, DECAY, layer.labels, batch) for batch in objects]
+        check_vectors("CuPy", passes[0]().get(), expected)
+        yield "CuPy, planned ahead", passes, None
+    for place, layer in layers.items():
+        yield f"dtk, {place}", [functools.partial(layer, b) for b in batches], layer.label_vectors
+
+
+def time_layer(trees: dtk.Treebank, size: int, method: str, device: str, rounds: int) -> None:
+    batches = draw_batches(trees, 8 if size <= BATCH else 2, size)
+    count, field = sum(map(len, batches)), []
+    for name, passes, tags in entrants(trees, batches, method, device):
+        for suffix, learned in (("", None), (" and back", tags))[: 1 if tags is None else 2]:
+            run = functools.partial(step, passes, learned, device)
+            run()  # fills the caches
+            field.append(Contender(name + suffix, 1, count, run))
+    rates = laps(field, rounds, TURN_SECONDS)
+    for name in dict.fromkeys(entrant.name.removesuffix(" and back") for entrant in field):
+        cells = [method, f"{len(batches[0]):,}", name]
+        for suffix in ("", " and back"):
+            if not (own := rates.get((name + suffix, 1))):
+                cells += [""] * 3
+                continue
+            cells.append(f"{1000 * count / len(batches) / np.median(own):.2f}")
+            cells += [
+                f"{ratio(own, rates[rival + suffix, 1]):.2f}" for rival in (PLANNED, PLANNING)
+            ]
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+def encodings(
+    trees: dtk.Treebank, method: str, device: str
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    on_cpu, encoder = (dtk.Encoder(DIM, DECAY, method=method, device=d) for d in ("cpu", device))
+    check_vectors(method, encoder.encode(trees), on_cpu.encode(trees))
+    if device != "cpu":
+        out = torch.empty(len(trees), DIM, device=device)
+        yield "into a tensor on the card", functools.partial(encoder.encode, trees, out=out)
+        yield "into a new NumPy array", functools.partial(encoder.encode, trees)
+    yield "on the CPU", functools.partial(on_cpu.encode, trees)
+
+
 def time_encoding(trees: dtk.Treebank, device: str, rounds: int) -> None:
-    """`Encoder.encode` on the whole treebank, into a new NumPy array and with warm caches."""
-    field = []
-    for method in METHODS:
-        expected = dtk.Encoder(DIM, DECAY, method=method).encode(trees)
-        for place in dict.fromkeys([device, "cpu"]):
-            name = f"dtk {method}, {place}"
-            encoder = dtk.Encoder(DIM, DECAY, method=method, device=place)
-            check_vectors(name, encoder.encode(trees), expected)
-            field.append(Contender(name, 1, len(trees), functools.partial(encoder.encode, trees)))
-    print(f"\n{f'encoding all {len(trees):,} trees':44}     trees/s")
-    for (name, _), rates in laps(field, rounds).items():
-        print(f"{name:44}{np.median(rates):12,.0f}")
+    field = [
+        Contender(f"{method} | {name}", 1, len(trees), run)
+        for method in METHODS
+        for name, run in encodings(trees, method, device)
+    ]
+    print(f"\n| Method | Encoding all {len(trees):,} trees | Trees/s |\n| --- | --- | --- |")
+    for (name, _), rates in laps(field, rounds, TURN_SECONDS).items():
+        print(f"| {name} | {np.median(rates):,.0f} |")
 
 
 def main() -> None:
@@ -91,31 +125,17 @@ def main() -> None:
     flags = parser.parse_args()
     if flags.device != "cpu" and (devices.problem() or not torch.cuda.is_available()):
         sys.exit(f"SKIPPED, so nothing was run: {devices.problem() or 'torch has no CUDA'}")
-    trees = dtk.read(flags.treebank)
-    print(
-        f"{flags.treebank}: dim {DIM}, decay {DECAY}; {contenders.machine()}",
-        *devices.describe(),
-        sep="\n",
-    )
-    for size in flags.sizes:
-        batch = draw_batches(trees, 1, size)[0]
-        field = [
-            Contender(
-                f"{name}{suffix}",
-                1,
-                len(batch),
-                functools.partial(step, forward, tags, flags.device),
-            )
-            for name, forward, learned in passes(trees, batch, flags.device)
-            for suffix, tags in (("", None), (", with backward", learned))
-            if not suffix or learned is not None
-        ]
-        rates = laps(field, flags.rounds)
-        print(f"\n{f'batches of {len(batch)}':44}     trees/s  × torch")
-        for (name, _), own in rates.items():
-            rival = rates[BASELINE + (", with backward" if "backward" in name else ""), 1]
-            print(f"{name:44}{np.median(own):12,.0f}{ratio(own, rival):9.1f}")
+    start, trees = time.perf_counter(), dtk.read(flags.treebank)
+    print(f"{flags.treebank}: dim {DIM}, decay {DECAY}; {contenders.machine()}")
+    print(*devices.describe(), f"torch {torch.__version__}, {torch.get_num_threads()} threads\n")
+    ratios = "× planned ahead | × with planning"
+    print(f"| Method | Batch | Layer | Forward, ms | {ratios} | With backward, ms | {ratios} |")
+    print("| --- " * 9 + "|")
+    for method in METHODS:
+        for size in flags.sizes:
+            time_layer(trees, size, method, flags.device, flags.rounds)
     time_encoding(trees, flags.device, flags.rounds)
+    print(f"\nIt took {time.perf_counter() - start:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -5,13 +5,27 @@ is what a perfect cache within a launch, and none between launches, would leave.
 """
 
 import argparse
+import functools
 import os
 
 import dtk
 from benchmarks import contenders
 from benchmarks.contenders import DECAY, DIM
+from benchmarks.gpu_host import Call, backward_pass
 from dtk.encoding.encoder import METHODS
 from tests.cuda.emulator import host
+
+
+def report(name: str, call: Call, trees: int) -> None:
+    counters = ("touched_bytes", "copied_bytes", "kernels", "transforms")
+    before = [getattr(host.controls, counter) for counter in counters]
+    call()
+    touched, copied, kernels, transforms = (
+        getattr(host.controls, counter) - start
+        for counter, start in zip(counters, before, strict=True)
+    )
+    sizes = " | ".join(f"{count / trees / 1e3:,.0f} kB" for count in (touched, copied))
+    print(f"| {name} | {sizes} | {kernels} | {transforms} |", flush=True)
 
 
 def main() -> None:
@@ -22,20 +36,14 @@ def main() -> None:
     host.install(os.environ["DTK_TEST_GPU"])
     trees = dtk.read(flags.treebank)
     trees = trees[:: max(1, len(trees) // flags.trees)][: flags.trees]
-    names = ("touched_bytes", "copied_bytes", "kernels", "transforms")
+    print(f"{len(trees)} trees at dim {DIM}; the backward pass is for learned tags and decay\n")
+    print("| Method | Pass | Device traffic a tree | To and from the host | Kernels | FFT calls |")
+    print("| --- " * 6 + "|")
     for method in METHODS:
-        before = [getattr(host.controls, name) for name in names]
-        dtk.Encoder(DIM, DECAY, method=method, device="cuda").encode(trees)
-        touched, copied, kernels, transforms = (
-            getattr(host.controls, name) - start for name, start in zip(names, before, strict=True)
-        )
-        print(
-            f"{method}, {len(trees)} trees: "
-            f"{touched / len(trees) / 1e6:.2f} MB a tree on the device, "
-            f"{copied / len(trees) / 1e3:.0f} kB to and from the host; "
-            f"{kernels} kernels and {transforms} FFT calls; "
-            f"at most {1e12 * len(trees) / touched:,.0f} trees/s for each TB/s"
-        )
+        encoder = dtk.Encoder(DIM, DECAY, method=method, device="cuda")
+        report(f"{method} | forward", functools.partial(encoder.encode, trees), len(trees))
+        if method == "spectral":  # convolution's would take the emulator several minutes
+            report(f"{method} | backward", backward_pass(encoder, trees), len(trees))
 
 
 if __name__ == "__main__":

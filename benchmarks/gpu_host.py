@@ -51,13 +51,13 @@ def median_laps(timed: dict[Key, Call], rounds: int) -> dict[Key, Lap]:
 
 
 def backward_pass(encoder: dtk.Encoder, trees: dtk.Treebank) -> Call:
-    """For learned tags and a learned decay."""
+    """For learned tags and a learned decay, on the emulator's arrays."""
     forest, backend = forest_of(trees), backend_of(encoder)
     tags = {tag: row for row, tag in enumerate(tag_counts(forest))}
-    rows = np.array([tags.get(label, -1) for label in forest.labels()])
-    labels, of_labels, directions = (
-        host.DeviceArray((count, DIM), "float32") for count in (len(tags), len(tags), len(trees))
-    )
+    rows = forest.label_rows(tags)
+    labels = host.asarray(backend.label_vectors(list(tags)))
+    of_labels = host.asarray(np.zeros(labels.shape, "float32"))
+    directions = host.asarray(np.random.default_rng(0).normal(size=(len(trees), DIM)), "float32")
     supplied = Supplied(backend.weights, labels=(labels, rows))
     wanted = Gradients(labels=of_labels, terms=np.zeros((1, 4)))
     return lambda: backend.passes.backward(
@@ -66,7 +66,7 @@ def backward_pass(encoder: dtk.Encoder, trees: dtk.Treebank) -> Call:
 
 
 def calls(encoder: dtk.Encoder, trees: dtk.Treebank) -> Iterator[tuple[str, Call]]:
-    """The first is planning and queueing alone. Each of the next three adds one thing to it."""
+    """The first is copying or planning, and queueing. Each of the next three adds one thing to it."""
     out = host.DeviceArray((len(trees), DIM), "float32")
     yield "into an array on the card", lambda: encoder.encode(trees, out=out)
     yield "by a new encoder", lambda: replace(encoder).encode(trees, out=out)
@@ -99,14 +99,14 @@ def main() -> None:
     print(f"{contenders.machine()}; {len(trees):,} trees at dim {DIM}\n")
     print(
         f"| Method | Call | Trees/s on 1 thread | on {flags.threads} threads "
-        "| Launches a tree | Ceiling of the calling thread (derived) |"
+        "| Launches | Ceiling of the calling thread (derived) |"
     )
     print("| --- " * 6 + "|")
     for method, name in dict.fromkeys(key[:2] for key in laps):
         one, several = laps[method, name, 1], laps[method, name, flags.threads]
         times = one.seconds, several.seconds, several.calling_thread_seconds
         on_one, on_several, ceiling = (f"{round(len(trees) / t, -3):,.0f}" for t in times)
-        launches = f"{one.launches / len(trees):.2f}"
+        launches = f"{one.launches:,.0f}"
         print("|", " | ".join([method, name, on_one, on_several, launches, ceiling]), "|")
 
 

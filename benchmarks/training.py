@@ -25,6 +25,12 @@ def draw_batches(trees: dtk.Treebank, count: int, size: int = BATCH) -> list[dtk
     return [trees[rows[start : start + size]] for start in range(0, len(rows), size)[:count]]
 
 
+def rows_of_tags_alone(baseline: Levels, batch: dtk.Treebank) -> list[int]:
+    """Unlike the baseline, dtk also learns from words that are spelt as a tag, such as a comma."""
+    words = {token.rstrip(")") for tree in batch for token in str(tree).split()}
+    return [row for tag, row in baseline.rows.items() if tag not in words]
+
+
 def check(ours: Pass, theirs: Pass, our_tags: Tensor, their_tags: Tensor, rows: list[int]) -> None:
     a, b = ours(), theirs()
     direction = torch.randn_like(a)
@@ -54,10 +60,7 @@ def entrants(trees: dtk.Treebank, count: int, threads: Sequence[int]) -> Iterato
     for method, layer in layers.items():
         models[method] = [functools.partial(layer, batch) for batch in batches], layer.label_vectors
     (ours, our_tags), (theirs, their_tags) = models["convolution"], models[BASELINE]
-    # Unlike the baseline, dtk also learns from words that are spelt as a tag, such as a comma.
-    words = {token.rstrip(")") for tree in batches[0] for token in str(tree).split()}
-    rows = [row for tag, row in baseline.rows.items() if tag not in words]
-    check(ours[0], theirs[0], our_tags, their_tags, rows)
+    check(ours[0], theirs[0], our_tags, their_tags, rows_of_tags_alone(baseline, batches[0]))
     for number in threads:
         for name, (passes, tags) in models.items():
             for part, backward in (("forward", False), ("both", True)):

@@ -5,6 +5,7 @@
 
 #include "cuda/engine.hpp"
 #include "cuda/fft_plans.hpp"
+#include "cuda/kernels.hpp"
 #include "dlpack.hpp"
 
 namespace dtk::python {
@@ -90,6 +91,8 @@ class Passes {
                                  call_on(stream, 1), products.data));
   }
 
+  size_t planned_rows() const { return engine_.planned_rows(); }
+
  private:
   struct Inputs {
     Supplied<T> supplied;
@@ -141,7 +144,8 @@ void bind_passes(py::module_& module, const char* name) {
       .def("backward", &Passes<T>::backward, "forest"_a, py::kw_only(), "weights"_a, "labels"_a,
            "words"_a, "threads"_a, "stream"_a, "directions"_a, "of_labels"_a, "of_words"_a,
            "wants_terms"_a)
-      .def("bind", &Passes<T>::bind);
+      .def("bind", &Passes<T>::bind)
+      .def("planned_rows", &Passes<T>::planned_rows);
 }
 
 std::string version_text(int version) {
@@ -164,17 +168,21 @@ int device_count() {
   return count;
 }
 
-int current_device() {
-  int device = 0;
-  cuda::check(cudaGetDevice(&device), "cudaGetDevice");
-  return device;
+cudaDeviceProp properties_of(int device) {
+  cudaDeviceProp properties{};
+  cuda::check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+  return properties;
 }
 
 std::string device_name(int device) {
-  cudaDeviceProp properties{};
-  cuda::check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+  const cudaDeviceProp properties = properties_of(device);
   return std::string(properties.name) + ", " + std::to_string(properties.totalGlobalMem >> 20) +
          " MB";
+}
+
+int architecture(int device) {
+  const cudaDeviceProp properties = properties_of(device);
+  return 10 * properties.major + properties.minor;
 }
 
 std::string versions() {
@@ -193,8 +201,10 @@ PYBIND11_MODULE(_cuda, module) {
   bind_passes<float>(module, "Passes32");
   bind_passes<double>(module, "Passes64");
   module.def("device_count", &device_count);
-  module.def("current_device", &current_device);
+  module.def("current_device", &cuda::current_device);
   module.def("device_name", &device_name);
+  module.def("architecture", &architecture);
+  module.def("oldest_architecture", &cuda::oldest_architecture);
   module.def("versions", &versions);
 }
 

@@ -18,6 +18,24 @@ std::vector<std::string_view> strings(const Vocabulary& vocabulary) {
   return all;
 }
 
+// It goes through the shorter of the two, since a layer does this for each batch.
+Array<int64_t> label_rows(const Forest& forest, const py::dict& rows) {
+  const Vocabulary& labels = forest.vocabulary;
+  std::vector<int64_t> found(labels.size(), kNoRow);
+  if (rows.size() < labels.size()) {
+    for (const auto [label, row] : rows) {
+      if (const auto id = labels.find(label.cast<std::string_view>()))
+        found[*id] = row.cast<int64_t>();
+    }
+  } else {
+    for (uint32_t id = 0; id < labels.size(); ++id) {
+      const py::str label(labels[id]);
+      if (rows.contains(label)) found[id] = rows[label].cast<int64_t>();
+    }
+  }
+  return to_array(found);
+}
+
 template <class Test>
 std::vector<size_t> rows_where(const Forest& forest, Test test) {
   std::vector<size_t> rows;
@@ -112,6 +130,7 @@ void bind_forests(py::module_& module) {
       .def("node_count", [](const Forest& self) { return self.labels.size(); })
       .def("make_ample_room", &Forest::make_ample_room)
       .def("labels", [](const Forest& self) { return strings(self.vocabulary); })
+      .def("label_rows", &label_rows)
       .def("print", [](const Forest& self, size_t row) { return self.print(checked(self, row)); })
       .def("origin",
            [](const Forest& self, size_t row) {

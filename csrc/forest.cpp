@@ -8,6 +8,11 @@ namespace dtk {
 
 uint32_t Vocabulary::intern(std::string_view label) { return intern(label, label_hash(label)); }
 
+std::optional<uint32_t> Vocabulary::find(std::string_view label) const {
+  const uint32_t entry = slots_[slot_of(label, label_hash(label))];
+  return entry ? std::optional(entry - 1) : std::nullopt;
+}
+
 uint32_t Vocabulary::add(std::string_view label, uint64_t hash, size_t slot) {
   text_.append(label);
   starts_.push_back(text_.size());

@@ -18,6 +18,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,14 +38,8 @@ class Vocabulary {
   uint32_t intern(std::string_view label);
   // `hash` is its label_hash.
   uint32_t intern(std::string_view label, uint64_t hash) {
-    const size_t mask = slots_.size() - 1;
-    size_t slot = hash & mask;
-    for (; slots_[slot]; slot = (slot + 1) & mask) {
-      const uint32_t id = slots_[slot] - 1;
-      if (hashes_[id] != hash || (*this)[id].size() != label.size()) continue;
-      if (label.size() <= 8 || (*this)[id] == label) return id;  // see short_label_hash
-    }
-    return add(label, hash, slot);
+    const size_t slot = slot_of(label, hash);
+    return slots_[slot] ? slots_[slot] - 1 : add(label, hash, slot);
   }
   uint32_t intern(const Vocabulary& other, uint32_t id) {
     return intern(other[id], other.hash(id));
@@ -52,6 +47,7 @@ class Vocabulary {
   // The id here of each label of `other`.
   std::vector<uint32_t> intern_all(const Vocabulary& other);
 
+  std::optional<uint32_t> find(std::string_view label) const;
   size_t size() const { return hashes_.size(); }
   uint64_t hash(uint32_t id) const { return hashes_[id]; }
   std::string_view operator[](uint32_t id) const {
@@ -59,6 +55,17 @@ class Vocabulary {
   }
 
  private:
+  // The label's slot, or the free one that it would get.
+  size_t slot_of(std::string_view label, uint64_t hash) const {
+    const size_t mask = slots_.size() - 1;
+    size_t slot = hash & mask;
+    for (; slots_[slot]; slot = (slot + 1) & mask) {
+      const uint32_t id = slots_[slot] - 1;
+      if (hashes_[id] != hash || (*this)[id].size() != label.size()) continue;
+      if (label.size() <= 8 || (*this)[id] == label) break;  // see short_label_hash
+    }
+    return slot;
+  }
   uint32_t add(std::string_view label, uint64_t hash, size_t slot);
   void grow();
 

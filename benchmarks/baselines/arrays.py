@@ -14,7 +14,7 @@ from dtk.encoding.reference import Convolution
 def prepare(
     xp: Any, dim: int, decay: float, tags: Sequence[str], trees: Sequence[dtk.Tree]
 ) -> Callable[[], Any]:
-    """As in levels.py, planning and the spectra of words are not timed."""
+    """Plans a batch and transforms its words, and returns the forward pass."""
     binding, q = Convolution(dim), math.sqrt(decay)
     first, second = map(xp.asarray, binding.shuffles)
 

@@ -89,7 +89,7 @@ endif()
 set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
 enable_language(CUDA)
 
-add_library(dtk_kernels OBJECT kernels.cu projection.cu)
+add_library(dtk_kernels OBJECT kernels.cu projection.cu walk_backward.cu walk_forward.cu)
 target_include_directories(dtk_kernels PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
 set_target_properties(dtk_kernels PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
 # The first flag lets kernels call hash.hpp. Spills and local memory are warnings, so CI fails on them.

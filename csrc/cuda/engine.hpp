@@ -1,8 +1,10 @@
 // The CUDA back end: the forward and backward passes and the batched convolution on one device.
+// The walker takes the rows that it can, and the others are planned and given to the runner.
 #pragma once
 
 #include <cuda_runtime.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -11,7 +13,7 @@
 namespace dtk::cuda {
 
 template <class T>
-class Runner;
+struct Request;
 
 // A call queues its work on the caller's stream, and waits for it, since it has to report errors.
 struct Call {
@@ -58,15 +60,25 @@ class Engine {
   std::vector<RowOutOfRange> bind(const T* u, const int64_t* u_rows, const T* v,
                                   const int64_t* v_rows, size_t count, const Call& call, T* out);
 
+  // How many rows the planner has been given, over all passes so far.
+  size_t planned_rows() const { return planned_rows_; }
+
  private:
+  struct Parts;
+
   template <class Work>
-  auto with_runner(const Call& call, Work work);
+  auto with_parts(const Call& call, Work work);
+  template <class MakePlan>
+  void run_planned(const Forest& forest, const Supplied<T>& supplied,
+                   const std::vector<size_t>& rows, size_t vectors_a_node, Request<T>& request,
+                   MakePlan make_plan);
 
   Settings settings_;
   int device_;
   size_t budget_;
   std::mutex lock_;
-  std::unique_ptr<Runner<T>> runner_;
+  std::unique_ptr<Parts> parts_;
+  std::atomic<size_t> planned_rows_ = 0;
 };
 
 }  // namespace dtk::cuda

@@ -20,6 +20,14 @@ inline void check(cufftResult status, const char* what) {
   throw Error(std::string(what) + " failed with cuFFT status " + std::to_string(int(status)));
 }
 
+// When cuFFT plans, it reports low memory as an internal error too.
+inline void check_planning(cufftResult status) {
+  if (status == CUFFT_INTERNAL_ERROR) {
+    throw OutOfMemory("planning an FFT gave CUFFT_INTERNAL_ERROR, so it probably");
+  }
+  check(status, "planning an FFT");
+}
+
 struct FftShape {
   cufftType type;
   size_t length;
@@ -34,7 +42,7 @@ struct FftShape {
 
 class FftHandle : Immovable {
  public:
-  FftHandle() { check(cufftCreate(&id_), "cufftCreate"); }
+  FftHandle() { check_planning(cufftCreate(&id_)); }
   ~FftHandle() {
     const cufftResult status = cufftDestroy(id_);
     if (status != CUFFT_SUCCESS) std::fprintf(stderr, "dtk: cufftDestroy gave %d\n", int(status));
@@ -52,9 +60,8 @@ struct FftPlan {
     long long length = shape.length, reals = shape.stride, bins = reals / 2;
     long long &in = inverse ? bins : reals, &out = inverse ? reals : bins;
     check(cufftSetAutoAllocation(handle, 0), "cufftSetAutoAllocation");
-    check(cufftMakePlanMany64(handle, 1, &length, &in, 1, in, &out, 1, out, shape.type, shape.batch,
-                              &work_bytes),
-          "planning an FFT");
+    check_planning(cufftMakePlanMany64(handle, 1, &length, &in, 1, in, &out, 1, out, shape.type,
+                                       shape.batch, &work_bytes));
   }
 
   const FftShape shape;

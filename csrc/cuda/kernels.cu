@@ -1,7 +1,8 @@
-// Block (x, y) works on tile y of operation x. Neighbouring threads write neighbouring numbers, and
-// no thread waits for another, so the kernels also run one thread at a time on a host.
+// Block (x, y) works on tile y of operation x. Neighbouring threads write neighbouring numbers.
+#include <algorithm>
 #include <cmath>
 
+#include "cuda/block.hpp"
 #include "cuda/kernels.hpp"
 #include "hash.hpp"
 
@@ -18,11 +19,6 @@ constexpr int64_t kZeroShift = INT64_MIN / 4;
 template <class T>
 struct Limits {
   static constexpr int kMaxExponent = sizeof(T) == 4 ? 127 : 1023;
-};
-
-template <class T>
-struct alignas(2 * sizeof(T)) Complex {
-  T real, imaginary;
 };
 
 // Where this thread's k-th of `each` numbers lies.
@@ -376,37 +372,33 @@ __global__ void keep_kernel(Context<T> c, const DeviceOp<T>* ops, const T* reals
   write_value(c, op, is_first_thread() ? shift_of(c, op.a) + shift_of(c, op.b) : 0, at, x);
 }
 
-cudaLaunchConfig_t grid(uint32_t count, uint32_t length, cudaStream_t stream) {
-  cudaLaunchConfig_t config{};
-  config.gridDim = dim3(count, (length + kEach * kThreads - 1) / (kEach * kThreads));
-  config.blockDim = dim3(kThreads);
-  config.stream = stream;
-  return config;
+Grid tiles(uint32_t count, uint32_t length) {
+  return {dim3(count, (length + kEach * kThreads - 1) / (kEach * kThreads)), kThreads};
 }
 
 }  // namespace
 
+int oldest_architecture() { return std::min({__CUDA_ARCH_LIST__}) / 10; }
+
 template <class T>
 cudaError_t Kernels<T>::run(Kind kind, const Context<T>& c, Ops ops, uint32_t count,
                             cudaStream_t stream) {
-  cudaLaunchConfig_t config = grid(count, c.dim, stream);
+  const Grid grid = tiles(count, c.dim);
   switch (kind) {
     case Kind::kLoad:
-      return cudaLaunchKernelEx(&config, load_kernel<T>, c, ops);
+      return launch(load_kernel<T>, grid, stream, c, ops);
     case Kind::kProduct:
-      return cudaLaunchKernelEx(&config, spectral_kernel<T>, c, ops);
+      return launch(spectral_kernel<T>, grid, stream, c, ops);
     case Kind::kSum:
-      return cudaLaunchKernelEx(&config, sum_kernel<T>, c, ops);
+      return launch(sum_kernel<T>, grid, stream, c, ops);
     case Kind::kProject:
-      return cudaLaunchKernelEx(&config, project_kernel<T>, c, ops);
+      return launch(project_kernel<T>, grid, stream, c, ops);
     case Kind::kDot:
-      config.gridDim = dim3(count);
-      config.blockDim = dim3(kDotParts);
-      return cudaLaunchKernelEx(&config, dot_kernel<T>, c, ops);
+      return launch(dot_kernel<T>, {count, kDotParts}, stream, c, ops);
     case Kind::kOutput:
-      return cudaLaunchKernelEx(&config, output_kernel<T>, c, ops);
+      return launch(output_kernel<T>, grid, stream, c, ops);
     case Kind::kAddTo:
-      return cudaLaunchKernelEx(&config, add_to_kernel<T>, c, ops);
+      return launch(add_to_kernel<T>, grid, stream, c, ops);
   }
   return cudaErrorInvalidValue;
 }
@@ -414,24 +406,24 @@ cudaError_t Kernels<T>::run(Kind kind, const Context<T>& c, Ops ops, uint32_t co
 template <class T>
 cudaError_t Kernels<T>::gather(const Context<T>& c, const Staged* operands, uint32_t count,
                                uint32_t padded, T* reals, cudaStream_t stream) {
-  const cudaLaunchConfig_t config = grid(padded, uint32_t(c.stride), stream);
-  return cudaLaunchKernelEx(&config, gather_kernel<T>, c, operands, count, reals);
+  const Grid grid = tiles(padded, uint32_t(c.stride));
+  return launch(gather_kernel<T>, grid, stream, c, operands, count, reals);
 }
 
 template <class T>
 cudaError_t Kernels<T>::multiply(const Context<T>& c, Ops ops, uint32_t count, uint32_t padded,
                                  const T* spectra, T* products, cudaStream_t stream) {
-  const cudaLaunchConfig_t config = grid(padded, c.dim / 2 + 1, stream);
-  return cudaLaunchKernelEx(&config, multiply_kernel<T>, c, ops, count,
-                            reinterpret_cast<const Complex<T>*>(spectra),
-                            reinterpret_cast<Complex<T>*>(products));
+  const Grid grid = tiles(padded, c.dim / 2 + 1);
+  return launch(multiply_kernel<T>, grid, stream, c, ops, count,
+                reinterpret_cast<const Complex<T>*>(spectra),
+                reinterpret_cast<Complex<T>*>(products));
 }
 
 template <class T>
 cudaError_t Kernels<T>::keep(const Context<T>& c, Ops ops, uint32_t count, const T* reals,
                              cudaStream_t stream) {
-  const cudaLaunchConfig_t config = grid(count, c.dim, stream);
-  return cudaLaunchKernelEx(&config, keep_kernel<T>, c, ops, reals);
+  const Grid grid = tiles(count, c.dim);
+  return launch(keep_kernel<T>, grid, stream, c, ops, reals);
 }
 
 template struct Kernels<float>;

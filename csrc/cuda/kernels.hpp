@@ -1,4 +1,4 @@
-// The kernels, and the form in which they read a plan.
+// The kernels that run a plan, and the form in which they read it.
 //
 // A value is 2^shift times the numbers in its slot. Whoever writes it also notes the exponent of
 // its largest number, so that readers can bring it near 1. Scaling by powers of two changes no bit,
@@ -84,6 +84,9 @@ struct Context {
   Status* statuses;
   int* overflow;  // set by kAddTo
 };
+
+// The oldest compute capability that the kernels were built for, such as 75.
+int oldest_architecture();
 
 // Each queues one kernel on the stream, and returns the status of that.
 template <class T>

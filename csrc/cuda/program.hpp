@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cuda/fft.hpp"
-#include "cuda/kernels.hpp"
+#include "cuda/request.hpp"
 
 namespace dtk::cuda {
 
@@ -43,13 +43,6 @@ struct Program {
   size_t staging_rows = 0;
   std::vector<Step> steps = {};
   Yield yield = {};
-};
-
-// The caller's arrays on the device. kOut is null if it is on the host.
-template <class T>
-struct Tables {
-  const T* inputs[kOfLabels] = {};
-  T* outputs[kTables] = {};
 };
 
 template <class T>

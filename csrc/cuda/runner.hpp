@@ -9,13 +9,10 @@
 #include <cstring>
 #include <numeric>
 
-#include "cuda/crew.hpp"
-#include "cuda/engine.hpp"
 #include "cuda/fft.hpp"
 #include "cuda/labels.hpp"
 #include "cuda/orders.hpp"
 #include "cuda/program.hpp"
-#include "cuda/words.hpp"
 
 namespace dtk::cuda {
 
@@ -29,20 +26,6 @@ inline bool needs_fft(Method method) {
   unknown_method();
 }
 
-// One call's arrays, and what it has found.
-template <class T>
-struct Request {
-  const Call& call;
-  Tables<T> tables;
-  T* host_out = nullptr;  // in place of tables.outputs[kOut]
-  RowMeasure* measures = nullptr;
-  bool zeroes_failures = true;
-
-  std::vector<RowOutOfRange> failures = {};
-  double of_weights[4] = {};
-  bool overflowed = false;
-};
-
 template <class T>
 class Runner {
  public:
@@ -55,8 +38,7 @@ class Runner {
         // An eighth is for each staging array and as much for cuFFT, and a quarter is for labels.
         translator_(settings.dim, convolves_, power_of_two_up_to(budget_bytes / 16 / slot_bytes_)),
         fft_(settings.dim, device),
-        labels_(settings, budget_bytes / 4),
-        words_(settings) {
+        labels_(settings, budget_bytes / 4) {
     const auto orders = orders_for(settings);
     upload(orders_, orders.data(), orders.size() * sizeof(uint32_t), stream);
   }
@@ -67,7 +49,6 @@ class Runner {
   const Translator<T>& translator() const { return translator_; }
   SpareArenas& arenas() { return arenas_; }
   LabelCache<T>& labels() { return labels_; }
-  WordProjector<T>& words() { return words_; }
 
   // Queues a program. Its results reach `request` during a later call of this or of finish.
   void submit(Program<T>& program, Request<T>& request, Crew& crew) {
@@ -101,10 +82,9 @@ class Runner {
     fft_.give_back_plans();
   }
 
-  // After an error, so that nothing is freed while it is in use.
-  void drain(cudaStream_t stream) {
-    static_cast<void>(cudaStreamSynchronize(stream));  // the first error is the one to report
-    static_cast<void>(cudaStreamSynchronize(copies_));
+  // After an error and a wait for the call's stream, so that nothing is freed while it is in use.
+  void drain() {
+    static_cast<void>(cudaStreamSynchronize(copies_));  // the first error is the one to report
     fft_.give_back_plans();
   }
 
@@ -240,9 +220,8 @@ class Runner {
     for (const auto [slot, weight] : lane.yield.derivatives) {
       const Dot& dot = results.as<Dot>(lane.dots_at)[slot];
       const double sum = std::accumulate(dot.parts, dot.parts + kDotParts, 0.0);
-      const double value = std::ldexp(sum, int(std::clamp<int64_t>(dot.shift, -4096, 4096)));
-      request.overflowed |= !std::isfinite(value);
-      request.of_weights[size_t(weight)] += value;
+      const int shift = int(std::clamp<int64_t>(dot.shift, -4096, 4096));
+      request.add_derivative(weight, std::ldexp(sum, shift));
     }
     if (!request.host_out) return;
     // On several threads, since the caller's array is often fresh pages.
@@ -259,7 +238,6 @@ class Runner {
   SpareArenas arenas_;
   Fft<T> fft_;
   LabelCache<T> labels_;
-  WordProjector<T> words_;
   DeviceMemory orders_, program_, slots_, scales_, sums_, staging_[2];
   std::vector<const T*> places_;  // what Program::places stand for
   Stream copies_;

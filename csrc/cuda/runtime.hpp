@@ -24,7 +24,9 @@ inline void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // or a later check of the last error would meet it again
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory(what);
-  throw Error(std::string(what) + " failed: " + cudaGetErrorString(status));
+  const char* const advice =
+      status == cudaErrorNoKernelImageForDevice ? "; build dtk with CUDAARCHS=native" : "";
+  throw Error(std::string(what) + " failed: " + cudaGetErrorString(status) + advice);
 }
 
 // For destructors. At exit the runtime may be gone first, and has then freed everything.
@@ -39,32 +41,48 @@ struct Immovable {
   Immovable& operator=(const Immovable&) = delete;
 };
 
-// Whether this thread has used a GPU, or may have. One that has not still reports device 0 as its
-// current one, so only the driver can tell. The runtime's cudaGetDriverEntryPoint is no way to ask:
-// it fails under a driver that is older than the runtime, where all else works.
+// A function of the driver's own library, or null. The runtime's cudaGetDriverEntryPoint is no way
+// to get one: it fails under a driver that is older than the runtime, where all else works.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  return reinterpret_cast<Function*>(driver ? dlsym(driver, name) : nullptr);
+}
+
+// Whether this thread has used a GPU, or may have. One that has not still reports a current device,
+// so only the driver can tell.
 inline bool has_context() {
-  using GetCurrent = int (*)(void**);
-  static const GetCurrent get_current = [] {
-    void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
-    return reinterpret_cast<GetCurrent>(driver ? dlsym(driver, "cuCtxGetCurrent") : nullptr);
-  }();
+  static const auto get_current = driver_function<int(void**)>("cuCtxGetCurrent");
   void* context = nullptr;
   return !get_current || get_current(&context) != 0 || context;
 }
 
-// Makes a device the thread's current one, until the end of the scope. A thread that had none keeps
-// it, since going back to device 0 would take memory there.
+// With no context it is 0, as for torch and CuPy, whichever device dtk's own runtime set last.
+inline int current_device() {
+  int device = 0;
+  if (has_context()) check(cudaGetDevice(&device), "cudaGetDevice");
+  return device;
+}
+
+// Makes a device the thread's current one, until the end of the scope. A thread that had no context
+// gets none again, since going back to device 0 would take memory there.
 class OnDevice : Immovable {
  public:
-  explicit OnDevice(int device) : device_(device), before_(device) {
-    if (has_context()) check(cudaGetDevice(&before_), "cudaGetDevice");
+  explicit OnDevice(int device)
+      : device_(device), before_(has_context() ? current_device() : kNone) {
     check(cudaSetDevice(device), "cudaSetDevice");
   }
   ~OnDevice() {
-    if (before_ != device_) complain(cudaSetDevice(before_), "cudaSetDevice");
+    static const auto set_current = driver_function<int(void*)>("cuCtxSetCurrent");
+    if (before_ == kNone) {
+      if (set_current(nullptr) != 0) std::fprintf(stderr, "dtk: cuCtxSetCurrent failed\n");
+    } else if (before_ != device_) {
+      complain(cudaSetDevice(before_), "cudaSetDevice");
+    }
   }
 
  private:
+  static constexpr int kNone = -1;
   int device_, before_;
 };
 
@@ -121,6 +139,12 @@ inline void upload(DeviceMemory& to, const void* from, size_t bytes, cudaStream_
   to.reserve(bytes, stream);
   copy(to.as(), from, bytes, cudaMemcpyHostToDevice, stream);
   check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+}
+
+// Only queues the copy.
+inline void download(PinnedMemory& to, const void* from, size_t bytes, cudaStream_t stream) {
+  to.reserve(bytes, stream);
+  copy(to.as(), from, bytes, cudaMemcpyDeviceToHost, stream);
 }
 
 // It does not wait for the default stream.

@@ -47,15 +47,16 @@ class WordProjector {
     }
     const size_t flag_bytes = words.count * sizeof(int);
     upload(pretrained_, words.vectors, words.count * words.width * sizeof(float), stream);
-    statistics_.reserve(words.count * sizeof(WordStatistics), stream);
     is_zero_.reserve(flag_bytes, stream);
-    downloaded_.reserve(flag_bytes, stream);
-    const Projection<T> projection{uint32_t(words.count),   uint32_t(words.width),
-                                   uint32_t(settings_.dim), signs_.as<SignRow>(),
-                                   pretrained_.as<float>(), statistics_.as<WordStatistics>(),
-                                   is_zero_.as<int>(),      out};
+    const Projection<T> projection{uint32_t(words.count),
+                                   uint32_t(words.width),
+                                   uint32_t(settings_.dim),
+                                   signs_.as<SignRow>(),
+                                   pretrained_.as<float>(),
+                                   is_zero_.as<int>(),
+                                   out};
     check(launch_projection(projection, stream), "launching a projection");
-    copy(downloaded_.as(), is_zero_.as(), flag_bytes, cudaMemcpyDeviceToHost, stream);
+    download(downloaded_, is_zero_.as(), flag_bytes, stream);
     check(cudaStreamSynchronize(stream), "the GPU's work");
     std::vector<bool> has_direction(words.count);
     for (size_t i = 0; i < words.count; ++i) has_direction[i] = !downloaded_.as<int>()[i];
@@ -65,7 +66,7 @@ class WordProjector {
  private:
   const Settings& settings_;
   size_t width_ = 0;  // of signs_
-  DeviceMemory signs_, pretrained_, statistics_, is_zero_, table_;
+  DeviceMemory signs_, pretrained_, is_zero_, table_;
   PinnedMemory downloaded_;
 };
 

@@ -12,14 +12,14 @@ void record_with(const Task& task, Recorder& recorder, size_t first, size_t last
   if (task.running == Running::kInOrder) {
     Kernel kernel(recorder);
     Recursion recursion(kernel);
-    for (size_t r = first; r < last; ++r) {
-      recursion.run(task.forest, r, Kernel::kCountsLeaves);
+    for (size_t i = first; i < last; ++i) {
+      recursion.run(task.forest, task.row(i), Kernel::kCountsLeaves);
       recorder.end_row();
     }
   } else {
     Sharing<Kernel> sharing(recorder, task.nodes(first, last));
-    for (size_t r = first; r < last; ++r) {
-      sharing.run(task.forest, r);
+    for (size_t i = first; i < last; ++i) {
+      sharing.run(task.forest, task.row(i));
       recorder.end_row();
     }
   }
@@ -49,7 +49,7 @@ Plan plan_forward(const Task& task, size_t first, size_t last, Arena* arena) {
   const uint32_t next_wave = plan.last_wave() + 1;
   for (size_t i = 0; i < last - first; ++i) {
     Op output{Kind::kOutput, recorder.total_of(i)};
-    output.row = first + i;
+    output.row = task.row(first + i);
     if (in_waves) output.dots[0] = plan.dot(output.a, output.a, next_wave);
     plan.add(output);
   }
@@ -65,7 +65,7 @@ Plan plan_backward(const Task& task, Wanted wanted, size_t first, size_t last, A
   const uint32_t next_wave = plan.last_wave() + 1;
   Reversal reversal(plan, task.running, wanted, recorder.marked_values());
   for (size_t i = 0; i < last - first; ++i) {
-    const Term direction = plan.load(kDirections, first + i);
+    const Term direction = plan.load(kDirections, task.row(first + i));
     Term gradient = task.weights.scale * direction;
     if (normalize) {
       Op project{Kind::kProject, plan.sum({direction}), recorder.total_of(i)};

@@ -22,9 +22,13 @@ struct Task {
   const std::vector<uint64_t>& keys;  // one a label
   Weights weights;
   const int64_t *label_rows, *word_rows;  // as in Supplied: either may be null
+  const size_t* rows = nullptr;           // those of the forest that it is for, if not all
 
+  size_t row(size_t i) const { return rows ? rows[i] : i; }
   size_t nodes(size_t first, size_t last) const {
-    return forest.starts[last] - forest.starts[first];
+    size_t count = 0;
+    for (size_t i = first; i < last; ++i) count += forest.row(row(i)).nodes;
+    return count;
   }
 };
 
@@ -41,7 +45,7 @@ struct Wanted {
   bool holds_norm = false;
 };
 
-// Each is for the rows from `first` up to `last`. The plan may lie in the arena.
+// Each is for the task's rows from `first` up to `last`. The plan may lie in the arena.
 Plan plan_forward(const Task& task, size_t first, size_t last, Arena* arena = nullptr);
 Plan plan_backward(const Task& task, Wanted wanted, size_t first, size_t last,
                    Arena* arena = nullptr);

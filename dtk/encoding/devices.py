@@ -12,6 +12,7 @@ from dtk.base.errors import InputError
 from dtk.base.native import core
 
 _CUFFT_WHEELS = {"libcufft.so.11": "nvidia-cufft-cu12", "libcufft.so.12": "'nvidia-cufft==12.*'"}
+_OLDEST_IN_CUDA_13 = 75
 _HOW_TO_BUILD = (
     "With a driver for CUDA 13, run `DTK_CUDA=WHEELS pip install '.[cuda13]'` in dtk's folder; "
     "for an older driver, see docs/install.md"
@@ -23,8 +24,30 @@ def cuda_module() -> Any:
 
 
 @functools.cache
-def problem() -> str | None:
-    """Why no GPU can be used, if none can."""
+def problem(index: int | None = None) -> str | None:
+    """Why dtk cannot use the GPU with this index, or with None why it can use none at all."""
+    if cause := _module_problem():
+        return cause
+    count = cuda_module().device_count()
+    if index is None:
+        causes = [_card_problem(i) for i in range(count)]
+        return causes[0] if all(causes) else None
+    return _card_problem(index) if index < count else f"the last is cuda:{count - 1}"
+
+
+def _card_problem(index: int) -> str | None:
+    cuda = cuda_module()
+    own, oldest = cuda.architecture(index), cuda.oldest_architecture()
+    if own >= oldest:
+        return None
+    toolkit = " and CUDA 12" if own < _OLDEST_IN_CUDA_13 else ""
+    return (
+        f"cuda:{index} has compute capability {own / 10}, and dtk was built for {oldest / 10} and "
+        f"later; build it with CUDAARCHS={own}{toolkit}"
+    )
+
+
+def _module_problem() -> str | None:
     if "dtk._cuda" not in sys.modules and importlib.util.find_spec("dtk._cuda") is None:
         return f"dtk was built without CUDA, as {_why_skipped()}. {_HOW_TO_BUILD}"
     try:
@@ -50,7 +73,10 @@ def describe() -> list[str]:
         return [f"no cuda: {cause}"]
     cuda = cuda_module()
     return [
-        f"cuda:{i} ({cuda.device_name(i)}; {cuda.versions()})" for i in range(cuda.device_count())
+        f"not usable: {cause}"
+        if (cause := problem(i))
+        else f"cuda:{i} ({cuda.device_name(i)}; {cuda.versions()})"
+        for i in range(cuda.device_count())
     ]
 
 
@@ -62,10 +88,8 @@ def check_device_name(device: object) -> str:
 
 def check_device(device: object) -> str:
     name = check_device_name(device)
-    if name != "cpu" and (cause := problem()):
+    if name != "cpu" and (cause := problem(index_of(name))):
         raise InputError(f"device {name!r} is not available: {cause}")
-    if (index := index_of(name)) is not None and index >= (count := cuda_module().device_count()):
-        raise InputError(f"device {name!r} is not available: the last is cuda:{count - 1}")
     return name
 
 

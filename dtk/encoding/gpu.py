@@ -75,16 +75,18 @@ def _export_supplied(supplied: Supplied) -> dict[str, Any]:
 def _with_room(
     call: Callable[..., _Result], *arguments: Any, sums: Sequence[Any] = (), **keywords: Any
 ) -> _Result:
-    """torch keeps the memory that it has freed. If ours runs out, it gives that back.
+    """Makes the call, and makes it once more if memory runs out.
 
-    `sums` are the arrays that the call adds to, which start from zero again.
+    By then dtk has freed its own, and torch and CuPy are asked for what they keep spare. `sums`
+    are the arrays that the call adds to, which start from zero again.
     """
     try:
         return call(*arguments, **keywords)
     except MemoryError:
-        if "torch" not in sys.modules:
-            raise
-    sys.modules["torch"].cuda.empty_cache()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
+        if cupy := sys.modules.get("cupy"):
+            cupy.get_default_memory_pool().free_all_blocks()
     for array in sums:
         if array is not None:
             array[...] = 0
@@ -109,6 +111,7 @@ class Passes:
             )
         gpu = next(i for i in (array_gpu, self._index, cuda.current_device()) if i is not None)
         if gpu not in self._by_gpu:
+            devices.check_device(f"cuda:{gpu}")
             kind = cuda.Passes32 if self._dtype == "float32" else cuda.Passes64
             made = kind(self._settings, gpu, _budget())
             self._by_gpu.setdefault(gpu, made)
@@ -151,7 +154,7 @@ class Passes:
         *,
         threads: int,
     ) -> bool:
-        """Nodes are shared here, so the first row of the terms gets the sum over all of them."""
+        """The first row of the terms gets their sum over all nodes, and it needs no other."""
         assert not gradients.holds_norm, "only heat holds the norm, and it runs on the CPU"
         passes, stream = self._for(directions)
         is_finite, sums = _with_room(
@@ -169,6 +172,10 @@ class Passes:
         if gradients.terms is not None:
             gradients.terms[:1] = sums
         return is_finite
+
+    def planned_rows(self) -> int:
+        """How many rows did not take the walk, over all passes so far."""
+        return sum(passes.planned_rows() for passes in self._by_gpu.values())
 
     def bind(self, u: Any, u_rows: Rows, v: Any, v_rows: Rows, out: Any) -> Failures:
         passes, stream = self._for(out)

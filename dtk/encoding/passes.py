@@ -1,13 +1,11 @@
 """What the forward and backward passes are given, on either device. See csrc/differentiable.hpp."""
 
-import itertools
-from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk.base.arrays import Rows, Table
+from dtk.base.arrays import Table
 from dtk.base.native import core
 from dtk.base.settings import Weights
 
@@ -38,11 +36,6 @@ class Supplied(NamedTuple):
     words: Table | None = None  # with a row number for each node
     # On the CPU, the forward pass keeps its products here, and the backward pass uses them up.
     recording: core.Recording | None = None
-
-
-def rows_of(labels: Iterable[str], rows: Mapping[str, int]) -> Rows:
-    """For `Supplied.labels`: each label's row, or -1 for one that stays hashed."""
-    return np.fromiter(map(rows.get, labels, itertools.repeat(-1)), np.int64)
 
 
 class Gradients(NamedTuple):

@@ -22,7 +22,7 @@ from dtk.base.settings import (
 )
 from dtk.base.terminal import printable
 from dtk.encoding.encoder import Encoder, backend_of
-from dtk.encoding.passes import Gradients, Supplied, rows_of
+from dtk.encoding.passes import Gradients, Supplied
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.explain import pages, pictures
 from dtk.explain.candidates import Shape
@@ -43,7 +43,7 @@ class Learned(NamedTuple):
     """A `dtk.nn.TreeEncoder` as it is now, for one tree."""
 
     encoder: Encoder  # with the learned decay
-    labels: tuple[Floats, Mapping[str, int]] | None  # the vectors, and each label's row
+    labels: tuple[Floats, dict[str, int]] | None  # the vectors, and each label's row
     words: Table | None  # those that were given
 
 
@@ -124,7 +124,7 @@ class Heat:
     """
 
     _text: str | None = None  # see attach_text
-    _learned_labels: tuple[Floats, Mapping[str, int]] | None = None
+    _learned_labels: tuple[Floats, dict[str, int]] | None = None
 
     def __init__(
         self,
@@ -155,7 +155,7 @@ class Heat:
         if self._learned_labels is None:
             return Supplied(weights, words=words)
         vectors, rows = self._learned_labels
-        return Supplied(weights, (vectors, rows_of(forest.labels(), rows)), words)
+        return Supplied(weights, (vectors, forest.label_rows(rows)), words)
 
     def _measure(self, encoder: Encoder, forest: core.Forest, weights: Weights, words: Any) -> Any:
         terms = np.zeros((forest.node_count(), 4))

@@ -17,9 +17,10 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def working_device(device: torch.device) -> torch.device:
-    if device.type == "cpu" or (device.type == "cuda" and not devices.problem()):
+    cause = devices.problem(device.index) if device.type == "cuda" else None
+    if device.type in ("cpu", "cuda") and not cause:
         return device
-    _warn_once(device.type)
+    _warn_once(device.type, f": {cause}" if cause else "")
     return torch.device("cpu")
 
 
@@ -35,8 +36,7 @@ def native(tensor: Tensor) -> Any:
 
 
 @functools.cache
-def _warn_once(kind: str) -> None:
-    cause = f": {devices.problem()}" if kind == "cuda" else ""
+def _warn_once(kind: str, cause: str) -> None:
     warnings.warn(
         f"dtk cannot compute on {kind}, so it computes on the CPU and copies the results{cause}",
         stacklevel=2,

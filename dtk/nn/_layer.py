@@ -14,7 +14,6 @@ from dtk.base.errors import InputError, RangeError, count, notice
 from dtk.base.native import core
 from dtk.base.settings import check_flag
 from dtk.encoding.encoder import Encoder, backend_of
-from dtk.encoding.passes import rows_of
 from dtk.encoding.reporting import report_dense
 from dtk.explain.heat import Learned
 from dtk.io.objects import as_forest
@@ -117,7 +116,7 @@ class TreeEncoder(nn.Module):
             report_dense(forest, findings, str(encoder.dtype), encoder.kernel)
         else:
             table, word_rows = self._words(forest, words)
-            label_rows, logit = rows_of(forest.labels(), self._rows), self.decay_logit
+            label_rows, logit = forest.label_rows(self._rows), self.decay_logit
             out = Recursion.apply(  # type: ignore[no-untyped-call]
                 PassInputs(encoder, forest, label_rows, word_rows, threads, device),
                 *(None if x is None else x.to(device, dtype) for x in (self.label_vectors, table)),

@@ -98,7 +98,8 @@ class Recursion(torch.autograd.Function):
             _zeros_like(x) if wanted else None
             for x, wanted in zip(inputs, ctx.needs_input_grad[1:], strict=True)
         ]
-        terms = None if of_decay is None else np.zeros((batch.forest.node_count(), 4))
+        term_rows = batch.forest.node_count() if batch.encoder.device == "cpu" else 1
+        terms = None if of_decay is None else np.zeros((term_rows, 4))
         wanted = Gradients(
             labels=None if of_labels is None else native(of_labels),
             words=None if of_words is None else native(of_words),

@@ -1,6 +1,7 @@
 """What the emulator cannot show: torch's own CUDA work beside dtk's, and work at full size."""
 
 import csv
+import ctypes
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -44,7 +45,7 @@ def test_the_gradients_of_a_whole_treebank(data, method, torch):
         assert (actual.cpu() - expected).norm() < 1e-4 * expected.norm()
 
 
-@pytest.mark.parametrize("dim", [4099, 8192, 65_536, 2**20])
+@pytest.mark.parametrize("dim", [4099, 8192, 65_536, 2**17, 2**17 + 16, 2**20])
 def test_large_dims(dim):
     for method in ["convolution", "spectral"][: 1 if dim % 16 else 2]:
         expected = dtk.Encoder(dim, method=method, dtype="float64").encode([SENTENCE])
@@ -77,6 +78,17 @@ def test_threads_with_streams_of_their_own_share_an_encoder(method, torch):
     with ThreadPoolExecutor(4) as pool:
         for vectors in pool.map(encode, range(1, 400, 25)):
             assert_close(vectors, expected[: len(vectors)], 1e-5)
+
+
+def test_a_thread_with_no_context_is_left_with_none(method):
+    def context_after_encoding():
+        dtk.Encoder(32, method=method, device="cuda:0").encode(SENTENCE)
+        context = ctypes.c_void_p()
+        assert ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context)) == 0
+        return context.value
+
+    with ThreadPoolExecutor(1) as pool:
+        assert [pool.submit(context_after_encoding).result() for _ in "12"] == [None, None]
 
 
 @pytest.mark.parametrize("precision", ["float16", "bfloat16"])

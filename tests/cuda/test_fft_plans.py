@@ -51,6 +51,17 @@ def test_running_out_of_memory_destroys_the_spare_plans(controls):
     assert controls.live_plans <= before - 2
 
 
+def test_planning_frees_the_spare_plans_and_tries_again(controls):
+    """cuFFT gives an internal error here, and no failure to allocate."""
+    controls.plan_bytes = 1 << 20
+    encode(42)
+    controls.memory_limit = controls.bytes + (1 << 19)
+    assert_close(encode(43), encode(43, "cpu"), 1e-5)
+    controls.plan_bytes = 1 << 30
+    with pytest.raises(MemoryError, match="CUFFT_INTERNAL_ERROR, so it probably ran out of memory"):
+        encode(44)
+
+
 def test_the_oldest_plans_make_room(controls):
     for dim in range(50, 82):
         encode(dim)

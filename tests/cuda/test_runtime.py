@@ -1,7 +1,9 @@
 """What the back end asks of the runtime, as the emulator counts it."""
 
+import ctypes
 import itertools
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,7 @@ import pytest
 
 import dtk
 from dtk.encoding import devices
+from tests.cuda.emulator import host
 from tests.support import SAMPLE, SENTENCE, assert_close, corpus
 
 
@@ -56,22 +59,24 @@ def test_the_labels_of_many_pieces_are_sent_once(controls):
 
 
 def test_the_budget_holds(controls, method, monkeypatch):
-    trees, peaks = corpus(500).splitlines(), []
+    rows, dim = {"convolution": (500, 256), "spectral": (150, 4096)}[method]
+    trees, peaks = corpus(rows).splitlines(), []
     for megabytes in ("1", "100"):
         monkeypatch.setenv("DTK_CUDA_MB", megabytes)
         controls.peak_bytes = before = controls.bytes
-        dtk.Encoder(256, method=method, device="cuda").encode(trees)
+        dtk.Encoder(dim, method=method, device="cuda").encode(trees)
         peaks.append(controls.peak_bytes - before)
     assert peaks[0] <= 1 << 20 < peaks[1] / 2
 
 
 def test_running_out_of_memory_names_the_setting_and_gives_all_back(controls, run, sample, method):
     encoder, before = dtk.Encoder(512, method=method, device="cuda"), controls.handles
-    controls.memory_limit = controls.bytes + 300_000
+    controls.memory_limit = controls.bytes + {"convolution": 300_000, "spectral": 50_000}[method]
     with pytest.raises(MemoryError, match="lower DTK_CUDA_MB"):
         encoder.encode(sample)
     assert controls.handles == before
-    status, _, message = run("encode", SAMPLE, "-o", "out.npy", "--device", "cuda")
+    flags = ["--device", "cuda", "--method", method]
+    status, _, message = run("encode", SAMPLE, "-o", "out.npy", *flags)
     assert (status, "DTK_CUDA_MB" in message) == (1, True)
     assert_close(encoder.encode("(A b)"), dtk.Encoder(512, method=method).encode("(A b)"), 1e-5)
 
@@ -117,6 +122,41 @@ def test_a_thread_that_asks_for_one_device_starts_no_other(controls):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(lambda: dtk.Encoder(32, device="cuda:1").encode(SENTENCE)).result()
     assert controls.devices_set == 0b10
+
+
+def test_a_thread_with_no_context_is_left_with_none(controls):
+    def work():
+        dtk.Encoder(32, device="cuda:1").encode(SENTENCE)
+        host.call("cuCtxGetCurrent", ctypes.byref(context := ctypes.c_void_p()))
+        controls.devices_set = 0
+        dtk.Encoder(32, device="cuda").encode(SENTENCE)
+        return context.value, controls.devices_set
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result() == (None, 0b01)
+
+
+def test_an_old_card_beside_a_new_one(controls, run):
+    controls.architecture = 61
+    devices.problem.cache_clear()
+    cause = "cuda:0 has compute capability 6.1, .* for 7.5 and later; .* CUDAARCHS=61 and CUDA 12"
+    with pytest.raises(dtk.InputError, match=cause):
+        dtk.Encoder(device="cuda:0")
+    with pytest.raises(dtk.InputError, match=cause):
+        dtk.Encoder(device="cuda").encode(SENTENCE)
+    assert re.search(f"not usable: {cause}\n *cuda:1 [(]emulated", run("info")[1])
+    expected = dtk.Encoder(32).encode(SENTENCE)
+    assert_close(dtk.Encoder(32, device="cuda:1").encode(SENTENCE), expected, 1e-5)
+    controls.devices = 1
+    devices.problem.cache_clear()
+    with pytest.raises(dtk.InputError, match=cause):
+        dtk.Encoder(device="cuda")
+
+
+def test_a_card_between_the_built_architectures_names_the_setting(controls, method):
+    controls.architecture = 80
+    with pytest.raises(OSError, match="CUDAARCHS=native"):
+        dtk.Encoder(32, method=method, device="cuda").encode(SENTENCE)
 
 
 @pytest.mark.parametrize(
@@ -178,14 +218,19 @@ def test_the_host_cannot_read_device_memory(controls):
         ("host_pointer", "a kernel used memory that is not its device's"),
         ("wrong_stride", "wrong vectors|Error"),
         ("missing_wait", "wrong vectors|Error"),
+        ("missing_barrier", "two threads of a kernel race"),
+        ("missing_global_barrier", "two threads of a kernel race"),
+        ("partial_barrier", "not all threads of a block reach a barrier"),
+        ("short_shared", "a kernel used more shared memory than it asked for"),
     ],
 )
 def test_a_planted_bug_is_caught(controls, module, symptom):
     done = emulated(
         module,
         f"""
-gpu, cpu = (dtk.Encoder(2050, device=d).encode([{SENTENCE!r}]) for d in ("cuda", "cpu"))
-assert numpy.linalg.norm(gpu - cpu) < 1e-5 * numpy.linalg.norm(cpu), "wrong vectors"
+for options in dict(dim=2050), dict(dim=48, method="spectral", word_vectors=dict(chef=[1, 2])):
+    gpu, cpu = (dtk.Encoder(device=d, **options).encode([{SENTENCE!r}]) for d in ("cuda", "cpu"))
+    assert numpy.linalg.norm(gpu - cpu) < 1e-5 * numpy.linalg.norm(cpu), "wrong vectors"
 """,
     )
     assert (done.returncode == 0) == (symptom is None)

@@ -9,6 +9,11 @@
 
 #define __global__
 #define __device__
+#define __shared__
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __launch_bounds__(...)
+#define __syncthreads() emulator::wait_at_barrier(__LINE__)
+#define __CUDA_ARCH_LIST__ 750, 900
 #define CUDART_VERSION 13000
 
 enum cudaError_t {
@@ -21,6 +26,7 @@ enum cudaError_t {
   cudaErrorNoDevice,
   cudaErrorInvalidDevice,
   cudaErrorInvalidResourceHandle,
+  cudaErrorNoKernelImageForDevice,
   cudaErrorUnknown,
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
@@ -35,11 +41,13 @@ struct dim3 {
 };
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
   cudaStream_t stream;
 };
 struct cudaDeviceProp {
   char name[256];
   size_t totalGlobalMem;
+  int major, minor;
 };
 
 // C linkage, so that the tests can stand in for an array library through ctypes.
@@ -70,14 +78,36 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event);
 }
 #pragma GCC visibility pop
 
-extern dim3 blockIdx, threadIdx;
-int atomicMax(int* address, int value);
+extern dim3 blockIdx, blockDim, threadIdx;
 
 namespace emulator {
 cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> thread);
 // Its own frame and all below it are the thread's local memory.
-void start_thread(const void* frame);
+void watch_thread(const void* frame);
+void wait_at_barrier(int line);
+void watch_atomic(const void* address, size_t bytes);
 }  // namespace emulator
+
+#define DTK_ATOMIC   \
+  template <class T> \
+  __attribute__((no_sanitize_thread, noinline))
+DTK_ATOMIC T atomicAdd(T* address, T value) {
+  emulator::watch_atomic(address, sizeof(T));
+  const T before = *address;
+  *address = before + value;
+  return before;
+}
+DTK_ATOMIC T atomicMax(T* address, T value) {
+  emulator::watch_atomic(address, sizeof(T));
+  const T before = *address;
+  *address = before > value ? before : value;
+  return before;
+}
+// It reads from the cache in which atomics work, so it does not race with them.
+DTK_ATOMIC T __ldcg(const T* address) {
+  emulator::watch_atomic(address, sizeof(T));
+  return *address;
+}
 
 // Only the kernel itself is to be watched, and not the reading of its arguments from the host.
 template <class... Parameters>
@@ -87,7 +117,7 @@ struct EmulatedCall {
 
   __attribute__((noinline)) void operator()() const {
     const EmulatedCall local = *this;
-    emulator::start_thread(__builtin_frame_address(0));
+    emulator::watch_thread(__builtin_frame_address(0));
     std::apply(local.kernel, local.arguments);
   }
 };

@@ -6,6 +6,7 @@
 // - The forward transform may read the padding after a row of reals, so that must hold numbers.
 // - Rows are not independent: each gets a rounding error's worth of its neighbour.
 // - A plan belongs to a device, and without automatic allocation it needs a work area there.
+// - A plan takes device memory, and too little of that is an internal error.
 #include "cufft.h"
 
 #include <complex>
@@ -28,6 +29,7 @@ struct Plan {
   cufftType type = CUFFT_R2C;
   cudaStream_t stream = nullptr;
   void* work = nullptr;
+  int64_t own_bytes = 0;
 
   size_t work_bytes() const { return size_t(length * batch) * 4; }
 };
@@ -98,7 +100,7 @@ void run(const Plan& plan, bool inverse, T* in, T* out) {
 template <class Change>
 cufftResult with_plan(cufftHandle handle, Change change) {
   const ApiCall call;
-  if (call.fails) return CUFFT_INTERNAL_ERROR;
+  if (call.fails) return CUFFT_EXEC_FAILED;
   const auto found = plans.find(handle);
   if (found == plans.end() || found->second.device != current_device()) return CUFFT_INVALID_PLAN;
   return change(found->second) ? CUFFT_SUCCESS : CUFFT_INVALID_VALUE;
@@ -126,7 +128,7 @@ cufftResult cufftGetVersion(int* version) {
 
 cufftResult cufftCreate(cufftHandle* handle) {
   const ApiCall call;
-  if (call.fails) return CUFFT_INTERNAL_ERROR;
+  if (call.fails) return CUFFT_EXEC_FAILED;
   plans[*handle = ++last_handle];
   ++controls.plans;
   ++controls.live_plans;
@@ -139,6 +141,7 @@ cufftResult cufftDestroy(cufftHandle handle) {
     fail("a plan was destroyed from another device");
   }
   --controls.live_plans;
+  if (plans.count(handle)) controls.bytes -= plans[handle].own_bytes;
   return plans.erase(handle) ? CUFFT_SUCCESS : CUFFT_INVALID_PLAN;
 }
 
@@ -153,7 +156,9 @@ cufftResult cufftMakePlanMany64(cufftHandle handle, int rank, long long* n, long
                                 long long in_stride, long long in_distance, long long* out_embed,
                                 long long out_stride, long long out_distance, cufftType type,
                                 long long batch, size_t* work_bytes) {
+  if (controls.plan_bytes > controls.memory_limit - controls.bytes) return CUFFT_INTERNAL_ERROR;
   return with_plan(handle, [&](Plan& plan) {
+    controls.bytes += plan.own_bytes = controls.plan_bytes;
     if (plan.length || rank != 1 || *n < 1 || batch < 1) return false;
     const bool inverse = type == CUFFT_C2R || type == CUFFT_Z2D;
     plan.length = *n;

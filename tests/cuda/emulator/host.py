@@ -27,6 +27,7 @@ class Controls(ctypes.Structure):
         (name, c_int64)
         for name in (
             *("driver", "devices", "memory_limit", "failing_call", "hides_driver"),
+            *("architecture", "plan_bytes"),
             *("kernels", "transforms", "plans"),
             *("bytes", "peak_bytes", "handles", "live_plans"),
             *("copied_bytes", "touched_bytes", "last_stream", "devices_set"),
@@ -45,6 +46,7 @@ def install(path):
     cupy.ndarray = cupy.empty = DeviceArray
     cupy.asarray = cupy.ascontiguousarray = asarray
     cupy.cuda = types.SimpleNamespace(Device=Device, Stream=Stream, get_current_stream=_stream)
+    cupy.get_default_memory_pool = lambda: types.SimpleNamespace(free_all_blocks=lambda: None)
     sys.modules.update({"dtk._cuda": module, "cupy": cupy})
 
 

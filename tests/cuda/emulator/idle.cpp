@@ -8,14 +8,19 @@
 #include "cufft.h"
 #include "device.hpp"
 
-dim3 blockIdx, threadIdx;
-int atomicMax(int*, int) { std::abort(); }
+dim3 blockIdx, blockDim, threadIdx;
+
+namespace dtk::cuda {
+alignas(16) char shared_memory[emulator::kMostSharedBytes];
+}
 
 namespace emulator {
 
 Controls controls;
 
-void start_thread(const void*) { std::abort(); }
+void watch_thread(const void*) { std::abort(); }
+void wait_at_barrier(int) { std::abort(); }
+void watch_atomic(const void*, size_t) { std::abort(); }
 
 cudaError_t launch(const cudaLaunchConfig_t&, std::function<void()>) {
   ++controls.kernels;
@@ -61,7 +66,9 @@ const char* cudaGetErrorString(cudaError_t) { return "invalid use"; }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaDriverGetVersion(int* version) { return answer(version, CUDART_VERSION); }
 cudaError_t cudaGetDeviceCount(int* count) { return answer(count, 1); }
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* out, int) { return answer(out, {"idle", 0}); }
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* out, int) {
+  return answer(out, {"idle", 0, 9, 0});
+}
 cudaError_t cudaGetDevice(int* device) { return answer(device, 0); }
 cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 

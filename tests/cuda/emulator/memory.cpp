@@ -1,9 +1,11 @@
 // Emulated device memory.
 //
 // - It starts as NaN, and is unmapped for the host: reading it there is a segmentation fault.
-// - The kernels are compiled with a call before each load and store, which the linker sends here.
-//   An access must be aligned, and lie in an allocation of the device or on the thread's stack.
-// - Within a launch, two threads may not touch one word unless both read it or both use atomics.
+// - The kernels are compiled with a call before each load and store, which is defined here.
+//   An access must be aligned, and lie in an allocation of the device, in the block's shared
+//   memory or on the thread's stack.
+// - Within a launch, two threads may not touch one word unless both read it, or both use atomics,
+//   or they are of one block and a barrier lies between. That holds for shared memory too.
 #include <dlfcn.h>
 #include <sys/mman.h>
 
@@ -11,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "device.hpp"
@@ -20,22 +23,49 @@ namespace {
 
 enum Access : uint32_t { kRead = 1, kWrite, kAtomic };
 
+// Blocks are numbered over all launches, and so is each run of a thread up to a barrier. Those from
+// `first` on could be running at the same time as the current one.
+struct Turn {
+  uint64_t current = 0, first = 0;
+};
+
 struct Visit {
-  uint64_t thread : 61, access : 3;  // threads are numbered over all launches
+  uint64_t by : 61, access : 3;
+
+  // Returns whether it is the first among those that could run at the same time.
+  bool add(Turn turn, Access next) {
+    const bool is_first = by < turn.first;
+    if (!is_first && by != turn.current) {
+      if (access != next || next == kWrite) fail("two threads of a kernel race");
+    } else if (is_first || next == kWrite) {
+      *this = {turn.current, next};
+    } else if (next != access && access != kWrite) {
+      access = kWrite;  // no other may now read it, nor use atomics
+    }
+    return is_first;
+  }
+};
+
+struct Word {
+  Visit of_blocks, of_threads;
 };
 
 struct Allocation {
   size_t bytes;
   int device;
   bool is_lent;
-  std::vector<Visit> words;
+  std::vector<Word> words;
 };
 
 auto& allocations = *new std::map<uintptr_t, Allocation>;
 int open_device = kPinned;
-uint64_t thread = 0, first_thread = 0;
+Turn block, thread;
+uintptr_t shared_start = 0;
+size_t shared_size = 0;
+Visit shared_words[kMostSharedBytes / 4];
 // 0 outside kernels. While one runs, another host thread may be in the watched code that launches.
 thread_local uintptr_t stack_top = 0;
+constexpr uintptr_t kAboveFrame = 64;
 
 std::pair<const uintptr_t, Allocation>* find(uintptr_t address, size_t bytes) {
   auto after = allocations.upper_bound(address);
@@ -48,7 +78,13 @@ void watch(uintptr_t address, size_t bytes, size_t alignment, Access access) {
   if (!stack_top) return;
   if (address < stack_top && address > uintptr_t(__builtin_frame_address(0))) return;
   const auto is = [&](const dim3& index) { return address - uintptr_t(&index) < sizeof index; };
-  if (is(blockIdx) || is(threadIdx)) return;
+  if (is(blockIdx) || is(blockDim) || is(threadIdx)) return;
+  if (address % alignment) fail("a kernel made a misaligned access");
+  if (const size_t offset = address - shared_start; offset < kMostSharedBytes) {
+    if (offset + bytes > shared_size) fail("a kernel used more shared memory than it asked for");
+    for (size_t i = offset / 4; 4 * i < offset + bytes; ++i) shared_words[i].add(thread, access);
+    return;
+  }
   auto* entry = find(address, bytes);
   if (!entry || entry->second.device != open_device) {
     static const void* const own_base = [] {
@@ -62,20 +98,11 @@ void watch(uintptr_t address, size_t bytes, size_t alignment, Access access) {
       return;
     fail("a kernel used memory that is not its device's");
   }
-  if (address % alignment) fail("a kernel made a misaligned access");
   auto& words = entry->second.words;
   words.resize((entry->second.bytes + 3) / 4);
   for (size_t i = (address - entry->first) / 4; 4 * i < address - entry->first + bytes; ++i) {
-    Visit& last = words[i];
-    if (last.thread < first_thread) {
-      controls.touched_bytes += 4;
-    } else if (last.thread != thread) {
-      if (last.access != access || access == kWrite) fail("two threads of a kernel race");
-      continue;
-    } else if (access == kRead) {
-      continue;
-    }
-    last = {thread, access};
+    if (words[i].of_blocks.add(block, access)) controls.touched_bytes += 4;
+    words[i].of_threads.add(thread, access);
   }
 }
 
@@ -133,23 +160,29 @@ void touch(const void* data, size_t bytes) {
   controls.touched_bytes += int64_t(bytes);
 }
 
-void start_launch() { first_thread = thread + 1; }
-void start_thread(const void* frame) {
-  ++thread;
-  stack_top = uintptr_t(frame) + 64;
+void start_launch() { block.first = block.current + 1; }
+void start_block(const void* shared, size_t shared_bytes) {
+  ++block.current;
+  shared_start = uintptr_t(shared);
+  shared_size = shared_bytes;
 }
-void end_thread() { stack_top = 0; }
+void pass_barrier() { thread.first = thread.current + 1; }
+
+void watch_thread(const void* frame) {
+  ++thread.current;
+  stack_top = uintptr_t(frame) + kAboveFrame;
+}
+const void* stop_watching() {
+  return reinterpret_cast<const void*>(std::exchange(stack_top, 0) - kAboveFrame);
+}
+
+void watch_atomic(const void* address, size_t bytes) {
+  watch(uintptr_t(address), bytes, bytes, kAtomic);
+}
 
 }  // namespace emulator
 
 using namespace emulator;
-
-int atomicMax(int* address, int value) {
-  watch(uintptr_t(address), 4, 4, kAtomic);
-  const int before = *address;
-  *address = std::max(before, value);
-  return before;
-}
 
 extern "C" {
 
@@ -161,28 +194,16 @@ __attribute__((visibility("default"))) void lend(void* data, size_t bytes, int d
 }
 
 // The host's compiler may merge neighbouring accesses, so only a word's alignment is demanded.
-#define DTK_WRAP(name, bytes, access)            \
-  void __real___asan_##name(uintptr_t);          \
-  void __wrap___asan_##name(uintptr_t at) {      \
-    watch(at, bytes, bytes < 4 ? 1 : 4, access); \
-    __real___asan_##name(at);                    \
-  }
-#define DTK_WRAP_BOTH(bytes) \
-  DTK_WRAP(load##bytes, bytes, kRead) DTK_WRAP(store##bytes, bytes, kWrite)
-DTK_WRAP_BOTH(1)
-DTK_WRAP_BOTH(2)
-DTK_WRAP_BOTH(4)
-DTK_WRAP_BOTH(8)
-DTK_WRAP_BOTH(16)
+#define DTK_WATCH(bytes)                                                                       \
+  void __tsan_read##bytes(void* at) { watch(uintptr_t(at), bytes, bytes < 4 ? 1 : 4, kRead); } \
+  void __tsan_write##bytes(void* at) { watch(uintptr_t(at), bytes, bytes < 4 ? 1 : 4, kWrite); }
+DTK_WATCH(1)
+DTK_WATCH(2)
+DTK_WATCH(4)
+DTK_WATCH(8)
+DTK_WATCH(16)
 
-void __real___asan_loadN(uintptr_t, size_t);
-void __real___asan_storeN(uintptr_t, size_t);
-void __wrap___asan_loadN(uintptr_t at, size_t bytes) {
-  watch(at, bytes, 1, kRead);
-  __real___asan_loadN(at, bytes);
-}
-void __wrap___asan_storeN(uintptr_t at, size_t bytes) {
-  watch(at, bytes, 1, kWrite);
-  __real___asan_storeN(at, bytes);
-}
+void __tsan_read_range(void* at, size_t bytes) { watch(uintptr_t(at), bytes, 1, kRead); }
+void __tsan_write_range(void* at, size_t bytes) { watch(uintptr_t(at), bytes, 1, kWrite); }
+void __tsan_init() {}
 }

@@ -2,7 +2,7 @@
 //
 // - Work runs as late as it may: only when the host waits for it, or a stream that waits for it
 //   runs. So a missing wait reads NaN, and a buffer that is reused too soon sends the wrong data.
-// - A kernel's threads run one at a time, from the last to the first.
+// - A kernel's blocks run one at a time, from the last to the first.
 // - Grids, copies, streams and events are checked against the documented limits and devices.
 // - It has no cudaGetDriverEntryPoint, which fails on real set-ups that work otherwise.
 #include <dlfcn.h>
@@ -32,8 +32,6 @@ struct EmulatedEvent {
   EmulatedStream* stream = nullptr;
   uint64_t position = 0;
 };
-
-dim3 blockIdx, threadIdx;
 
 namespace emulator {
 
@@ -81,17 +79,20 @@ cudaError_t queue(cudaStream_t stream, std::function<void()> work) {
 cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> run_thread) {
   DTK_API_CALL;
   const dim3 grid = config.gridDim, block = config.blockDim;
-  const bool is_allowed = grid.x - 1 < INT32_MAX && grid.y - 1 < 65535 && block.x - 1 < 1024;
+  const bool is_allowed = grid.x - 1 < INT32_MAX && grid.y - 1 < 65535 &&
+                          block.x - 1 < kMostThreads && config.dynamicSmemBytes <= kMostSharedBytes;
   if (!is_allowed) return cudaErrorInvalidConfiguration;
   if (grid.z * block.y * block.z != 1) fail("it has no other axes");
+  if (device == 0 && controls.architecture != 75 && controls.architecture < 90) {
+    return cudaErrorNoKernelImageForDevice;
+  }
   ++controls.kernels;
   controls.last_stream = int64_t(config.stream);
   return queue(config.stream, [=] {
     start_launch();
+    blockDim = block;
     for (blockIdx.y = grid.y; blockIdx.y--;) {
-      for (blockIdx.x = grid.x; blockIdx.x--;) {
-        for (threadIdx.x = block.x; threadIdx.x--; end_thread()) run_thread();
-      }
+      for (blockIdx.x = grid.x; blockIdx.x--;) run_block(run_thread, config.dynamicSmemBytes);
     }
   });
 }
@@ -124,14 +125,22 @@ extern "C" __attribute__((visibility("default"))) int cuCtxGetCurrent(void** con
   return 0;
 }
 
+// As in a real runtime, the device that it set last stays its own current one.
+extern "C" __attribute__((visibility("default"))) int cuCtxSetCurrent(void* context) {
+  if (context) fail("it can only take a context away");
+  has_context = false;
+  return 0;
+}
+
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = int(controls.devices);
   if (controls.driver < CUDART_VERSION) return cudaErrorInsufficientDriver;
   return *count ? cudaSuccess : cudaErrorNoDevice;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
-  *properties = {"emulated", 1 << 30};
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int of) {
+  const int architecture = of == 0 ? int(controls.architecture) : 90;
+  *properties = {"emulated", 1 << 30, architecture / 10, architecture % 10};
   return cudaSuccess;
 }
 
@@ -188,6 +197,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   DTK_API_CALL;
   if (!is_on_device(to, bytes, device)) return cudaErrorInvalidValue;
+  controls.touched_bytes += int64_t(bytes);
   return queue(stream, [=] { std::memset(to, value, bytes); });
 }
 
