@@ -40,7 +40,7 @@ def main() -> None:
     print("| Method | Pass | Device traffic a tree | To and from the host | Kernels | FFT calls |")
     print("| --- " * 6 + "|")
     for method in METHODS:
-        encoder = dtk.Encoder(DIM, DECAY, method=method, device="cuda")
+        encoder = dtk.Encoder(DIM, DECAY, method=method, device="cuda", threads=1)
         report(f"{method} | forward", functools.partial(encoder.encode, trees), len(trees))
         if method == "spectral":  # convolution's would take the emulator several minutes
             report(f"{method} | backward", backward_pass(encoder, trees), len(trees))

@@ -7,16 +7,18 @@ on the host. No card can go faster than that. The time that a real driver takes 
 import argparse
 import itertools
 import time
-import warnings
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
 import dtk
 from benchmarks import contenders
 from benchmarks.contenders import DECAY, DIM
+from dtk.base.native import core
 from dtk.encoding.encoder import METHODS, backend_of
 from dtk.encoding.passes import Gradients, Supplied
 from dtk.trees.treebank import forest_of, tag_counts, word_lists
@@ -79,6 +81,17 @@ def calls(encoder: dtk.Encoder, trees: dtk.Treebank) -> Iterator[tuple[str, Call
     yield "the backward pass", backward_pass(encoder, trees)
 
 
+def sound_vectors(rows: int) -> AbstractContextManager[object]:
+    """Lets the check for unreliable vectors run in full and find none, as on a card.
+
+    Nothing is computed here, so nearly every vector would be reported as having lost its norm.
+    """
+    check, sound = core.unreliable_rows, np.tile([100.0, 0.0], (rows, 1))
+    return mock.patch.object(
+        core, "unreliable_rows", lambda forest, of, _, threads: check(forest, of, sound, threads)
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("module", help="the back end on tests/cuda/emulator/idle.cpp")
@@ -87,14 +100,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15)
     flags = parser.parse_args()
     host.install(flags.module)
-    # Nothing is computed, so every vector looks as if it had lost its norm.
-    warnings.filterwarnings("ignore", ".*an unreliable vector", dtk.InputWarning)
     trees = dtk.read(flags.treebank)
     timed = {}
     for method, threads in itertools.product(METHODS, (1, flags.threads)):
         encoder = dtk.Encoder(DIM, DECAY, method=method, device="cuda", threads=threads)
         timed |= {(method, name, threads): call for name, call in calls(encoder, trees)}
-    laps = median_laps(timed, flags.rounds)
+    with sound_vectors(len(trees)):
+        laps = median_laps(timed, flags.rounds)
 
     print(f"{contenders.machine()}; {len(trees):,} trees at dim {DIM}\n")
     print(

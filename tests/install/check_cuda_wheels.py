@@ -38,12 +38,15 @@ def check(folder: Path) -> None:
     pinned = nvidias_wheels(clean)
 
     clean.install(f"{ROOT}[cuda13]")
+    with_cupy = nvidias_wheels(clean)
+    assert pinned < with_cupy
+    assert any(wheel.startswith("nvidia-cuda-nvrtc") for wheel in with_cupy), "CuPy cannot compile"
     info = clean.run("dtk", "info")
     assert "nvcc 12 or later was not found" in info, info
     assert "DTK_CUDA=WHEELS pip install '.[cuda13]'" in info, info
 
     clean.install(f"{ROOT}[cuda13]", DTK_CUDA="WHEELS")
-    assert nvidias_wheels(clean) == pinned
+    assert nvidias_wheels(clean) == with_cupy
     assert Path(clean.python(LOADED_CUFFT)).is_relative_to(folder)
     module = next(folder.rglob("dtk/_cuda.*.so"))
     assert "pip-build-env" not in clean.run("readelf", "--dynamic", module)
