@@ -123,7 +123,7 @@ gpu: setup
 	$(MAKE) $(VENV)/.extra-test
 	@"$(BIN)/python" -c 'import sys, torch; \
 		sys.exit(None if torch.cuda.is_available() else "SKIPPED: the torch in $(VENV) has no CUDA")'
-	$(PIP) "cupy-cuda$$("$(BIN)/python" -c 'import dtk._cuda as c; print(c.versions()[5:7])')x[ctk]"
+	$(PIP) "cupy-cuda$$("$(BIN)/python" -c 'import dtk._cuda as c; print(c.versions()[5:7])')x[ctk]>=14"
 
 fuzz: $(VENV)/.tools
 	$(CORE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DDTK_SANITIZE=fuzzer-no-link,address,undefined \

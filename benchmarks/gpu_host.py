@@ -68,7 +68,7 @@ def backward_pass(encoder: dtk.Encoder, trees: dtk.Treebank) -> Call:
 
 
 def calls(encoder: dtk.Encoder, trees: dtk.Treebank) -> Iterator[tuple[str, Call]]:
-    """The first is copying or planning, and queueing. Each of the next three adds one thing to it."""
+    """The first only copies or plans, and queues. Each of the next three adds one thing to it."""
     out = host.DeviceArray((len(trees), DIM), "float32")
     yield "into an array on the card", lambda: encoder.encode(trees, out=out)
     yield "by a new encoder", lambda: replace(encoder).encode(trees, out=out)

@@ -34,7 +34,8 @@ struct alignas(16) WalkedNode {
     kLast = 16,        // of its parent's children; a root is too
   };
 
-  // A hashed label's key, or else its row. For a learned one, its sum is in the upper half.
+  // A hashed label's key, or else its row. A learned one has the index of its sum in the upper
+  // half.
   uint64_t source;
   // An inner node's children, or the number of inner nodes that end at a leaf.
   uint32_t count;

@@ -7,13 +7,9 @@
 namespace dtk::cuda {
 namespace {
 
-#ifndef BT
-#define BT 256
-#endif
-constexpr uint32_t kMostThreads = BT;
-// On one multiprocessor. It limits the registers.
-template <class T>
-constexpr int kLeastBlocks = sizeof(T) == 4 ? 1024 / BT : 2;
+constexpr uint32_t kMostThreads = 128;
+// On one multiprocessor. It limits the registers, to as many as the blocks' shared memory leaves.
+constexpr int kLeastBlocks = 4;
 constexpr int kPeakBias = 2048;
 // Bits that are left free above a peak that comes from a sample.
 constexpr int kHeadroom = 10;
@@ -153,17 +149,17 @@ struct Unfold {
   const NodeVectors<T>& vectors;
   TapeTrail<T>& trail;
   const Sink& sink;
-  Derivatives<T>& derivatives;
   const T* direction;
   T factor;  // from a gradient in the walk's units to that of a table's numbers
   uint32_t bin;
   Complex<T> gradient = {};  // of the product of the open node's children that are still to come
+  Derivatives<T> derivatives = {};
 };
 
 // Block (x, y) takes row x. Its bins come in passes of as many as have room for their tapes, and
 // the block takes pass y, and each kBlocksOfARow-th after it.
 template <class T, class Sink>
-__global__ void __launch_bounds__(kMostThreads, kLeastBlocks<T>)
+__global__ void __launch_bounds__(kMostThreads, kLeastBlocks)
     backward_kernel(Walk<T> walk, WalkGradients<T> gradients, bool takes_one_pass) {
   const WalkedRow& row = walk.results[blockIdx.x];
   if (row.is_declined) return;
@@ -177,7 +173,7 @@ __global__ void __launch_bounds__(kMostThreads, kLeastBlocks<T>)
   const T* const direction = walk.out + size_t(blockIdx.x) * walk.dim;
   const T factor = T(row.factor) * vectors.unit;
   const uint32_t first = walk.starts[blockIdx.x], last = walk.starts[blockIdx.x + 1];
-  Derivatives<T> derivatives{};
+  Derivatives<double> derivatives{};  // a row may have many trees
   for (uint32_t bin = blockIdx.y * lanes + threadIdx.x; threadIdx.x < lanes && bin < bins;
        bin += takes_one_pass ? bins : kBlocksOfARow * lanes) {
     for (uint32_t root = first, end; root < last; root = end) {
@@ -186,14 +182,23 @@ __global__ void __launch_bounds__(kMostThreads, kLeastBlocks<T>)
       Fold<T, TapeTrail<T>> fold{walk, vectors, trail, bin};
       for (uint32_t n = end; n-- > root;) {
         const WalkedNode node = walk.nodes[n];
-        node.flags& WalkedNode::kLeaf ? fold.leaf(node, n + 1 == end) : void(fold.close(node));
+        if (node.flags & WalkedNode::kLeaf) {
+          fold.leaf(node, n + 1 == end);
+        } else {
+          fold.close(node);
+        }
       }
-      Unfold<T, Sink> unfold{walk, vectors, trail, sink, derivatives, direction, factor, fold.bin};
+      Unfold<T, Sink> unfold{walk, vectors, trail, sink, direction, factor, fold.bin};
       for (uint32_t n = root; n < end; ++n) {
         const WalkedNode node = walk.nodes[n];
-        node.flags& WalkedNode::kLeaf ? unfold.leaf(node, n + 1 == end)
-                                      : unfold.open(node, &walk.nodes[n + 1]);
+        if (node.flags & WalkedNode::kLeaf) {
+          unfold.leaf(node, n + 1 == end);
+        } else {
+          unfold.open(node, &walk.nodes[n + 1]);
+        }
       }
+      const auto [node, stop, word, lone] = unfold.derivatives;
+      derivatives = derivatives + Derivatives<double>{node, stop, word, lone};
     }
   }
   if (!gradients.terms) return;

@@ -4,23 +4,17 @@
 namespace dtk::cuda {
 namespace {
 
-#ifndef FT
-#define FT 512
-#endif
-constexpr uint32_t kMostThreads = FT;
-#ifndef FB
-#define FB 2
-#endif
+constexpr uint32_t kMostThreads = 512;
 // On one multiprocessor. It limits the registers.
 template <class T>
-constexpr int kLeastBlocks = sizeof(T) == 4 ? FB : 1;
+constexpr int kLeastBlocks = sizeof(T) == 4 ? 2 : 1;
 // A long row is added up in parts of this many summands, which keeps rounding errors small.
 constexpr uint32_t kSummandsAtOnce = 256;
-// Nodes times dim. The planner spreads a larger row over the whole card.
-constexpr uint64_t kMostWork = 1 << 28;
+// Nodes times passes over the row. The planner spreads a larger row over the whole card.
+constexpr uint64_t kMostSteps = 1 << 18;
 
-// The square of the largest total, and of the largest gain, that the walk accepts. The square of
-// the smallest total is the inverse. What underflows is then far below a rounding error.
+// The walk accepts a total whose mean square is within this factor of 1, and a squared gain up to
+// it. What underflows is then far below a rounding error. It bounds the norm of the result too.
 template <class T>
 constexpr double kRange = sizeof(T) == 4 ? 0x1p70 : 0x1p600;
 // For a direction's factor, which T must hold with some room to spare.
@@ -192,8 +186,9 @@ template <class T>
 __global__ void __launch_bounds__(kMostThreads, kLeastBlocks<T>) forward_kernel(Walk<T> walk) {
   const Span row{walk.starts[blockIdx.x], walk.starts[blockIdx.x + 1]};
   WalkedRow& result = walk.results[blockIdx.x];
-  if (threadIdx.x == 0) result.is_declined = true;
-  if (uint64_t(row.end - row.first) * walk.dim > kMostWork) return;
+  if (threadIdx.x == 0) result = {{}, 0, 0, 0, true, {}};
+  const uint64_t nodes = row.end - row.first;
+  if (nodes > kMostSteps) return;
   describe_nodes(walk, row);
 
   T* const out = walk.out + size_t(blockIdx.x) * walk.dim;
@@ -204,7 +199,7 @@ __global__ void __launch_bounds__(kMostThreads, kLeastBlocks<T>) forward_kernel(
   const Needs needs = needs_of(walk, row);
   const uint32_t lanes = lanes_that_fit(kSharedBytes - total_bytes,
                                         needs.stack * sizeof(typename GainTrail<T>::Product));
-  if (lanes < kFewestLanes) return;
+  if (lanes < kFewestLanes || nodes * ((walk.dim / 2 + lanes - 1) / lanes) > kMostSteps) return;
   if (walk.directions && backward_lanes<T>(needs.stack, needs.tape) < kFewestLanes) return;
 
   Totals<T> totals{0, 0, add_up(walk, row, lanes, room, total, out), 0};

@@ -109,6 +109,8 @@ class Recursion(torch.autograd.Function):
         is_finite = backend_of(batch.encoder).passes.backward(
             batch.forest, supplied, native(direction), wanted, threads=batch.threads
         )
+        if empty := batch.forest.rows_without_fragments():  # a GPU does not read their directions
+            is_finite = is_finite and bool(direction[empty].isfinite().all())
         if not is_finite:
             if direction.isfinite().all():
                 raise RangeError(f"a gradient overflows {batch.encoder.dtype}; set normalize=True")

@@ -105,6 +105,17 @@ def test_numbers_that_are_not_finite(on_gpu, method):
         assert layer.label_vectors.grad.isnan().all()
 
 
+def test_a_nan_from_above_counts_in_a_row_with_no_fragments(on_gpu, method):
+    import torch
+
+    with on_gpu() as move:
+        layer = move(dtk.nn.TreeEncoder(dtk.Encoder(32, method=method), learn_labels=["A"]))
+        with pytest.warns(dtk.InputWarning):
+            out = layer(["(A b)", "()"])
+        out.backward(move(torch.tensor([[1], [math.nan]]).repeat(1, 32)))
+        assert layer.label_vectors.grad.isnan().all()
+
+
 def test_inf_and_zeros_stay_in_their_rows_of_a_convolution(on_gpu):
     import torch
 

@@ -172,7 +172,8 @@ def test_deep_and_wide_trees_among_others(check, tree, planned):
 
 def test_a_long_sum_takes_the_walk_and_keeps_its_precision(check):
     encoder = spectral(32)
-    check(encoder, dtk.read([[SENTENCE] * 2000], combine="sum"), ["NP"])
+    actual, expected = check(encoder, dtk.read([[SENTENCE] * 2000], combine="sum"), ["NP"])
+    assert_close(actual[3], expected[3], 1e-5)
     assert planned_rows(encoder) == 0
 
 
@@ -242,7 +243,7 @@ def test_a_direction_with_one_large_number(check, coordinate):
 
 
 def test_gradients_do_not_depend_on_the_order_of_the_rows(cupy):
-    """Blocks end in any order on a card. The emulator has one order, so this turns the rows round."""
+    """Blocks end in any order on a card. The emulator has one, so this reverses the rows."""
     rows = random_sentences(40, random.Random(0))
     tags, directions = {"NP": 0, "VP": 1, "NN": 2}, unit_vectors(40, 64, 3)
     results = []
