@@ -24,15 +24,25 @@ def cuda_module() -> Any:
 
 
 @functools.cache
-def problem(index: int | None = None) -> str | None:
-    """Why dtk cannot use the GPU with this index, or with None why it can use none at all."""
+def problem() -> str | None:
+    """Why no GPU can be used, if none can."""
     if cause := _module_problem():
         return cause
-    count = cuda_module().device_count()
-    if index is None:
-        causes = [_card_problem(i) for i in range(count)]
-        return causes[0] if all(causes) else None
-    return _card_problem(index) if index < count else f"the last is cuda:{count - 1}"
+    causes = _card_problems()
+    return causes[0] if all(causes) else None
+
+
+def problem_with(index: int | None) -> str | None:
+    """Why the GPU with this index cannot be used, if it cannot. With None, any GPU will do."""
+    if (cause := problem()) or index is None:
+        return cause
+    causes = _card_problems()
+    return causes[index] if index < len(causes) else f"the last is cuda:{len(causes) - 1}"
+
+
+@functools.cache
+def _card_problems() -> list[str | None]:
+    return [_card_problem(index) for index in range(cuda_module().device_count())]
 
 
 def _card_problem(index: int) -> str | None:
@@ -74,7 +84,7 @@ def describe() -> list[str]:
     cuda = cuda_module()
     return [
         f"not usable: {cause}"
-        if (cause := problem(i))
+        if (cause := problem_with(i))
         else f"cuda:{i} ({cuda.device_name(i)}; {cuda.versions()})"
         for i in range(cuda.device_count())
     ]
@@ -88,7 +98,7 @@ def check_device_name(device: object) -> str:
 
 def check_device(device: object) -> str:
     name = check_device_name(device)
-    if name != "cpu" and (cause := problem(index_of(name))):
+    if name != "cpu" and (cause := problem_with(index_of(name))):
         raise InputError(f"device {name!r} is not available: {cause}")
     return name
 

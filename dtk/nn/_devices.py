@@ -17,7 +17,7 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def working_device(device: torch.device) -> torch.device:
-    cause = devices.problem(device.index) if device.type == "cuda" else None
+    cause = devices.problem_with(device.index) if device.type == "cuda" else None
     if device.type in ("cpu", "cuda") and not cause:
         return device
     _warn_once(device.type, f": {cause}" if cause else "")

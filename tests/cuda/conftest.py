@@ -44,7 +44,7 @@ def controls():
     yield host.controls
     for name in ("driver", "devices", "memory_limit", "failing_call", "architecture", "plan_bytes"):
         setattr(host.controls, name, getattr(host.Controls.from_buffer_copy(before), name))
-    devices.problem.cache_clear()
+    host.forget_devices()
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.encoding import devices
 from tests.cuda.emulator import host
 from tests.support import SAMPLE, SENTENCE, assert_close, corpus
 
@@ -138,7 +137,7 @@ def test_a_thread_with_no_context_is_left_with_none(controls):
 
 def test_an_old_card_beside_a_new_one(controls, run):
     controls.architecture = 61
-    devices.problem.cache_clear()
+    host.forget_devices()
     cause = "cuda:0 has compute capability 6.1, .* for 7.5 and later; .* CUDAARCHS=61 and CUDA 12"
     with pytest.raises(dtk.InputError, match=cause):
         dtk.Encoder(device="cuda:0")
@@ -148,7 +147,7 @@ def test_an_old_card_beside_a_new_one(controls, run):
     expected = dtk.Encoder(32).encode(SENTENCE)
     assert_close(dtk.Encoder(32, device="cuda:1").encode(SENTENCE), expected, 1e-5)
     controls.devices = 1
-    devices.problem.cache_clear()
+    host.forget_devices()
     with pytest.raises(dtk.InputError, match=cause):
         dtk.Encoder(device="cuda")
 
@@ -169,7 +168,7 @@ def test_a_card_between_the_built_architectures_names_the_setting(controls, meth
 )
 def test_what_is_missing_is_named(controls, run, name, value, message):
     setattr(controls, name, value)
-    devices.problem.cache_clear()
+    host.forget_devices()
     with pytest.raises(dtk.InputError, match=message):
         dtk.Encoder(device="cuda")
     assert message in run("info")[1]

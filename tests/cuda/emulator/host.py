@@ -13,7 +13,7 @@ from ctypes import c_int32, c_int64, c_size_t, c_void_p
 
 import numpy as np
 
-from dtk.encoding import gpu
+from dtk.encoding import devices, gpu
 
 TO_DEVICE, TO_HOST = 0, 1
 runtime = controls = None
@@ -48,6 +48,12 @@ def install(path):
     cupy.cuda = types.SimpleNamespace(Device=Device, Stream=Stream, get_current_stream=_stream)
     cupy.get_default_memory_pool = lambda: types.SimpleNamespace(free_all_blocks=lambda: None)
     sys.modules.update({"dtk._cuda": module, "cupy": cupy})
+
+
+def forget_devices():
+    """After a change to what the runtime reports of them."""
+    devices.problem.cache_clear()
+    devices._card_problems.cache_clear()
 
 
 def call(name, *arguments):
