@@ -60,9 +60,8 @@ class Runner {
     for (uint32_t slot = 0; slot < program.vector_slots; ++slot) places_.push_back(slot_at(slot));
     if (convolves_) labels_.hold(program.label_keys, crew, lane.new_labels, stream, places_);
     const Sent sent = send(lane, program, request);
-    check(cudaMemsetAsync(scales_.as(), 0, program.ops.size() * sizeof(Scale), stream),
-          "cudaMemset");
-    check(cudaMemsetAsync(lane.results.as(), 0, lane.outputs_at, stream), "cudaMemset");
+    clear(scales_.as(), program.ops.size() * sizeof(Scale), stream);
+    clear(lane.results.as(), lane.outputs_at, stream);
     launch(lane, program.steps, sent, request, crew);
 
     lane.computed.record(stream);

@@ -134,6 +134,10 @@ inline void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
   if (bytes) check(cudaMemcpyAsync(to, from, bytes, kind, stream), "cudaMemcpyAsync");
 }
 
+inline void clear(void* data, size_t bytes, cudaStream_t stream) {
+  if (bytes) check(cudaMemsetAsync(data, 0, bytes, stream), "cudaMemsetAsync");
+}
+
 // From memory that is not pinned, so it waits.
 inline void upload(DeviceMemory& to, const void* from, size_t bytes, cudaStream_t stream) {
   to.reserve(bytes, stream);

@@ -96,17 +96,18 @@ struct LabelSums {
   uint32_t count;
   const uint32_t* rows;       // of the labels' table, one a sum
   int* peaks;                 // one a sum: the exponent of its largest known term, plus a bias
+  int* missed_peaks;          // the same, of the terms that were too large for the units
   unsigned long long* limbs;  // kLimbs times `dim` for each sum
   int bits;                   // that a term may fill
-  bool is_sampled;            // whether the peaks come from only some of the bins
 };
 
 struct BackwardFlags {
   int is_not_finite;
-  int exceeds_sample;  // a term was too large for its units, so no label got its gradient
+  // A term was too large for its units. No label got its gradient, and the peaks have been raised.
+  int exceeds_sample;
 };
 
-// The flags, peaks and limbs start as zeros. A gradient that is not wanted is null.
+// The flags and limbs start as zeros. A gradient that is not wanted is null, and then has no sums.
 template <class T>
 struct WalkGradients {
   T *labels, *words;
@@ -118,7 +119,10 @@ struct WalkGradients {
 // Each queues its work on the stream, and returns the status of that.
 template <class T>
 cudaError_t launch_forward(const Walk<T>& walk, cudaStream_t stream);
-// After launch_forward with directions. It adds to the gradients.
+// The other two come after launch_forward with directions. This one raises the peaks from zero.
+template <class T>
+cudaError_t launch_sample(const Walk<T>& walk, const LabelSums<T>& sums, cudaStream_t stream);
+// Adds to the gradients.
 template <class T>
 cudaError_t launch_backward(const Walk<T>& walk, const WalkGradients<T>& gradients,
                             cudaStream_t stream);

@@ -11,7 +11,7 @@ constexpr uint32_t kMostThreads = 128;
 // On one multiprocessor. It limits the registers, to as many as the blocks' shared memory leaves.
 constexpr int kLeastBlocks = 4;
 constexpr int kPeakBias = 2048;
-// Bits that are left free above a peak that comes from a sample.
+// Bits that are left free above a peak, since that comes from a sample of the bins.
 constexpr int kHeadroom = 10;
 
 template <class T>
@@ -29,18 +29,26 @@ struct TapeTrail {
 // A label's terms times 2 to this power fit the bits of a limb.
 template <class T>
 __device__ int shift_of(const LabelSums<T>& sums, uint32_t sum) {
-  return sums.bits - (sums.is_sampled ? kHeadroom : 0) - (sums.peaks[sum] - kPeakBias + 1);
+  return sums.bits - kHeadroom - (sums.peaks[sum] - kPeakBias + 1);
+}
+
+// Few calls raise it, and reading is far cheaper than an atomic that all threads queue for.
+__device__ void raise_to(int* number, int value) {
+  if (value > __ldcg(number)) atomicMax(number, value);
+}
+
+template <class T>
+__device__ T size_of(Complex<T> term) {
+  return fmax(fabs(term.real), fabs(term.imaginary));
 }
 
 // Takes the terms of the gradients, only to find each label's largest.
 template <class T>
 struct PeakFinder {
   __device__ void operator()(WalkedNode node, uint32_t, Complex<T> term) const {
-    const T size = fmax(fabs(term.real), fabs(term.imaginary));
+    const T size = size_of(term);
     if (!(node.flags & WalkedNode::kLearned) || size == 0 || !isfinite(size)) return;
-    int* const peak = &gradients.sums.peaks[node.source >> 32];
-    // Few terms raise it, and reading is far cheaper.
-    if (ilogb(size) + kPeakBias > __ldcg(peak)) atomicMax(peak, ilogb(size) + kPeakBias);
+    raise_to(&gradients.sums.peaks[node.source >> 32], ilogb(size) + kPeakBias);
   }
 
   const WalkGradients<T>& gradients;
@@ -56,30 +64,34 @@ struct Adder {
     if (!is_learned && !is_supplied) return;
     // A word has at most two terms, so its sum is finite if twice each is.
     if (!isfinite(2 * term.real) || !isfinite(2 * term.imaginary)) {
-      atomicMax(&gradients.flags->is_not_finite, 1);
+      raise_to(&gradients.flags->is_not_finite, 1);
     } else if (is_supplied) {
       // Two terms give the same sum in either order.
       T* const real = gradients.words + size_t(uint32_t(node.source)) * dim + coordinate_of(bin);
       atomicAdd(real, term.real);
       atomicAdd(real + kBlockBins, term.imaginary);
     } else {
-      const uint32_t sum = uint32_t(node.source >> 32);
-      const int shift = shift_of(gradients.sums, sum);
-      add_whole(sum, coordinate_of(bin), ldexp(term.real, shift));
-      add_whole(sum, coordinate_of(bin) + kBlockBins, ldexp(term.imaginary, shift));
+      add_to_sum(uint32_t(node.source >> 32), coordinate_of(bin), term);
     }
   }
 
-  // Each limb takes what rounding left of the one before.
-  __device__ void add_whole(uint32_t sum, uint32_t coordinate, T units) const {
+  __device__ void add_to_sum(uint32_t sum, uint32_t coordinate, Complex<T> term) const {
     const LabelSums<T>& sums = gradients.sums;
+    const int shift = shift_of(sums, sum);
     const T limit = T(uint64_t(1) << sums.bits);
-    if (fabs(units) > limit) return void(atomicMax(&gradients.flags->exceeds_sample, 1));
+    Complex<T> units{ldexp(term.real, shift), ldexp(term.imaginary, shift)};
+    if (size_of(units) > limit) {
+      raise_to(&sums.missed_peaks[sum], ilogb(size_of(term)) + kPeakBias);
+      raise_to(&gradients.flags->exceeds_sample, 1);
+      return;
+    }
+    // Each limb takes what rounding left of the one before.
     for (uint32_t limb = 0; limb < sums.kLimbs; ++limb) {
-      const long long whole = llrint(units);
-      atomicAdd(&sums.limbs[(size_t(sum) * sums.kLimbs + limb) * dim + coordinate],
-                static_cast<unsigned long long>(whole));
-      units = (units - T(whole)) * limit;
+      auto* const out = &sums.limbs[(size_t(sum) * sums.kLimbs + limb) * dim + coordinate];
+      const long long real = llrint(units.real), imaginary = llrint(units.imaginary);
+      atomicAdd(out, static_cast<unsigned long long>(real));
+      atomicAdd(out + kBlockBins, static_cast<unsigned long long>(imaginary));
+      units = Complex<T>{units.real - T(real), units.imaginary - T(imaginary)} * limit;
     }
   }
 
@@ -160,7 +172,7 @@ struct Unfold {
 // the block takes pass y, and each kBlocksOfARow-th after it.
 template <class T, class Sink>
 __global__ void __launch_bounds__(kMostThreads, kLeastBlocks)
-    backward_kernel(Walk<T> walk, WalkGradients<T> gradients, bool takes_one_pass) {
+    backward_kernel(Walk<T> walk, WalkGradients<T> gradients, bool is_sample) {
   const WalkedRow& row = walk.results[blockIdx.x];
   if (row.is_declined) return;
   const uint32_t lanes = backward_lanes<T>(row.stack, row.tape), bins = walk.dim / 2;
@@ -175,7 +187,7 @@ __global__ void __launch_bounds__(kMostThreads, kLeastBlocks)
   const uint32_t first = walk.starts[blockIdx.x], last = walk.starts[blockIdx.x + 1];
   Derivatives<double> derivatives{};  // a row may have many trees
   for (uint32_t bin = blockIdx.y * lanes + threadIdx.x; threadIdx.x < lanes && bin < bins;
-       bin += takes_one_pass ? bins : kBlocksOfARow * lanes) {
+       bin += is_sample ? bins : kBlocksOfARow * lanes) {
     for (uint32_t root = first, end; root < last; root = end) {
       end = root + walk.sizes[root];
       if (end == root + 1) continue;
@@ -225,7 +237,11 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 
   const LabelSums<T>& sums = gradients.sums;
-  if (!gradients.labels || blockIdx.x >= sums.count || gradients.flags->exceeds_sample) return;
+  if (blockIdx.x >= sums.count) return;
+  if (gradients.flags->exceeds_sample) {
+    if (threadIdx.x == 0) raise_to(&sums.peaks[blockIdx.x], sums.missed_peaks[blockIdx.x]);
+    return;
+  }
   const int shift = shift_of(sums, blockIdx.x);
   T* const out = gradients.labels + size_t(sums.rows[blockIdx.x]) * walk.dim;
   for (uint32_t i = threadIdx.x; i < walk.dim; i += blockDim.x) {
@@ -235,11 +251,18 @@ __global__ void __launch_bounds__(kMostThreads)
       units = ldexp(units, -sums.bits) + double(static_cast<long long>(whole));
     }
     out[i] += T(ldexp(units, -shift));
-    if (!isfinite(out[i])) atomicMax(&gradients.flags->is_not_finite, 1);
+    if (!isfinite(out[i])) raise_to(&gradients.flags->is_not_finite, 1);
   }
 }
 
 }  // namespace
+
+template <class T>
+cudaError_t launch_sample(const Walk<T>& walk, const LabelSums<T>& sums, cudaStream_t stream) {
+  const Grid grid{walk.rows, threads_for(walk.dim, kMostThreads), kSharedBytes};
+  const WalkGradients<T> only_peaks{nullptr, nullptr, nullptr, sums, nullptr};
+  return launch(backward_kernel<T, PeakFinder<T>>, grid, stream, walk, only_peaks, true);
+}
 
 template <class T>
 cudaError_t launch_backward(const Walk<T>& walk, const WalkGradients<T>& gradients,
@@ -247,22 +270,15 @@ cudaError_t launch_backward(const Walk<T>& walk, const WalkGradients<T>& gradien
   const uint32_t threads = threads_for(walk.dim, kMostThreads);
   const uint32_t most_passes = (walk.dim / 2 + kFewestLanes - 1) / kFewestLanes;
   const Grid all{dim3(walk.rows, std::min(kBlocksOfARow, most_passes)), threads, kSharedBytes};
-  if (gradients.labels) {
-    const bool is_sampled = gradients.sums.is_sampled;
-    const Grid grid = is_sampled ? Grid{walk.rows, threads, kSharedBytes} : all;
-    WalkGradients<T> peaks = gradients;
-    peaks.terms = nullptr;
-    const auto kernel = backward_kernel<T, PeakFinder<T>>;
-    if (const cudaError_t error = launch(kernel, grid, stream, walk, peaks, is_sampled))
-      return error;
-  }
-  const auto kernel = backward_kernel<T, Adder<T>>;
-  if (const cudaError_t error = launch(kernel, all, stream, walk, gradients, false)) return error;
-  if (!gradients.labels && !gradients.terms) return cudaSuccess;
+  const cudaError_t status =
+      launch(backward_kernel<T, Adder<T>>, all, stream, walk, gradients, false);
+  if (status != cudaSuccess || (!gradients.labels && !gradients.terms)) return status;
   const Grid grid{std::max(gradients.sums.count, (walk.rows + threads - 1) / threads), threads};
   return launch(finish_kernel<T>, grid, stream, walk, gradients);
 }
 
+template cudaError_t launch_sample(const Walk<float>&, const LabelSums<float>&, cudaStream_t);
+template cudaError_t launch_sample(const Walk<double>&, const LabelSums<double>&, cudaStream_t);
 template cudaError_t launch_backward(const Walk<float>&, const WalkGradients<float>&, cudaStream_t);
 template cudaError_t launch_backward(const Walk<double>&, const WalkGradients<double>&,
                                      cudaStream_t);

@@ -90,17 +90,12 @@ class Walker {
       gradients.labels = sums ? request.tables.outputs[kOfLabels] : nullptr;
       gradients.words = request.tables.outputs[kOfWords];
       if (wants_terms) gradients.terms = scratch_.as<Terms>(walk.rows * vector_bytes_);
-      // A node adds at most two terms to a number.
-      const size_t most_terms = 2 * (forest.starts[lane.end] - forest.starts[first]) + 1;
-      const int bits = 62 - std::ilogb(double(most_terms));
-      gradients.sums = {
-          uint32_t(sums), sources_.as<uint32_t>(rows_at_), nullptr, nullptr, bits, true};
-      BackwardFlags flags = add_gradients(walk, gradients, lane, stream);
-      request.overflowed |= flags.is_not_finite != 0;
-      if (flags.exceeds_sample) {
-        gradients = {gradients.labels, nullptr, nullptr, gradients.sums, nullptr};
-        gradients.sums.is_sampled = false;
-        request.overflowed |= add_gradients(walk, gradients, lane, stream).is_not_finite != 0;
+      gradients.sums = cleared_sums(sums, forest.starts[lane.end] - forest.starts[first], stream);
+      if (sums) check(launch_sample(walk, gradients.sums, stream), "launching a walk");
+      while (!add_gradients(walk, gradients, lane, request)) {
+        gradients.words = nullptr;  // only the labels are left to do
+        gradients.terms = nullptr;
+        clear(gradients.sums.limbs, sums * limb_bytes(), stream);
       }
 
       for (size_t r = first; r < lane.end; ++r) {
@@ -252,22 +247,31 @@ class Walker {
     walk.out = scratch_.as<T>();
   }
 
-  // Runs the backward kernels on cleared sums, and waits for them and the rows' results.
-  BackwardFlags add_gradients(const Walk<T>& walk, WalkGradients<T> gradients, Lane& lane,
-                              cudaStream_t stream) {
-    const size_t peaks_at = gradients.sums.count * limb_bytes();
-    const size_t flags_at = peaks_at + gradients.sums.count * sizeof(int);
-    const size_t bytes = flags_at + sizeof(BackwardFlags);
+  LabelSums<T> cleared_sums(size_t count, size_t nodes, cudaStream_t stream) {
+    const size_t peaks_at = count * limb_bytes(), bytes = peaks_at + 2 * count * sizeof(int);
     sums_.reserve(bytes, stream);
-    check(cudaMemsetAsync(sums_.as(), 0, bytes, stream), "cudaMemset");
-    gradients.sums.limbs = sums_.as<unsigned long long>();
-    gradients.sums.peaks = sums_.as<int>(peaks_at);
-    gradients.flags = sums_.as<BackwardFlags>(flags_at);
+    clear(sums_.as(), bytes, stream);
+    int* const peaks = sums_.as<int>(peaks_at);
+    const size_t most_terms = 2 * nodes + 1;  // of one number
+    return {uint32_t(count), sources_.as<uint32_t>(rows_at_), peaks,
+            peaks + count,   sums_.as<unsigned long long>(),  62 - std::ilogb(double(most_terms))};
+  }
+
+  // Runs the backward kernels, and waits for the rows' results. Returns whether the labels' terms
+  // fitted their units.
+  bool add_gradients(const Walk<T>& walk, WalkGradients<T> gradients, Lane& lane,
+                     Request<T>& request) {
+    const cudaStream_t stream = request.call.stream;
+    flags_.reserve(sizeof(BackwardFlags), stream);
+    gradients.flags = flags_.as<BackwardFlags>();
+    clear(gradients.flags, sizeof(BackwardFlags), stream);
     check(launch_backward(walk, gradients, stream), "launching a walk");
     download(lane.results, walk.results, walk.rows * sizeof(WalkedRow), stream);
-    download(flags_, gradients.flags, sizeof(BackwardFlags), stream);
+    download(pinned_flags_, gradients.flags, sizeof(BackwardFlags), stream);
     check(cudaStreamSynchronize(stream), "the GPU's work");
-    return *flags_.as<BackwardFlags>();
+    const BackwardFlags flags = *pinned_flags_.as<BackwardFlags>();
+    request.overflowed |= flags.is_not_finite != 0;
+    return !flags.exceeds_sample;
   }
 
   const Settings& settings_;
@@ -275,8 +279,8 @@ class Walker {
   Moves moves_{};
   std::vector<uint32_t> learned_rows_;
   size_t rows_at_ = 0;  // in sources_
-  DeviceMemory pairs_, signs_, sources_, trees_, nodes_, results_, totals_, scratch_, sums_;
-  PinnedMemory pinned_sources_, flags_;
+  DeviceMemory pairs_, signs_, sources_, trees_, nodes_, results_, totals_, scratch_, sums_, flags_;
+  PinnedMemory pinned_sources_, pinned_flags_;
   Lane lanes_[2];
 };
 

@@ -242,6 +242,13 @@ def test_a_direction_with_one_large_number(check, coordinate):
     assert_close(actual[1], expected[1], 1e-5)
 
 
+def test_a_term_that_the_sample_missed_costs_two_launches(controls, cupy):
+    forest, _ = as_forest(["(A w)"])
+    labels = unit_vectors(1, 1040, 1), forest.label_rows({"A": 0})
+    inputs = spectral(1040), cupy.asarray, forest, labels, None, np.eye(1, 1040)
+    assert growth(controls, "kernels", lambda: run_passes(*inputs)) == 1 + 4 + 2
+
+
 def test_gradients_do_not_depend_on_the_order_of_the_rows(cupy):
     """Blocks end in any order on a card. The emulator has one, so this reverses the rows."""
     rows = random_sentences(40, random.Random(0))
