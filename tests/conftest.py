@@ -1,5 +1,8 @@
+import csv
+import gzip
 import os
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -8,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import dtk
 from dtk.cli import main
-from tests.support import EXAMPLES, SAMPLE
+from tests.support import CASES, EXAMPLES, SAMPLE
 
 # Real corpora, and models whose libraries take seconds to import.
 SLOW_FIXTURES = {"data", "spacy_model", "transformer"}
@@ -68,6 +71,31 @@ def run(tmp_path, monkeypatch, capsys):
         return (main(list(map(str, arguments))), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def files_of_the_examples(run, write, tmp_path, monkeypatch):
+    """What the manual's examples take for granted, made from the sample."""
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    rows = [line.split("\t") for line in SAMPLE.read_text("utf-8").splitlines()[1:]]
+    for folder in ("treebank", "wsj"):
+        write(f"{folder}/all.mrg", "".join(f"{tree}\n" for _, _, tree in rows))
+    shutil.copy(CASES / "format-3" / "trees.conllu", "treebank.conllu")
+    for name in ("trees.tsv", "test.tsv"):
+        shutil.copy(SAMPLE, name)
+    with gzip.open("reviews.csv.gz", "wt", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([["label", "text", "tree"], *rows])
+    words = sorted({word for _, text, _ in rows for word in text.split()})
+    vectors = "".join(f"{word} {len(word)} {i % 7} {i % 3}\n" for i, word in enumerate(words))
+    for name in ("glove.txt", "glove.6B.300d.txt"):
+        write(name, vectors)
+    texts = [text for _, text, _ in rows]
+    write("senteval/CR/custrev.pos", "\n".join(texts[:30]))
+    write("senteval/CR/custrev.neg", "\n".join(texts[30:]))
+    questions = "\n".join(f"{'HUM' if '?' in text else 'DESC'}:any {text}" for text in texts)
+    for name in ("train_5500.label", "TREC_10.label"):
+        write(f"senteval/TREC/{name}", questions)
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ from dtk.encoding import reference
 CASES = Path(__file__).parent / "cases"
 RELEASES = sorted((CASES / "releases").glob("*/"))
 FIRST_RELEASE = CASES / "releases" / "e381965"
+LAST_RELEASE = CASES / "releases" / "a9f6993"
+PUBLIC_MODULES = ["dtk", "dtk.compat", "dtk.nn", "dtk.priors", "dtk.results", "dtk.sklearn"]
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SAMPLE = Path(dtk.__file__).parent / "data" / "sample.tsv"
 KERNELS = ["kermit", "kermit-2020", "paper", "subset-tree", "subtree", "partial-tree"]

@@ -15,82 +15,29 @@ from pathlib import Path
 import pytest
 
 import dtk
+from tests.manual import blocks, check_commands, check_python, commands
 from tests.support import CASES, EXAMPLES, SAMPLE
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A shell example is run unless it has one of these.
-NOT_RUN = {
-    "it needs a spaCy model": r"spacy|en_core_web|^dtk parse",
-    "it needs BERT or a paper's corpora": r"python -m benchmarks\.\w+_(paper|trials)|^\$\w+",
-    "tests/store/test_cluster.py runs a cluster on free ports": r"^dask |--scheduler",
-    "tests/test_tutorials.py and tests/nn/test_trainer.py run them": r"^python examples/[1-5]_",
-    ".ci/run runs the targets": r"^make ",
-}
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-
-
-def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [x for x in lines if x and not any(re.search(sign, x) for sign in NOT_RUN.values())]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "code", [pytest.param(code, id=page.name) for page in PAGES for code in blocks(page, "python")]
-)
-def test_a_python_example_runs_and_its_comments_are_true(code, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
-    names = {}
-    exec(code, names)
-    for name, shape in re.findall(r"^(\w+) = .*# shape (\(.*\))", code, re.MULTILINE):
-        assert str(tuple(names[name].shape)) == shape
-    if claim := re.search(r"^print.*# about ([\d.]+)", code, re.MULTILINE):
-        assert float(capsys.readouterr().out) == pytest.approx(float(claim[1]), abs=0.05)
-
-
-@pytest.fixture
-def files_of_the_examples(run, write, tmp_path, monkeypatch):
-    """What the shell examples take for granted, made from the sample."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    rows = [line.split("\t") for line in SAMPLE.read_text("utf-8").splitlines()[1:]]
-    for folder in ("treebank", "wsj"):
-        write(f"{folder}/all.mrg", "".join(f"{tree}\n" for _, _, tree in rows))
-    shutil.copy(CASES / "format-3" / "trees.conllu", "treebank.conllu")
-    for name in ("trees.tsv", "test.tsv"):
-        shutil.copy(SAMPLE, name)
-    with gzip.open("reviews.csv.gz", "wt", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([["label", "text", "tree"], *rows])
-    words = sorted({word for _, text, _ in rows for word in text.split()})
-    vectors = "".join(f"{word} {len(word)} {i % 7} {i % 3}\n" for i, word in enumerate(words))
-    for name in ("glove.txt", "glove.6B.300d.txt"):
-        write(name, vectors)
-    texts = [text for _, text, _ in rows]
-    write("senteval/CR/custrev.pos", "\n".join(texts[:30]))
-    write("senteval/CR/custrev.neg", "\n".join(texts[30:]))
-    questions = "\n".join(f"{'HUM' if '?' in text else 'DESC'}:any {text}" for text in texts)
-    for name in ("train_5500.label", "TREC_10.label"):
-        write(f"senteval/TREC/{name}", questions)
+TEXTS = {page.name: page.read_text("utf-8") for page in PAGES}
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("files_of_the_examples")
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "code",
+    [pytest.param(code, id=page) for page in TEXTS for code in blocks(TEXTS[page], "python")],
+)
+def test_a_python_example_runs_and_its_comments_are_true(code, capsys):
+    check_python(code, capsys)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("files_of_the_examples")
+@pytest.mark.parametrize("page", [page for page in TEXTS if commands(TEXTS[page])])
 def test_the_shell_examples_run(page, run):
-    if not any("-o model" in line for line in commands(page)):
-        shutil.copytree(CASES / "model-1", "model")
-    for line in commands(page):
-        program, *arguments = shlex.split(line, comments=True)
-        assert program == "dtk", f"add the reason why it cannot run to NOT_RUN: {line}"
-        status, printed, error = run(*arguments)
-        assert status == 0, f"{line}: {error}"
-        assert printed
-        if "-o" in arguments:
-            assert Path(arguments[arguments.index("-o") + 1]).exists()
+    check_commands(commands(TEXTS[page]), run)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import dtk
-from tests.release import surface
-from tests.support import python
+
+from tests.support import PUBLIC_MODULES, python
 
 PACKAGE = Path(dtk.__file__).parent
 WITH_EXAMPLES = [file for file in sorted(PACKAGE.rglob("*.py")) if b">>>" in file.read_bytes()]
@@ -27,7 +27,7 @@ def test_the_docstrings_examples_hold(file):
     assert not failed
 
 
-@pytest.mark.parametrize("module", surface.MODULES)
+@pytest.mark.parametrize("module", PUBLIC_MODULES)
 def test_inspect_finds_the_source_of_each_public_class_and_function(module):
     module = importlib.import_module(module)
     for name in set(module.__all__) - {"InputError", "InputWarning", "RangeError", "__version__"}:

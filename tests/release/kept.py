@@ -4,8 +4,12 @@ Only the public interface is used, so a release can record itself with it. The r
 the stand-ins below, so this module keeps its path.
 """
 
+import contextlib
+import csv
 import functools
+import io
 import os
+import pathlib
 import re
 import types
 from unittest import mock
@@ -14,11 +18,14 @@ import numpy as np
 import torch
 
 import dtk
+import dtk.cli
 
 TREES = [
     "(S (NP (DT the) (NN chef)) (VP (VBZ cooks) (NP (NN crème))))",
     "(NP (DT the) (NN soup))",
 ]
+# The first row has two trees, so its answers depend on how those are combined.
+ROWS = [" ".join(TREES), TREES[1]]
 TEXTS = ["the chef cooks crème", "the soup"]
 WORDS = {"chef": [1.0, 2.0, -1.0], "soup": [0.5, -1.0, 2.0], "the": [1.0, 0.0, 1.0]}
 DIM = 32
@@ -94,6 +101,21 @@ def moved(module):
     return module
 
 
+def dense_and_sparse_priors():
+    parts = dtk.priors.DTK(dim=DIM), dtk.priors.SparseDTK(dim=256, idf_from=TREES)
+    return dtk.priors.Concatenation(*parts, dtk.priors.TreeLSTM(WORDS, 8))
+
+
+def layer_of_high_decay():
+    return dtk.nn.TreeEncoder(dtk.Encoder(DIM, 0.8), learn_labels=["NP"], learn_decay=True)
+
+
+def stored_by_name(name):
+    """As `encoder_with_word_file`, for shards, which name their folder."""
+    with mock.patch.object(pathlib.Path, "absolute", lambda path: path):
+        return dtk.load(f"../../{name}")
+
+
 def heat():
     smoothed = encoder(kernel="paper", normalize=True, word_vectors=WORDS)
     return dtk.heat(smoothed, TREES[0], DIRECTION)
@@ -141,6 +163,24 @@ def of_collator(kept):
 
 def of_comparison(kept):
     return [kept.names, kept.similarity, kept.diversity, str(kept)]
+
+
+def of_stored(kept):
+    vectors = kept.vectors[[0, 1]]
+    rows = vectors if isinstance(vectors, np.ndarray) else of_sparse(vectors)
+    return [kept.vectors.shape, rows, kept.manifest["rows"], kept.encoder.dim]
+
+
+def of_hits(kept):
+    return [[hit.score, hit.row, hit.sentence, str(hit.tree), hit.fragments] for hit in kept]
+
+
+def of_sparse_classifier(kept):
+    return [repr(kept), kept.predict_proba(ROWS), *of_heat(kept.explain(TREES[0]))]
+
+
+def of_explanation(kept):
+    return [*of_heat(kept), kept.prediction, kept.to_svg()]
 
 
 # By name: how to make it, and what to ask of it.
@@ -194,9 +234,109 @@ PICKLES = {
     "index": (lambda: dtk.Index(TREES, drop_words=True), lambda kept: kept.search(TREES, k=2)),
     "comparison": (lambda: dtk.compare({"a": TREES * 3, "b": TREES[1:] * 5}), of_comparison),
     "collator": (lambda: dtk.nn.Collator(WordTokenizer()), of_collator),
+    "plain-encoder": (lambda: dtk.Encoder(DIM), lambda kept: kept.encode(ROWS)),
+    "plain-sparse-encoder": (dtk.SparseEncoder, lambda kept: of_sparse(kept.encode(ROWS))),
+    "plain-layer": (lambda: dtk.nn.TreeEncoder(dtk.Encoder(DIM)), lambda kept: kept(ROWS)),
+    "plain-kermit": (lambda: dtk.nn.Kermit(dtk.Encoder(DIM), 2), lambda kept: kept(ROWS)),
+    "plain-priors": (dense_and_sparse_priors, lambda kept: of_sparse(kept.encode(ROWS))),
+    "plain-prior": (lambda: dtk.priors.DTK(dim=DIM), lambda kept: kept.encode(ROWS)),
+    "plain-collator": (
+        lambda: dtk.nn.Collator(WordTokenizer(), text_column=None),
+        lambda kept: str(kept([{"tree": ROWS[0]}])["tree"][0]),
+    ),
+    "plain-tree-vectorizer": (
+        lambda: dtk.sklearn.TreeVectorizer(DIM).fit(),
+        lambda kept: kept.transform(ROWS),
+    ),
+    "unfitted-tree-vectorizer": (
+        lambda: dtk.sklearn.TreeVectorizer(DIM),
+        lambda kept: kept.transform(ROWS),
+    ),
+    "plain-fragment-vectorizer": (
+        lambda: dtk.sklearn.FragmentVectorizer().fit(ROWS),
+        lambda kept: of_sparse(kept.transform(ROWS)),
+    ),
+    "plain-index": (lambda: dtk.Index(ROWS), lambda kept: of_hits(kept.hits(ROWS))),
+    "layer-of-high-decay": (lambda: moved(layer_of_high_decay()), of_layer),
+    "layer-heat": (lambda: dtk.heat(moved(layer()), TREES[0], DIRECTION), of_heat),
+    "classifier-of-texts": (lambda: dtk.SparseClassifier.load("sparse"), of_sparse_classifier),
+    "classifier-heat": (
+        lambda: dtk.SparseClassifier.load("sparse").explain(TREES[0], TEXTS[0]),
+        of_explanation,
+    ),
+    "loaded-index": (lambda: dtk.Index.load("index"), lambda kept: of_hits(kept.hits(ROWS))),
+    "hits": (lambda: dtk.Index(TREES).hits(TREES), of_hits),
+    "listed-fragments": (lambda: dtk.SparseEncoder().fragments(TREES[1]), list),
+    "bags": (lambda: dtk.nn.bags(dtk.SparseEncoder().encode(TREES)), list),
+    "stored": (lambda: stored_by_name("format-1/plain.npy"), of_stored),
+    "stored-sparse": (lambda: stored_by_name("format-2/plain.npz"), of_stored),
+    "stored-shards": (lambda: stored_by_name("format-1/shards.npy"), of_stored),
+    "stored-sparse-shards": (lambda: stored_by_name("format-2/shards.npz"), of_stored),
+    "centred-tree": (
+        lambda: dtk.read("../../format-3/trees.conllu", dependencies="words")[0],
+        lambda kept: [str(kept), kept.words],
+    ),
+    "errors": (
+        lambda: [dtk.InputError("a"), dtk.RangeError("b"), dtk.InputWarning("c")],
+        lambda kept: list(map(repr, kept)),
+    ),
+    "compat-kernel": (lambda: dtk.compat.TreeKernel(0.5), lambda kept: kept.evaluate(*TREES)),
 }
 # By name: how to make a new module that takes the state, and what to ask of it then.
-STATE_DICTS = {"tree-encoder": (layer, of_layer), "kermit": (kermit, of_kermit)}
+STATE_DICTS = {
+    "tree-encoder": (layer, of_layer),
+    "kermit": (kermit, of_kermit),
+    "layer-of-high-decay": (layer_of_high_decay, of_layer),
+    **{name: PICKLES[name] for name in ("plain-layer", "plain-kermit", "plain-prior")},
+    "sparse-prior": (lambda: dtk.priors.SparseDTK(dim=1024), PICKLES["sparse-prior"][1]),
+}
+
+
+def command(*arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert dtk.cli.main(arguments) == 0
+    return printed.getvalue()
+
+
+def predictions(folder):
+    rows = csv.DictReader(command("predict", folder, "texts.tsv").splitlines(), delimiter="\t")
+    return [[row["prediction"], float(row["probability"])] for row in rows]
+
+
+def of_dense_model(folder):
+    model = dtk.nn.Kermit.load(folder)
+    return [predictions(folder), model(ROWS), model(dtk.read(ROWS, **model.reading))]
+
+
+def of_sparse_model(folder):
+    return [predictions(folder), *of_sparse_classifier(dtk.SparseClassifier.load(folder))]
+
+
+def of_vectors(name):
+    stored = dtk.load(name)
+    trees = dtk.read("texts.tsv", **stored.manifest["reading"])[:2]
+    found = [stored.vectors[:2], stored.encoder.encode(trees), stored.encoder.encode(ROWS)]
+    return [rows if isinstance(rows, np.ndarray) else of_sparse(rows) for rows in found]
+
+
+def of_index(folder):
+    return command("search", folder, "texts.tsv", "-k", "2")
+
+
+def writing(*arguments):
+    return lambda name: command(arguments[0], "texts.tsv", *arguments[1:], name)
+
+
+# By name: how to write that file or folder with few options, and what to ask of it then.
+# Each row of `texts.tsv` has two trees.
+FILES = {
+    "dense.npy": (writing("encode", "--dim", str(DIM), "-o"), of_vectors),
+    "sparse.npz": (writing("encode", "--method", "sparse", "-o"), of_vectors),
+    "dense": (writing("train", "--dim", str(DIM), "-o"), of_dense_model),
+    "sparse": (writing("train", "--method", "sparse", "-o"), of_sparse_model),
+    "saved-in-python": (lambda name: dtk.nn.Kermit(dtk.Encoder(DIM), 2).save(name), of_dense_model),
+    "index": (writing("search", "--save"), of_index),
+}
 
 
 def plain(value):
