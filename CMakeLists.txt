@@ -54,6 +54,7 @@ target_link_libraries(dtk_reading PUBLIC dtk_common)
 
 # Fused multiply-adds would round the sparse vectors differently on the machines that have them.
 add_library(dtk_sparse STATIC
+  csrc/sparse/lengths.cpp
   csrc/sparse/listing.cpp
   csrc/sparse/naming.cpp
   csrc/sparse/partial_trees.cpp

@@ -87,7 +87,7 @@ def encoders(treebank: str, threads: Sequence[int]) -> Iterator[Contender]:
     trees = dtk.read(treebank)
     texts = [text for text in map(str, trees) if " " in text]  # the baselines need fragments
     few = texts[:: max(1, len(texts) // _SLOW_TREES)]
-    expected = dtk.Encoder(DIM, DECAY, dtype="float64").encode(few)
+    expected = dtk.Encoder(DIM, DECAY, method="convolution", dtype="float64").encode(few)
     baselines = [(PLAIN, "plain", few), (TUNED, "tuned", texts)]
     if importlib.util.find_spec("kerMIT"):
         baselines.insert(0, (KERMIT, "kermit", few))

@@ -53,7 +53,7 @@ def _rows_in(file: Path, cache: Path) -> list[Row]:
     parsed = cache / f"{file.name}.tsv"
     if not parsed.exists():
         run("parse", file, "-o", parsed, *([] if file.suffix == ".csv" else ["--format", "text"]))
-    trees = dtk.read(parsed, combine="sum")
+    trees = dtk.read(parsed)
     columns = trees.columns
     labels = columns.get("label") or [file.suffix[1:]] * len(trees)
     parts = (columns[name] for name in ("title", "text", "sentence") if name in columns)

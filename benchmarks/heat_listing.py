@@ -58,7 +58,7 @@ def main() -> None:
     measure = recall if flags.recall else timing
     shared = {"kernel": flags.kernel, "normalize": True, "threads": 1}
     encoders = {
-        "convolution": dtk.Encoder(**shared),
+        "convolution": dtk.Encoder(method="convolution", **shared),
         "spectral": dtk.Encoder(method="spectral", **shared),
         "sparse": dtk.SparseEncoder(**shared),
     }

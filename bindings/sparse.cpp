@@ -1,5 +1,6 @@
 // The sparse encoder.
 #include "common.hpp"
+#include "sparse/lengths.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/naming.hpp"
 
@@ -65,6 +66,16 @@ py::tuple occurrences(const Forest& forest, const Rules& rules, size_t dim, bool
   return py::make_tuple(arrays, all.out_of_range);
 }
 
+auto too_short(const Forest& forest, const Rules& rules, size_t threads) {
+  require(rules.weights.is_partial(), "it is for the partial tree kernel");
+  const py::gil_scoped_release unlocked;
+  std::vector<std::tuple<size_t, const char*, double>> found;
+  for (const auto& [row, flaw, amount] : short_rows(forest, rules, interruptible(threads))) {
+    found.emplace_back(row, name_of(flaw), amount);
+  }
+  return found;
+}
+
 py::tuple census(const Forest& forest, const Rules& rules) {
   const Census found = [&] {
     const py::gil_scoped_release unlocked;
@@ -115,6 +126,7 @@ void bind_sparse(py::module_& module) {
   bind_encode<FittedColumns>(module);
   module.def("occurrences", &occurrences, "forest"_a, "rules"_a, py::kw_only(), "dim"_a,
              "normalize"_a);
+  module.def("short_rows", &too_short, "forest"_a, "rules"_a, "threads"_a);
   module.def("census", &census, "forest"_a, "rules"_a);
   module.def("fragment_counts", &fragment_counts, "forest"_a, "rules"_a, "columns"_a);
   module.def("fragment_brackets", &fragment_brackets, "forest"_a, "rules"_a, "rows"_a, "hashes"_a);

@@ -11,7 +11,6 @@ namespace dtk {
 namespace {
 
 constexpr double kMostConstantShare = 0.25;
-constexpr double kLeastNormRatio = M_SQRT1_2;  // half of the squared norm is lost
 // No row is blamed for an error below this many times 1/√dim, which is the usual one.
 constexpr double kNoiseMultiple = 6;
 constexpr double kCostOfANode = 20;

@@ -1,17 +1,21 @@
 // Tells when a dense vector is a poor estimate of the kernel. docs/maths.md explains both tests.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "encoder.hpp"
 
 namespace dtk {
 
-enum class Flaw { kConstantDirection, kCollapsedNorm };
+enum class Flaw { kConstantDirection, kCollapsedNorm, kRepeatedParts };
+
+constexpr double kLeastNormRatio = M_SQRT1_2;  // half of the squared norm is lost
 
 // As manifests have it.
 inline const char* name_of(Flaw flaw) {
-  return flaw == Flaw::kConstantDirection ? "constant-direction" : "collapsed-norm";
+  constexpr const char* kNames[] = {"constant-direction", "collapsed-norm", "repeated-parts"};
+  return kNames[size_t(flaw)];
 }
 
 struct UnreliableRow {

@@ -4,8 +4,8 @@
 >>> dtk.Encoder(dim=4000).encode("(NP (DT the) (NN chef))").shape
 (4000,)
 
-The public interface is the names in `__all__`, here and in `dtk.nn`, `dtk.priors`, `dtk.sklearn`
-and `dtk.compat`. All else is private; docs/development.md lists the layers.
+The public interface is the names in `__all__`, here and in `dtk.nn`, `dtk.priors`, `dtk.sklearn`,
+`dtk.results` and `dtk.compat`. All else is private; docs/development.md lists the layers.
 """
 
 from importlib import import_module as _import_module
@@ -18,9 +18,9 @@ if _find_spec("dtk._core") is None:
         "use .venv/bin/python, or run `pip install .` and start Python in another folder."
     )
 
-from dtk._moved import keep_old_paths as _keep_old_paths
 from dtk._version import __version__
 from dtk.base.errors import InputError, InputWarning, RangeError
+from dtk.base.old_pickles import restore_paths as _restore_old_paths
 from dtk.encoding.convolution import shuffled_convolution
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.exact_kernel import tree_kernel
@@ -64,12 +64,12 @@ _MODULES_OF = {
     "compare": "dtk.comparison.compare",
 }
 
-_keep_old_paths()
+_restore_old_paths()
 
 
 def __getattr__(name: str) -> object:
     """`dtk.nn` and the like work after a plain `import dtk`, which loads none of them."""
-    if name in ("compat", "nn", "priors", "sklearn"):
+    if name in ("compat", "nn", "priors", "results", "sklearn"):
         return _import_module(f"dtk.{name}")
     if name in _MODULES_OF:
         return getattr(_import_module(_MODULES_OF[name]), name)

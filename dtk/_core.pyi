@@ -28,6 +28,8 @@ class Method:
     spectral: ClassVar[Method]
 
 class Forest:
+    def __getstate__(self) -> tuple[Any, ...]: ...
+    def __setstate__(self, state: tuple[Any, ...]) -> None: ...
     def __init__(self) -> None: ...
     def __len__(self) -> int: ...
     def node_count(self) -> int: ...
@@ -270,6 +272,9 @@ def occurrences(
     forest: Forest, rules: Rules, *, dim: int, normalize: bool
 ) -> tuple[dict[str, NDArray[Any]], float | None]:
     """The fields of `listing.Occurrences`; and log10 of the norm, if that is out of range."""
+
+def short_rows(forest: Forest, rules: Rules, threads: int) -> list[tuple[int, str, float]]:
+    """csrc/sparse/lengths.hpp describes these."""
 
 def census(
     forest: Forest, rules: Rules

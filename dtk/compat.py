@@ -109,7 +109,7 @@ class DT:
         self._encoder = self._as_set()
 
     def _as_set(self) -> Encoder:
-        return Encoder(self.dimension, self.LAMBDA, self.weighting, dtype="float64")
+        return Encoder(self.dimension, self.LAMBDA, self.weighting, "convolution", dtype="float64")
 
     @property
     def encoder(self) -> Encoder:
@@ -163,7 +163,7 @@ def _native(tree: Any) -> NativeTree:
     """From this module's trees, kerMIT's own, or any that dtk takes."""
     if hasattr(tree, "root") and hasattr(tree, "isTerminal"):
         tree = print_nested(tree, lambda node: (node.root, node.children or ()))
-    forest, single = as_forest(tree)
+    forest, single = as_forest(tree, combine="join")
     if not single:
         raise InputError("expected one tree; DT.encoder.encode takes many")
     return Treebank(forest)[0]

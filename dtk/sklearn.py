@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, import_extra
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, stamped
 from dtk.base.settings import DEFAULT_GAP, check_flag
+from dtk.encoding.combining import read_for
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.listing import DEFAULT_DETAIL
 from dtk.encoding.reporting import report
 from dtk.encoding.sparse import SparseEncoder, encode_forest, rules_of
 from dtk.encoding.vocabulary import choose_vocabulary, smoothed_idf
-from dtk.io.objects import as_forest
 from dtk.trees.foreign import is_single
 from dtk.trees.treebank import Treebank
 
@@ -39,17 +40,15 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
     (1, 256)
 
     `X` is whatever `Encoder.encode` takes as many trees. There is nothing to learn, so `fit` only
-    checks the settings.
+    checks the settings. The fitted `encoder_` shows which method was picked.
     """
-
-    gap = DEFAULT_GAP  # for a pickle that has none
 
     def __init__(
         self,
         dim: int = 4000,
         decay: float = 0.4,
         kernel: str = "kermit",
-        method: str = "convolution",
+        method: str | None = None,
         seed: int = 0,
         normalize: bool = False,
         dtype: DTypeLike = "float32",
@@ -70,7 +69,7 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
 
     def transform(self, X: object) -> Floats:
         """Encodes the trees as an array of shape (n, dim)."""
-        return self._encoder().encode(_many(X))
+        return self._encoder().encode(Treebank(read_for(self, _many(X))[0]))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         return np.array([f"treevectorizer{i}" for i in range(self._encoder().dim)], object)
@@ -82,6 +81,12 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
 
     def _encoder(self) -> Encoder:
         return vars(self).get("encoder_") or Encoder(**self.get_params(deep=False))
+
+    def __getstate__(self) -> State:
+        return stamped(super().__getstate__())
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(opened(self, state))
 
     def __sklearn_tags__(self) -> Any:
         tags = _for_trees(super().__sklearn_tags__())
@@ -112,8 +117,6 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         vocabulary_: each fragment's column, by its brackets.
         idf_: one for each column, if `use_idf` is set.
     """
-
-    gap = DEFAULT_GAP  # for a pickle that has none
 
     def __init__(
         self,
@@ -148,7 +151,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
             dtype=self.dtype,
             threads=self.threads,
         )
-        forest, _ = as_forest(_many(X))
+        forest, _ = read_for(self, _many(X))
         kept = choose_vocabulary(
             forest,
             rules_of(encoder),
@@ -187,14 +190,14 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
     def transform(self, X: object) -> "csr_array":
         """Encodes the trees as a CSR array, with a column for each fitted fragment."""
         validation.check_is_fitted(self)
-        forest, _ = as_forest(_many(X))
+        forest, _ = read_for(self, _many(X))
         encoder = replace(self._encoder, threads=self.threads)  # which may change after `fit`
         vectors, failures = encode_forest(encoder, forest, self._columns)
         report(forest, failures, str(encoder.dtype), encoder.kernel, normalizing="norm='l2'")
         return vectors
 
     def fit_transform(self, X: object, y: object = None) -> "csr_array":
-        trees = Treebank(as_forest(_many(X))[0])  # X may be an iterator, and is parsed only once
+        trees = Treebank(read_for(self, _many(X))[0])  # X may be an iterator; it is parsed once
         return self.fit(trees).transform(trees)
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
@@ -210,11 +213,13 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
             raise InputError(f"X must have {len(names):,} columns, not {rows.shape[1]:,}")
         return [names[row.nonzero()[-1]] for row in rows]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in super().__getstate__().items() if name != "_columns"}
+    def __getstate__(self) -> State:
+        return stamped(
+            {name: x for name, x in super().__getstate__().items() if name != "_columns"}
+        )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(opened(self, state))
         if "_idf" in state:
             self._set_idf(self._idf)
 

@@ -31,6 +31,15 @@ def bind(method, shuffles, u, v):
     return torch.cat([bins.real, bins.imag], 1).flatten() * math.sqrt(dim / 2)
 
 
+def learned_vectors(layer, rows):
+    """Each learned label's vector: its row's direction, at the length of its hashed vector."""
+    binding = BINDINGS[layer.encoder.method](layer.encoder.dim, layer.encoder.seed)
+    return {
+        label: row / row.norm() * torch.from_numpy(binding.label(label)).norm()
+        for label, row in zip(layer.labels, rows, strict=True)
+    }
+
+
 def encode(encoder, trees, learned=None, words=None, decay=None):
     """`learned` maps labels to vectors, and `words` has a vector for each word in turn."""
     binding = BINDINGS[encoder.method](encoder.dim, encoder.seed)

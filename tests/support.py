@@ -94,6 +94,16 @@ def flat(prefix, width=25):
     return f"(NP {' '.join(f'(NN {prefix}{i})' for i in range(width))})"
 
 
+def like_parts(parts, statements=10):
+    """As a class of like methods, where the partial tree kernel's fragments occur many times."""
+    body = " ".join(
+        f"(assign (attribute (name self) v{i}) (call (name f) (name x) (attribute (name self) w)))"
+        for i in range(statements)
+    )
+    methods = (f"(def (name get{i}) (args self x) (body {body}))" for i in range(parts))
+    return f"(class {' '.join(methods)})"
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():

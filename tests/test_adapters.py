@@ -101,7 +101,7 @@ def test_trees_and_settings_can_be_changed():
     encoder.LAMBDA = 0.5
     assert tree == Tree.fromstring("(NP (DT the) (NN soup))")
     assert tree.sentence == "the soup"
-    vector = dtk.Encoder(64, 0.5, dtype="float64").encode(str(tree))
+    vector = dtk.Encoder(64, 0.5, method="convolution", dtype="float64").encode(str(tree))
     assert np.array_equal(encoder.dt(tree), vector)
     assert encoder.kernel(tree, tree) == vector @ vector
     with pytest.raises(dtk.InputError, match="operation"):

@@ -1,22 +1,16 @@
 """The manual's examples run and say the truth, and its links lead somewhere."""
 
 import argparse
-import csv
-import gzip
 import importlib
-import os
 import re
 import runpy
-import shlex
-import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 import dtk
 from tests.manual import blocks, check_commands, check_python, commands
-from tests.support import CASES, EXAMPLES, SAMPLE
+from tests.support import EXAMPLES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

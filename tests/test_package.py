@@ -1,7 +1,8 @@
 """The package as a whole: what it loads, its docstrings and its environment."""
 
+import ast
 import doctest
-import importlib
+import importlib.metadata
 import inspect
 import os
 import shutil
@@ -12,7 +13,6 @@ from pathlib import Path
 import pytest
 
 import dtk
-
 from tests.support import PUBLIC_MODULES, python
 
 PACKAGE = Path(dtk.__file__).parent
@@ -22,17 +22,28 @@ WITH_EXAMPLES = [file for file in sorted(PACKAGE.rglob("*.py")) if b">>>" in fil
 @pytest.mark.parametrize("file", WITH_EXAMPLES, ids=lambda file: str(file.relative_to(PACKAGE)))
 def test_the_docstrings_examples_hold(file):
     name = ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
-    failed, attempted = doctest.testmod(importlib.import_module(name.removesuffix(".__init__")))
-    assert attempted
-    assert not failed
+    module = importlib.import_module(name.removesuffix(".__init__"))
+    # doctest's own finder would pass over what gives a public module as its own.
+    runner, kinds = doctest.DocTestRunner(), (ast.Module, ast.ClassDef, ast.FunctionDef)
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, kinds) and (text := ast.get_docstring(node)):
+            runner.run(doctest.DocTestParser().get_doctest(text, vars(module), name, str(file), 0))
+    assert runner.tries
+    assert not runner.failures
 
 
 @pytest.mark.parametrize("module", PUBLIC_MODULES)
-def test_inspect_finds_the_source_of_each_public_class_and_function(module):
+def test_inspect_finds_the_source_of_each_public_function_and_method(module):
     module = importlib.import_module(module)
-    for name in set(module.__all__) - {"InputError", "InputWarning", "RangeError", "__version__"}:
-        first_lines = inspect.getsource(getattr(module, name)).splitlines()[:2]
-        assert any(line.startswith((f"class {name}", f"def {name}(")) for line in first_lines)
+    for name in module.__all__:
+        value = getattr(module, name)
+        for member in vars(value).values() if inspect.isclass(value) else [value]:
+            if inspect.isfunction(member) and not member.__name__.startswith("_"):
+                assert f"def {member.__name__}(" in inspect.getsource(member)
+
+
+def test_the_distribution_has_a_name_of_its_own():
+    assert importlib.metadata.version("dtk-trees") == dtk.__version__
 
 
 def test_encoding_loads_no_optional_package():
@@ -54,6 +65,7 @@ def test_an_unbuilt_checkout_says_what_to_do(tmp_path):
 
 @pytest.mark.parametrize("name", ["DTK_SIMD", "DTK_FFTW", "DTK_CACHE_MB"])
 def test_a_bad_environment_variable_is_named(name):
-    command = [sys.executable, "-c", "import dtk; dtk.Encoder().encode('(A b)')"]
+    code = "import dtk; dtk.Encoder(method='convolution').encode('(A b)')"
+    command = [sys.executable, "-c", code]
     done = subprocess.run(command, env=os.environ | {name: "lots"}, capture_output=True, text=True)
     assert f"dtk.InputError: {name} must be" in done.stderr

@@ -15,6 +15,11 @@ namespace {
 
 constexpr double kCostOfAPair = 1000;
 
+// Equal trees give exactly 1, since the root of a rounded square is the number itself.
+double cosine(ExtendedFloat product, ExtendedFloat own, ExtendedFloat other) {
+  return product.is_zero() ? 0 : std::clamp((product / sqrt(own * other)).value(), -1.0, 1.0);
+}
+
 template <class Kernel>
 class Gram {
  public:
@@ -38,9 +43,9 @@ class Gram {
         const size_t i = item / stretches, first = item % stretches * kStretch;
         const size_t end = std::min(first + kStretch, width);
         for (size_t j = b ? first : std::max(first, i); j < end; ++j) {
-          ExtendedFloat entry = kernel(rows.indices[i], columns.indices[j]);
-          if (normalize && !entry.is_zero()) entry = entry / (rows.norms[i] * columns.norms[j]);
-          const double value = gram[i * width + j] = entry.value();
+          const ExtendedFloat entry = kernel(rows.indices[i], columns.indices[j]);
+          const double value = gram[i * width + j] =
+              normalize ? cosine(entry, rows.own[i], columns.own[j]) : entry.value();
           if (!b) gram[j * width + i] = value;
           if (normalize || entry.is_zero() || std::isnormal(value)) continue;
           const std::lock_guard guard(lock);
@@ -57,10 +62,10 @@ class Gram {
   struct Side {
     std::vector<uint32_t> label_kinds;
     std::vector<typename Kernel::Index> indices;
-    std::vector<ExtendedFloat> norms;
+    std::vector<ExtendedFloat> own;  // each row's kernel with itself
   };
 
-  Side prepare(const Trees& trees, bool with_norms) {
+  Side prepare(const Trees& trees, bool with_own) {
     const Forest& forest = trees.forest;
     const size_t count = forest.rows();
     Side side{labels_.intern_all(forest.vocabulary), {}, {}};
@@ -73,12 +78,12 @@ class Gram {
         worker.tick(64 * size_t(forest.row(r).nodes));
       }
     });
-    if (!with_norms) return side;
-    side.norms.resize(count);
+    if (!with_own) return side;
+    side.own.resize(count);
     run_parallel(job_, count, kCostOfAPair * double(count), [&](WorkerContext& worker) {
       Kernel kernel(weights_, words_, worker);
       for (size_t r; worker.next(r);) {
-        side.norms[r] = sqrt(kernel(side.indices[r], side.indices[r]));
+        side.own[r] = kernel(side.indices[r], side.indices[r]);
       }
     });
     return side;

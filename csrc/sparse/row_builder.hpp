@@ -54,6 +54,8 @@ class RowBuilder {
     factor_ = normalize_ && norm_ > 0 ? ExtendedFloat(1 / norm_) : unit_ * scale_;
   }
 
+  ExtendedFloat length() const { return factor_ * norm_; }
+
   // What an occurrence of this weight adds to the row, in size.
   double value_of(ExtendedFloat weight) const { return (weight / unit_ * factor_).value(); }
 

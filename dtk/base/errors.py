@@ -1,6 +1,6 @@
 """What dtk raises and warns about.
 
-Each class gives `dtk` as its module, so that a traceback shows the name to catch it by.
+Each class gives `dtk` as its module, so that a traceback or a pickle shows the name to catch it by.
 """
 
 import contextlib
@@ -73,7 +73,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        # Never advise installing by name: on PyPI, `dtk` is another project.
+        # Never advise installing by name: dtk-trees is not on PyPI, and `dtk` is another project.
         raise ImportError(
             f"this needs {module.split('.')[0]}, from dtk's extra '{extra}': run "
             f"`pip install -e '.[{extra}]'` in dtk's checkout, or install from your wheel or git "

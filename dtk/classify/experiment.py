@@ -24,8 +24,6 @@ from dtk.encoding.encoder import Encoder
 from dtk.nn._kermit import Kermit, description_of
 from dtk.nn._saving import save_model
 
-_ADVICE = "Try --method sparse too: it is usually more accurate and far faster."
-
 
 @dataclass(frozen=True)
 class _Data:
@@ -72,7 +70,9 @@ class Experiment:
         }
         description = replace(description_of(model), training_input=task.training_input)
         save_model(model, description, output, overwrite=overwrite, metrics=metrics)
-        parts = [f"{count(len(train), 'example')} of {len(task.classes)} classes"]
+        parts = [
+            f"a dense model from {count(len(train), 'example')} of {len(task.classes)} classes"
+        ]
         for name, score in scores.items():
             if score:
                 deviation = "" if score["deviation"] is None else f" ± {score['deviation']:.1f}"
@@ -128,7 +128,7 @@ class Experiment:
         if task.test and data.unseen:
             rows = np.arange(len(task.test.targets))
             comparisons["test"] = baselines.beside(task.test, predictions(data.unseen, rows))
-        return Report(task, comparisons, None if self.model["transformer"] else _ADVICE)
+        return Report(task, comparisons)
 
 
 def _features(model: Kermit, labelled: Labelled) -> Features:

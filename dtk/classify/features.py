@@ -75,6 +75,6 @@ def batches_of_vectors(
         batch = Batch(first, take(examples.forest, rows))
         vectors, outcome = encode_batch(batch, encoder, _IN_FLOAT32)
         for flaw, flawed in rows_by_flaw(outcome.unreliable).items():
-            wording = functools.partial(flaw_notice, flaw, of_model=True)
+            wording = functools.partial(flaw_notice, flaw)
             tally.add(flaw, len(flawed), examples.place(flawed[0]), wording)
         yield first, vectors

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 PRESETS = ("default", "paper")
+DENSE_DIM = 8192
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ def preset(name: str, mlp: str, trained_layers: int) -> tuple[dict[str, Any], Re
         is_universal = mlp == "none" and not trained_layers
         epochs, batch_size = (50, 125) if is_universal else (5, 32)
         recipe = Recipe(epochs, epochs, 0, batch_size, 3e-5, 3e-5, 3e-5, standardise=False)
-        return {"dim": 4000, "kernel": "kermit-2020", "normalize": False}, recipe
+        return {"dim": 4000, "kernel": "kermit-2020", "method": "convolution"}, recipe
     changes: dict[str, Any] = {
         "none": {},
         "funnel": {"learning_rate": 1e-3},
@@ -33,4 +34,4 @@ def preset(name: str, mlp: str, trained_layers: int) -> tuple[dict[str, Any], Re
     }[mlp]
     if trained_layers:
         changes |= {"epochs": 5, "patience": 2}
-    return {"dim": 8192, "kernel": "kermit", "normalize": True}, Recipe(**changes)
+    return {"dim": DENSE_DIM, "normalize": True}, Recipe(**changes)

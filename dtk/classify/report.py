@@ -20,7 +20,6 @@ _SIGNIFICANT = 0.05
 class Report:
     task: Task
     comparisons: dict[str, Comparison]  # by split: "cross-validation", "validation" or "test"
-    advice: str | None = None
 
     def as_json(self) -> dict[str, Any]:
         names = self.task.classes.names
@@ -43,7 +42,7 @@ class Report:
             parts += self.task.cautions
         else:
             parts.append("No rows were held out, so there is no score; give --test for one.")
-        return "\n\n".join(filter(None, [*parts, self.advice, self.task.warning]))
+        return "\n\n".join(filter(None, [*parts, self.task.warning]))
 
     def _class_sizes(self) -> list[int]:
         sizes: list[int] = np.bincount(self.task.train.targets).tolist()

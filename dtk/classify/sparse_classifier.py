@@ -1,4 +1,4 @@
-"""A model from `dtk train --method sparse`, for use in Python."""
+"""A sparse model from `dtk train`, for use in Python."""
 
 import os
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, count
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_choice
 from dtk.classify import sparse_explaining, sparse_model
 from dtk.classify.sparse_model import SparseModel
@@ -20,6 +21,7 @@ from dtk.io.objects import as_forest
 from dtk.trees.treebank import words_of
 
 
+@public("dtk")
 class SparseClassifier:
     """A linear model over tree fragments and word n-grams. `load` gives one.
 
@@ -30,7 +32,7 @@ class SparseClassifier:
 
     def __init__(self, model: SparseModel) -> None:
         if not isinstance(model, SparseModel):
-            raise TypeError("SparseClassifier.load opens what `dtk train --method sparse` saved")
+            raise TypeError("SparseClassifier.load opens what `dtk train` saved")
         self._model = model
 
     @staticmethod
@@ -59,7 +61,7 @@ class SparseClassifier:
 
     def decision_function(self, trees: object, texts: Sequence[str] | None = None) -> Floats:
         """Scores of shape (n, classes), even for two classes. The highest is the prediction."""
-        forest, single = as_forest(trees)
+        forest, single = self._read(trees)
         vectorizer = self._model.vectorizer
         report(forest, [], "float64", vectorizer.encoder.kernel)
         decisions = self._model.linear.decide(vectorizer.inputs(forest, self._texts(forest, texts)))
@@ -67,7 +69,7 @@ class SparseClassifier:
 
     def explain(self, tree: object, text: str | None = None, *, label: str | None = None) -> Heat:
         """The heat tree for the decision value of the class `label`, or of the predicted one."""
-        forest, single = as_forest(tree)
+        forest, single = self._read(tree)
         if not single:
             raise InputError("explain takes one tree")
         index = None
@@ -81,6 +83,22 @@ class SparseClassifier:
         fragments = count(len(vectorizer.hashes), "fragment")
         ngrams = count(len(vectorizer.ngrams.keys), "n-gram")
         return f"<SparseClassifier of {len(self.classes)} classes, {fragments} and {ngrams}>"
+
+    def __getstate__(self) -> State:
+        transformer = self._model.vectorizer.transformer
+        texts = None if transformer is None else transformer.__getstate__()  # type: ignore[no-untyped-call]
+        return stamped(self._model.as_plain() | {"transformer": texts})
+
+    def __setstate__(self, state: State) -> None:
+        state, transformer = opened(self, state), None
+        if state["transformer"] is not None:
+            from dtk.nn._transformer import SentenceState
+
+            transformer = SentenceState.restored(state["transformer"])
+        self._model = SparseModel.from_plain(state, transformer)
+
+    def _read(self, trees: object) -> tuple[core.Forest, bool]:
+        return as_forest(trees, self.reading["combine"])
 
     def _texts(self, forest: core.Forest, texts: Sequence[str] | None) -> Sequence[str]:
         if self._model.vectorizer.transformer is None:

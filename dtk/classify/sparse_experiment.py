@@ -1,4 +1,4 @@
-"""One `dtk train --method sparse`, from its task to a saved model with its metrics."""
+"""One `dtk train` of a sparse model, from its task to a saved model with its metrics."""
 
 import time
 from dataclasses import dataclass, replace
@@ -60,7 +60,7 @@ class SparseExperiment:
             "seconds": round(time.perf_counter() - started, 1),
         }
         sparse_model.save(model, output, metrics, overwrite=overwrite)
-        parts = [f"{count(len(targets), 'example')} of {len(classes)} classes"]
+        parts = [f"a sparse model from {count(len(targets), 'example')} of {len(classes)} classes"]
         for split, comparison in report.comparisons.items():
             accuracy = comparison.confusions()["model"].accuracy
             parts.append(f"{split} accuracy {accuracy:.1f}")

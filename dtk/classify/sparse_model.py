@@ -13,10 +13,10 @@ from scipy.special import softmax
 
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, errors_at, import_extra
+from dtk.base.pickling import State
 from dtk.classify.linear import Linear, Weighting
 from dtk.classify.ngrams import Ngrams
 from dtk.classify.sparse_inputs import Vectorizer
-from dtk.encoding.sparse import SparseEncoder
 from dtk.examples.training_input import TrainingInput
 from dtk.explain.classes import Feature
 from dtk.store import manifest, model_folder
@@ -24,8 +24,6 @@ from dtk.store.model_folder import DESCRIPTION, SPARSE_FEATURES, SPARSE_WEIGHTS,
 
 if TYPE_CHECKING:
     from dtk.nn._transformer import SentenceState
-
-_FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -41,28 +39,52 @@ class SparseModel:
         probabilities: Floats = softmax(self.sharpness * decisions, axis=-1)
         return probabilities
 
+    def as_plain(self) -> State:
+        """All but the transformer, as both its folder and its pickle hold it."""
+        vectorizer, linear = self.vectorizer, self.linear
+        top = {name: [x._asdict() for x in some] for name, some in self.top_features.items()}
+        return {
+            "classes": self.classes,
+            "encoder": vectorizer.encoder,
+            "arrays": {
+                "fragment_hashes": vectorizer.hashes,
+                "ngram_keys": vectorizer.ngrams.keys,
+                **vars(linear.weighting),
+                "weights": linear.weights,
+                "bias": linear.bias,
+                "sharpness": self.sharpness,
+            },
+            "features": {"words": vectorizer.ngrams.words, "top": top},
+            "input": self.training_input.fields,
+        }
+
+    @classmethod
+    def from_plain(cls, state: State, transformer: "SentenceState | None") -> "SparseModel":
+        classes, arrays, features = state["classes"], state["arrays"], state["features"]
+        ngrams = Ngrams(features["words"], arrays["ngram_keys"])
+        weighting = Weighting(**{field.name: arrays[field.name] for field in fields(Weighting)})
+        return cls(
+            classes=tuple(classes),
+            vectorizer=Vectorizer(state["encoder"], arrays["fragment_hashes"], ngrams, transformer),
+            # SciPy would otherwise convert all the weights again for each batch.
+            linear=Linear(weighting, np.asarray(arrays["weights"], np.float64), arrays["bias"]),
+            sharpness=float(arrays["sharpness"]),
+            top_features={name: [Feature(**x) for x in features["top"][name]] for name in classes},
+            training_input=TrainingInput(state["input"]),
+        )
+
 
 def save(model: SparseModel, path: Path, metrics: object, *, overwrite: bool) -> None:
-    vectorizer, linear = model.vectorizer, model.linear
-    transformer = vectorizer.transformer
+    state, transformer = model.as_plain(), model.vectorizer.transformer
     description = {
-        "classes": model.classes,
-        **manifest.describe_encoder(vectorizer.encoder),
+        "classes": state["classes"],
+        **manifest.describe_encoder(state["encoder"]),
         "transformer": transformer.settings() if transformer else None,
-        "input": model.training_input.fields,
+        "input": state["input"],
     }
-    arrays: dict[str, Any] = {
-        "fragment_hashes": vectorizer.hashes,
-        "ngram_keys": vectorizer.ngrams.keys,
-        **vars(linear.weighting),
-        "weights": linear.weights.astype(np.float32),
-        "bias": linear.bias,
-        "sharpness": model.sharpness,
-    }
-    top = {name: [x._asdict() for x in some] for name, some in model.top_features.items()}
-    features = json.dumps({"words": vectorizer.ngrams.words, "top": top}, ensure_ascii=False)
-    saving = model_folder.saving(path, _FORMAT_VERSION, description, metrics, overwrite=overwrite)
-    with saving as draft:
+    arrays = state["arrays"] | {"weights": model.linear.weights.astype(np.float32)}
+    features = json.dumps(state["features"], ensure_ascii=False)
+    with model_folder.saving(path, description, metrics, overwrite=overwrite) as draft:
         np.savez_compressed(draft / SPARSE_WEIGHTS, **arrays)
         (draft / SPARSE_FEATURES).write_bytes(features.encode(errors="backslashreplace"))
         if transformer:
@@ -83,19 +105,15 @@ def load(path: str | os.PathLike[str]) -> SparseModel:
             raise TypeError("classes")
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / DESCRIPTION}: a field is missing or wrong: {error}") from None
-    assert isinstance(encoder, SparseEncoder)
     arrays = _load_arrays(folder / SPARSE_WEIGHTS, len(classes), transformer)
-    ngrams, top = _load_features(folder / SPARSE_FEATURES, classes, arrays["ngram_keys"])
-    weighting = Weighting(**{field.name: arrays[field.name] for field in fields(Weighting)})
-    return SparseModel(
-        classes=tuple(classes),
-        vectorizer=Vectorizer(encoder, arrays["fragment_hashes"], ngrams, transformer),
-        # SciPy would otherwise convert all the weights again for each batch.
-        linear=Linear(weighting, arrays["weights"].astype(np.float64), arrays["bias"]),
-        sharpness=float(arrays["sharpness"]),
-        top_features=top,
-        training_input=training_input,
-    )
+    state = {
+        "classes": classes,
+        "encoder": encoder,
+        "arrays": arrays,
+        "features": _load_features(folder / SPARSE_FEATURES, classes, arrays["ngram_keys"]),
+        "input": training_input.fields,
+    }
+    return SparseModel.from_plain(state, transformer)
 
 
 def _load_transformer(folder: Path, settings: Any) -> "SentenceState | None":
@@ -140,9 +158,7 @@ def _load_arrays(file: Path, classes: int, transformer: "SentenceState | None") 
     return arrays
 
 
-def _load_features(
-    file: Path, classes: list[str], keys: Any
-) -> tuple[Ngrams, dict[str, list[Feature]]]:
+def _load_features(file: Path, classes: list[str], keys: Any) -> dict[str, Any]:
     try:
         features = json.loads(file.read_bytes())
         words = features["words"]
@@ -151,7 +167,7 @@ def _load_features(
             len(keys) and not words
         ):
             raise ValueError(f"its words are not those of {SPARSE_WEIGHTS}")
-        top = {name: [Feature(**x) for x in features["top"][name]] for name in classes}
-        return Ngrams(words, keys), top
+        top = {name: [Feature(**x)._asdict() for x in features["top"][name]] for name in classes}
+        return {"words": list(map(str, words)), "top": top}
     except (KeyError, TypeError, ValueError) as error:
         raise model_folder.damaged(file, error) from None

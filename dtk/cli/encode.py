@@ -12,11 +12,14 @@ from dtk.base.settings import check_integer
 from dtk.cli.flags import (
     add_encoder_flags,
     add_reading_flags,
-    any_encoder_from,
+    dense_encoder_from,
+    names_sparse,
     reading_from,
     sample_path,
+    sparse_encoder_from,
 )
 from dtk.encoding.reporting import empty_notice, unreliable_notice
+from dtk.encoding.sparse import AnyEncoder
 from dtk.io import paths
 from dtk.io.reading import errors_notice
 from dtk.io.writing import show
@@ -84,7 +87,7 @@ def _plan(flags: argparse.Namespace) -> Plan:
     suffix = ".npz" if flags.method == SPARSE else ".npy"
     if flags.output is None and not flags.sample:
         raise InputError(f"name the output with -o, as in -o out{suffix}")
-    encoder = any_encoder_from(flags, "float32" if flags.dtype == "float16" else flags.dtype)
+    encoder = _encoder(flags)
     output = flags.output or Path(f"sample{suffix}")
     batch_rows = flags.batch_rows
     if batch_rows is None:
@@ -101,6 +104,20 @@ def _plan(flags: argparse.Namespace) -> Plan:
     )
 
 
+def _encoder(flags: argparse.Namespace) -> AnyEncoder:
+    dtype = "float32" if flags.dtype == "float16" else flags.dtype
+    if (is_sparse := names_sparse(flags)) is None:
+        is_sparse = flags.output is not None and flags.output.suffix.lower() == ".npz"
+    if not is_sparse:
+        return dense_encoder_from(flags, dtype=dtype, device=flags.device)
+    if flags.method is None and (flags.word_vectors is not None or flags.device != "cpu"):
+        flag = "--device" if flags.word_vectors is None else "--word-vectors"
+        raise InputError(f"{flags.output}: {flag} needs dense vectors, which go in a .npy file")
+    if flags.device != "cpu":
+        raise InputError("--method sparse runs on the CPU only; leave out --device")
+    return sparse_encoder_from(flags, dtype=dtype)
+
+
 def _summarise(plan: Plan, result: manifest.Manifest, already: int, seconds: float) -> None:
     listed = f"; {manifest.path_for(plan.output)} lists them"
     if errors := result["errors"]:
@@ -113,6 +130,6 @@ def _summarise(plan: Plan, result: manifest.Manifest, already: int, seconds: flo
     rows = count(result["rows"], "sparse row" if plan.stores_sparse else "row")
     show(
         f"{plan.output}: {rows} of {plan.encoder.dim} {plan.dtype} "
-        f"in {seconds:.2f} s ({rate:,.0f} trees/s)"
+        f"in {seconds:.2f} s ({rate:,.0f} trees/s), by the {result['encoder']['method']} method"
         + (f", {already:,} done before" if already else "")
     )

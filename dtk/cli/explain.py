@@ -76,8 +76,8 @@ def _explain_classes(
 ) -> str:
     if model.top_features is None:
         raise InputError(
-            f"{flags.model}: give an INPUT to explain; only a model from "
-            "`dtk train --method sparse` can list its classes' fragments"
+            f"{flags.model}: give an INPUT to explain; only a sparse model "
+            "can list its classes' fragments"
         )
     if flags.limit is not None or flags.text is not None or flags.rule != "default":
         raise InputError("--limit, --text and --rule go with an INPUT")

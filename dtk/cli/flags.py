@@ -16,6 +16,7 @@ from dtk.base.settings import (
     check_integer,
     thread_count,
 )
+from dtk.classify.recipe import DENSE_DIM
 from dtk.encoding.devices import index_of
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
@@ -30,39 +31,31 @@ def sample_path() -> str:
     return str(resources.files("dtk").joinpath("data/sample.tsv"))
 
 
-class _DenseDefault(int):
-    """--dim's default. The sparse method has its own, so it must tell this from `--dim 4000`."""
-
-
-def add_encoder_flags(parser: argparse.ArgumentParser, own: dict[str, Any] | None = None) -> None:
-    """A setting in `own` is shown with that default, and is None unless it is given."""
-    group, own = parser.add_argument_group("encoder"), own or {}
-
-    def add(name: str, kind: type, about: str) -> None:
-        default = own.get(name, getattr(Encoder, name))
-        shown = "" if default is None else f" (default: {default})"
-        group.add_argument(
-            f"--{name}", type=kind, default=None if name in own else default, help=about + shown
-        )
-
-    if "dim" in own:
-        add("dim", int, "the length of a dense vector")
+def add_encoder_flags(parser: argparse.ArgumentParser, *, of_model: bool = False) -> None:
+    """Most are None unless they are given, since a method or a preset decides their defaults."""
+    group = parser.add_argument_group("encoder")
+    add = group.add_argument
+    if of_model:
+        method = "sparse, unless another flag needs a dense model"
+        dim, switch = f"{DENSE_DIM}; it needs a dense model", argparse.BooleanOptionalAction
     else:
-        about = f"the length of a vector (default: {Encoder.dim}; for sparse, {SparseEncoder.dim})"
-        group.add_argument("--dim", type=int, default=_DenseDefault(Encoder.dim), help=about)
-    add("decay", float, "how much large fragments count, above 0 and at most 1")
-    add("kernel", str, f"which fragments to count: {', '.join(KERNELS)}")
+        method = "sparse for a .npz file, and otherwise spectral wherever that is sound"
+        dim, switch = f"{Encoder.dim}; for sparse, {SparseEncoder.dim}", None
+    about = "sparse, or for dense vectors spectral (fast) or convolution (kerMIT's)"
+    add("--method", help=f"{about} (default: {method})")
+    add("--dim", type=int, help=f"the length of a vector (default: {dim})")
+    about = "how much large fragments count, above 0 and at most 1"
+    add("--decay", type=float, help=f"{about} (default: {Encoder.decay})")
+    about = f"which fragments to count: {', '.join(KERNELS)}"
+    add("--kernel", help=f"{about} (default: {Encoder.kernel})")
     add_gap_flag(group)
-    add("method", str, "sparse, or for dense vectors spectral (fast) or convolution (kerMIT's)")
     about = "from 1 to 32; a higher one makes sparse vectors more exact and larger"
-    group.add_argument("--detail", type=int, help=f"{about} (default: {SparseEncoder.detail})")
-    add("seed", int, "each seed gives unrelated vectors; convolution at seed 0 gives kerMIT's")
-    switch: Any = argparse.BooleanOptionalAction if "normalize" in own else "store_true"
-    about = "scale each vector to unit length"
-    if own.get("normalize"):
-        about += " (default: yes)"
-    group.add_argument("--normalize", action=switch, help=about)
-    add("device", str, "where to compute: cpu, cuda or cuda:N")
+    add("--detail", type=int, help=f"{about} (default: {SparseEncoder.detail})")
+    about = "each seed gives unrelated vectors; --method convolution at seed 0 gives kerMIT's"
+    add("--seed", type=int, default=Encoder.seed, help=f"{about} (default: {Encoder.seed})")
+    about = "scale each vector to unit length" + (" (default: yes)" if of_model else "")
+    add("--normalize", action=switch or "store_true", default=None, help=about)
+    add("--device", default="cpu", help="where to compute: cpu (default), cuda or cuda:N")
     add_threads_flag(group)
     add_word_vectors_flag(group)
 
@@ -87,52 +80,33 @@ def add_gap_flag(group: Any) -> None:
     group.add_argument("--gap", type=float, help=f"{about} (default: {DEFAULT_GAP})")
 
 
-def encoder_from(flags: argparse.Namespace, dtype: str, device: str) -> Encoder:
-    settings: dict[str, Any] = vars(flags) | {"dtype": dtype, "device": device, "gap": _gap(flags)}
-    return Encoder(**{field.name: settings[field.name] for field in fields(Encoder)})
-
-
-def _gap(flags: argparse.Namespace) -> float:
-    if flags.gap is None:
-        return DEFAULT_GAP
-    if check_choice("kernel", flags.kernel, KERNELS) != PARTIAL_TREE:
-        raise InputError(f"--gap is for --kernel {PARTIAL_TREE}, and {flags.kernel} has no gaps")
-    return float(flags.gap)
-
-
-def is_sparse(flags: argparse.Namespace) -> bool:
-    if check_choice("method", flags.method, [*METHODS, SPARSE]) == SPARSE:
-        return True
+def dense_encoder_from(flags: argparse.Namespace, **defaults: Any) -> Encoder:
     if flags.detail is not None:
         raise InputError("--detail is for --method sparse")
-    return False
+    return Encoder(**defaults | _settings(flags, Encoder))
 
 
-def any_encoder_from(flags: argparse.Namespace, dtype: str) -> AnyEncoder:
-    if not is_sparse(flags):
-        return encoder_from(flags, dtype, flags.device)
-    if flags.device != "cpu":
-        raise InputError("--method sparse runs on the CPU only; leave out --device")
-    dim = SparseEncoder.dim if isinstance(flags.dim, _DenseDefault) else flags.dim
-    return sparse_encoder_from(flags, dim, dtype, normalize=flags.normalize)
-
-
-def sparse_encoder_from(
-    flags: argparse.Namespace, dim: int, dtype: str, *, normalize: bool
-) -> SparseEncoder:
+def sparse_encoder_from(flags: argparse.Namespace, **defaults: Any) -> SparseEncoder:
     if flags.word_vectors is not None:
         raise InputError("--word-vectors needs a dense method: convolution or spectral")
-    return SparseEncoder(
-        dim=dim,
-        decay=flags.decay,
-        kernel=flags.kernel,
-        seed=flags.seed,
-        normalize=normalize,
-        dtype=dtype,
-        threads=flags.threads,
-        detail=SparseEncoder.detail if flags.detail is None else flags.detail,
-        gap=_gap(flags),
-    )
+    return SparseEncoder(**defaults | _settings(flags, SparseEncoder))
+
+
+def _settings(flags: argparse.Namespace, kind: type[AnyEncoder]) -> dict[str, Any]:
+    """The encoder's settings that flags give. The command decides its dtype and its device."""
+    names = [field.name for field in fields(kind) if field.name not in ("dtype", "device")]
+    given = {name: value for name in names if (value := getattr(flags, name)) is not None}
+    kernel = check_choice("kernel", given.get("kernel", kind.kernel), KERNELS)
+    if "gap" in given and kernel != PARTIAL_TREE:
+        raise InputError(f"--gap is for --kernel {PARTIAL_TREE}, and {kernel} has no gaps")
+    return given
+
+
+def names_sparse(flags: argparse.Namespace) -> bool | None:
+    """Whether --method says sparse, or None if it was not given."""
+    if flags.method is None:
+        return None
+    return check_choice("method", flags.method, [*METHODS, SPARSE]) == SPARSE
 
 
 def add_reading_flags(
@@ -163,8 +137,7 @@ def add_reading_flags(
     add(
         "--combine",
         choices=COMBINE,
-        default=Options.combine,
-        help="if a row has several trees, join them under one root (default) or sum their vectors",
+        help="if a row has several trees, sum their vectors (default) or join them under one root",
     )
     add(
         "--dependencies",
@@ -197,14 +170,14 @@ def add_reading_flags(
 
 
 def reading_from(flags: argparse.Namespace) -> Options:
-    return Options(**{f.name: getattr(flags, f.name) for f in fields(Options) if f.name in flags})
+    given = {field.name: getattr(flags, field.name, None) for field in fields(Options)}
+    return Options(**{name: value for name, value in given.items() if value is not None})
 
 
-def add_text_flags(parser: argparse.ArgumentParser, *aliases: str) -> None:
+def add_text_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("text").add_argument
     add(
         "--text-column",
-        *aliases,
         metavar="NAME",
         action="append",
         default=[],

@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--format", choices=TEXT_FORMATS, help="the input's format (default: detected)")
     add_encoding_flag(parser)
-    add_text_flags(parser, "--column")
+    add_text_flags(parser)
     add_parser_flags(parser, "spacy")
 
 

@@ -104,7 +104,8 @@ def _check_against_saved(
 ) -> None:
     """A flag may repeat one of the index's settings, but cannot change it."""
     defaults = Options().tree_keywords()
-    given = {k: v for k, v in reading.options.tree_keywords().items() if v != defaults.get(k)}
+    given = {k: v for k, v in reading.options.tree_keywords().items() if v != defaults[k]}
+    given |= {"combine": flags.combine} if flags.combine else {}
     for name, value in (corpora.kernel_from(flags) | given).items():
         if value != saved.get(name):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Train a classifier on labelled trees, texts or both. Start with --method sparse."""
+"""Train a classifier on labelled trees, texts or both."""
 
 import argparse
 import math
@@ -14,7 +14,6 @@ from dtk.classify.task import read_task
 from dtk.cli import flags as shared
 from dtk.cli import model_flags
 from dtk.encoding.devices import check_device_name
-from dtk.encoding.sparse import SparseEncoder
 from dtk.io.paths import protect_inputs
 from dtk.io.writing import show
 from dtk.store import model_folder
@@ -23,8 +22,8 @@ if TYPE_CHECKING:
     from dtk.classify.experiment import Experiment
     from dtk.classify.sparse_experiment import SparseExperiment
 
-MEMORY_ADVICE = "lower --dim, --batch-size or --max-tokens; or with --method sparse, lower --detail"
-_DENSE_FLAGS = ["preset", "mlp", "trained_layers", "seeds", "dim", "normalize"]
+MEMORY_ADVICE = "lower --detail or --max-tokens; or for a dense model, --dim or --batch-size"
+_DENSE_FLAGS = ["preset", "mlp", "trained_layers", "seeds", "dim", "word_vectors"]
 _DENSE_FLAGS += (field.name for field in fields(Recipe))
 
 
@@ -44,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--preset",
         choices=PRESETS,
         default="default",
-        help="'paper' uses the KERMIT paper's settings",
+        help="'paper' makes the KERMIT paper's dense model, on kerMIT's vectors of joined trees",
     )
     add(
         "--mlp",
@@ -81,7 +80,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-ngrams", action="store_true", help="leave out a sparse model's word n-grams")
 
     add = parser.add_argument_group(
-        "training a dense model (each default depends on the model)"
+        "training a dense model (any of these makes one; each default depends on the model)"
     ).add_argument
     add(
         "--validation",
@@ -108,7 +107,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=1,
         help="train this many times, and keep the best on validation (default: 1)",
     )
-    shared.add_encoder_flags(parser, preset("default", "none", 0)[0])
+    shared.add_encoder_flags(parser, of_model=True)
     shared.add_reading_flags(parser)
     shared.add_example_flags(parser)
 
@@ -118,7 +117,9 @@ def execute(flags: argparse.Namespace) -> None:
         raise InputError("give either the inputs or --sample")
     if flags.output is None and not flags.sample:
         raise InputError("name the model's folder with -o, as in -o model")
-    output, is_sparse = flags.output or Path("sample-model"), shared.is_sparse(flags)
+    output, is_sparse = flags.output or Path("sample-model"), _is_sparse(flags)
+    if flags.preset == "paper":
+        flags.combine = flags.combine or "join"
     named_labels = model_flags.named_labels_from(flags)
     reading = replace(
         shared.examples_from(flags),
@@ -139,16 +140,35 @@ def execute(flags: argparse.Namespace) -> None:
     show(f"{output}: {summary}\n\n{report}")
 
 
+def _is_sparse(flags: argparse.Namespace) -> bool:
+    """The model is sparse, unless the flags ask for something that only the dense one has."""
+    named, dense = shared.names_sparse(flags), _dense_flag(flags)
+    if named and dense:
+        raise InputError(f"{dense} is for dense models; leave it out with --method sparse")
+    if named is False:
+        dense = f"--method {flags.method}"
+    elif named is None and flags.device != "cpu" and not flags.transformer:
+        dense = dense or "--device"
+    if dense and (flags.no_ngrams or flags.detail is not None):
+        sparse = "--no-ngrams" if flags.no_ngrams else "--detail"
+        raise InputError(f"{sparse} is for the sparse model, and {dense} asks for the dense one")
+    if dense and flags.no_syntax and not flags.transformer:
+        raise InputError(f"--no-syntax needs a --transformer, as {dense} asks for the dense model")
+    return not dense
+
+
+def _dense_flag(flags: argparse.Namespace) -> str | None:
+    """The first flag that the sparse model cannot take, if there is one."""
+    configure(defaults := argparse.ArgumentParser())
+    for name in _DENSE_FLAGS:
+        if getattr(flags, name, None) != defaults.get_default(name):
+            return "--" + name.replace("_", "-")
+    return "--no-normalize" if flags.normalize is False else None
+
+
 def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
-    if flags.no_ngrams:
-        raise InputError("--no-ngrams is for --method sparse; a dense model has none")
-    if flags.no_syntax and not flags.transformer:
-        raise InputError("--no-syntax needs a --transformer, or --method sparse")
     settings, recipe = preset(flags.preset, flags.mlp, flags.trained_layers)
-    for name, value in settings.items():
-        if getattr(flags, name) is None:
-            setattr(flags, name, value)
-    recipe, encoder = _changed(recipe, flags), shared.encoder_from(flags, "float32", "cpu")
+    recipe, encoder = _changed(recipe, flags), shared.dense_encoder_from(flags, **settings)
     shared.start_torch(flags.threads, check_device_name(flags.device))
     import_extra("safetensors", "torch")
     from dtk.classify.experiment import Experiment
@@ -168,13 +188,7 @@ def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
 
 
 def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
-    configure(defaults := argparse.ArgumentParser())
-    for name in _DENSE_FLAGS:
-        if (value := getattr(flags, name, None)) != defaults.get_default(name):
-            flag = ("--no-" if value is False else "--") + name.replace("_", "-")
-            raise InputError(f"{flag} is for dense models; leave it out with --method sparse")
-    flags.kernel = flags.kernel or SparseEncoder.kernel
-    encoder = shared.sparse_encoder_from(flags, SparseEncoder.dim, "float32", normalize=True)
+    encoder = shared.sparse_encoder_from(flags, normalize=True)
     import_extra("sklearn", "sklearn")
     from dtk.classify.sparse_experiment import SparseExperiment
 
@@ -189,7 +203,7 @@ def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
         raise InputError("--no-syntax and --no-ngrams leave nothing to learn from")
     elif flags.text_order != "original" or flags.max_tokens is not None or flags.device != "cpu":
         raise InputError(
-            "with --method sparse, --text-order, --max-tokens and --device need a --transformer"
+            "in a sparse model, --text-order, --max-tokens and --device need a --transformer"
         )
     return SparseExperiment(
         encoder=encoder,

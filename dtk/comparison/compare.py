@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dtk.base.errors import InputError, errors_at, notice
+from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, check_integer, check_seed
 from dtk.comparison import notes, page, summary
 from dtk.comparison.constructions import marking_constructions
@@ -23,9 +24,11 @@ from dtk.io.reading import read_trees
 from dtk.trees.treebank import Treebank, forest_of
 
 _MOST_CORPORA = 200
+_DIGITS = 10
 _POOLED = "all"  # the name of the input that is to be split
 
 
+@public("dtk.results")
 class Comparison(Findings):
     """What `dtk.compare` returns. Printing it gives a summary, and a notebook shows its report.
 
@@ -59,6 +62,7 @@ class Comparison(Findings):
         return f"<Comparison of {', '.join(map(repr, self.names))}>"
 
 
+@public("dtk")
 def compare(
     corpora: object,
     decay: float = 0.4,
@@ -192,7 +196,9 @@ def _figures(
     """Similarity and diversity with their intervals; and their standard error."""
     means, intervals = kernel_means(corpora, encoder, random)
     missing, error = corrections(corpora, encoder, random)
-    similarity, ends = np.clip(means + missing, 0, 1), np.clip(intervals + missing[..., None], 0, 1)
+    # Rounding the sums' last digits away gives equal trees exactly 1.
+    similarity = np.clip(means + missing, 0, 1).round(_DIGITS)
+    ends = np.clip(intervals + missing[..., None], 0, 1).round(_DIGITS)
     diagonal = np.diag_indices(len(corpora))
     diversity, diversity_ends = 1 - similarity[diagonal], 1 - ends[diagonal][:, ::-1]
     # So far no row was paired with itself. A corpus's similarity to itself has those pairs too.

@@ -6,8 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base.pickling import public
 
+
+@public("dtk.results")
 class Example(NamedTuple):
+    """A sentence that holds a construction."""
+
     sentence: str
     span: tuple[int, int] | None  # the characters of the words below the construction's root
     row: int
@@ -16,7 +21,10 @@ class Example(NamedTuple):
     id: Any
 
 
+@public("dtk.results")
 class Construction(NamedTuple):
+    """A fragment that is more frequent in one corpus than in the others."""
+
     brackets: str
     keyness: float  # the log-likelihood G²
     p_value: float  # allowing for bursts, and for the number of fragments tried
@@ -31,8 +39,9 @@ class Construction(NamedTuple):
     near_copies: list[str]
 
 
+@public("dtk.results")
 class Summary(NamedTuple):
-    """Of the part of a corpus that was compared."""
+    """The size of the part of a corpus that was compared."""
 
     sentences: int
     documents: int | None  # None if the intervals resample its sentences

@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, RangeError
 from dtk.base.native import core
+from dtk.base.pickling import public
 from dtk.base.settings import check_integer, check_seed, settings_without_kernel, thread_count
 from dtk.encoding import fftw, gpu
 
 
+@public("dtk")
 def shuffled_convolution(
     u: ArrayLike, v: ArrayLike, seed: int = 0, *, threads: int | None = None
 ) -> Floats:

@@ -1,6 +1,7 @@
 """Trees to vectors."""
 
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from numpy.typing import DTypeLike
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import (
     DEFAULT_GAP,
+    PARTIAL_TREE,
     check_choice,
     check_integer,
     check_shared_settings,
@@ -19,13 +22,20 @@ from dtk.base.settings import (
 )
 from dtk.encoding import devices, gpu
 from dtk.encoding.backend import Backend
-from dtk.encoding.reporting import report_dense
-from dtk.io.objects import as_forest
+from dtk.encoding.combining import read_for
+from dtk.encoding.reporting import report_findings
 from dtk.words.vectors import WordVectors
 
 METHODS = ("convolution", "spectral")
+# Above this decay a tree's largest fragments can outweigh the rest, and their spectral vectors come
+# out too short. Under these kernels that can happen at any usual decay.
+_HIGHEST_SPECTRAL_DECAY = 0.5
+_KERNELS_OF_CONVOLUTION = ("subset-tree", PARTIAL_TREE)
+# It stands in for kerMIT's flawed seed. Seed 1 would repeat a space in a sweep over 0, 1, 2 …
+_SEED_FOR_ZERO = 2**32
 
 
+@public("dtk")
 @dataclass(frozen=True)
 class Encoder:
     """Encodes parse trees as dense vectors whose dot products estimate a tree kernel.
@@ -42,10 +52,11 @@ class Encoder:
         dim: the length of a vector. The estimate's relative error is about 1/√dim.
         decay: above 0 and at most 1. The lower it is, the less large fragments count.
         kernel: "kermit", "kermit-2020", "paper", "subset-tree", "subtree" or "partial-tree".
-        method: "convolution", which at seed 0 gives the kerMIT package's vectors, or
-            "spectral", which is far faster, suits a decay up to 0.6, and needs a `dim` that is a
-            multiple of 16.
-        seed: each seed gives an independent space of vectors.
+        method: "spectral", which is far faster, or "convolution", which at seed 0 gives the kerMIT
+            package's vectors. By default it is spectral where that is sound: at a decay up to 0.5,
+            a `dim` that is a multiple of 16, and any kernel but "subset-tree" and "partial-tree".
+        seed: each seed gives an independent space of vectors. If dtk picks convolution, 0 becomes
+            2³², because kerMIT's space is flawed. The encoder's attributes show what was picked.
         normalize: scale each vector to unit length, which also rules out overflow.
         dtype: "float32" or "float64".
         device: "cpu", "cuda" or "cuda:N".
@@ -59,7 +70,7 @@ class Encoder:
     dim: int = 4000
     decay: float = 0.4
     kernel: str = "kermit"
-    method: str = "convolution"
+    method: str | None = None
     seed: int = 0
     normalize: bool = False
     dtype: DTypeLike = "float32"
@@ -68,6 +79,8 @@ class Encoder:
     word_vectors: Any = None
     _: KW_ONLY
     gap: float = DEFAULT_GAP
+
+    _is_picked = False  # whether no method was named
 
     def __post_init__(self) -> None:
         if isinstance(self.method, str) and self.method == "sparse":
@@ -78,9 +91,11 @@ class Encoder:
         vars(self).update(
             dim=check_integer("dim", self.dim, 2, core.MAX_DIM),
             **check_shared_settings(self),
-            method=check_choice("method", self.method, METHODS),
             device=devices.check_device(self.device),
         )
+        if self.method is None:
+            vars(self).update(_sound_space(self), _is_picked=True)
+        vars(self).update(method=check_choice("method", self.method, METHODS))
         if self.method == "spectral" and (excess := self.dim % core.SPECTRAL_BLOCK):
             below = self.dim - excess
             nearest = " or ".join(str(dim) for dim in (below, below + core.SPECTRAL_BLOCK) if dim)
@@ -105,7 +120,7 @@ class Encoder:
         Raises:
             RangeError: if `dtype` cannot hold a vector.
         """
-        forest, single = as_forest(trees)
+        forest, single = read_for(self, trees)
         shape = (self.dim,) if single else (len(forest), self.dim)
         if out is None:
             out = np.empty(shape, self.dtype)
@@ -113,15 +128,43 @@ class Encoder:
             _check_gpu_out(out, shape, self)
         else:
             _check_out(out, shape, np.dtype(self.dtype))
-        report_dense(forest, backend_of(self).encode(forest, out), str(self.dtype), self.kernel)
+        report_findings(forest, backend_of(self).encode(forest, out), str(self.dtype), self.kernel)
         vectors: Floats = out
         return vectors
 
     def __repr__(self) -> str:
         return show_settings(self)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    def __getstate__(self) -> State:
+        return stamped({name: x for name, x in vars(self).copy().items() if name != "_backend"})
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(opened(self, state))
+
+
+def _sound_space(encoder: Encoder) -> dict[str, Any]:
+    """The method and the seed for an encoder that names no method."""
+    if (
+        encoder.decay <= _HIGHEST_SPECTRAL_DECAY
+        and encoder.kernel not in _KERNELS_OF_CONVOLUTION
+        and encoder.dim % core.SPECTRAL_BLOCK == 0
+    ):
+        return {"method": "spectral", "seed": encoder.seed}
+    return {"method": "convolution", "seed": encoder.seed or _SEED_FOR_ZERO}
+
+
+def possible_spaces(encoder: Encoder) -> Iterator[Encoder]:
+    """The encoder and, if it named no method, its like in each space that the call leaves open."""
+    yield encoder
+    if encoder._is_picked:
+        seed = 0 if encoder.seed == _SEED_FOR_ZERO else encoder.seed
+        spaces = [("convolution", seed), ("convolution", seed or _SEED_FOR_ZERO)]
+        if encoder.dim % core.SPECTRAL_BLOCK == 0:
+            spaces.append(("spectral", seed))
+        for method, space_seed in spaces:
+            other = replace(encoder, method=method, seed=space_seed)
+            vars(other).update(_is_picked=True)
+            yield other
 
 
 def backend_of(encoder: Encoder) -> Backend:
@@ -129,7 +172,7 @@ def backend_of(encoder: Encoder) -> Backend:
     kept = vars(encoder)
     if "_backend" not in kept:
         made = Backend(
-            method=encoder.method,
+            method=str(encoder.method),
             dim=encoder.dim,
             seed=encoder.seed,
             weights=kernel_weights(encoder.kernel, encoder.decay, encoder.gap),

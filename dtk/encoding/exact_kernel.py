@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from dtk.base.arrays import Rows
 from dtk.base.errors import RangeError
 from dtk.base.native import core
+from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, kernel_weights, thread_count
 from dtk.io.objects import as_forest
 from dtk.trees.treebank import name_row
@@ -15,6 +16,7 @@ from dtk.words.lookup import look_up, without_rows
 from dtk.words.vectors import WordVectors
 
 
+@public("dtk")
 def tree_kernel(
     a: object,
     b: object = None,

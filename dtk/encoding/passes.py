@@ -17,7 +17,7 @@ class Unreliable(NamedTuple):
     """A row whose vector is a poor estimate of the kernel. See csrc/reliability.hpp."""
 
     row: int
-    flaw: str  # "constant-direction" or "collapsed-norm"
+    flaw: str  # one of reporting.FLAWS
     amount: float
 
 

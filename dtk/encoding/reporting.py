@@ -10,15 +10,19 @@ from dtk.encoding.passes import Failures, Findings, Unreliable
 from dtk.trees.treebank import name_row, zeros_notice
 
 _NORMALIZING = "normalize=True (--normalize)"
-# What each flaw does to a vector, and the settings that help.
+# What each flaw does to a vector, and what helps.
 FLAWS = {
     "constant-direction": (
         "which looks like those of unrelated wide or long trees",
-        "any seed but 0, or the spectral method",
+        "use any seed but 0, or name no method",
     ),
     "collapsed-norm": (
         "which has lost over half of its squared norm",
-        "a lower decay, or combine='sum' (--combine sum) for examples of several sentences",
+        "use a lower decay, or the sparse method",
+    ),
+    "repeated-parts": (
+        "which has lost over half of its squared norm to like siblings",
+        "use a lower gap or decay, another kernel, or the exact kernel",
     ),
 }
 
@@ -38,7 +42,7 @@ def report(
         notice(empty_notice(len(empty), name_row(forest, empty[0]), kernel))
 
 
-def report_dense(forest: core.Forest, findings: Findings, dtype: str, kernel: str) -> None:
+def report_findings(forest: core.Forest, findings: Findings, dtype: str, kernel: str) -> None:
     report(forest, findings.failures, dtype, kernel)
     if findings.unreliable:
         notice(unreliable_notice(findings.unreliable, lambda row: name_row(forest, row)))
@@ -61,13 +65,9 @@ def rows_by_flaw(rows: Sequence[Unreliable]) -> dict[str, list[int]]:
     return found
 
 
-def flaw_notice(flaw: str, number: int, first: str, *, of_model: bool = False) -> str:
-    what, settings = FLAWS[flaw]
-    sparse = "train with --method sparse" if of_model else "use sparse vectors"
-    return (
-        f"{count(number, 'tree')} with an unreliable vector, {what}: "
-        f"see {first}; {sparse}, or {settings}"
-    )
+def flaw_notice(flaw: str, number: int, first: str) -> str:
+    what, remedy = FLAWS[flaw]
+    return f"{count(number, 'tree')} with an unreliable vector, {what}: see {first}; {remedy}"
 
 
 def empty_notice(number: int, first: str, kernel: str) -> str:

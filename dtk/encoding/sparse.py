@@ -9,25 +9,28 @@ from numpy.typing import DTypeLike, NDArray
 from dtk.base.arrays import csr_from
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import (
     DEFAULT_GAP,
+    PARTIAL_TREE,
     check_integer,
     check_shared_settings,
     show_settings,
     thread_count,
 )
+from dtk.encoding.combining import read_for
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.exact_kernel import tree_kernel
 from dtk.encoding.listing import DEFAULT_DETAIL, Occurrences, brackets_in_tree, listing_rules
-from dtk.encoding.passes import Failures
-from dtk.encoding.reporting import report
-from dtk.io.objects import as_forest
+from dtk.encoding.passes import Failures, Findings, Unreliable
+from dtk.encoding.reporting import report, report_findings
 from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+@public("dtk.results")
 class ListedFragment(NamedTuple):
     """It adds `sign * weight` to `column`. `brackets` shows a node where it stops as `(NP)`."""
 
@@ -37,6 +40,7 @@ class ListedFragment(NamedTuple):
     sign: int
 
 
+@public("dtk")
 @dataclass(frozen=True)
 class SparseEncoder:
     """Encodes parse trees as sparse vectors whose dot products are a tree kernel, almost exactly.
@@ -88,18 +92,26 @@ class SparseEncoder:
     def __repr__(self) -> str:
         return show_settings(self)
 
+    def __getstate__(self) -> State:
+        return stamped(vars(self))
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(opened(self, state))
+
     def encode(self, trees: object) -> "csr_array":
         """Encodes trees as a SciPy CSR array of shape (n, dim), or (dim,) for a single tree.
 
         The array is in canonical form. Trees are given as to `Encoder.encode`. A tree with no
-        fragments, such as a failed parse, gives an empty row and a warning.
+        fragments, such as a failed parse, gives an empty row and a warning. Under "partial-tree",
+        a tree with many like siblings gets too short a vector, and a warning too.
 
         Raises:
             RangeError: if `dtype` cannot hold a vector.
         """
-        forest, single = as_forest(trees)
+        forest, single = read_for(self, trees)
         vectors, failures = encode_forest(self, forest)
-        report(forest, failures, str(self.dtype), self.kernel)
+        findings = Findings(failures, unreliable_rows(self, forest))
+        report_findings(forest, findings, str(self.dtype), self.kernel)
         if single:
             return csr_from(vectors.data, vectors.indices, vectors.indptr, dim=self.dim, flat=True)
         return vectors
@@ -116,7 +128,7 @@ class SparseEncoder:
         Each has its `brackets`, `weight`, `column` and `sign`. A complete subtree that is too large
         to be listed carries the weight of all such fragments at its root.
         """
-        forest, single = as_forest(tree)
+        forest, single = read_for(self, tree)
         if not single:
             raise InputError("fragments takes one tree, not a sequence")
         found = occurrences_in(self, forest)
@@ -161,6 +173,14 @@ def encode_forest(
         threads=thread_count(encoder.threads),
     )
     return csr_from(*arrays, dim=columns.dim), failures
+
+
+def unreliable_rows(encoder: SparseEncoder, forest: core.Forest) -> list[Unreliable]:
+    """The rows whose vectors are far too short, which only the partial tree kernel has."""
+    if encoder.kernel != PARTIAL_TREE:
+        return []
+    found = core.short_rows(forest, rules_of(encoder), thread_count(encoder.threads))
+    return list(map(Unreliable._make, found))
 
 
 def exact_cosines(

@@ -273,7 +273,7 @@ def _text_rows(file: str, reading: Reading, tally: Tally) -> Iterator[_TextRow]:
 def _size_fault(row: TableRow, columns: Sequence[str], reading: Reading) -> str | None:
     if not (reading.parser and reading.wants_trees):
         return None
-    return reading.parser.size_fault(texts.text_of(row.cells, columns), reading.options.on_error)
+    return reading.parser.oversize(texts.text_of(row.cells, columns))
 
 
 def _parsed(rows: Iterable[_TextRow], reading: Reading, total: int | None) -> Iterator[Examples]:

@@ -114,7 +114,7 @@ class TreeSource:
         if not self._parser or self._options.on_error != "raise":
             return
         for sentence in sentences:
-            if fault := self._parser.size_fault(sentence.raw or sentence.text, "raise"):
+            if fault := self._parser.oversize(sentence.raw or sentence.text):
                 raise InputError(f"{places[sentence]}: {fault}")
 
     def _parse(self, sentences: Sequence[Sentence]) -> dict[Sentence, Parsed]:

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dtk.base.pickling import public
+
 Nodes = tuple[int, ...]  # in preorder
 
 
+@public("dtk.results")
 class Fragment(NamedTuple):
     """`brackets` shows a node where it stops as `(NP)`.
 

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.native import core
+from dtk.base.pickling import State
 from dtk.encoding.listing import HeldNodes, Occurrences, brackets_in_tree
 from dtk.encoding.sparse import SparseEncoder, occurrences_in, rules_of
 from dtk.explain.fragments import Fragment, Listed
+from dtk.trees.treebank import restored_forest
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,18 @@ class Shares:
         values = wholes[group] * (weights / np.bincount(group, weights)[group])
         return cls(encoder, forest, found, values, is_known[group], tuple(ngrams))
 
+    def as_plain(self) -> State:
+        return vars(self) | {"forest": self.forest.__getstate__(), "found": tuple(self.found)}
+
+    @classmethod
+    def from_plain(cls, state: State) -> "Shares":
+        forest, found = restored_forest(state["forest"]), Occurrences(*state["found"])
+        state = state | {"forest": forest, "found": found}
+        return cls(**state)
+
+    def noise(self) -> None:
+        """The shares are exact."""
+
     def total(self) -> float:
         return float(self.values.sum() + sum(ngram.score for ngram in self.ngrams))
 
@@ -68,8 +82,8 @@ class Shares:
             small[list(ngram.nodes)] += ngram.score
         return (small + rests)[:-1]
 
-    def largest(self, top: int) -> list[Listed]:
-        """Each is summed over its places, and has the nodes of the first."""
+    def largest(self, top: int, candidates: int) -> list[Listed]:
+        """Each is summed over its places, and has the nodes of the first. All are candidates."""
         both = [*self._largest_fragments(top), *self._summed_ngrams()]
         return sorted(both, key=lambda listed: -abs(listed.fragment.score))[:top]
 

@@ -9,7 +9,7 @@ from dtk.base.errors import InputError, notice
 from dtk.base.native import core
 from dtk.io.cells import brackets_in
 from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns, unique_names
-from dtk.io.options import Options
+from dtk.io.options import COMBINE, Options
 from dtk.io.pieces import Doubts, Piece, Record, collect, printed_record, record_of_tree
 from dtk.trees.carried import Chunk, Lists
 from dtk.trees.foreign import is_single, print_object
@@ -17,10 +17,10 @@ from dtk.trees.printed import Printed, print_row, side_by_side
 from dtk.trees.tree import Tree, add_text
 from dtk.trees.treebank import Treebank, forest_of
 
-_DEFAULTS = Options()
+_COMBINING = {name: Options(combine=name) for name in COMBINE}
 
 
-def as_forest(trees: object) -> tuple[core.Forest, bool]:
+def as_forest(trees: object, combine: str = Options.combine) -> tuple[core.Forest, bool]:
     """The trees that `Encoder.encode` takes, and whether they were a single one."""
     if isinstance(trees, Treebank):
         return forest_of(trees), False
@@ -36,7 +36,7 @@ def as_forest(trees: object) -> tuple[core.Forest, bool]:
             notice(f"line {doubt[0]}: {doubt[1]}")
         return forest, True
     doubts = Doubts()
-    for piece in read_objects(trees, _DEFAULTS):
+    for piece in read_objects(trees, _COMBINING[combine]):
         doubts.tell_of(piece)
         if len(forest):
             forest.extend(piece.forest)

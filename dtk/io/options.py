@@ -26,11 +26,10 @@ FORMATS = (
     "corenlp",
 )
 ON_ERROR = ("raise", "zero", "skip")
-COMBINE = ("join", "sum")
+COMBINE = ("sum", "join")
 DEPENDENCIES = ("relations", "words")
 # These are about one file, and not about the trees in it.
 FILE_OPTIONS = ("format", "column", "encoding", "on_error")
-_FORMAT_ALIASES = {"conllx": "conllu", "conll": "conllu", "kelp": "svmlight", "ptb": "brackets"}
 _FUNCTION_TAGS = re.compile(r"^([^-=]+)[-=].+")  # -NONE- and -LRB- start with a hyphen, and stay
 
 
@@ -42,7 +41,7 @@ class Options:
     column: str | int | None = None
     encoding: str | None = None
     on_error: str = "raise"
-    combine: str = "join"
+    combine: str = "sum"
     unlabelled: bool = False
     strip_function_tags: bool = False
     drop_traces: bool = False
@@ -64,8 +63,7 @@ class Options:
         if self.centred and checked["unlabelled"]:
             raise InputError("unlabelled brackets have no dependencies to centre on words")
         if self.format is not None:
-            name = _FORMAT_ALIASES.get(str(self.format), self.format)
-            checked["format"] = check_choice("format", name, FORMATS)
+            checked["format"] = check_choice("format", self.format, FORMATS)
         if self.column is not None and not isinstance(self.column, str):
             checked["column"] = check_integer("column, if not a name,", self.column, 0, 10**6)
         if self.encoding is not None:
@@ -84,11 +82,7 @@ class Options:
         return self.dependencies == "words"
 
     def keywords(self) -> dict[str, Any]:
-        """The older stored formats have no `dependencies`, so its default is left out."""
-        keywords = asdict(self)
-        if not self.centred:
-            del keywords["dependencies"]
-        return keywords
+        return asdict(self)
 
     def tree_keywords(self) -> dict[str, Any]:
         """Those that change the trees."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.native import core
+from dtk.base.pickling import public
 from dtk.base.settings import thread_count
 from dtk.io import paths
 from dtk.io.ahead import Step, in_order
@@ -38,6 +39,7 @@ Pieces = Generator[Piece, None, None]
 _File = str | IO[Any]
 
 
+@public("dtk")
 def read(
     source: object,
     format: str | None = None,
@@ -45,7 +47,7 @@ def read(
     encoding: str | None = None,
     on_error: str = "raise",
     *,
-    combine: str = "join",
+    combine: str = "sum",
     unlabelled: bool = False,
     strip_function_tags: bool = False,
     drop_traces: bool = False,
@@ -71,7 +73,8 @@ def read(
         encoding: for text that is neither UTF-8 nor UTF-16.
         on_error: for a tree that cannot be read, "raise", "zero" (keep its row, empty) or "skip".
             The last two warn, and list the rows in the treebank's `errors`.
-        combine: for an example of several trees, "join" them under a root S or "sum" their vectors.
+        combine: for an example of several trees, "sum" their vectors, or "join" them under a root S
+            as kerMIT does.
         unlabelled: the brackets have no labels, as in SNLI's binary parses. Each node becomes X.
         strip_function_tags: NP-SBJ-1 and NP=2 become NP.
         drop_traces: remove -NONE- nodes, and the nodes that this leaves empty.

@@ -7,9 +7,13 @@ from torch import Tensor
 
 from dtk.base.arrays import is_sparse
 from dtk.base.errors import InputError
+from dtk.base.pickling import public
 
 
+@public("dtk.nn")
 class Bags(NamedTuple):
+    """What `bags` returns."""
+
     input: Tensor
     offsets: Tensor
     per_sample_weights: Tensor
@@ -20,6 +24,7 @@ class Bags(NamedTuple):
         return Bags(self.input.to(weights.device), self.offsets.to(weights.device), weights)
 
 
+@public("dtk.nn")
 def bags(vectors: Any) -> Bags:
     """The rows of a SciPy sparse array, as `EmbeddingBag`'s three arguments.
 

@@ -7,12 +7,14 @@ from torch.utils.data import default_collate
 
 from dtk.base.arrays import is_sparse, stacked
 from dtk.base.errors import InputError
+from dtk.base.pickling import public
 from dtk.io.objects import as_forest
 from dtk.nn._bags import bags
 from dtk.trees.foreign import is_single
 from dtk.trees.treebank import Treebank
 
 
+@public("dtk.nn")
 def collate(examples: Sequence[Any]) -> Any:
     """torch's default `collate_fn`, except that tree objects become one `Treebank`.
 
@@ -34,7 +36,7 @@ def collate(examples: Sequence[Any]) -> Any:
         if any(len(example) != len(first) for example in examples):
             raise InputError(
                 "the examples of a batch have different lengths; "
-                "if those are sentences, join them into one tree with dtk.read"
+                "if those are sentences, make them one tree with dtk.read"
             )
         fields = [collate(field) for field in zip(*examples, strict=True)]
         return type(first)(*fields) if hasattr(first, "_fields") else fields

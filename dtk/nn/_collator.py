@@ -11,9 +11,10 @@ from torch import Tensor
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_flag, check_integer
+from dtk.encoding.combining import read_for
 from dtk.explain.spelling import Span, as_written
-from dtk.io.objects import as_forest
 from dtk.nn._alignment import word_spans
 from dtk.trees.treebank import Treebank, note_unknown_word_order, take, word_lists
 
@@ -23,6 +24,7 @@ class _Tokenised(NamedTuple):
     offsets: list[Span]  # in the text, of each token but the padding
 
 
+@public("dtk.nn")
 class Collator:
     """A `data_collator` that pads tokens, gathers trees, and aligns the trees' words with tokens.
 
@@ -69,7 +71,7 @@ class Collator:
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         self._check_columns(rows)
-        given, _ = as_forest([row[self._tree_column] for row in rows])
+        given, _ = read_for(self, [row[self._tree_column] for row in rows])
         forest = take(given, range(len(rows)))
         texts = self._texts(rows, forest)
         if "input_ids" in rows[0]:
@@ -96,6 +98,12 @@ class Collator:
                 batch["word_tokens"][row, : len(own), is_token[row]] = own
                 forest.set_reordered(row, False)  # its words are now in the order of word_tokens
         return batch | {self._tree_column: Treebank(forest)}
+
+    def __getstate__(self) -> State:
+        return stamped(vars(self))
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(opened(self, state))
 
     def _check_columns(self, rows: Sequence[Mapping[str, Any]]) -> None:
         if not len(rows) or not all(isinstance(row, Mapping) for row in rows):

@@ -10,10 +10,12 @@ from torch import Tensor
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.base.pickling import public
 from dtk.encoding.convolution import convolve_into
 from dtk.nn._devices import native, working_device, working_dtype
 
 
+@public("dtk.nn")
 def shuffled_convolution(u: Tensor, v: Tensor, seed: int = 0) -> Tensor:
     """`dtk.shuffled_convolution` on tensors, with derivatives of every order.
 

@@ -10,10 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from dtk.base.errors import InputError, count
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_choice, check_integer
+from dtk.encoding.combining import combine_of
 from dtk.encoding.encoder import Encoder
 from dtk.examples.training_input import TrainingInput
 from dtk.explain.heat import Heat
+from dtk.io.options import Options
 from dtk.nn._layer import TreeEncoder
 from dtk.nn._relevance import explain
 from dtk.nn._saving import Description, load_model, save_model
@@ -24,6 +27,7 @@ MLPS = {"none": (), "funnel": (300, 200), "diamond": (5000, 8000, 5000, 4000)}
 _DROPOUT = 0.25
 
 
+@public("dtk.nn")
 class Kermit(nn.Module):
     """KERMIT's classifier. It maps trees, texts or both to logits of shape (n, classes).
 
@@ -59,7 +63,7 @@ class Kermit(nn.Module):
         max_tokens: int | None = None,
     ) -> None:
         super().__init__()
-        self.encoder, self.classes = encoder, _check_classes(classes)
+        self.classes = _check_classes(classes)
         self._mlp_name = check_choice("mlp", mlp, MLPS)
         if encoder is None and (transformer is None or mlp != "none"):
             raise InputError("a model with no encoder needs a transformer, and cannot have an mlp")
@@ -80,10 +84,18 @@ class Kermit(nn.Module):
         self.register_buffer("_state_mean", torch.zeros(state_width))
         self.register_buffer("_state_gain", torch.ones(state_width))
         self.head = nn.Linear(widths[-1] + state_width, len(self.classes))
-        # The fields of a TrainingInput. Pickles and states hold all these names, so they stay.
-        self._input: dict[str, Any] = {}
+        self._input: dict[str, Any] = {}  # the fields of a TrainingInput
         if encoder is not None and encoder.device != "cpu":
             self.to(encoder.device)
+
+    @property
+    def encoder(self) -> Encoder | None:
+        """The trees' encoder, if it has one."""
+        return None if self._trees is None else self._trees.encoder
+
+    @encoder.setter
+    def encoder(self, encoder: Encoder) -> None:
+        self._trees = TreeEncoder(encoder).to(self.head.weight)
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -128,6 +140,18 @@ class Kermit(nn.Module):
         model._input = training_input.fields
         return model.eval()
 
+    def __getstate__(self) -> State:
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        if self._texts is not None:
+            state["_modules"] = self._modules | {"_texts": self._texts.__getstate__()}  # type: ignore[no-untyped-call]
+        return stamped(state)
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(opened(self, state))  # type: ignore[no-untyped-call]
+        modules: dict[str, Any] = self._modules
+        if "_texts" in modules:
+            modules["_texts"] = SentenceState.restored(modules["_texts"])
+
 
 # The rest of dtk works on a model through these three functions. As methods they would be public.
 
@@ -145,7 +169,9 @@ def stages_of(model: Kermit) -> Stages:
 
 
 def training_input_of(model: Kermit) -> TrainingInput:
-    return TrainingInput(model._input)
+    combine = Options.combine if model.encoder is None else combine_of(model.encoder)
+    reading = {"combine": combine} | model._input.get("reading", {})
+    return TrainingInput(model._input | {"reading": reading})
 
 
 def description_of(model: Kermit) -> Description:

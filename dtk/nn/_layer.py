@@ -12,19 +12,21 @@ from torch import Tensor, nn
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, RangeError, count, notice
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_flag
+from dtk.encoding.combining import read_for
 from dtk.encoding.encoder import Encoder, backend_of
-from dtk.encoding.reporting import report_dense
+from dtk.encoding.reporting import report_findings
 from dtk.explain.heat import Learned
-from dtk.io.objects import as_forest
 from dtk.nn._devices import native, working_device, working_dtype
-from dtk.nn._extra_state import check_extra_state, extra_state
+from dtk.nn._extra_state import extra_state, read_extra_state
 from dtk.nn._recursion import PassInputs, Recursion
 from dtk.nn._starting import start_at
 from dtk.trees.tree import escape
 from dtk.trees.treebank import Treebank, forest_of, name_row, note_unknown_word_order, tag_counts
 
 
+@public("dtk.nn")
 class TreeEncoder(nn.Module):
     """A layer that encodes a batch of trees as a tensor of shape (n, dim), and can learn.
 
@@ -44,13 +46,15 @@ class TreeEncoder(nn.Module):
 
     Attributes:
         labels: the learned labels, sorted.
-        label_vectors: a parameter with a row for each of them, or None.
+        label_vectors: a parameter with a row for each of them, or None. Only a row's direction
+            counts, so that no optimiser can make a label drown the others.
         decay_logit: a parameter whose sigmoid is the decay, or None.
     """
 
     label_vectors: nn.Parameter | None
     decay_logit: nn.Parameter | None
     _like: Tensor
+    _lengths: Tensor | None  # at which each learned label is held; None leaves them free
 
     def __init__(
         self,
@@ -64,9 +68,8 @@ class TreeEncoder(nn.Module):
             raise InputError(f"encoder must be a dtk.Encoder, not {type(encoder).__name__}")
         if check_flag("learn_decay", learn_decay) and encoder.decay == 1:
             raise InputError("a learned decay must start below 1")
-        self.encoder, self.labels = encoder, _check_labels(learn_labels)
-        self._rows = {label: row for row, label in enumerate(self.labels)}
-        self._working: Encoder = encoder
+        self.labels = _check_labels(learn_labels)
+        self._use(encoder)
         # It follows .to(), so a layer with no parameters has a device and a dtype too.
         device = None if encoder.device == "cpu" else encoder.device  # None is torch's default
         like = torch.empty(0, dtype=getattr(torch, str(encoder.dtype)), device=device)
@@ -77,14 +80,25 @@ class TreeEncoder(nn.Module):
         self.register_parameter("decay_logit", logit if learn_decay else None)
         self.reset_parameters()
 
+    def _use(self, encoder: Encoder) -> None:
+        self.encoder = self._working = encoder
+        self._rows = {label: row for row, label in enumerate(self.labels)}
+
+    def _hashed(self) -> Tensor:
+        """The learned labels' fixed random vectors."""
+        if not self.labels:
+            return torch.empty(0, self.encoder.dim, device="cpu")
+        return torch.from_numpy(backend_of(self.encoder).label_vectors(self.labels))
+
     def reset_parameters(self) -> None:
         """Returns to the encoder's own label vectors and decay.
 
         On the meta device, the parameters get those values when they get memory.
         """
+        hashed = self._hashed()
+        self._lengths = _lengths_of(hashed)
         if self.label_vectors is not None:
-            hashed = backend_of(self.encoder).label_vectors(self.labels)
-            start_at(self, "label_vectors", torch.from_numpy(hashed))
+            start_at(self, "label_vectors", hashed)
         if self.decay_logit is not None:
             logit = math.log(self.encoder.decay / (1 - self.encoder.decay))
             start_at(self, "decay_logit", torch.from_numpy(np.array(logit)))
@@ -103,7 +117,7 @@ class TreeEncoder(nn.Module):
         gets gradients. It is one tensor (words, dim) for all the trees, one for each tree in a
         list, or one (n, words of the longest tree, dim) with the padding at the end.
         """
-        forest, single = as_forest(trees)
+        forest, single = read_for(self.encoder, trees)
         device, dtype = working_device(self._like.device), working_dtype(self._like.dtype)
         if (self._working.device, f"torch.{self._working.dtype}") != (str(device), str(dtype)):
             name = str(dtype).removeprefix("torch.")
@@ -113,17 +127,32 @@ class TreeEncoder(nn.Module):
         if words is None and self.label_vectors is None and self.decay_logit is None:
             out = torch.empty(len(forest), encoder.dim, dtype=dtype, device=device)
             findings = backend_of(encoder).encode(forest, native(out), threads=threads)
-            report_dense(forest, findings, str(encoder.dtype), encoder.kernel)
+            report_findings(forest, findings, str(encoder.dtype), encoder.kernel)
         else:
             table, word_rows = self._words(forest, words)
             label_rows, logit = forest.label_rows(self._rows), self.decay_logit
             out = Recursion.apply(  # type: ignore[no-untyped-call]
                 PassInputs(encoder, forest, label_rows, word_rows, threads, device),
-                *(None if x is None else x.to(device, dtype) for x in (self.label_vectors, table)),
+                self._label_table(device, dtype),
+                None if table is None else table.to(device, dtype),
                 None if logit is None else nn.functional.logsigmoid(logit.cpu().double()),
             )
         out = _narrow(out, self._like.dtype, forest).to(self._like.device)
         return out[0] if single else out
+
+    def _label_table(self, device: torch.device | str, dtype: torch.dtype) -> Tensor | None:
+        """The learned labels' vectors as the recursion reads them.
+
+        A fragment's length is the product of its labels' lengths. Adam moves each coordinate by
+        about its rate, so free rows would soon grow until the largest fragments drowned the rest.
+        """
+        if self.label_vectors is None:
+            return None
+        vectors = self.label_vectors.to(device, dtype)
+        if self._lengths is None:
+            return vectors
+        found = _lengths_of(vectors)
+        return vectors * (self._lengths.to(found) / found.where(found > 0, 1))
 
     def _words(self, forest: core.Forest, words: Any) -> tuple[Tensor | None, Rows | None]:
         """The table of the words' vectors, and the row of it for each node."""
@@ -152,12 +181,30 @@ class TreeEncoder(nn.Module):
 
     def get_extra_state(self) -> Tensor:
         """What gives the parameters their meaning."""
-        return extra_state(self.encoder, self.labels, self.decay_logit is not None)
+        return extra_state(
+            self.encoder,
+            self.labels,
+            learns_decay=self.decay_logit is not None,
+            keeps_lengths=self._lengths is not None,
+        )
 
     def set_extra_state(self, state: Tensor) -> None:
-        check_extra_state(state, self.get_extra_state())
+        encoder, keeps_lengths = read_extra_state(
+            state, self.encoder, self.labels, learns_decay=self.decay_logit is not None
+        )
+        self._use(encoder)
+        self._lengths = _lengths_of(self._hashed()) if keeps_lengths else None
         if self._like.is_meta:  # `assign=True` has replaced the parameters, but leaves this buffer
             self._like = torch.empty_like(self._like, device=next(self.parameters(), state).device)
+
+    def __getstate__(self) -> State:
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        del state["_rows"], state["_working"]
+        return stamped(state)
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(opened(self, state))  # type: ignore[no-untyped-call]
+        self._use(self.encoder)
 
     @torch.no_grad()
     def _learned(self, forest: core.Forest, words: Any) -> Learned:
@@ -169,8 +216,8 @@ class TreeEncoder(nn.Module):
         if words is not None:
             table, rows = _given_words(forest, words, encoder.dim)
             given = native(table.to("cpu", dtype)).reshape(-1, encoder.dim).copy(), rows
-        if self.label_vectors is not None:
-            labels = native(self.label_vectors.to("cpu", dtype)).copy(), self._rows
+        if (vectors := self._label_table("cpu", dtype)) is not None:
+            labels = native(vectors).copy(), self._rows
         if not all(np.isfinite(table[0]).all() for table in (labels, given) if table):
             raise InputError("a learned or given vector holds inf or NaN")
         return Learned(encoder, labels, given)
@@ -178,6 +225,11 @@ class TreeEncoder(nn.Module):
     def extra_repr(self) -> str:
         decay = "" if self.decay_logit is None else ", learned decay"
         return f"{self.encoder}, {count(len(self.labels), 'learned label')}{decay}"
+
+
+def _lengths_of(vectors: Tensor) -> Tensor:
+    lengths: Tensor = torch.linalg.vector_norm(vectors, dim=1, keepdim=True)
+    return lengths
 
 
 def _check_labels(labels: Any) -> tuple[str, ...]:

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor
 
 from dtk.base.errors import InputError
+from dtk.base.pickling import public
 from dtk.base.settings import check_choice
 
 
+@public("dtk.nn")
 def pool_words(states: Tensor, word_tokens: Tensor, *, pooling: str = "mean") -> Tensor:
     """Pools tokens' states into words' states, of shape (n, words of the longest tree, width).
 

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from dtk.base.errors import InputError
 from dtk.base.settings import PARTIAL_TREE, check_choice
+from dtk.encoding.combining import read_for
 from dtk.encoding.encoder import Encoder
-from dtk.explain.heat import RULES, Heat, attach_text
-from dtk.io.objects import as_forest
+from dtk.explain.heat import RULES, Heat, attach_text, dense_heat
 from dtk.nn._stages import Stages
 from dtk.trees.treebank import Treebank, words_of
 
@@ -28,7 +28,7 @@ def explain(
 ) -> Heat:
     """As `Kermit.explain`. The stages must be in evaluation mode."""
     check_choice("rule", rule, RULES)
-    forest, single = as_forest(tree)
+    forest, single = read_for(encoder, tree)
     if not single:
         raise InputError("explain takes one tree")
     counts_lone_node = encoder.kernel == PARTIAL_TREE and forest.node_count() > 0
@@ -49,7 +49,7 @@ def explain(
     direction = _through(stages.mlp, vector[0], weights[0])
     if rule == "paper":
         direction = direction * vector[0]
-    found = Heat(encoder, forest, direction.cpu().numpy(), rule)
+    found = dense_heat(encoder, forest, direction.cpu().numpy(), rule)
     attach_text(found, text)
     parts = [(w @ x).item() for w, x in zip(weights, features, strict=True)]
     found.prediction = {

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from dtk.base.errors import InputError, errors_at, import_extra
-from dtk.base.settings import PARTIAL_TREE
+from dtk.encoding.combining import with_combine
 from dtk.encoding.encoder import Encoder
 from dtk.examples.training_input import TrainingInput
 from dtk.nn._transformer import SentenceState
@@ -31,14 +31,6 @@ class Description:
     mlp: str
     texts: SentenceState | None
     training_input: TrainingInput
-
-    @property
-    def format_version(self) -> int:
-        """The oldest that can describe it, so that older releases open what they can."""
-        if "label_from" in self.training_input.fields or (self.texts and self.texts.is_decoder):
-            return 3
-        has_gaps = self.encoder is not None and self.encoder.kernel == PARTIAL_TREE
-        return 2 if has_gaps or "dependencies" in self.training_input.read_keywords else 1
 
     def as_json(self) -> manifest.Manifest:
         return {
@@ -69,8 +61,8 @@ def save_model(
         stored: state[name].detach().float().cpu().contiguous()
         for name, stored in _stored_names(state).items()
     }
-    version, fields = description.format_version, description.as_json()
-    with model_folder.saving(Path(path), version, fields, metrics, overwrite=overwrite) as draft:
+    fields = description.as_json()
+    with model_folder.saving(Path(path), fields, metrics, overwrite=overwrite) as draft:
         (draft / WEIGHTS).write_bytes(safetensors.save(weights))
         if description.texts is not None:
             description.texts.save(draft / TRANSFORMER)
@@ -87,14 +79,17 @@ def load_model(
     try:
         texts: dict[str, Any] = {**(description["transformer"] or {})}
         with errors_at(place), torch.random.fork_rng([]):  # loading draws no numbers
+            training_input, encoder = TrainingInput.checked(description["input"]), None
+            if description["encoder"]:
+                combine = training_input.read_keywords["combine"]
+                encoder = with_combine(manifest.restore_encoder(description), combine)
             model = kind(
-                manifest.restore_encoder(description) if description["encoder"] else None,
+                encoder,
                 description["classes"],
                 mlp=description["mlp"],
                 transformer=folder / TRANSFORMER if texts else None,
                 **{name: value for name, value in texts.items() if name != "is_decoder"},
             )
-        training_input = TrainingInput.checked(description["input"])
     except (KeyError, TypeError) as error:
         raise InputError(f"{place}: a field is missing or wrong: {error}") from None
     _load_weights(model, folder / WEIGHTS)

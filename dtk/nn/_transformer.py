@@ -24,8 +24,6 @@ class SentenceState(nn.Module):
     token sees the whole text.
     """
 
-    is_decoder = False  # for the first release's pickles, which were trained on the first token
-
     def __init__(
         self, model: Any, tokenizer: Any, trained_layers: int, order: str, max_tokens: int | None
     ) -> None:
@@ -54,6 +52,13 @@ class SentenceState(nn.Module):
         for layer in self._top_layers():
             layer.requires_grad_(True)
         self.train()
+
+    @classmethod
+    def restored(cls, state: dict[str, Any]) -> "SentenceState":
+        """The module whose `__getstate__` gave this, so that a pickle need not name this class."""
+        module = cls.__new__(cls)
+        module.__setstate__(state)  # type: ignore[no-untyped-call]
+        return module
 
     def _top_layers(self) -> list[nn.Module]:
         if not self.trained_layers:

@@ -21,7 +21,6 @@ Parse = Callable[[Sequence[str]], list[str]]
 
 # spaCy needs about 3 KB for a character of prose, and up to 15 KB for one of punctuation.
 MAX_CHARS = 100_000
-_SPACY_OWN_LIMIT = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -55,14 +54,6 @@ class Parser:
             f"the text has {len(text):,} characters, above the limit of {self.max_chars:,}; "
             "split it, or raise --max-chars if there is memory for it"
         )
-
-    def size_fault(self, text: str, on_error: str) -> str | None:
-        """Why the row of `text` is a bad one, for `on_error` to deal with, if it is.
-
-        A text above spaCy's own limit never stops a run. It is a failed parse, as released.
-        """
-        spacy_refuses = self.name == "spacy" and max(map(len, text.split("\n"))) > _SPACY_OWN_LIMIT
-        return None if spacy_refuses and on_error == "raise" else self.oversize(text)
 
     def files(self) -> list[str]:
         """The files of its model's folder that an output could replace."""

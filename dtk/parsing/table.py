@@ -79,7 +79,7 @@ class InputTable:
             if cause := unwritable(cells, self._suffix, self.output_names):
                 raise self._source.error(line, cause)
             text = texts.text_of(cells, self.text_columns)
-            fault = fault or job.parser.size_fault(text, job.on_error)
+            fault = fault or job.parser.oversize(text)
             if fault and job.on_error == "raise":
                 raise self._source.error(line, fault)
             yield Row(line, cells, "" if fault else text, fault)

@@ -8,10 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from dtk.base.arrays import Rows
+from dtk.base.pickling import public
 from dtk.base.settings import check_flag, check_integer
 from dtk.priors._pooled import PackedSentences, Pooled, runs
 
 
+@public("dtk.priors")
 class SelfAttention(Pooled):
     """BOREP's projections, then layers of `layer_norm(x + attention(x))`, pooled.
 
@@ -20,7 +22,6 @@ class SelfAttention(Pooled):
     """
 
     _batch_numbers = 1 << 23
-    scale_words = False  # for pickles that have none
     projection: Tensor
     attention_weights: Tensor  # (layer; query, key, value or output; from; to)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError
+from dtk.base.pickling import public
 from dtk.examples.cache import Cache
 from dtk.examples.sentence import Sentence
 from dtk.examples.tree_source import TreeSource
@@ -20,6 +21,7 @@ from dtk.trees.treebank import Treebank
 _WIDEST_MADE_DENSE = 2**16
 
 
+@public("dtk.priors")
 def batcher(
     prior: Prior,
     *,

@@ -5,9 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from dtk.base.arrays import Rows
+from dtk.base.pickling import public
 from dtk.priors._pooled import PackedSentences, Pooled
 
 
+@public("dtk.priors")
 class BOE(Pooled):
     """The word vectors themselves, pooled. Its `dim` is their width.
 

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from dtk.base.arrays import Rows
+from dtk.base.pickling import public
 from dtk.base.settings import check_integer
 from dtk.priors._pooled import PackedSentences, Pooled
 
 
+@public("dtk.priors")
 class CNN(Pooled):
     """Each `window` words in a row times one random matrix, pooled. A window of 1 is BOREP.
 
@@ -18,7 +20,6 @@ class CNN(Pooled):
     words also get windows of their own. If it is still shorter than the window, more go at its end.
     """
 
-    padding = 0  # for pickles that have none
     projection: Tensor
 
     def __init__(

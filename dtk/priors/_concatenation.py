@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dtk.base.errors import InputError, RangeError
+from dtk.base.pickling import public
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+@public("dtk.priors")
 class Concatenation(Prior):
     """The vectors of `parts` end to end, each times its weight. Its `dim` is the sum of theirs.
 

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from dtk.base.pickling import public
+from dtk.base.settings import check_seed
+from dtk.encoding.combining import combine_of
 from dtk.encoding.encoder import Encoder
 from dtk.io.objects import as_forest
 from dtk.nn import TreeEncoder
@@ -15,6 +18,7 @@ from dtk.trees.treebank import Treebank, take
 _STAND_IN = "(X x)"
 
 
+@public("dtk.priors")
 class DTK(Prior):
     """The unit vectors of `dtk.Encoder`, which documents the arguments. It has no pooling.
 
@@ -31,7 +35,7 @@ class DTK(Prior):
         *,
         decay: float = Encoder.decay,
         kernel: str = Encoder.kernel,
-        method: str = Encoder.method,
+        method: str | None = None,
         seed: int = 0,
         gap: float = Encoder.gap,
     ) -> None:
@@ -39,7 +43,10 @@ class DTK(Prior):
         encoder = Encoder(
             dim, decay, kernel, method, seed, normalize=True, word_vectors=word_vectors, gap=gap
         )
-        self.dim, self.seed, self._layer = encoder.dim, encoder.seed, TreeEncoder(encoder)
+        self.dim, self.seed, self._layer = encoder.dim, check_seed(seed), TreeEncoder(encoder)
+
+    def _combining(self) -> str:
+        return combine_of(self._layer.encoder)  # which a `state_dict` sets too
 
     def _encode(self, sentences: Sentences) -> Tensor:
         assert sentences.forest is not None

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from dtk.base.errors import InputError
+from dtk.base.pickling import public
 from dtk.priors._pooled import uniform
 from dtk.priors._recurrent import Recurrent
 
 
+@public("dtk.priors")
 class ESN(Recurrent):
     """The states of two reservoirs, `tanh(word @ W + state @ U)`, pooled.
 

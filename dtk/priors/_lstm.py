@@ -4,9 +4,11 @@ from typing import Any
 
 from torch import Tensor
 
+from dtk.base.pickling import public
 from dtk.priors._recurrent import Recurrent
 
 
+@public("dtk.priors")
 class RandLSTM(Recurrent):
     """The states of a bidirectional LSTM, pooled."""
 

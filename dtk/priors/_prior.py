@@ -8,12 +8,15 @@ from torch import Tensor, nn
 
 from dtk.base.arrays import Floats, csr_from
 from dtk.base.errors import RangeError
+from dtk.base.pickling import State, opened, public, stamped
+from dtk.encoding.combining import combine_of
 from dtk.priors._sentences import Sentences, as_sentences
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+@public("dtk.priors")
 class Prior(nn.Module):
     """An untrained encoder of sentences. It has no parameters, and `.to()` moves it.
 
@@ -57,7 +60,16 @@ class Prior(nn.Module):
 
     def _sentences(self, given: object) -> tuple[Sentences, bool]:
         reads_words = any(isinstance(x, Prior) and not x.needs_trees for x in self.modules())
-        return as_sentences(given, self.needs_trees, needs_order=reads_words)
+        return as_sentences(given, self.needs_trees, reads_words, self._combining())
+
+    def _combining(self) -> str:
+        return combine_of(self)
+
+    def __getstate__(self) -> State:
+        return stamped(super().__getstate__())  # type: ignore[no-untyped-call]
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(opened(self, state))  # type: ignore[no-untyped-call]
 
     def _encode(self, sentences: Sentences) -> Tensor:
         raise NotImplementedError

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from dtk.base.errors import InputError
 from dtk.base.native import core
 from dtk.io.objects import as_forest
+from dtk.io.options import Options
 from dtk.trees.foreign import is_single
 from dtk.trees.tree import looks_like_tree
 from dtk.trees.treebank import Treebank, forest_of, note_unknown_word_order, word_lists
@@ -18,7 +19,7 @@ class Sentences(NamedTuple):
 
 
 def as_sentences(
-    given: Any, needs_trees: bool, needs_order: bool = False
+    given: Any, needs_trees: bool, needs_order: bool = False, combine: str = Options.combine
 ) -> tuple[Sentences, bool]:
     """The sentences, and whether they were a single one."""
     if isinstance(given, Sentences):
@@ -45,7 +46,7 @@ def as_sentences(
         first = item[0] if type(item) in (list, tuple) and item else item
         if isinstance(first, str) and first.strip()[:1] not in ("", "("):
             raise InputError(f"sentence {row} is text, but the encoder needs trees; see dtk parse")
-    return _of_forest(as_forest(items)[0], needs_order), single
+    return _of_forest(as_forest(items, combine)[0], needs_order), single
 
 
 def _of_forest(forest: core.Forest, needs_order: bool) -> Sentences:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from dtk.base.errors import InputError, errors_at, notice
-from dtk.encoding.reporting import empty_notice
-from dtk.encoding.sparse import SparseEncoder, encode_forest
+from dtk.base.pickling import State, public
+from dtk.encoding.reporting import empty_notice, unreliable_notice
+from dtk.encoding.sparse import SparseEncoder, encode_forest, unreliable_rows
 from dtk.priors._idf import IDF
 from dtk.priors._prior import Prior
 from dtk.priors._sentences import Sentences, as_sentences
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+@public("dtk.priors")
 class SparseDTK(Prior):
     """The unit vectors of `dtk.SparseEncoder`, which documents the other arguments.
 
@@ -72,6 +74,8 @@ class SparseDTK(Prior):
         sizes = np.diff(forest.arrays()[2])
         if bare := [row for row in forest.rows_without_fragments() if sizes[row]]:
             notice(empty_notice(len(bare), name_row(forest, bare[0]), self._encoder.kernel))
+        if flawed := unreliable_rows(self._encoder, forest):
+            notice(unreliable_notice(flawed, lambda row: name_row(forest, row)))
         return rows
 
     def get_extra_state(self) -> list[Tensor]:
@@ -80,6 +84,12 @@ class SparseDTK(Prior):
 
     def set_extra_state(self, state: list[Tensor]) -> None:
         self._idf = IDF(*(x.cpu().numpy() for x in state)) if state else None
+
+    def __getstate__(self) -> State:
+        return super().__getstate__() | {"_idf": self._idf and tuple(self._idf)}
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state | {"_idf": state["_idf"] and IDF(*state["_idf"])})
 
     def extra_repr(self) -> str:
         return f"{self._encoder}{'' if self._idf is None else ', with IDF'}"

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
+from dtk.base.pickling import public
 from dtk.base.settings import check_choice, check_flag
 from dtk.priors._lstm import RandLSTM
 from dtk.priors._pooled import PackedSentences
@@ -18,6 +19,7 @@ from dtk.priors._sentences import Sentences
 from dtk.trees.treebank import name_row, word_lists
 
 
+@public("dtk.priors")
 class TreeLSTM(RandLSTM):
     """The states of all nodes of the binarised tree, pooled. Labels other than words are ignored.
 

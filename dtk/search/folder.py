@@ -44,6 +44,10 @@ class StoredTrees:
         self.folder, self.column_names = folder, names
         self._text, self._starts = text, starts
 
+    def as_plain(self) -> tuple[Any, ...]:
+        """The arguments that make it again."""
+        return self.folder, self._text, self._starts, self.column_names
+
     def __len__(self) -> int:
         return len(self._starts) - 1
 
@@ -92,7 +96,7 @@ def save(
             np.save(draft / name, array)
         lengths_by_file = dict(zip(_ARRAYS, [int(starts[-1]), *map(len, arrays)], strict=True))
         contents = {"columns": list(names), "lengths": lengths_by_file}
-        _FOLDER.describe(draft, FORMAT_VERSION, settings | contents)
+        _FOLDER.describe(draft, settings | contents)
 
 
 def _lines(trees: Treebank | StoredTrees, names: dict[str, None]) -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, count, notice
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import DEFAULT_GAP, check_integer, thread_count
 from dtk.encoding.listing import DEFAULT_DETAIL
 from dtk.encoding.reporting import empty_notice, report
@@ -44,7 +45,10 @@ _QUERIES_AT_ONCE = 256
 _MOST_HITS = 10**12
 
 
+@public("dtk.results")
 class Hit(NamedTuple):
+    """A tree that `Index.hits` found."""
+
     query: int  # from 0
     rank: int  # from 1
     score: float  # the normalised kernel, exactly
@@ -58,6 +62,7 @@ class Hit(NamedTuple):
     columns: dict[str, Any]  # what else the corpus had in that row
 
 
+@public("dtk")
 class Index:
     """Finds the trees of a corpus that are most like a query, by a normalised tree kernel.
 
@@ -175,6 +180,23 @@ class Index:
             raise folder.damaged(index._trees.folder / folder.DESCRIPTION, error) from None
         index._encoder = replace(encoder, threads=threads)
         return index
+
+    def __getstate__(self) -> State:
+        trees = self._trees
+        state = {
+            "encoder": self._encoder,
+            "reading": self._options.keywords(),
+            "tags": self._tags,
+            "trees": trees if isinstance(trees, Treebank) else trees.as_plain(),
+            "postings": tuple(self._postings),
+        }
+        return stamped(state)
+
+    def __setstate__(self, state: State) -> None:
+        state = opened(self, state)
+        self._encoder, self._tags, trees = state["encoder"], state["tags"], state["trees"]
+        self._options, self._postings = Options(**state["reading"]), Postings(*state["postings"])
+        self._trees = trees if isinstance(trees, Treebank) else folder.StoredTrees(*trees)
 
     def _read(self, queries: object) -> tuple[core.Forest, bool]:
         trees, single = read_trees(queries, self._options)

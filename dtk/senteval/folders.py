@@ -73,7 +73,6 @@ _LAYOUTS = {
     ),
 }
 TASKS = tuple(_LAYOUTS)
-_ALIASES = {name.replace("-", ""): name for name in TASKS} | {"SICKENTAILMENT": "SICK-E"}
 
 
 def read_folder(
@@ -89,9 +88,9 @@ def read_folder(
         if missing := [name for name in TASKS if name not in names]:
             notice(f"{folder}: it has no {', '.join(missing)}")
     for name in names:
-        if name.upper().replace("-", "") not in _ALIASES:
+        if name.upper() not in TASKS:
             raise InputError(f"--tasks must be among {', '.join(TASKS)}, not {name!r}")
-    distinct = dict.fromkeys(_ALIASES[name.upper().replace("-", "")] for name in names)
+    distinct = dict.fromkeys(map(str.upper, names))
     return [_read_task(folder, name, encoding) for name in distinct]
 
 

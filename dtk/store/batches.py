@@ -11,7 +11,7 @@ from dtk.base.native import core
 from dtk.encoding.encoder import backend_of
 from dtk.encoding.passes import Unreliable
 from dtk.encoding.reporting import range_cause
-from dtk.encoding.sparse import AnyEncoder, SparseEncoder, encode_forest
+from dtk.encoding.sparse import AnyEncoder, SparseEncoder, encode_forest, unreliable_rows
 from dtk.io.pieces import Piece
 from dtk.trees.treebank import name_row
 
@@ -75,9 +75,9 @@ def encode_batch(
     """The rows to store. Dense ones may be a view of `buffer`."""
     size, (sparse, dtype, on_error) = len(batch.forest), storing
     vectors: Vectors
-    flawed: list[Unreliable] = []
     if isinstance(encoder, SparseEncoder):
         vectors, failed = encode_forest(encoder, batch.forest)
+        flawed = unreliable_rows(encoder, batch.forest)
         if not sparse:
             vectors = vectors.toarray(out=None if buffer is None else buffer[:size])
     else:

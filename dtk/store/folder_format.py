@@ -15,7 +15,7 @@ from dtk.store import manifest
 @dataclass(frozen=True)
 class FolderFormat:
     name: str
-    newest_version: int
+    version: int  # that it writes; it reads older ones too
     what: str  # for messages, as "a model"
     description: str  # the JSON file's name
     entries: Set[str]  # all that such a folder may hold
@@ -47,8 +47,8 @@ class FolderFormat:
             draft.mkdir()
             yield draft
 
-    def describe(self, draft: Path, version: int, fields: manifest.Manifest) -> None:
-        header = {"format": self.name, "format_version": version, "dtk_version": __version__}
+    def describe(self, draft: Path, fields: manifest.Manifest) -> None:
+        header = {"format": self.name, "format_version": self.version, "dtk_version": __version__}
         (draft / self.description).write_text(manifest.dumps(header | fields))
 
     def read(self, path: str | os.PathLike[str]) -> tuple[Path, manifest.Manifest]:
@@ -59,4 +59,4 @@ class FolderFormat:
             raise InputError(
                 f"{folder}: it is not {self.what}'s folder, since it has no {self.description}"
             )
-        return folder, manifest.loads(place.read_bytes(), place, self.name, self.newest_version)
+        return folder, manifest.loads(place.read_bytes(), place, self.name, self.version)

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dtk.base.errors import InputError, errors_at
+from dtk.base.pickling import public
+from dtk.encoding.combining import with_combine
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io.paths import MissingInputError
 from dtk.store import manifest
@@ -17,6 +19,7 @@ from dtk.store.sparse_shards import SparseShards
 from dtk.store.staging import Staging
 
 
+@public("dtk")
 @dataclass(frozen=True, eq=False)
 class Stored:
     """What `dtk.load` returns.
@@ -34,6 +37,7 @@ class Stored:
     manifest: dict[str, Any] = field(repr=False)
 
 
+@public("dtk")
 def load(path: str | os.PathLike[str]) -> Stored:
     """Opens what `dtk encode` wrote. `path` is the name that was given to `-o`, or its manifest.
 
@@ -53,15 +57,21 @@ def load(path: str | os.PathLike[str]) -> Stored:
         if staging.output.suffix.lower() == ".parquet":
             vectors, description = open_parquet(vectors_path)
             with errors_at(vectors_path):
-                return Stored(vectors, manifest.restore_any_encoder(description), description)
+                return Stored(vectors, _encoder_of(description), manifest.migrated(description))
         if not manifest_path.exists():
             raise InputError(f"{path}: its manifest {manifest_path.name} is not beside it")
         description = manifest.loads(manifest_path.read_bytes(), manifest_path)
         with errors_at(manifest_path):
-            encoder = manifest.restore_any_encoder(description)
-        return Stored(_open_vectors(vectors_path, description, encoder.dim), encoder, description)
+            encoder = _encoder_of(description)
+        vectors = _open_vectors(vectors_path, description, encoder.dim)
+        return Stored(vectors, encoder, manifest.migrated(description))
     except (KeyError, TypeError) as error:
         raise InputError(f"{manifest_path}: a field is missing or wrong: {error}") from None
+
+
+def _encoder_of(description: manifest.Manifest) -> AnyEncoder:
+    encoder = manifest.restore_any_encoder(description)
+    return with_combine(encoder, description["reading"]["combine"])
 
 
 def _open_vectors(path: Path, description: manifest.Manifest, dim: int) -> Any:

@@ -10,11 +10,10 @@ from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.passes import Unreliable
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
-from dtk.io.options import Options
 from dtk.words.vectors import WordVectors
 
 FORMAT = "dtk-vectors"
-FORMAT_VERSION = 4  # the newest
+FORMAT_VERSION = 4
 PARQUET_KEY = b"dtk"
 SPARSE = "sparse"  # as a method, here and in the command
 
@@ -25,25 +24,13 @@ def path_for(vectors: Path) -> Path:
     return vectors.with_name(vectors.name + ".json")
 
 
-def version_for(encoder: AnyEncoder, reading: Options) -> int:
-    """The oldest format version that can describe it, so that older releases open what they can."""
-    if encoder.kernel == PARTIAL_TREE or reading.centred:
-        return 3
-    return 2 if isinstance(encoder, SparseEncoder) else 1
-
-
-def listing_unreliable(entries: list[Manifest]) -> Manifest:
-    """The fields that a manifest gets if there are any such rows."""
-    return {"format_version": 4, "unreliable": entries} if entries else {}
-
-
 def describe_unreliable(row: Unreliable) -> Manifest:
     """Rounded, so that the batches and the device leave no trace in it."""
     return {"example": row.row, "flaw": row.flaw, "amount": round(row.amount, 2)}
 
 
 def unreliable_in(manifest: Manifest) -> list[Unreliable]:
-    entries = manifest.get("unreliable", [])
+    entries = manifest["unreliable"]
     return [Unreliable(entry["example"], entry["flaw"], entry["amount"]) for entry in entries]
 
 
@@ -81,6 +68,12 @@ def restore_encoder(manifest: Manifest) -> Encoder:
     if source := settings.get("word_vectors"):
         settings["word_vectors"] = WordVectors(source, manifest["word_vectors_sha256"])
     return Encoder(**settings)
+
+
+def migrated(manifest: Manifest) -> Manifest:
+    """Fills in the fields that older manifests of vectors leave out."""
+    reading = {"dependencies": "relations"} | manifest["reading"]
+    return {"unreliable": []} | manifest | {"reading": reading}
 
 
 def dumps(manifest: object) -> str:

@@ -11,7 +11,7 @@ from dtk.store import manifest
 from dtk.store.folder_format import FolderFormat
 
 FORMAT = "dtk-model"
-FORMAT_VERSION = 3  # the newest
+FORMAT_VERSION = 3
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 TRANSFORMER = "transformer"
@@ -33,14 +33,14 @@ def files_of(path: str) -> list[str]:
 
 @contextlib.contextmanager
 def saving(
-    path: Path, version: int, description: manifest.Manifest, metrics: object, *, overwrite: bool
+    path: Path, description: manifest.Manifest, metrics: object, *, overwrite: bool
 ) -> Iterator[Path]:
     """Gives a folder in which to write the weights. The model then appears whole at `path`."""
     with _FOLDER.saving(path, overwrite=overwrite) as draft:
         yield draft
         if metrics:
             (draft / METRICS).write_text(manifest.dumps(metrics))
-        _FOLDER.describe(draft, version, description)
+        _FOLDER.describe(draft, description)
         for file in draft.glob(f"{TRANSFORMER}/*"):  # safetensors makes its files private
             shutil.copymode(draft / DESCRIPTION, file)
 
@@ -50,7 +50,16 @@ def read_description(path: str | os.PathLike[str]) -> tuple[Path, manifest.Manif
     folder, description = _FOLDER.read(path)
     if isinstance(description.get("transformer"), dict) and not (folder / TRANSFORMER).is_dir():
         raise InputError(f"{folder}: its {TRANSFORMER}/ is missing")
-    return folder, description
+    return folder, _migrated(description)
+
+
+def _migrated(description: manifest.Manifest) -> manifest.Manifest:
+    """Fills in what older models leave unsaid: one saved from Python joined a row's trees."""
+    if isinstance(given := description.get("input"), dict):
+        given["reading"] = given.get("reading") or {}
+        if isinstance(given["reading"], dict):
+            given["reading"].setdefault("combine", "join")
+    return description
 
 
 def is_sparse(description: manifest.Manifest) -> bool:

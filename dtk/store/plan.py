@@ -53,7 +53,7 @@ class Plan:
         """The part of the manifest that is known beforehand, and that a resumed run must share."""
         return {
             "format": manifest.FORMAT,
-            "format_version": manifest.version_for(self.encoder, self.reading),
+            "format_version": manifest.FORMAT_VERSION,
             "dtk_version": __version__,
             "layout": self.layout,
             "dtype": self.dtype,
@@ -133,10 +133,11 @@ def check_resumable(record: manifest.Manifest, path: Path) -> None:
 
 def first_difference(before: manifest.Manifest, now: manifest.Manifest) -> str | None:
     """Why the run that `before` describes is not the one that `now` does, if it is not."""
-    unwritten = {"dependencies": Options.dependencies}  # a manifest leaves out this default
+    if before.get("dtk_version") != now["dtk_version"]:  # first, as defaults may differ with it
+        return f"dtk_version was {before.get('dtk_version')!r} and is now {now['dtk_version']!r}"
     for group in ("encoder", "reading", None):
-        old, new = (unwritten | (x[group] if group else x) for x in (before, now))
-        for name in new if group else ("dtype", "layout", "dtk_version", "word_vectors_sha256"):
+        old, new = (x[group] if group else x for x in (before, now))
+        for name in new if group else ("dtype", "layout", "word_vectors_sha256"):
             if old.get(name) != new[name]:
                 return f"{name} was {old.get(name)!r} and is now {new[name]!r}"
     if len(before["inputs"]) != len(now["inputs"]):

@@ -62,7 +62,7 @@ def run(
             check_resumable(finished, existing[1])
             _check_same(finished, state.identity, plan.output)
             check_whole(plan.output)
-            return finished, finished["examples"]
+            return manifest.migrated(finished), finished["examples"]
         else:
             _read_through(plan)
             staging.clear()
@@ -129,7 +129,7 @@ def _encode(
         "rows": state.rows,
         "errors": state.errors,
         "empty": state.empty,
-        **manifest.listing_unreliable(state.unreliable),
+        "unreliable": state.unreliable,
     }
     if plan.scheduler:
         description["shard_rows"] = state.shard_rows
@@ -163,7 +163,7 @@ def _check_format(plan: Plan) -> None:
     is_sparse = isinstance(plan.encoder, SparseEncoder)
     if suffix not in (".npy", ".parquet", *([".npz"] if is_sparse else [])):
         names = ".npz, .npy or .parquet" if is_sparse else ".npy or .parquet"
-        hint = "; .npz is for --method sparse" if suffix == ".npz" else ""
+        hint = "; .npz is for sparse vectors" if suffix == ".npz" else ""
         raise InputError(f"{output}: the output's name must end in {names}{hint}")
     if plan.scheduler and suffix == ".parquet":
         wanted = ".npz" if is_sparse else ".npy"

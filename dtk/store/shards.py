@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dtk.base.arrays import Floats, Rows
+from dtk.base.pickling import public
 from dtk.store.npy import open_npy
 
 SHARD_NAME = r"shard-\d+\.np[yz]"
@@ -79,6 +80,7 @@ class Shards(abc.ABC):
         return f"<{self.dtype} array of shape {self.shape} in {len(self._shard_rows)} shards>"
 
 
+@public("dtk.results")
 class ShardedArray(Shards, np.lib.mixins.NDArrayOperatorsMixin):
     """Indexing reads only the shards that it needs. All else works on `np.asarray` of the whole."""
 

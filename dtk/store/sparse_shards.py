@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dtk.base.arrays import Floats, Rows, is_sparse, stacked
+from dtk.base.pickling import public
 from dtk.store.npz import open_npz
 from dtk.store.shards import Shards, shard_name
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+@public("dtk.results")
 class SparseShards(Shards):
     """Indexing is as on a CSR array, and reads only the shards that it needs. `tocsr` reads all."""
 

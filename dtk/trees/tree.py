@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from dtk.base.errors import InputError
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.trees.printed import Marks, Printed
 from dtk.trees.walk import Parts, walk
 
@@ -56,6 +57,7 @@ def add_text(
         return 1, "the text is not valid Unicode"
 
 
+@public("dtk")
 class Tree:
     """An immutable ordered tree of string labels. A node with no children is a word.
 
@@ -234,18 +236,22 @@ class Tree:
     def __hash__(self) -> int:
         return hash(str(self))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._marks is None and not self._is_reordered:
-            return from_printed, (str(self),)
+    def __getstate__(self) -> State:
         marks = None if self._marks is None else self._marks.tolist()
-        return from_printed, (str(self), marks, self._is_reordered)
+        return stamped({"text": str(self), "marks": marks, "is_reordered": self._is_reordered})
+
+    def __setstate__(self, state: State) -> None:
+        self._set_printed(**opened(self, state))
+
+    def _set_printed(self, text: str, marks: ArrayLike | None, is_reordered: bool) -> None:
+        self._children, self._text, self._is_reordered = None, text, is_reordered
+        self._marks = None if marks is None else np.asarray(marks, np.int32)
 
 
 def from_printed(text: str, marks: ArrayLike | None = None, is_reordered: bool = False) -> Tree:
-    """The tree that printed as `text`. Pickles call this by name."""
+    """The tree that printed as `text`."""
     tree = Tree.__new__(Tree)
-    tree._children, tree._text, tree._is_reordered = None, text, is_reordered
-    tree._marks = None if marks is None else np.asarray(marks, np.int32)
+    tree._set_printed(text, marks, is_reordered)
     return tree
 
 

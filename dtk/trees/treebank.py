@@ -11,12 +11,14 @@ import numpy as np
 from dtk.base.caching import cached_property
 from dtk.base.errors import count, notice
 from dtk.base.native import core
+from dtk.base.pickling import State, opened, public, stamped
 from dtk.trees.carried import Carried, Dicts, Lists, origin_columns
 from dtk.trees.tree import Tree, tree_at, unescape
 
 _BATCH_NODES = 2**21
 
 
+@public("dtk")
 class Treebank(Sequence[Tree]):
     """What `dtk.read` returns: an immutable sequence of trees in flat native arrays.
 
@@ -24,7 +26,6 @@ class Treebank(Sequence[Tree]):
     so does `+`.
     """
 
-    # A pickle from before these were added has neither.
     _carried: Carried | None = None
     _examples: int | None = None  # in the input, with those that were skipped
 
@@ -79,15 +80,20 @@ class Treebank(Sequence[Tree]):
         """For `sum`, which starts from 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The columns are plain lists, so that the classes that hold them may change."""
-        lists = self._carried.lists_to_pickle() if self._carried else {}
-        state = {"_forest": self._forest, "_errors": self._errors, "_examples": self._examples}
-        return {**state, "carried": lists}
+    def __getstate__(self) -> State:
+        state = {
+            "forest": self._forest.__getstate__(),
+            "errors": self._errors,
+            "examples": self._examples,
+            "columns": self._carried.lists_to_pickle() if self._carried else {},
+        }
+        return stamped(state)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._carried = Carried.of([(len(self), Lists(vars(self).pop("carried", {})))])
+    def __setstate__(self, state: State) -> None:
+        state = opened(self, state)
+        self._forest = restored_forest(state["forest"])
+        self._errors, self._examples = state["errors"], state["examples"]
+        self._carried = Carried.of([(len(self), Lists(state["columns"]))])
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Treebank):
@@ -101,6 +107,13 @@ class Treebank(Sequence[Tree]):
 def forest_of(trees: Treebank) -> core.Forest:
     """The treebank's own arrays, which must not be changed."""
     return trees._forest
+
+
+def restored_forest(state: tuple[Any, ...]) -> core.Forest:
+    """The forest whose `__getstate__` gave this plain state."""
+    forest = core.Forest.__new__(core.Forest)
+    forest.__setstate__(state)
+    return forest
 
 
 def cells_of(trees: Treebank) -> dict[str, list[Any]]:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.errors import InputError
+from dtk.base.pickling import public
 from dtk.trees.tree import unescape
 from dtk.words import files, npy
 from dtk.words.coverage import Coverage
@@ -21,15 +22,17 @@ from dtk.words.table import Matrix, Table
 _WORDS_HASHED_AT_ONCE = 4096
 
 
+@public("dtk.results")
 class WordVectors:
-    """A table of vectors, known by the digest of its words and numbers.
+    """What an encoder's `word_vectors` holds. Another encoder can take it as it is.
 
-    One that has a `source` is pickled and stored as that name, and read again when it is needed.
-    Its `coverage` is shared by every encoder that was derived from one, and is not pickled.
+    It is known by the digest of its words and numbers. One that was read from a file or a model is
+    pickled and stored as that name, and read again when it is needed.
     """
 
     def __init__(self, source: str | None, sha256: str, table: Table | None = None) -> None:
         self.source, self.sha256, self._table = source, sha256, table
+        # Shared by every encoder that was derived from one, and not pickled.
         self.coverage = Coverage(source or "word_vectors")
 
     @classmethod

@@ -23,24 +23,10 @@ def test_a_model_of_format_version_2_gives_its_logits():
     np.testing.assert_allclose(logits, expected["logits"], atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("flags", "version", "new_fields"),
-    [
-        ("", 1, []),
-        ("--kernel partial-tree", 2, ["gap"]),
-        ("--dependencies words", 2, ["dependencies"]),
-    ],
-)
-def test_only_a_new_setting_changes_the_format(run, flags, version, new_fields):
-    def names(model):
-        return [*model, *model["encoder"], *model["input"], *model["input"]["reading"]]
-
+@pytest.mark.parametrize("flags", ["", "--kernel partial-tree", "--dependencies words"])
+def test_every_model_gets_the_newest_version(run, flags):
     assert run("train", TREES, "-o", "model", "--dim", 16, "--epochs", 1, *flags.split())[0] == 0
-    before, now = (
-        json.loads(Path(x, "model.json").read_bytes()) for x in (CASES / "model-1", "model")
-    )
-    assert now["format_version"] == version
-    assert sorted(names(now)) == sorted(names(before) + new_fields)
+    assert json.loads(Path("model/model.json").read_bytes())["format_version"] == 3
 
 
 def test_predict_and_explain_centre_their_trees(run):

@@ -51,7 +51,6 @@ def test_the_scores_are_those_of_the_predictions(run, write, method):
     )
     p = binomtest(wins, differing.sum()).pvalue if differing.any() else 1
     assert metrics()["scores"]["test"]["sign_test_p"] == pytest.approx(p)
-    assert ("Try --method sparse" in out) == ("sparse" not in method)
 
 
 def test_a_dense_run_is_compared_on_its_validation_rows(run):

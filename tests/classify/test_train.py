@@ -24,10 +24,8 @@ MODEL = CASES / "model-1"
 def test_the_defaults_learn_from_forty_examples(run, write, mlp):
     write("train.tsv", table((r for i, r in enumerate(ROWS) if i % 4), ["label", "text", "tree"]))
     write("test.tsv", table(ROWS[::4], ["label", "text", "tree"]))
-    assert run("train", "train.tsv", "-o", "model", "--mlp", mlp, "--test", "test.tsv")[::2] == (
-        0,
-        "",
-    )
+    flags = ["--method", "spectral", "--mlp", mlp, "--test", "test.tsv"]
+    assert run("train", "train.tsv", "-o", "model", *flags)[::2] == (0, "")
     status, out, err = run("predict", "model", "test.tsv")
     predicted = list(csv.DictReader(out.splitlines(), delimiter="\t"))
     right = [row["prediction"] == row["label"] for row in predicted]
@@ -70,10 +68,47 @@ def test_it_stops_early_and_keeps_the_best_epoch_of_the_best_seed(run):
     assert training.accuracy(model([ROWS[i][2] for i in held]), targets[held]) == best
 
 
+@pytest.mark.parametrize(
+    ("flags", "method", "combine"),
+    [
+        ("", "sparse", "sum"),
+        ("--normalize --decay 0.8 --seed 1 --no-ngrams --combine join", "sparse", "join"),
+        ("--epochs 1", "spectral", "sum"),
+        ("--mlp funnel", "spectral", "sum"),
+        ("--no-normalize", "spectral", "sum"),
+        ("--word-vectors words.txt", "spectral", "sum"),
+        ("--dim 64 --decay 0.8", "convolution", "sum"),
+        ("--preset paper --method spectral --combine sum", "spectral", "sum"),
+    ],
+)
+def test_the_model_is_sparse_unless_a_flag_needs_a_dense_one(run, write, flags, method, combine):
+    write(
+        "words.txt", "".join(f"{word} {len(word)} 1\n" for row in ROWS for word in row[1].split())
+    )
+    status, out, _ = run("train", "--sample", "-o", "model", *flags.split())
+    saved = json.loads(Path("model/model.json").read_bytes())
+    assert (status, saved["encoder"]["method"]) == (0, method)
+    assert saved["input"]["reading"]["combine"] == combine
+    assert ("a sparse model" in out) == (method == "sparse")
+
+
+@pytest.mark.parametrize("combine", ["sum", "join"])
+@pytest.mark.parametrize("flags", [[], ["--dim", 64]])
+def test_a_model_combines_loose_trees_as_it_did_in_training(run, flags, combine):
+    assert run("train", "--sample", "-o", "model", "--combine", combine, *flags)[0] == 0
+    if flags:
+        scores = Kermit.load("model").requires_grad_(False)
+    else:
+        scores = dtk.SparseClassifier.load("model").decision_function
+    rows = [[ROWS[0][2], ROWS[1][2]]]
+    assert scores(rows).tolist() == scores(dtk.read(rows, combine=combine)).tolist()
+
+
 def test_the_papers_preset(run):
     assert run("train", "--sample", "-o", "model", "--preset", "paper")[0] == 0
     encoder, recipe = Kermit.load("model").encoder, metrics()["recipe"]
-    assert (encoder.dim, encoder.decay, encoder.normalize) == (4000, 0.4, False)
+    assert encoder == dtk.Encoder(4000, 0.4, "kermit-2020", "convolution", seed=0)
+    assert Kermit.load("model").reading["combine"] == "join"
     assert (recipe["batch_size"], recipe["epochs"], recipe["learning_rate"]) == (125, 50, 3e-5)
     assert len(metrics()["runs"][0]["epochs"]) == 50
 
@@ -198,7 +233,7 @@ def test_a_formula_stays_text_in_csv(run, write):
         (["train", SAMPLE, "-o", "one.tsv"], "is a file"),
         (["train", "--sample", "--validation", 1], "--validation"),
         (["train", "--sample", "--epochs", 0], "--epochs"),
-        (["train", "--sample", "--no-syntax"], "--transformer"),
+        (["train", "--sample", "--no-syntax", "--dim", 64], "--transformer"),
         (["predict", ".", SAMPLE], "no model.json"),
         (["predict", MODEL, "one.tsv", "-o", "one.tsv", "--overwrite"], "is an input"),
         (["explain", MODEL, "Plain text."], "give --parser"),
@@ -221,4 +256,4 @@ def test_trec_through_the_commands_alone(run, data):
     assert run("train", data / "trec" / "train.tsv", "-o", "model")[0] == 0
     out = run("predict", "model", data / "trec" / "test.tsv", "-o", "out.tsv")[1]
     print(out)
-    assert accuracy_in(out) >= 87
+    assert accuracy_in(out) >= 91

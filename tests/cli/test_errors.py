@@ -1,6 +1,8 @@
 """A user's mistake is one line. A bug of dtk's shows its traceback."""
 
+import argparse
 import contextlib
+import importlib
 import json
 import os
 import re
@@ -17,7 +19,6 @@ import pytest
 import dtk
 from dtk.cli import info
 from dtk.examples.cache import Cache
-from tests.release import surface
 from tests.support import CASES, command
 
 
@@ -50,9 +51,10 @@ def test_running_out_of_memory_names_the_commands_own_flags(run, monkeypatch, er
     name = arguments.split()[0]
     monkeypatch.setattr(f"dtk.cli.{name}.execute", failing_with(error))
     status, _, said = run(*arguments.split())
-    named = {f"dtk {name} {flag}" for flag in re.findall(r"--[a-z-]+", said)}
+    named = set(re.findall(r"--[a-z-]+", said))
     assert (status, "out of memory" in said, bool(named)) == (1, True, True)
-    assert named <= set(surface.describe()["flags"])
+    importlib.import_module(f"dtk.cli.{name}").configure(parser := argparse.ArgumentParser())
+    assert named <= set(re.findall(r"--[a-z-]+", parser.format_usage()))
 
 
 def test_control_characters_never_reach_a_terminal(run, write, monkeypatch):

@@ -134,7 +134,9 @@ def test_a_model_trained_on_the_gpu_works_on_either_device(run, model, tmp_path)
 
         flags = ["--transformer", tiny_transformer("bert", tmp_path / "bert")]
         flags += ["--trained-layers", 0 if "frozen" in model else 1]
-    status, _, error = run("train", SAMPLE, "-o", "model", "--device", "cuda", *flags)
+    status, _, error = run(
+        "train", SAMPLE, "-o", "model", "--device", "cuda", "--dim", 8192, *flags
+    )
     assert status == 0, error
 
     probabilities, heats = [], []

@@ -15,8 +15,8 @@ from tests.support import ALLOWS_UNRELIABLE, KERNELS, SAMPLE, SENTENCE, assert_c
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 
 
-def assert_matches(trees, dim, tolerance=None, **settings):
-    encoder = dtk.Encoder(dim, device="cuda", **settings)
+def assert_matches(trees, dim, tolerance=None, method="convolution", **settings):
+    encoder = dtk.Encoder(dim, method=method, device="cuda", **settings)
     expected = replace(encoder, device="cpu", dtype="float64").encode(trees)
     vectors = encoder.encode(trees)
     assert vectors.dtype == encoder.dtype
@@ -109,7 +109,7 @@ def test_out_may_be_a_cupy_array(method, cupy):
     with pytest.raises(dtk.InputError, match=r"float32 of shape \(1, 64\)"):
         encoder.encode([SENTENCE], out=out)
     with pytest.raises(dtk.InputError, match="device is cpu"):
-        dtk.Encoder(64).encode(SENTENCE, out=out)
+        dtk.Encoder(64, method="convolution").encode(SENTENCE, out=out)
 
 
 @pytest.mark.parametrize("dim", [2, 7, 1030])

@@ -12,7 +12,7 @@ from tests.support import SENTENCE, assert_close
 
 
 def encode(dim, device="cuda", **settings):
-    return dtk.Encoder(dim, device=device, **settings).encode("(A b)")
+    return dtk.Encoder(dim, method="convolution", device=device, **settings).encode("(A b)")
 
 
 def test_a_second_encoder_makes_no_plan(controls):
@@ -78,7 +78,11 @@ def test_encoders_on_several_threads_and_streams(cupy):
     def work(_):
         with cupy.cuda.Stream(non_blocking=True):
             out = cupy.empty((2, 41), "float32")
-            return dtk.Encoder(41, device="cuda").encode([SENTENCE] * 2, out=out).get()
+            return (
+                dtk.Encoder(41, device="cuda", method="convolution")
+                .encode([SENTENCE] * 2, out=out)
+                .get()
+            )
 
     with ThreadPoolExecutor(4) as pool:
         assert all((vectors == expected).all() for vectors in pool.map(work, range(16)))
@@ -87,9 +91,9 @@ def test_encoders_on_several_threads_and_streams(cupy):
 def test_a_forked_child_leaves_its_parents_plans_alone(controls):
     code = """
 import os
-dtk.Encoder(16, device="cuda").encode("(A b)")
+dtk.Encoder(16, device="cuda", method="convolution").encode("(A b)")
 if os.fork() == 0:
-    dtk.Encoder(16, device="cuda").encode("(A b)")
+    dtk.Encoder(16, device="cuda", method="convolution").encode("(A b)")
     print(host.controls.plans, host.controls.live_plans, flush=True)
     os._exit(0)
 os.wait()

@@ -65,7 +65,7 @@ def test_with_word_vectors(compare, method, trees):
 
 
 def test_the_layer_projects_no_word_on_the_host(on_gpu, monkeypatch):
-    encoder = dtk.Encoder(32, word_vectors={"a": [1, 2], "the": [2, 1]})
+    encoder = dtk.Encoder(32, word_vectors={"a": [1, 2], "the": [2, 1]}, method="convolution")
     expected = encoder.encode(TREES)
     monkeypatch.delattr(Projection, "table")
     with on_gpu() as move:
@@ -134,7 +134,7 @@ def test_torch_is_asked_for_its_spare_memory(on_gpu, controls, monkeypatch):
         controls.memory_limit = 2**62
 
     monkeypatch.setattr(torch.cuda, "empty_cache", give_back)
-    layer = dtk.nn.TreeEncoder(dtk.Encoder(32), learn_labels=["A"])
+    layer = dtk.nn.TreeEncoder(dtk.Encoder(32, method="convolution"), learn_labels=["A"])
     with on_gpu() as move:
         moved = move(layer)
         out = moved(TREES)

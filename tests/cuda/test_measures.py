@@ -60,13 +60,13 @@ def test_a_zero_vector(method):
 )
 def test_a_wrong_array_is_refused(measures):
     with pytest.raises((TypeError, ValueError), match="measures"):
-        measured(dtk.Encoder(32, device="cuda"), ["(A b)", "(A c)"], measures)
+        measured(dtk.Encoder(32, device="cuda", method="convolution"), ["(A b)", "(A c)"], measures)
 
 
 def test_an_unreliable_vector_gives_the_warning_of_the_cpu():
     messages = []
     for device in ("cpu", "cuda"):
         with pytest.warns(dtk.InputWarning, match="unreliable") as caught:
-            dtk.Encoder(device=device).encode(["(A b)", flat("a")])
+            dtk.Encoder(device=device, method="convolution").encode(["(A b)", flat("a")])
         messages += [str(warning.message) for warning in caught]
     assert messages == messages[:1] * 2

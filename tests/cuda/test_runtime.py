@@ -42,7 +42,10 @@ def test_spectral_uses_no_fft_and_sends_no_labels(controls, cupy):
 
 
 def test_convolution_sends_a_label_once(controls, cupy):
-    encoder, out = dtk.Encoder(4096, device="cuda"), cupy.empty((4096,), "float32")
+    encoder, out = (
+        dtk.Encoder(4096, device="cuda", method="convolution"),
+        cupy.empty((4096,), "float32"),
+    )
     copied = [
         growth(controls, "copied_bytes", lambda: encoder.encode("(A b)", out=out)) for _ in "12"
     ]
@@ -52,7 +55,7 @@ def test_convolution_sends_a_label_once(controls, cupy):
 def test_the_labels_of_many_pieces_are_sent_once(controls):
     """The first piece has three labels, and the second has many."""
     trees = dtk.read(["(A w)"] * 3300 + [f"(A w{i})" for i in range(100)])
-    encoder = dtk.Encoder(2, seed=1, device="cuda")
+    encoder = dtk.Encoder(2, seed=1, device="cuda", method="convolution")
     copied = [growth(controls, "copied_bytes", lambda: encoder.encode(trees)) for _ in "12"]
     assert copied[0] - copied[1] == 103 * 2 * 4 + 6 * 2 * 4  # the labels, and the orders
 
@@ -100,35 +103,39 @@ def test_a_failure_of_any_one_call_is_reported_and_leaks_nothing(controls, metho
 
 
 def test_work_goes_to_the_arrays_device_and_stream(controls, cupy):
-    expected = dtk.Encoder(32).encode(SENTENCE)
+    expected = dtk.Encoder(32, method="convolution").encode(SENTENCE)
     with cupy.cuda.Device(1):
         out = cupy.empty((32,), "float32")
-    encoder = dtk.Encoder(32, device="cuda")
+    encoder = dtk.Encoder(32, device="cuda", method="convolution")
     assert_close(encoder.encode(SENTENCE, out=out).get(), expected, 1e-5)
     assert cupy.cuda.Device().id == 0
     with cupy.cuda.Device(1), cupy.cuda.Stream() as stream:
         encoder.encode(SENTENCE, out=out)
     assert controls.last_stream == stream.ptr
-    assert_close(dtk.Encoder(32, device="cuda:1").encode(SENTENCE), expected, 1e-5)
+    assert_close(
+        dtk.Encoder(32, device="cuda:1", method="convolution").encode(SENTENCE), expected, 1e-5
+    )
     with pytest.raises(dtk.InputError, match="array is on cuda:1"):
-        dtk.Encoder(32, device="cuda:0").encode(SENTENCE, out=out)
+        dtk.Encoder(32, device="cuda:0", method="convolution").encode(SENTENCE, out=out)
     with pytest.raises(dtk.InputError, match="the last is cuda:1"):
-        dtk.Encoder(device="cuda:2")
+        dtk.Encoder(device="cuda:2", method="convolution")
 
 
 def test_a_thread_that_asks_for_one_device_starts_no_other(controls):
     controls.devices_set = 0
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(lambda: dtk.Encoder(32, device="cuda:1").encode(SENTENCE)).result()
+        pool.submit(
+            lambda: dtk.Encoder(32, device="cuda:1", method="convolution").encode(SENTENCE)
+        ).result()
     assert controls.devices_set == 0b10
 
 
 def test_a_thread_with_no_context_is_left_with_none(controls):
     def work():
-        dtk.Encoder(32, device="cuda:1").encode(SENTENCE)
+        dtk.Encoder(32, device="cuda:1", method="convolution").encode(SENTENCE)
         host.call("cuCtxGetCurrent", ctypes.byref(context := ctypes.c_void_p()))
         controls.devices_set = 0
-        dtk.Encoder(32, device="cuda").encode(SENTENCE)
+        dtk.Encoder(32, device="cuda", method="convolution").encode(SENTENCE)
         return context.value, controls.devices_set
 
     with ThreadPoolExecutor(1) as pool:
@@ -140,16 +147,18 @@ def test_an_old_card_beside_a_new_one(controls, run):
     host.forget_devices()
     cause = "cuda:0 has compute capability 6.1, .* for 7.5 and later; .* CUDAARCHS=61 and CUDA 12"
     with pytest.raises(dtk.InputError, match=cause):
-        dtk.Encoder(device="cuda:0")
+        dtk.Encoder(device="cuda:0", method="convolution")
     with pytest.raises(dtk.InputError, match=cause):
-        dtk.Encoder(device="cuda").encode(SENTENCE)
+        dtk.Encoder(device="cuda", method="convolution").encode(SENTENCE)
     assert re.search(f"not usable: {cause}\n *cuda:1 [(]emulated", run("info")[1])
-    expected = dtk.Encoder(32).encode(SENTENCE)
-    assert_close(dtk.Encoder(32, device="cuda:1").encode(SENTENCE), expected, 1e-5)
+    expected = dtk.Encoder(32, method="convolution").encode(SENTENCE)
+    assert_close(
+        dtk.Encoder(32, device="cuda:1", method="convolution").encode(SENTENCE), expected, 1e-5
+    )
     controls.devices = 1
     host.forget_devices()
     with pytest.raises(dtk.InputError, match=cause):
-        dtk.Encoder(device="cuda")
+        dtk.Encoder(device="cuda", method="convolution")
 
 
 def test_a_card_between_the_built_architectures_names_the_setting(controls, method):
@@ -170,7 +179,7 @@ def test_what_is_missing_is_named(controls, run, name, value, message):
     setattr(controls, name, value)
     host.forget_devices()
     with pytest.raises(dtk.InputError, match=message):
-        dtk.Encoder(device="cuda")
+        dtk.Encoder(device="cuda", method="convolution")
     assert message in run("info")[1]
 
 
@@ -185,21 +194,21 @@ def emulated(module, code):
 def test_it_works_where_fftw_is_absent(controls):
     code = """
 import sys; sys.modules["pyfftw"] = None
-print(dtk.Encoder(64, device="cuda").encode("(A b)")[0])
+print(dtk.Encoder(64, device="cuda", method="convolution").encode("(A b)")[0])
 print("fftw" in open("/proc/self/maps").read())
 """
     value, has_fftw = emulated("correct", code).stdout.split()
-    assert np.isclose(float(value), dtk.Encoder(64).encode("(A b)")[0])
+    assert np.isclose(float(value), dtk.Encoder(64, method="convolution").encode("(A b)")[0])
     assert has_fftw == "False"
 
 
 def test_it_works_where_the_driver_cannot_be_asked_for_its_context(controls):
     code = """
 host.controls.hides_driver = 1
-print(dtk.Encoder(64, device="cuda:1").encode("(A b)")[0], host.Device().id)
+print(dtk.Encoder(64, device="cuda:1", method="convolution").encode("(A b)")[0], host.Device().id)
 """
     value, current_device = emulated("correct", code).stdout.split()
-    assert np.isclose(float(value), dtk.Encoder(64).encode("(A b)")[0])
+    assert np.isclose(float(value), dtk.Encoder(64, method="convolution").encode("(A b)")[0])
     assert current_device == "0"
 
 
@@ -227,7 +236,8 @@ def test_a_planted_bug_is_caught(controls, module, symptom):
     done = emulated(
         module,
         f"""
-for options in dict(dim=2050), dict(dim=48, method="spectral", word_vectors=dict(chef=[1, 2])):
+for options in dict(dim=2050, method="convolution"), dict(
+    dim=48, method="spectral", word_vectors=dict(chef=[1, 2])):
     gpu, cpu = (dtk.Encoder(device=d, **options).encode([{SENTENCE!r}]) for d in ("cuda", "cpu"))
     assert numpy.linalg.norm(gpu - cpu) < 1e-5 * numpy.linalg.norm(cpu), "wrong vectors"
 """,

@@ -38,7 +38,10 @@ def test_one_pieces_labels_and_rows_are_shared_out():
 
 def test_a_failure_while_pieces_are_planned_leaks_nothing(controls, monkeypatch):
     monkeypatch.setenv("DTK_CUDA_MB", "0")
-    encoder, trees = dtk.Encoder(16, device="cuda", threads=8), corpus(30).splitlines()
+    encoder, trees = (
+        dtk.Encoder(16, device="cuda", threads=8, method="convolution"),
+        corpus(30).splitlines(),
+    )
     before = controls.handles
     for call in (20, 200, 1000):
         controls.failing_call = call
@@ -58,7 +61,10 @@ def ctrl_c_is_heard():
 
 def test_ctrl_c_stops_a_call(ctrl_c_is_heard, monkeypatch):
     monkeypatch.setenv("DTK_CUDA_MB", "0")
-    encoder, trees = dtk.Encoder(16, device="cuda", threads=3), dtk.read([SENTENCE] * 20_000)
+    encoder, trees = (
+        dtk.Encoder(16, device="cuda", threads=3, method="convolution"),
+        dtk.read([SENTENCE] * 20_000),
+    )
     out = np.full((len(trees), 16), np.nan, "float32")
 
     def interrupt_after_the_first_row():

@@ -38,7 +38,9 @@ def test_word_vectors(method, cupy):
 def test_the_projections_are_the_hosts(cupy, words, width, dim, dtype):
     vectors = random_vectors(words, width)
     vectors |= {"huge": 1e37 * vectors["w0"], "tiny": 1e-37 * vectors["w0"], "zero": [0] * width}
-    encoder = dtk.Encoder(dim, seed=words, dtype=dtype, device="cuda", word_vectors=vectors)
+    encoder = dtk.Encoder(
+        dim, seed=words, dtype=dtype, device="cuda", word_vectors=vectors, method="convolution"
+    )
     forest, _ = as_forest(a_tree_for_each([*vectors, "unknown"]))
     table, rows = backend_of(encoder).word_table_on_gpu(
         forest, lambda count: cupy.empty((count, dim), dtype)

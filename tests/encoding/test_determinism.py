@@ -86,7 +86,8 @@ def test_other_users_of_pyfftw_change_nothing():
                 a, b = (pyfftw.empty_aligned(3000, "complex64") for _ in range(2))
                 pyfftw.FFTW(a, b, flags=["FFTW_MEASURE", "FFTW_DESTROY_INPUT"], threads=threads)
         wisdom = pyfftw.export_wisdom()
-        print(hashlib.sha256(dtk.Encoder(6000).encode(dtk.read(sys.argv[1]))).hexdigest())
+        vectors = dtk.Encoder(6000, method="convolution").encode(dtk.read(sys.argv[1]))
+        print(hashlib.sha256(vectors).hexdigest())
         assert pyfftw.export_wisdom() == wisdom
     """
     assert python(code, SAMPLE, "meddle") == python(code, SAMPLE, "leave")

@@ -12,7 +12,7 @@ BAD_SETTINGS = {
     "dim": [1, 0, -4, 2**20 + 1, 10**30, 4000.0, "4000", True, None],
     "decay": [0, -0.1, 1.01, 10**400, float("nan"), "0.4", True, None],
     "kernel": ["Kermit", None, ["kermit"]],
-    "method": ["fft", None],
+    "method": ["fft", 0],
     "seed": [-1, 2**64, 0.5, None],
     "normalize": ["no", 2, None],
     "dtype": ["float16", "int32", "nonsense", None, ">f4"],

@@ -116,8 +116,8 @@ def test_a_tree_with_no_fragments_gives_zeros_and_a_warning(method, normalize):
 @pytest.mark.parametrize(
     "call",
     [
-        "dtk.Encoder(2**16, threads=1).encode(chain)",
-        "dtk.Encoder(2**16, threads=2).encode([small, chain, chain])",
+        "dtk.Encoder(2**16, method='convolution', threads=1).encode(chain)",
+        "dtk.Encoder(2**16, method='convolution', threads=2).encode([small, chain, chain])",
         "dtk.Encoder(2**19, method='spectral').encode([chain] * 4)",
         "dtk.tree_kernel([chain] * 4)",
     ],

@@ -13,12 +13,12 @@ LIMITED = """
     _, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1024 * int(sys.argv[1]), hard))
     try:
-        print(dtk.Encoder(8).encode("(A b)").shape)
+        print(dtk.Encoder(8, method="convolution").encode("(A b)").shape)
     except ImportError as error:
         print(error)
         print(dtk.Encoder(4000, method="spectral").encode("(A b)").shape)
         resource.setrlimit(resource.RLIMIT_FSIZE, (hard, hard))
-        print(dtk.Encoder(8).encode("(A b)").shape)
+        print(dtk.Encoder(8, method="convolution").encode("(A b)").shape)
 """
 
 

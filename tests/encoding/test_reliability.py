@@ -32,7 +32,7 @@ def joined(sample, first, count=12):
 def test_unrelated_flat_trees_that_look_alike_give_one_warning(write):
     path = write("flat.mrg", "\n".join([SENTENCE, flat("a"), SENTENCE, flat("b")]))
     with pytest.warns(dtk.InputWarning) as caught:
-        vectors = dtk.Encoder(normalize=True).encode(dtk.read(path))
+        vectors = dtk.Encoder(normalize=True, method="convolution").encode(dtk.read(path))
     assert vectors[1] @ vectors[3] > 0.9
     (warning,) = caught
     assert warning.filename == __file__
@@ -40,7 +40,9 @@ def test_unrelated_flat_trees_that_look_alike_give_one_warning(write):
     assert re.match(pattern, str(warning.message))
 
 
-@pytest.mark.parametrize("remedy", [dtk.Encoder(seed=1), dtk.SparseEncoder()], ids=repr)
+@pytest.mark.parametrize(
+    "remedy", [dtk.Encoder(seed=1, method="convolution"), dtk.Encoder()], ids=repr
+)
 def test_the_remedies_for_flat_trees_work_with_no_warning(remedy):
     trees = [flat("a"), flat("b")]
     vectors = remedy.encode(trees)
@@ -52,7 +54,9 @@ def test_the_remedies_for_flat_trees_work_with_no_warning(remedy):
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize("kernel", ["kermit", "subset-tree"])
 def test_the_constant_share_is_numpys(kernel, normalize, words):
-    encoder = dtk.Encoder(kernel=kernel, normalize=normalize, word_vectors=words)
+    encoder = dtk.Encoder(
+        kernel=kernel, normalize=normalize, word_vectors=words, method="convolution"
+    )
     found, vectors = unreliable(encoder, [flat("b", width) for width in range(1, 40)])
     vectors = vectors.astype(np.float64)
     shares = vectors.sum(axis=1) ** 2 / (encoder.dim * (vectors**2).sum(axis=1))
@@ -73,27 +77,31 @@ def test_joined_sentences_that_lose_their_norm_are_told_of(sample):
     for row, flaw, amount in found:
         assert flaw == "collapsed-norm"
         assert left[row] * (1 - 1e-9) <= amount < math.sqrt(0.5)
-    with pytest.warns(dtk.InputWarning, match=rf"^{len(found)} trees.*tree {found[0].row};.*sum"):
+    with pytest.warns(dtk.InputWarning, match=rf"^{len(found)} trees.*tree {found[0].row};.*decay"):
         encoder.encode(trees)
 
 
-def test_the_remedy_for_joined_sentences_gives_no_warning(sample):
+def test_sentences_that_are_summed_give_no_warning(sample):
     examples = [support.texts(sample[first : first + 12]) for first in range(0, 48, 4)]
     encoder = dtk.Encoder(kernel="subset-tree", method="spectral")
-    assert unreliable(encoder, examples)[0]
-    assert not unreliable(encoder, dtk.read(examples, combine="sum"))[0]
+    assert unreliable(encoder, dtk.read(examples, combine="join"))[0]
+    assert not unreliable(encoder, examples)[0]
 
 
 def test_both_flaws_share_one_warning(sample):
     with pytest.warns(dtk.InputWarning) as caught:
-        dtk.Encoder(decay=1, normalize=True).encode([joined(sample, 0, 30), flat("a")])
+        dtk.Encoder(decay=1, normalize=True, method="convolution").encode(
+            [joined(sample, 0, 30), flat("a")]
+        )
     (warning,) = caught
     assert re.search(r"lost over half.*tree 0.*Also.*unrelated.*tree 1", str(warning.message))
 
 
 def least_norm(tree, kernel, decay):
     """The bound, as it shows when the core is told of a vector whose norm is tiny."""
-    settings = backend_of(dtk.Encoder(kernel=kernel, decay=decay))._native_settings
+    settings = backend_of(
+        dtk.Encoder(kernel=kernel, decay=decay, method="convolution")
+    )._native_settings
     measures = np.array([[-40.0, 0.0]])
     ((_, _, ratio),) = _core.unreliable_rows(forest_of(dtk.read([tree])), settings, measures, 1)
     return 1e-40 / ratio
@@ -143,7 +151,9 @@ def test_a_failed_parse_gives_only_its_own_warning(method):
 
 def test_threads_find_the_same_rows():
     trees = [flat(f"w{row}", 40 if row % 7 == 3 else 20) for row in range(3000)]
-    one, many = (unreliable(dtk.Encoder(256, 0.8, threads=n), trees)[0] for n in (1, 5))
+    one, many = (
+        unreliable(dtk.Encoder(256, 0.8, threads=n, method="convolution"), trees)[0] for n in (1, 5)
+    )
     assert one == many != []
 
 

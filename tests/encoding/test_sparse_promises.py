@@ -13,6 +13,7 @@ from scipy.sparse.linalg import norm
 
 import dtk
 from tests.support import (
+    ALLOWS_UNRELIABLE,
     KERNELS,
     SENTENCE,
     assert_same_rows,
@@ -94,6 +95,7 @@ def test_ctrl_c_stops_a_long_call(threads):
     assert python(code, threads) == "1"
 
 
+@ALLOWS_UNRELIABLE
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize(("shape", "size"), [(chain, 100_000), (flat, 10_000), (review, 200)])
 def test_a_huge_tree_lists_a_few_fragments_a_node(kernel, shape, size):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.cluster import DBSCAN
 
 import dtk
 from tests.fragments import counted_kernel
@@ -64,3 +65,31 @@ def test_a_kernel_beyond_float64_is_an_error_that_normalize_avoids():
     assert dtk.tree_kernel(wide("a"), wide("b"), decay=1, normalize=True) == pytest.approx(0.5)
     with pytest.raises(dtk.RangeError, match="1e-796"):
         dtk.tree_kernel("(S" + " w" * 2000 + ")", kernel="kermit-2020")
+
+
+@pytest.mark.parametrize("words", [None, {"the": [1, 0.3], "a": [0.9, 0.4], "baker": [-1, 2]}])
+@pytest.mark.parametrize("decay", [1e-200, 0.4, 0.7, 1])
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.filterwarnings("ignore:.*have a vector:dtk.InputWarning")
+def test_equal_trees_score_exactly_one_and_none_score_more(sample, kernel, decay, words):
+    settings = {"decay": decay, "kernel": kernel, "normalize": True, "word_vectors": words}
+    huge = dtk.read([f"(S {' '.join(map(str, sample + sample))})"])
+    trees, backwards = sample + huge, dtk.read(list(sample + huge)[::-1])
+    for gram in (
+        dtk.tree_kernel(trees, **settings),
+        dtk.tree_kernel(trees, backwards, **settings)[:, ::-1],
+        dtk.tree_kernel(trees + trees, **settings)[len(trees) :],
+    ):
+        assert (gram.diagonal() == 1).all()
+        assert gram.max() == 1
+
+
+def test_distances_suit_dbscan_and_scores_follow(sample):
+    distances = 1 - dtk.tree_kernel(sample + sample, normalize=True)
+    clusters = DBSCAN(1e-9, min_samples=2, metric="precomputed").fit_predict(distances)
+    assert clusters.tolist() == [*range(60)] * 2
+    assert (dtk.Index(sample).search(sample, k=1)[0] == 1).all()
+    for tree in sample[:10]:
+        found = dtk.compare({"a": [tree] * 7, "b": [tree] * 9})
+        assert (found.similarity == 1).all()
+        assert (found.diversity == 0).all()

@@ -17,7 +17,8 @@ PRECISIONS = [("float64", 1e-10), ("float32", 1e-5)]
 @pytest.mark.parametrize("case", cases("kermit-vectors.jsonl") + cases("golden-vectors.jsonl"))
 def test_vectors_match_kermits_and_the_pinned_ones(case, dtype, tolerance):
     names = {"dim", "decay", "kernel", "method", "seed", "gap"} & set(case)
-    vector = dtk.Encoder(**{name: case[name] for name in names}, dtype=dtype).encode(case["tree"])
+    settings = {"method": "convolution"} | {name: case[name] for name in names}
+    vector = dtk.Encoder(**settings, dtype=dtype).encode(case["tree"])
     assert vector.dtype == dtype
     found = [np.linalg.norm(vector.astype(float)), *vector[:6], *vector[-2:]]
     expected = [case["norm"], *case["first"], *case["last"]]

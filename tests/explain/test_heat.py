@@ -144,7 +144,7 @@ def test_the_search_that_stops_early_finds_the_top_of_the_whole_list(kernel):
 
 def test_a_large_subtree_is_found_although_it_is_light():
     tree = dtk.Tree.parse("(S (A (B b) (C c) (D d) (E e)) (F f))")
-    subtrees, planted = dtk.Encoder(2**14, kernel="subtree", decay=1), tree.children[0]
+    subtrees, planted = dtk.Encoder(2**14, 1, "subtree", "spectral"), tree.children[0]
     direction = subtrees.encode(planted) - subtrees.encode(list(planted.children)).sum(axis=0)
     assert dtk.heat(dtk.Encoder(2**14), tree, direction).fragments(1)[0].brackets == str(planted)
 
@@ -286,7 +286,7 @@ def test_a_planted_cause_comes_out_on_top(data, run, tmp_path):
     (tmp_path / "modal.tsv").write_text(
         "label\ttree\n" + "".join(f"{'(MD ' in tree}\t{tree}\n" for tree in gum[:3500]), "utf-8"
     )
-    assert run("train", "modal.tsv", "-o", "model")[0] == 0
+    assert run("train", "modal.tsv", "-o", "model", "--method", "spectral")[0] == 0
     model, on_top = Kermit.load("model"), []
     for heat in (model.explain(tree) for tree in gum[3500:] if "(MD " in tree):
         if heat.prediction["label"] == "True":

@@ -29,7 +29,7 @@ def trained_layer(**settings):
 
 def expected_scores(layer, words):
     """A fragment is linear in each of its nodes' vectors, so a node's score is a derivative."""
-    learned = dict(zip(layer.labels, layer.label_vectors.detach(), strict=True))
+    learned = plain_torch.learned_vectors(layer, layer.label_vectors.detach())
     words, vectors = iter(() if words is None else words), {}
     numbers, binding = itertools.count(), BINDINGS[layer.encoder.method](DIM, 0)
 

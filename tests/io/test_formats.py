@@ -234,8 +234,8 @@ def test_parquet_with_nulls_and_many_batches(tmp_path):
     ],
 )
 def test_an_example_of_several_trees_is_joined_or_summed(name, text, write):
-    assert texts(dtk.read(write(name, text))) == [f"(S {A} {B})", C]
-    assert texts(dtk.read(write(name, text), combine="sum")) == [f"{A} {B}", C]
+    assert texts(dtk.read(write(name, text), combine="join")) == [f"(S {A} {B})", C]
+    assert texts(dtk.read(write(name, text))) == [f"{A} {B}", C]
 
 
 def test_dependents_keep_their_sides_and_order(write):

@@ -71,8 +71,8 @@ def test_columns_keep_their_missing_values_as_rows(make):
 
 def test_a_list_within_a_list_is_one_example():
     examples = [[A, nltk.Tree.fromstring(B)], (dtk.Tree.parse(A),)]
-    assert texts(dtk.read(examples)) == [f"(S {A} {B})", A]
-    assert texts(dtk.read(examples, combine="sum")) == [f"{A} {B}", A]
+    assert texts(dtk.read(examples, combine="join")) == [f"(S {A} {B})", A]
+    assert texts(dtk.read(examples)) == [f"{A} {B}", A]
 
 
 @pytest.mark.slow
@@ -88,7 +88,7 @@ def test_spacy_documents_convert_as_conllu_does():
     )
     first, second = "(ROOT (nsubj (NOUN Cats)) (VERB nap) (punct (SYM :-RRB-)))", "(ROOT (VERB Go))"
     assert texts(dtk.read(document.sents)) == [first, second]
-    assert texts(dtk.read(document)) == [f"(S {first} {second})"]
+    assert texts(dtk.read(document)) == [f"{first} {second}"]
     assert dtk.Encoder(64).encode(document).shape == (64,)
     with pytest.raises(dtk.InputError, match="no dependency parse"):
         dtk.read(spacy.tokens.Doc(vocabulary, words=["Go"]))

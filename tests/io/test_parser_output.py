@@ -35,7 +35,7 @@ def test_the_reported_cases(case, write):
         with pytest.warns(dtk.InputWarning, match=NOTICES[name]):
             dtk.read(path)
     elif "trees" in case:
-        assert [nested(tree) for tree in dtk.read(path)] == case["trees"]
+        assert [nested(tree) for tree in dtk.read(path, combine="join")] == case["trees"]
     else:
         if name in ERRORS:
             assert ERRORS[name].startswith(f"line {case['or_error_at_line']}:")
@@ -231,7 +231,7 @@ def test_conll_2009_falls_back_on_its_predicted_columns(write):
     ],
 )
 def test_what_only_resembles_another_format_keeps_its_rows(name, text, expected, write):
-    assert texts(dtk.read(write(name, text), on_error="zero")) == expected
+    assert texts(dtk.read(write(name, text), on_error="zero", combine="join")) == expected
 
 
 def test_quotation_marks_in_unlabelled_trees_are_words():

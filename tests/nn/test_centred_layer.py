@@ -22,8 +22,8 @@ def test_word_states_go_to_the_words_in_the_sentences_order():
     """The oracle learns the same vectors as labels, in trees that know nothing of their words."""
     trees = centred(conllu.parse(conll("1 Go V _ 0 root") + "\n" + conll(*ROWS)))
     oracle = TreeEncoder(ENCODER, learn_labels=["Go", *WORDS])
-    table = torch.randn(6, 64, dtype=torch.float64, generator=torch.Generator().manual_seed(0)) / 8
-    oracle.label_vectors.data = table
+    table = torch.randn(6, 64, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    oracle.label_vectors.data = table = torch.nn.functional.normalize(table)
     expected = oracle(list(map(str, trees))).detach()
     words = table[[oracle.labels.index(word) for word in ["Go", *WORDS]]]
     ragged = [words[:1], words[1:]]

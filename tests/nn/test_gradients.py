@@ -40,7 +40,7 @@ def assert_equals_plain_torch(layer, trees, with_words, tolerance):
     dtype, dim = layer.label_vectors.dtype, layer.encoder.dim
     words = [random(count_words(trees), dim, seed=2).requires_grad_()] if with_words else []
     labels, logit = (x.detach().double().requires_grad_() for x in layer.parameters())
-    learned = dict(zip(layer.labels, labels, strict=True))
+    learned = plain_torch.learned_vectors(layer, labels)
     expected = plain_torch.encode(layer.encoder, trees, learned, *words, decay=logit.sigmoid())
     actual = layer(trees, *words)
     assert_close(actual.detach(), expected.detach(), tolerance)

@@ -17,7 +17,8 @@ from tests.support import SAMPLE, flat, python
 
 
 def gradients(trees, *, learn_decay=False, times=1, **settings):
-    layer = TreeEncoder(dtk.Encoder(512, **settings), learn_labels=trees, learn_decay=learn_decay)
+    encoder = dtk.Encoder(512, **{"method": "convolution"} | settings)
+    layer = TreeEncoder(encoder, learn_labels=trees, learn_decay=learn_decay)
     out = layer(trees)
     direction = torch.randn(out.shape, generator=torch.Generator().manual_seed(0))
     parameters = list(layer.parameters())
@@ -46,7 +47,7 @@ def test_a_second_backward_pass_gives_the_same(sample, method):
 
 def test_all_graphs_of_a_layer_share_the_budget(sample, monkeypatch):
     monkeypatch.setenv("DTK_TAPE_MB", "4")
-    backend = backend_of(dtk.Encoder(512))
+    backend = backend_of(dtk.Encoder(512, method="convolution"))
 
     def record():
         recording = _core.Recording(labels=False, words=False, terms=True)
@@ -65,7 +66,7 @@ def test_all_graphs_of_a_layer_share_the_budget(sample, monkeypatch):
 
 def test_a_graph_outlives_its_layer(sample):
     expected = gradients(sample)[1]
-    layer = TreeEncoder(dtk.Encoder(512), learn_labels=sample)
+    layer = TreeEncoder(dtk.Encoder(512, method="convolution"), learn_labels=sample)
     out, labels = layer(sample), layer.label_vectors
     del layer
     gc.collect()
@@ -74,7 +75,7 @@ def test_a_graph_outlives_its_layer(sample):
 
 
 def test_nothing_is_kept_without_gradients(sample, monkeypatch):
-    layer = TreeEncoder(dtk.Encoder(64), learn_labels=sample)
+    layer = TreeEncoder(dtk.Encoder(64, method="convolution"), learn_labels=sample)
     assert layer(sample).grad_fn.recording.rows == len(sample)
     monkeypatch.setattr(_core, "Recording", None)
     with torch.no_grad():
@@ -89,12 +90,14 @@ def test_a_wrong_budget_is_refused(sample, monkeypatch):
 
 def test_a_layer_that_learns_nothing_warns_as_its_encoder_does():
     with pytest.warns(dtk.InputWarning, match="1 tree with an unreliable vector"):
-        TreeEncoder(dtk.Encoder())([flat("a")])
+        TreeEncoder(dtk.Encoder(method="convolution"))([flat("a")])
 
 
 def test_a_prior_names_the_row_among_empty_sentences():
     with pytest.warns(dtk.InputWarning, match="1 tree with an unreliable.*see tree 3;"):
-        vectors = dtk.priors.DTK(dim=4000).encode(["", "(A b)", "", flat("a")])
+        vectors = dtk.priors.DTK(dim=4000, method="convolution").encode(
+            ["", "(A b)", "", flat("a")]
+        )
     assert np.linalg.norm(vectors, axis=1) == pytest.approx([0, 1, 0, 1])
 
 
@@ -104,7 +107,8 @@ def test_small_graphs_that_stay_alive_hold_no_large_memory():
     code = """
         import sys, dtk
         trees = dtk.read(sys.argv[1])
-        layer, alive = dtk.nn.TreeEncoder(dtk.Encoder(threads=1), learn_labels=trees), []
+        encoder = dtk.Encoder(threads=1, method="convolution")
+        layer, alive = dtk.nn.TreeEncoder(encoder, learn_labels=trees), []
         for step in range(12):
             layer(dtk.read([trees] * 3)).sum().backward()
             alive.append(layer(["(S (NP a) (VP b))"]).norm())

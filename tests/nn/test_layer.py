@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import nltk
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -179,6 +180,54 @@ def test_a_state_of_other_settings_loads_with_a_warning(change, message):
     assert layer.label_vectors.eq(1).all()
 
 
+SPACES = [{}, {"decay": 0.8}, {"method": "convolution"}, {"decay": 0.8, "method": "spectral"}]
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("decay", [0.4, 0.8])
+def test_a_layer_that_names_no_method_takes_its_states(decay, space, seed):
+    saved, layer = learning_layer(seed=seed, **space), learning_layer(seed=seed, decay=decay)
+    nn.init.normal_(saved.label_vectors)
+    layer(PAIR)
+    layer.load_state_dict(saved.state_dict())
+    assert torch.equal(layer(PAIR), saved(PAIR))
+
+
+@pytest.mark.parametrize("settings", [{"method": "spectral"}, {"seed": 1}])
+def test_a_named_method_or_seed_does_not_give_way_to_a_state(settings):
+    with pytest.raises(dtk.InputError, match="another dim, method, seed"):
+        learning_layer(**settings).load_state_dict(
+            learning_layer(method="convolution").state_dict()
+        )
+
+
+def test_only_the_direction_of_a_learned_label_counts(method):
+    layer = learning_layer(method=method)
+    before = layer(PAIR).detach()
+    with torch.no_grad():
+        layer.label_vectors.mul_(torch.tensor([[1e3], [1e-3], [7]]))
+    assert_close(layer(PAIR).detach(), before, 1e-5)
+    nn.init.zeros_(layer.label_vectors)
+    layer(PAIR).sum().backward()
+    assert layer.label_vectors.grad.isfinite().all()
+
+
+def test_learned_tags_survive_adam_at_a_high_rate(data):
+    """On rows that it has not seen. With free lengths, it gets about half of them right."""
+    trees = dtk.read(data / "trec" / "train.tsv")
+    classes = torch.from_numpy(np.unique(trees.columns["column_0"], return_inverse=True)[1])
+    torch.manual_seed(0)
+    layer = TreeEncoder(dtk.Encoder(normalize=True), learn_labels=trees, learn_decay=True)
+    model = nn.Sequential(layer, nn.Linear(4000, 6))
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for rows in torch.randperm(4500).split(32):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(trees[rows.tolist()]), classes[rows]).backward()
+        optimizer.step()
+    assert (model(trees[4500:]).argmax(1) == classes[4500:]).float().mean() > 0.72
+
+
 def test_where_a_learned_decay_started_does_not_matter():
     layer = learning_layer(decay=0.9)
     layer.load_state_dict(learning_layer().state_dict())
@@ -208,7 +257,7 @@ def test_a_layer_from_the_meta_device_takes_a_state():
 
 
 def test_the_saved_state_keeps_its_form():
-    state = learning_layer().state_dict()
+    state = learning_layer(method="convolution").state_dict()
     assert list(state) == ["label_vectors", "decay_logit", "_extra_state"]
     assert bytes(state["_extra_state"].tolist()).hex()[:16] == "1470d7cfe380b05f"
 
@@ -272,13 +321,13 @@ def test_tensors_cross_with_no_copy(monkeypatch):
 
     monkeypatch.setattr(_recursion, "native", watch)
     layer, words, direction = (
-        learning_layer(),
+        TreeEncoder(dtk.Encoder(64)),
         torch.ones(4, 64).requires_grad_(),
         torch.ones(2, 64),
     )
     out = layer(PAIR, words)
-    gradients = torch.autograd.grad(out, [layer.label_vectors, words], direction)
-    tensors = [layer.label_vectors, words, out, direction, *gradients]
+    gradients = torch.autograd.grad(out, [words], direction)
+    tensors = [words, out, direction, *gradients]
     assert {tensor.data_ptr() for tensor in tensors} == addresses
 
 

@@ -1,5 +1,6 @@
 """The layer inside a PreTrainedModel, and the example that trains one."""
 
+import json
 import re
 import runpy
 
@@ -8,7 +9,8 @@ import torch
 
 import dtk
 from tests.models import tiny_transformer
-from tests.support import EXAMPLES
+from tests.release import kept
+from tests.support import EXAMPLES, LAST_RELEASE, assert_close
 
 pytestmark = pytest.mark.slow
 EXAMPLE = str(EXAMPLES / "4_train_beside_a_transformer.py")
@@ -44,6 +46,24 @@ def test_parameters_that_a_checkpoint_has_are_loaded(bert, tmp_path):
     model.save_pretrained(tmp_path / "saved")
     loaded = from_pretrained(tmp_path / "saved")
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+def test_a_released_layers_state_gives_its_answers_under_from_pretrained(bert, tmp_path):
+    from safetensors.torch import save_file
+    from transformers import BertConfig, BertPreTrainedModel
+
+    class Model(BertPreTrainedModel):
+        def __init__(self, config):
+            super().__init__(config)
+            self.syntax = kept.layer()
+            self.post_init()
+
+    state = torch.load(LAST_RELEASE / "tree-encoder.pt", weights_only=True)
+    BertConfig.from_pretrained(bert).save_pretrained(tmp_path)
+    tensors = {f"syntax.{name}": tensor for name, tensor in state.items()}
+    save_file(tensors, tmp_path / "model.safetensors", {"format": "pt"})
+    released = json.loads((LAST_RELEASE / "answers.json").read_bytes())["tree-encoder"]["answer"]
+    assert_close(Model.from_pretrained(tmp_path).syntax(kept.TREES).detach(), released[2], 1e-5)
 
 
 def test_the_example_trains_saves_and_reloads(bert, tmp_path, tutorial):

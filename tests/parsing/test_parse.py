@@ -112,12 +112,15 @@ def test_failures_keep_their_rows_on_any_number_of_processes(parse, write):
     lines[3], lines[70] = "", "x" * 1_000_001  # above spaCy's limit
     write("in.txt", "\n".join(lines) + "\n")
     for processes in (1, 2):
-        status, out, err = parse("in.txt", "-o", f"{processes}.jsonl", "--processes", processes)
-        assert (status, "100 rows, 2 failed" in out, "in.txt, line 4" in err) == (0, True, True)
+        flags = ["--processes", processes, "--on-error", "zero"]
+        status, out, err = parse("in.txt", "-o", f"{processes}.jsonl", *flags)
+        assert (status, "100 rows, 1 failed" in out, "in.txt, line 4" in err) == (0, True, True)
     rows = rows_of("1.jsonl")
     assert rows == rows_of("2.jsonl")
     assert [row["text"] for row in rows] == lines
     assert [i for i, row in enumerate(rows) if row["tree"] == "()"] == [3, 70]
+    status, _, err = parse("in.txt", "-o", "strict.jsonl")
+    assert (status, "line 71: the text has 1,000,001 characters" in err) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +130,7 @@ def test_failures_keep_their_rows_on_any_number_of_processes(parse, write):
         ('label,text\n1,"a b\n2,c\n', [], "in.csv, line 2: a quoted cell"),
         ('label,text\na,"Hello" he said\n', [], "line 2: a quoted cell"),
         ("stars,opinion\nfew,a b\n", [], "--header or --no-header"),
-        ("label,text\n1,a\n", ["--column", "body"], "no column 'body'"),
+        ("label,text\n1,a\n", ["--text-column", "body"], "no column 'body'"),
         ("text,tree\na,b\n", [], "'tree' already"),
         ("label,text\n1,\n", [], "no text could be parsed"),
         (b"label,text\n1,caf\xe9\n", [], "--encoding"),

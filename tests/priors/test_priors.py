@@ -278,7 +278,10 @@ def test_the_seed_alone_picks_the_weights_and_global_state_is_untouched(name):
 @each_prior
 def test_the_same_settings_give_the_released_vectors(name):
     released = json.loads((CASES / "prior-vectors.json").read_text())
-    np.testing.assert_allclose(MAKERS[name](seed=1).encode(TREES[0]), released[name], atol=1e-4)
+    method = {"method": "convolution"} if name.startswith("dtk") else {}
+    np.testing.assert_allclose(
+        MAKERS[name](seed=1, **method).encode(TREES[0]), released[name], atol=1e-4
+    )
 
 
 @each_prior

@@ -149,7 +149,8 @@ def of_heat(kept):
 
 
 def of_treebank(kept):
-    return [list(map(str, kept)), list(kept.errors.items()), encoder().encode(kept[[0, 2]])]
+    vectors = encoder(method="convolution").encode(kept[[0, 2]])
+    return [list(map(str, kept)), list(kept.errors.items()), vectors]
 
 
 def of_sparse(vectors):

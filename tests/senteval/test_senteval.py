@@ -53,7 +53,7 @@ def test_the_sample_needs_no_download_and_syntax_tells_its_classes_apart(run, tm
 @pytest.mark.slow
 def test_a_plot_has_a_panel_a_task_and_a_line_an_encoder(run, folder, tmp_path):
     pytest.importorskip("matplotlib")
-    flags = ["--tasks", "cr,SICKEntailment", "--dim", "8,32", "--plot", "p.svg", "-o", "r.json"]
+    flags = ["--tasks", "cr,sick-e", "--dim", "8,32", "--plot", "p.svg", "-o", "r.json"]
     assert run("senteval", folder, *QUICK, *flags)[0] == 0
     texts = re.findall(r"<!-- (.*?) -->", (tmp_path / "p.svg").read_text())
     assert {"CR", "SICK-E", "boe", "borep", "dim"} <= set(texts)

@@ -37,25 +37,17 @@ def test_the_flags_reach_the_vectors(run, write):
     assert stored.vectors.tolist() == encoder.encode(dtk.read(TREES, dependencies="words")).tolist()
 
 
-@pytest.mark.parametrize(
-    ("flags", "older", "version", "new_fields"),
-    [
-        ("--dependencies relations", "format-1/plain.npy.json", 1, []),
-        ("--method sparse", "format-2/dense.npy.json", 2, []),
-        (PARTIAL, "format-1/plain.npy.json", 3, ["gap"]),
-        (CENTRED, "format-1/plain.npy.json", 3, ["dependencies"]),
-        (f"--method sparse {CENTRED}", "format-2/dense.npy.json", 3, ["dependencies"]),
-    ],
-)
-def test_only_a_new_setting_changes_the_format(run, flags, older, version, new_fields):
-    def names(manifest):
-        found = {*manifest, *manifest["encoder"], *manifest["reading"]}
-        return found - {"word_vectors", "word_vectors_sha256"}  # format-1/ is older than these
-
+@pytest.mark.parametrize("flags", ["", "--method sparse", PARTIAL, CENTRED])
+def test_every_run_writes_the_newest_version(run, flags):
     assert run(*ENCODE, *flags.split())[0] == 0
-    before, now = (json.loads(x.read_bytes()) for x in (CASES / older, Path("out.npy.json")))
-    assert now["format_version"] == version
-    assert names(now) == {*names(before), *new_fields}
+    written = json.loads(Path("out.npy.json").read_bytes())
+    assert (written["format_version"], written["unreliable"]) == (4, [])
+    assert written["reading"]["dependencies"] == ("words" if flags == CENTRED else "relations")
+
+
+def test_an_older_manifest_gets_the_fields_that_it_lacks():
+    manifest = dtk.load(CASES / "format-1" / "plain.npy").manifest
+    assert (manifest["unreliable"], manifest["reading"]["dependencies"]) == ([], "relations")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import dtk
 from tests.support import ALLOWS_UNRELIABLE, CASES, SENTENCE, assert_close, flat
 
 FORMAT_4 = CASES / "format-4"
+KERMIT = ["--method", "convolution"]
 LINES = [SENTENCE, "(S (NP broken)))", flat("a"), SENTENCE, flat("b")]
 
 
@@ -24,7 +25,8 @@ def test_format_version_4_opens_and_its_settings_give_the_same_vectors(name):
 @pytest.mark.parametrize("output", ["out.npy", "out.parquet"])
 @pytest.mark.parametrize("flags", ["--on-error zero", "--on-error skip --batch-rows 2"])
 def test_the_manifest_lists_the_examples_and_the_command_warns_once(run, write, output, flags):
-    command = ["encode", write("in.mrg", "\n".join(LINES)), "-o", output, *flags.split()]
+    command = ["encode", write("in.mrg", "\n".join(LINES)), "-o", output, *KERMIT]
+    command += flags.split()
     for again in ([], ["--resume"]):
         status, _, error = run(*command, *again)
         (line,) = [line for line in error.splitlines() if "unreliable" in line]
@@ -40,10 +42,16 @@ def test_the_manifest_lists_the_examples_and_the_command_warns_once(run, write, 
     assert stored.manifest["format_version"] == 4
 
 
-def test_an_output_with_no_such_rows_keeps_its_format(run, write):
-    assert run("encode", write("in.mrg", flat("a")), "-o", "out.npy", "--seed", 1)[2] == ""
+@pytest.mark.parametrize(
+    ("flags", "method", "seed"), [([], "spectral", 0), (["--dim", 4001], "convolution", 2**32)]
+)
+def test_with_no_method_there_are_none_and_the_manifest_has_the_pick(
+    run, write, flags, method, seed
+):
+    _, out, error = run("encode", write("in.mrg", flat("a")), "-o", "out.npy", *flags)
     manifest = dtk.load("out.npy").manifest
-    assert (manifest["format_version"], "unreliable" in manifest) == (1, False)
+    assert (error, manifest["unreliable"], f"by the {method} method" in out) == ("", [], True)
+    assert (manifest["encoder"]["method"], manifest["encoder"]["seed"]) == (method, seed)
 
 
 @pytest.mark.parametrize("entry", [0, {"example": 0}, {"example": 0, "flaw": "?", "amount": 0.5}])
@@ -60,11 +68,11 @@ def test_the_commands_for_a_model_warn_once_and_name_the_line(run, write):
     rows = [f"{'ab'[i % 2]}\t{flat(f'w{i}') if i in (3, 1100) else SENTENCE}" for i in range(1200)]
     table = write("in.tsv", "\n".join(["label\ttree", *rows]))
     for command, trees in (
-        (["train", table, "-o", "model", "--epochs", 1], "2 trees"),
+        (["train", table, "-o", "model", "--epochs", 1, *KERMIT], "2 trees"),
         (["predict", "model", table], "2 trees"),
         (["explain", "model", table, "--limit", 5, "-o", "heat.html"], "1 tree"),
     ):
         status, _, error = run(*command)
         (line,) = [line for line in error.splitlines() if "unreliable" in line]
         assert status == 0
-        assert all(x in line for x in (trees, "line 5", "train with --method sparse, or any")), line
+        assert all(x in line for x in (trees, "line 5", "name no method")), line

@@ -12,7 +12,7 @@ import scipy.sparse
 
 import dtk
 from dtk.store import npz, parquet, rows
-from tests.support import CASES, SAMPLE, SENTENCE, assert_same_rows, corpus, python
+from tests.support import CASES, SAMPLE, SENTENCE, assert_same_rows, corpus, like_parts, python
 
 SPARSE = ["encode", "--method", "sparse"]
 FORMAT_2 = CASES / "format-2"
@@ -46,15 +46,26 @@ def test_the_manifest_rebuilds_the_encoder(run, output, monkeypatch):
     assert run(*SPARSE, SAMPLE, "-o", output, "--batch-rows", 7, *flags.split())[0] == 0
     stored = dtk.load(output)
     assert stored.encoder == dtk.SparseEncoder(4000, 0.3, "paper", 9, True, "float64", detail=4)
-    assert stored.manifest["format_version"] == 2
     assert scipy.sparse.issparse(stored.vectors) == (output != "out.npy")
     expected = stored.encoder.encode(dtk.read(SAMPLE))
     assert_same_rows(scipy.sparse.csr_array(stored.vectors), expected)
 
 
-def test_a_dense_method_still_writes_format_version_1(run):
-    run("encode", "--sample")
-    assert dtk.load("sample.npy").manifest["format_version"] == 1
+@pytest.mark.parametrize("name", ["out.npz", "OUT.NPZ"])
+def test_an_npz_file_means_sparse(run, sample, name):
+    status, out, error = run("encode", SAMPLE, "-o", name)
+    assert (status, error, "by the sparse method" in out) == (0, "", True)
+    assert_same_rows(dtk.load(name).vectors, dtk.SparseEncoder().encode(sample))
+    assert "go in a .npy file" in run("encode", SAMPLE, "-o", "b.npz", "--device", "cuda")[2]
+
+
+def test_the_manifest_lists_the_rows_that_are_too_short(run, write):
+    trees = write("in.mrg", "\n".join([SENTENCE, like_parts(40), SENTENCE]))
+    error = run("encode", trees, "-o", "out.npz", "--kernel", "partial-tree")[2]
+    assert "1 tree with an unreliable vector" in error
+    (listed,) = dtk.load("out.npz").manifest["unreliable"]
+    assert (listed["example"], listed["flaw"]) == (1, "repeated-parts")
+    assert run("encode", trees, "-o", "out.npz", "--kernel", "partial-tree", "--resume")[0] == 0
 
 
 def test_dense_rows_may_be_float16(run, sample):
@@ -114,7 +125,7 @@ def test_too_many_numbers_for_int32_stay_mapped(run, sample, monkeypatch):
         ("--word-vectors glove.txt", "needs a dense method"),
         ("--detail 0", "detail must be"),
         ("-o o.parquet --scheduler tcp://127.0.0.1:1", "must end in .npz"),
-        ("-o o.npz --method spectral", ".npz is for --method sparse"),
+        ("-o o.npz --method spectral", ".npz is for sparse vectors"),
         ("--detail 5 --method spectral", "--detail is for --method sparse"),
         ("--method spares", "convolution, spectral, sparse"),
     ],
