@@ -20,10 +20,10 @@ from benchmarks.baselines import tfidf
 from benchmarks.corpora import Row
 
 FLAGS = {
-    "sparse": ["--method", "sparse"],
-    "fragments": ["--method", "sparse", "--no-ngrams"],
-    "ngrams": ["--method", "sparse", "--no-syntax"],
-    "dense": [],
+    "sparse": [],
+    "fragments": ["--no-ngrams"],
+    "ngrams": ["--no-syntax"],
+    "dense": ["--method", "spectral"],
 }
 MODELS = ["tfidf", *FLAGS]
 

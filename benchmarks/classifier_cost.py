@@ -1,4 +1,4 @@
-"""The time and memory of `dtk train --method sparse` and of `dtk predict`, as whole commands."""
+"""The time and memory of `dtk train` and of `dtk predict`, as whole commands."""
 
 import argparse
 import json
@@ -55,7 +55,10 @@ def memory_of_training(rows: list[corpora.Row], work: Path) -> None:
 def memory_of_predicting(trec: Path, work: Path) -> None:
     longer = work / "longer.tsv"
     longer.write_bytes(trec.read_bytes() * 10)
-    for name, flags in {"sparse": SPARSE, "dense": ["--epochs", "1", "--overwrite"]}.items():
+    for name, flags in {
+        "sparse": SPARSE,
+        "dense": ["--method", "convolution", "--epochs", "1", "--overwrite"],
+    }.items():
         corpora.run("train", trec, "-o", work / "model", *flags)
         once, tenfold = (
             corpora.megabytes(

@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--texts", type=int, default=40)
     parser.add_argument("--recall", action="store_true", help="count misses, in place of timing")
     flags = parser.parse_args()
-    rows = dtk.read(flags.table)
+    rows = dtk.read(flags.table, combine="join")
     training = rows[:TRAINING_ROWS]
     texts = [x for x in rows[TRAINING_ROWS:] if x.label == "S" and len(x.children) == SENTENCES]
     texts = texts[: flags.texts]

@@ -14,9 +14,10 @@ from dtk.nn import Kermit
 
 
 def word_scores(training: str, test: str, rows: int, seed: int):
-    """Each test word's score and noise, under the default model with that seed."""
+    """Each test word's score and noise, under a dense model with that seed."""
     with tempfile.TemporaryDirectory() as folder:
         command = ["dtk", "train", training, "-o", f"{folder}/model", "--seed", str(seed)]
+        command += ["--method", "convolution", "--combine", "join"]
         subprocess.run([sys.executable, "-m", *command], check=True)
         model = Kermit.load(f"{folder}/model")
     scores, noise = [], []

@@ -40,7 +40,7 @@ class Dense:
 
 @dataclass(frozen=True)
 class Sparse:
-    """The SVM of `dtk train --method sparse`."""
+    """The SVM of `dtk train`'s sparse model."""
 
     fragments: bool = False
     ngrams: bool = False
@@ -93,7 +93,8 @@ class Study:
 
     def _dense_model(self, shape: Dense) -> tuple[Kermit, Features]:
         flags, texts = self.flags, self.task.examples.texts
-        encoder = dtk.Encoder(**preset(flags.preset, shape.mlp, shape.layers)[0])
+        settings = preset(flags.preset, shape.mlp, shape.layers)[0] | {"method": "convolution"}
+        encoder = dtk.Encoder(**settings)
         reading = shape.text_order and {
             "transformer": flags.transformer,
             "text_order": shape.text_order,

@@ -27,13 +27,14 @@ from dtk.words.vectors import WordVectors
 
 Records = list[dict[str, Any]]
 
+DTK, DTK_WORDS = "dtk:method=convolution", "dtk-words:method=convolution"
 # The encoder and its dim, then its seeds on all tasks and on TREC.
 TABLE = [
     ("boe", 300, 5, 5),
     ("borep", 4096, 5, 5),
     ("randlstm", 4096, 1, 5),
-    ("dtk", 4096, 5, 5),
-    ("dtk-words", 4096, 5, 5),
+    (DTK, 4096, 5, 5),
+    (DTK_WORDS, 4096, 5, 5),
     ("esn", 4096, 1, 5),
     ("cnn", 4096, 1, 5),
     ("cnn:window=4", 4096, 1, 5),
@@ -42,7 +43,7 @@ TABLE = [
     ("attention", 4096, 0, 2),
     ("treelstm", 4096, 0, 2),
 ]
-FIGURE = "boe,borep,randlstm,esn,cnn,attention,attention:positions=no,treelstm,dtk,dtk-words"
+FIGURE = f"boe,borep,randlstm,esn,cnn,attention,attention:positions=no,treelstm,{DTK},{DTK_WORDS}"
 
 
 def senteval(flags: argparse.Namespace, *arguments: object) -> Records:
@@ -81,7 +82,8 @@ def trec(flags: argparse.Namespace) -> None:
         print(*(f"{merit:.2f} {name}" for name, merit in merits.items()), sep="\n", flush=True)
         return max(merits, key=merits.__getitem__)
 
-    syntax = best([f"dtk-words:kernel={x}" for x in ("kermit", "paper", "subset-tree", "subtree")])
+    kernels = ("kermit", "paper", "subset-tree", "subtree")
+    syntax = best([f"{DTK_WORDS}:kernel={kernel}" for kernel in kernels])
     syntax = best([f"{syntax}:decay={decay}" for decay in (0.2, 0.4, 0.6)])
     syntax = best([f"{syntax}:dim={dim}" for dim in (4096, 16384)])
     partners = ["borep:dim=4096", "cnn:window=2:dim=4096", "randlstm:dim=4096"]

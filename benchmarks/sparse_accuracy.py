@@ -43,10 +43,37 @@ def norm_ratios(trees: dtk.Treebank) -> str:
     return f"{np.min(ratios):.3f} to {np.max(ratios):.3f}"
 
 
+def aligned_pairs(file: Path) -> tuple[dtk.Treebank, dtk.Treebank]:
+    """SICK's pairs, whose second sentence is often an edited copy of the first."""
+    import spacy
+
+    parser = spacy.load("en_core_web_sm", exclude=["ner", "lemmatizer"])
+    rows = [line.split("\t") for line in file.read_text("utf-8").splitlines()[1:]]
+    first, second = (dtk.read(list(parser.pipe(row[side] for row in rows))) for side in (1, 2))
+    return first, second
+
+
+def close_pairs(first: dtk.Treebank, second: dtk.Treebank) -> None:
+    print(f"| {len(first):,} aligned pairs of SICK | RMS error | worst pair |")
+    for decay in (0.4, 0.6, 0.8):
+        pairs = zip(first, second, strict=True)
+        exact = [dtk.tree_kernel(a, b, decay, normalize=True, threads=1) for a, b in pairs]
+        for encoder in (dtk.SparseEncoder, dtk.Encoder):
+            encode = encoder(decay=decay, normalize=True).encode
+            errors = np.abs((encode(first) * encode(second)).sum(axis=1) - exact)
+            rms = np.sqrt(np.mean(errors**2))
+            print(f"| decay {decay}, {encoder.__name__} | {rms:.3f} | {errors.max():.2f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="has gum/, ud/en_ewt-ud-dev.conllu and sst/dev.txt")
-    data = parser.parse_args().data
+    parser.add_argument("data", type=Path, help="has gum/, ud/, sst/ and senteval/SICK/")
+    parser.add_argument("--close-pairs", action="store_true", help="measure SICK; needs spaCy")
+    flags = parser.parse_args()
+    data = flags.data
+    if flags.close_pairs:
+        close_pairs(*aligned_pairs(data / "senteval" / "SICK" / "SICK_test_annotated.txt"))
+        return
     whole_gum = dtk.read(data / "gum")
     gum = even_sample(whole_gum, TREES)
     ewt = even_sample(dtk.read(data / "ud" / "en_ewt-ud-dev.conllu"), TREES)
@@ -86,7 +113,7 @@ def main() -> None:
         )
 
     starts = range(0, len(whole_gum), JOINED)
-    joined = dtk.read([list(whole_gum[start : start + JOINED]) for start in starts])
+    joined = dtk.read([list(whole_gum[start : start + JOINED]) for start in starts], combine="join")
     print(f"Norm over exact norm, decay 0.2 to 1, all of GUM: {norm_ratios(whole_gum)}")
     print(f"  with {JOINED} sentences joined: {norm_ratios(joined)}")
 

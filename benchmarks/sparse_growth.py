@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -20,8 +21,8 @@ def tree_of(shape: str, size: int, treebank: str) -> dtk.Treebank:
     if shape == "chain":
         return dtk.read(["".join(f"(A{i} " for i in range(size)) + "w" + ")" * size])
     if shape == "flat node":
-        return dtk.read([[f"(T w{i})" for i in range(size)]])
-    return dtk.read([list(dtk.read(treebank)[:size])])
+        return dtk.read([[f"(T w{i})" for i in range(size)]], combine="join")
+    return dtk.read([list(dtk.read(treebank)[:size])], combine="join")
 
 
 def megabytes(field: str) -> float:
@@ -32,6 +33,7 @@ def megabytes(field: str) -> float:
 
 def cost(kernel: str, tree: dtk.Treebank) -> tuple[float, float]:
     """Milliseconds and megabytes. In a new process, no size finds its memory ready for it."""
+    warnings.filterwarnings("ignore", ".*an unreliable vector", dtk.InputWarning)
     encoder = dtk.SparseEncoder(decay=1, kernel=kernel, normalize=True, threads=1)
     encoder.encode("(A b)")  # loads SciPy
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak

@@ -34,7 +34,8 @@ def main() -> None:
     run = functools.partial(race, rounds=flags.rounds)
 
     def joined(size: int) -> dtk.Treebank:
-        return dtk.read([list(trees[start : start + size]) for start in range(0, len(trees), size)])
+        rows = [list(trees[start : start + size]) for start in range(0, len(trees), size)]
+        return dtk.read(rows, combine="join")
 
     print(f"{len(trees)} trees, {nodes:,} nodes; {machine()}")
     figure, axes = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")

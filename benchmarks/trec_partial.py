@@ -67,7 +67,10 @@ class Questions:
         lines = (line for file in files for line in file.read_text("utf-8").splitlines())
         classes, _, texts, constituents = zip(*(line.split("\t") for line in lines), strict=True)
         parses = list(spacy.load(parser_model, exclude=["ner", "lemmatizer"]).pipe(texts))
-        trees = {kind: dtk.read(parses, dependencies=kind) for kind in ("relations", "words")}
+        trees = {
+            kind: dtk.read(parses, combine="join", dependencies=kind)
+            for kind in ("relations", "words")
+        }
         trees["constituents"] = dtk.read(list(constituents))
         return cls(trees, np.array(classes), WordVectors.of(word_vectors))
 
@@ -81,7 +84,9 @@ class Questions:
         if block.is_sparse:
             rows = dtk.priors.SparseDTK(idf_from=trees[trained], **settings).encode(trees)
             return (rows @ rows.T).toarray()
-        vectors = dtk.priors.DTK(self.word_vectors, DIM, **settings).encode(trees)
+        vectors = dtk.priors.DTK(self.word_vectors, DIM, method="convolution", **settings).encode(
+            trees
+        )
         return vectors @ vectors.T
 
     def accuracies(

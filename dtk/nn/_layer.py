@@ -20,6 +20,7 @@ from dtk.encoding.reporting import report_findings
 from dtk.explain.heat import Learned
 from dtk.nn._devices import native, working_device, working_dtype
 from dtk.nn._extra_state import extra_state, read_extra_state
+from dtk.nn._lengths import AtLengths, lengths_of
 from dtk.nn._recursion import PassInputs, Recursion
 from dtk.nn._starting import start_at
 from dtk.trees.tree import escape
@@ -96,7 +97,7 @@ class TreeEncoder(nn.Module):
         On the meta device, the parameters get those values when they get memory.
         """
         hashed = self._hashed()
-        self._lengths = _lengths_of(hashed)
+        self._lengths = lengths_of(hashed)
         if self.label_vectors is not None:
             start_at(self, "label_vectors", hashed)
         if self.decay_logit is not None:
@@ -141,18 +142,14 @@ class TreeEncoder(nn.Module):
         return out[0] if single else out
 
     def _label_table(self, device: torch.device | str, dtype: torch.dtype) -> Tensor | None:
-        """The learned labels' vectors as the recursion reads them.
-
-        A fragment's length is the product of its labels' lengths. Adam moves each coordinate by
-        about its rate, so free rows would soon grow until the largest fragments drowned the rest.
-        """
+        """The learned labels' vectors as the recursion reads them."""
         if self.label_vectors is None:
             return None
         vectors = self.label_vectors.to(device, dtype)
         if self._lengths is None:
             return vectors
-        found = _lengths_of(vectors)
-        return vectors * (self._lengths.to(found) / found.where(found > 0, 1))
+        held: Tensor = AtLengths.apply(vectors, self._lengths.to(vectors))  # type: ignore[no-untyped-call]
+        return held
 
     def _words(self, forest: core.Forest, words: Any) -> tuple[Tensor | None, Rows | None]:
         """The table of the words' vectors, and the row of it for each node."""
@@ -193,7 +190,7 @@ class TreeEncoder(nn.Module):
             state, self.encoder, self.labels, learns_decay=self.decay_logit is not None
         )
         self._use(encoder)
-        self._lengths = _lengths_of(self._hashed()) if keeps_lengths else None
+        self._lengths = lengths_of(self._hashed()) if keeps_lengths else None
         if self._like.is_meta:  # `assign=True` has replaced the parameters, but leaves this buffer
             self._like = torch.empty_like(self._like, device=next(self.parameters(), state).device)
 
@@ -225,11 +222,6 @@ class TreeEncoder(nn.Module):
     def extra_repr(self) -> str:
         decay = "" if self.decay_logit is None else ", learned decay"
         return f"{self.encoder}, {count(len(self.labels), 'learned label')}{decay}"
-
-
-def _lengths_of(vectors: Tensor) -> Tensor:
-    lengths: Tensor = torch.linalg.vector_norm(vectors, dim=1, keepdim=True)
-    return lengths
 
 
 def _check_labels(labels: Any) -> tuple[str, ...]:
