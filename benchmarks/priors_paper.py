@@ -50,7 +50,8 @@ def senteval(flags: argparse.Namespace, *arguments: object) -> Records:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         output = Path(folder) / "records.json"
         given = ["--word-vectors", flags.word_vectors, "--trees", *flags.trees, "--parser", "spacy"]
-        command = ["senteval", flags.folder, *given, "-o", output, *arguments]
+        command = ["senteval", flags.folder, *given, "--combine", "join", "-o", output]
+        command += arguments
         if status := cli.main(list(map(str, command))):
             raise SystemExit(status)
         return json.loads(output.read_text())

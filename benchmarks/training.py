@@ -36,7 +36,8 @@ def check(ours: Pass, theirs: Pass, our_tags: Tensor, their_tags: Tensor, rows: 
     direction = torch.randn_like(a)
     of_a = torch.autograd.grad(a, our_tags, direction)[0][rows]
     of_b = torch.autograd.grad(b, their_tags, direction)[0][rows]
-    # dtk holds each tag at its length, so its gradient has no part along the tag.
+    # dtk learns only a tag's direction, from a row that is √dim times as long as the tag.
+    of_a *= DIM**0.5
     tags = torch.nn.functional.normalize(their_tags.detach()[rows])
     of_b -= (of_b * tags).sum(1, keepdim=True) * tags
     for what, x, y in (("vectors", a, b), ("gradients", of_a, of_b)):

@@ -14,6 +14,7 @@ import dtk
 import dtk.compat
 import dtk.nn
 import dtk.priors
+import dtk.results
 import dtk.sklearn
 
 project = "dtk"
@@ -56,7 +57,7 @@ def add_to_page(_: Sphinx, page: str, source: list[str]) -> None:
 def check_reference(_: Sphinx, environment: BuildEnvironment) -> None:
     """autodoc leaves a name out in silence if it has no docstring, or is imported on use."""
     described = environment.domaindata["py"]["objects"]
-    for module in (dtk, dtk.compat, dtk.nn, dtk.priors, dtk.sklearn):
+    for module in (dtk, dtk.compat, dtk.nn, dtk.priors, dtk.results, dtk.sklearn):
         for name in module.__all__:
             if not name.startswith("_") and f"{module.__name__}.{name}" not in described:
                 raise ExtensionError(f"the API reference lacks {module.__name__}.{name}")

@@ -32,7 +32,7 @@ for fragment in sparse_encoder.fragments(trees[0])[:5]:
 # A dense vector mixes all the fragments into a fixed length, which suits a neural network.
 # Encode only a few trees here, since each takes 16 KB.
 few = trees[:200]
-dense = dtk.Encoder(dim=4000, method="spectral", normalize=True).encode(few)
+dense = dtk.Encoder(dim=4000, normalize=True).encode(few)
 
 # Both kinds of vector estimate the tree kernel, which dtk can also compute exactly.
 exact = dtk.tree_kernel(few, normalize=True)

@@ -25,7 +25,7 @@ class TreeBert(transformers.BertPreTrainedModel):  # type: ignore[misc]
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
-        encoder = dtk.Encoder(DIM, method="spectral", normalize=True)
+        encoder = dtk.Encoder(DIM, normalize=True)
         self.bert = transformers.BertModel(config, add_pooling_layer=False)
         self.project = nn.Linear(config.hidden_size, DIM)
         # The tree layer learns a vector for each tag, and how much large fragments count.

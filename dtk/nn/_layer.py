@@ -47,8 +47,8 @@ class TreeEncoder(nn.Module):
 
     Attributes:
         labels: the learned labels, sorted.
-        label_vectors: a parameter with a row for each of them, or None. Only a row's direction
-            counts, so that no optimiser can make a label drown the others.
+        label_vectors: a parameter with a row for each of them, or None. A row starts as √dim times
+            its label's vector. Only its direction counts, so no label can grow to drown the others.
         decay_logit: a parameter whose sigmoid is the decay, or None.
     """
 
@@ -99,7 +99,8 @@ class TreeEncoder(nn.Module):
         hashed = self._hashed()
         self._lengths = lengths_of(hashed)
         if self.label_vectors is not None:
-            start_at(self, "label_vectors", hashed)
+            # Coordinates of about 1, as in nn.Embedding, are what optimisers' rates are made for.
+            start_at(self, "label_vectors", hashed * self.encoder.dim**0.5)
         if self.decay_logit is not None:
             logit = math.log(self.encoder.decay / (1 - self.encoder.decay))
             start_at(self, "decay_logit", torch.from_numpy(np.array(logit)))

@@ -32,7 +32,9 @@ def random(*shape, seed=0):
 def moved_layer(encoder, labels):
     layer = TreeEncoder(encoder, learn_labels=labels, learn_decay=True)
     with torch.no_grad():
-        layer.label_vectors.mul_(1.5).add_(random(*layer.label_vectors.shape, seed=1))
+        layer.label_vectors.mul_(1.5 / encoder.dim**0.5).add_(
+            random(*layer.label_vectors.shape, seed=1)
+        )
     return layer
 
 

@@ -58,7 +58,7 @@ def test_words_may_be_flat_padded_or_listed(method):
 
 def test_hashed_vectors_given_as_words_change_nothing(method):
     encoder = dtk.Encoder(48, method=method)
-    words = TreeEncoder(encoder, learn_labels=list("abcd")).label_vectors
+    words = TreeEncoder(encoder, learn_labels=list("abcd")).label_vectors / 48**0.5
     assert_close(TreeEncoder(encoder)(PAIR, words).detach(), encoder.encode(PAIR), 1e-5)
 
 
