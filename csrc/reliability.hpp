@@ -1,4 +1,4 @@
-// Tells when a dense vector is a poor estimate of the kernel. docs/maths.md explains both tests.
+// Tells when a vector is a poor estimate of the kernel. docs/maths.md explains each test.
 #pragma once
 
 #include <cmath>

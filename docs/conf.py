@@ -54,6 +54,13 @@ def add_to_page(_: Sphinx, page: str, source: list[str]) -> None:
     source[0] = text
 
 
+def hide_private_argument(*given: object) -> tuple[str, object] | None:
+    *_, signature, returned = given
+    if isinstance(signature, str):
+        return re.sub(r", _\w+=[^,)]+", "", signature), returned
+    return None
+
+
 def check_reference(_: Sphinx, environment: BuildEnvironment) -> None:
     """autodoc leaves a name out in silence if it has no docstring, or is imported on use."""
     described = environment.domaindata["py"]["objects"]
@@ -64,5 +71,6 @@ def check_reference(_: Sphinx, environment: BuildEnvironment) -> None:
 
 
 def setup(app: Sphinx) -> None:
+    app.connect("autodoc-process-signature", hide_private_argument)
     app.connect("env-check-consistency", check_reference)
     app.connect("source-read", add_to_page)

@@ -80,7 +80,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-ngrams", action="store_true", help="leave out a sparse model's word n-grams")
 
     add = parser.add_argument_group(
-        "training a dense model (any of these makes one; each default depends on the model)"
+        "training a dense model (changing any of these makes one; defaults depend on the model)"
     ).add_argument
     add(
         "--validation",
@@ -117,6 +117,7 @@ def execute(flags: argparse.Namespace) -> None:
         raise InputError("give either the inputs or --sample")
     if flags.output is None and not flags.sample:
         raise InputError("name the model's folder with -o, as in -o model")
+    flags.device = check_device_name(flags.device)
     output, is_sparse = flags.output or Path("sample-model"), _is_sparse(flags)
     if flags.preset == "paper":
         flags.combine = flags.combine or "join"
@@ -169,7 +170,7 @@ def _dense_flag(flags: argparse.Namespace) -> str | None:
 def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
     settings, recipe = preset(flags.preset, flags.mlp, flags.trained_layers)
     recipe, encoder = _changed(recipe, flags), shared.dense_encoder_from(flags, **settings)
-    shared.start_torch(flags.threads, check_device_name(flags.device))
+    shared.start_torch(flags.threads, flags.device)
     import_extra("safetensors", "torch")
     from dtk.classify.experiment import Experiment
     from dtk.nn._devices import encoder_for
@@ -194,7 +195,7 @@ def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
 
     transformer = None
     if flags.transformer:
-        shared.start_torch(flags.threads, check_device_name(flags.device))
+        shared.start_torch(flags.threads, flags.device)
         from dtk.nn._transformer import SentenceState
 
         transformer = SentenceState(flags.transformer, None, 0, flags.text_order, flags.max_tokens)

@@ -1,7 +1,7 @@
 """Trees to vectors."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, InitVar, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from dtk.encoding import devices, gpu
 from dtk.encoding.backend import Backend
 from dtk.encoding.combining import read_for
 from dtk.encoding.reporting import report_findings
+from dtk.io.options import Options
 from dtk.words.vectors import WordVectors
 
 METHODS = ("convolution", "spectral")
@@ -79,10 +80,11 @@ class Encoder:
     word_vectors: Any = None
     _: KW_ONLY
     gap: float = DEFAULT_GAP
+    _combine: InitVar[str] = Options.combine  # so that `dataclasses.replace` keeps a stored one
 
     _is_picked = False  # whether no method was named
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _combine: str) -> None:
         if isinstance(self.method, str) and self.method == "sparse":
             raise InputError(
                 "method must be convolution or spectral here; sparse vectors come from "
@@ -91,6 +93,7 @@ class Encoder:
         vars(self).update(
             dim=check_integer("dim", self.dim, 2, core.MAX_DIM),
             **check_shared_settings(self),
+            _combine=_combine,
             device=devices.check_device(self.device),
         )
         if self.method is None:
@@ -154,7 +157,11 @@ def _sound_space(encoder: Encoder) -> dict[str, Any]:
 
 
 def possible_spaces(encoder: Encoder) -> Iterator[Encoder]:
-    """The encoder and, if it named no method, its like in each space that the call leaves open."""
+    """Yields the encoders that a stored state may have been made by.
+
+    First comes this one. If it named no method, each method and seed that any release picks for
+    such a call follows.
+    """
     yield encoder
     if encoder._is_picked:
         seed = 0 if encoder.seed == _SEED_FOR_ZERO else encoder.seed

@@ -18,7 +18,7 @@ FLAWS = {
     ),
     "collapsed-norm": (
         "which has lost over half of its squared norm",
-        "use a lower decay, or the sparse method",
+        "use a lower decay, sparse vectors or the exact kernel",
     ),
     "repeated-parts": (
         "which has lost over half of its squared norm to like siblings",

@@ -1,6 +1,6 @@
 """Trees to sparse vectors, with a column for each small fragment."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, InitVar, dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from dtk.encoding.exact_kernel import tree_kernel
 from dtk.encoding.listing import DEFAULT_DETAIL, Occurrences, brackets_in_tree, listing_rules
 from dtk.encoding.passes import Failures, Findings, Unreliable
 from dtk.encoding.reporting import report, report_findings
+from dtk.io.options import Options
 from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
@@ -81,11 +82,13 @@ class SparseEncoder:
     _: KW_ONLY
     detail: int = DEFAULT_DETAIL
     gap: float = DEFAULT_GAP
+    _combine: InitVar[str] = Options.combine  # so that `dataclasses.replace` keeps a stored one
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _combine: str) -> None:
         vars(self).update(
             dim=check_integer("dim", self.dim, 2, core.MAX_SPARSE_DIM),
             **check_shared_settings(self),
+            _combine=_combine,
             detail=check_integer("detail", self.detail, 1, core.MAX_FRAGMENT_SIZE),
         )
 

@@ -30,7 +30,9 @@ def as_forest(trees: object, combine: str = Options.combine) -> tuple[core.Fores
     if isinstance(trees, str):
         trees = brackets_in(trees)
         if fault := add_text(forest, trees, "", 0, core.Combine.refuse):
-            hint = "" if "(" in trees and "second" not in fault[1] else "; dtk.read takes files"
+            hint = "" if "(" in trees else "; dtk.read takes files"
+            if "second" in fault[1]:
+                hint = "; put a row of several trees in a list, or read a file with dtk.read"
             raise InputError(f"line {fault[0]}: {fault[1]}{hint}")
         if doubt := core.foreign_notation(forest, trees, False):
             notice(f"line {doubt[0]}: {doubt[1]}")

@@ -90,7 +90,7 @@ class Kermit(nn.Module):
 
     @property
     def encoder(self) -> Encoder | None:
-        """The trees' encoder, if it has one."""
+        """The trees' encoder, if it has one. Assign another of the same `dim` to swap it."""
         return None if self._trees is None else self._trees.encoder
 
     @encoder.setter

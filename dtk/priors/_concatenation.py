@@ -39,6 +39,11 @@ class Concatenation(Prior):
         self.needs_trees = any(part.needs_trees for part in parts)
         self.is_sparse = any(part.is_sparse for part in parts)
 
+    def _combining(self) -> str:
+        """The parts share one reading of the trees, so it joins if a stored one among them does."""
+        parts = (x for x in self.parts if isinstance(x, Prior) and x.needs_trees)
+        return "join" if any(x._combining() == "join" for x in parts) else "sum"  # noqa: SLF001
+
     def _encode(self, sentences: Sentences) -> Tensor:
         weighted = zip(self.parts, self.weights, strict=True)
         return torch.cat([part(sentences).mul_(float(weight)) for part, weight in weighted], dim=1)

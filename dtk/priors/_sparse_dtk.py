@@ -78,12 +78,15 @@ class SparseDTK(Prior):
             notice(unreliable_notice(flawed, lambda row: name_row(forest, row)))
         return rows
 
-    def get_extra_state(self) -> list[Tensor]:
-        """The IDF, for a `state_dict`. Its length varies, so it cannot be a buffer."""
-        return [torch.tensor(array) for array in self._idf or ()]
+    def get_extra_state(self) -> State:
+        """What a `state_dict` holds. The IDF's length varies, so it cannot be a buffer."""
+        return {"idf": [torch.tensor(x) for x in self._idf or ()], "combine": self._combining()}
 
-    def set_extra_state(self, state: list[Tensor]) -> None:
-        self._idf = IDF(*(x.cpu().numpy() for x in state)) if state else None
+    def set_extra_state(self, state: State | list[Tensor]) -> None:
+        if isinstance(state, list):  # of release 0.2.0
+            state = {"idf": state, "combine": "join"}
+        self._idf = IDF(*(x.cpu().numpy() for x in state["idf"])) if state["idf"] else None
+        self._combine = state["combine"]
 
     def __getstate__(self) -> State:
         return super().__getstate__() | {"_idf": self._idf and tuple(self._idf)}

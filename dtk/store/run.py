@@ -162,9 +162,10 @@ def _check_format(plan: Plan) -> None:
     output, suffix = plan.output, plan.output.suffix.lower()
     is_sparse = isinstance(plan.encoder, SparseEncoder)
     if suffix not in (".npy", ".parquet", *([".npz"] if is_sparse else [])):
-        names = ".npz, .npy or .parquet" if is_sparse else ".npy or .parquet"
-        hint = "; .npz is for sparse vectors" if suffix == ".npz" else ""
-        raise InputError(f"{output}: the output's name must end in {names}{hint}")
+        raise InputError(
+            f"{output}: the output's name must end in .npy, .npz or .parquet; "
+            ".npz is for sparse vectors"
+        )
     if plan.scheduler and suffix == ".parquet":
         wanted = ".npz" if is_sparse else ".npy"
         raise InputError(

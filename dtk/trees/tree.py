@@ -249,7 +249,7 @@ class Tree:
 
 
 def from_printed(text: str, marks: ArrayLike | None = None, is_reordered: bool = False) -> Tree:
-    """The tree that printed as `text`."""
+    """Makes the tree that printed as `text`. Old pickles of trees call it by this name."""
     tree = Tree.__new__(Tree)
     tree._set_printed(text, marks, is_reordered)
     return tree

@@ -241,6 +241,7 @@ PICKLES = {
     "plain-kermit": (lambda: dtk.nn.Kermit(dtk.Encoder(DIM), 2), lambda kept: kept(ROWS)),
     "plain-priors": (dense_and_sparse_priors, lambda kept: of_sparse(kept.encode(ROWS))),
     "plain-prior": (lambda: dtk.priors.DTK(dim=DIM), lambda kept: kept.encode(ROWS)),
+    "plain-sparse-prior": (dtk.priors.SparseDTK, lambda kept: of_sparse(kept.encode(ROWS))),
     "plain-collator": (
         lambda: dtk.nn.Collator(WordTokenizer(), text_column=None),
         lambda kept: str(kept([{"tree": ROWS[0]}])["tree"][0]),
@@ -290,6 +291,8 @@ STATE_DICTS = {
     "layer-of-high-decay": (layer_of_high_decay, of_layer),
     **{name: PICKLES[name] for name in ("plain-layer", "plain-kermit", "plain-prior")},
     "sparse-prior": (lambda: dtk.priors.SparseDTK(dim=1024), PICKLES["sparse-prior"][1]),
+    "plain-priors": PICKLES["plain-priors"],
+    "plain-sparse-prior": PICKLES["plain-sparse-prior"],
 }
 
 

@@ -1,6 +1,7 @@
 """What a release stored opens whole, and gives the answers that it gave then."""
 
 import copy
+import dataclasses
 import functools
 import importlib
 import io
@@ -175,6 +176,12 @@ def test_a_released_state_dict_gives_its_answers_in_a_module_with_todays_default
     again = make()
     again.load_state_dict(module.state_dict())
     assert_answers(ask(again), file)
+
+
+@each("plain*-encoder.pickle")
+def test_a_released_encoder_with_a_setting_replaced_gives_its_answers(file):
+    changed = dataclasses.replace(pickle.loads(file.read_bytes()), threads=1)
+    assert_answers(kept.PICKLES[file.stem][1](changed), file)
 
 
 @each("encoder.ckpt")
