@@ -31,7 +31,7 @@ def as_forest(trees: object, combine: str = Options.combine) -> tuple[core.Fores
         trees = brackets_in(trees)
         if fault := add_text(forest, trees, "", 0, core.Combine.refuse):
             hint = "" if "(" in trees else "; dtk.read takes files"
-            if "second" in fault[1]:
+            if fault[1].startswith("a second tree"):
                 hint = "; put a row of several trees in a list, or read a file with dtk.read"
             raise InputError(f"line {fault[0]}: {fault[1]}{hint}")
         if doubt := core.foreign_notation(forest, trees, False):

@@ -61,6 +61,7 @@ def test_every_way_to_give_trees_gives_the_same(sample):
         (["(S \ud800)"], "tree 0.*not valid Unicode"),
         ("(S a) (S b)", "a second tree.*dtk.read"),
         ("trees.mrg", "outside any tree.*dtk.read"),
+        ("second.mrg", "outside any tree.*dtk.read takes files"),
         (Path("trees.mrg"), "dtk.read"),
         (b"(S a)", "not bytes"),
         ({SENTENCE}, "not set"),
