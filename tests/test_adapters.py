@@ -1,5 +1,6 @@
 """dtk.sklearn and dtk.compat."""
 
+import dataclasses
 import pickle
 
 import numpy as np
@@ -26,7 +27,7 @@ def table():
 
 def test_the_vectorizer_has_the_encoders_settings_and_vectors(sample):
     assert dtk.Encoder(**TreeVectorizer().get_params()) == dtk.Encoder()
-    assert TreeVectorizer().get_params().keys() == dtk.Encoder.__dataclass_fields__.keys()
+    assert TreeVectorizer().get_params().keys() == dataclasses.asdict(dtk.Encoder()).keys()
     vectorizer = TreeVectorizer(64).fit(sample).set_params(dim=32, seed=3)
     assert np.array_equal(vectorizer.transform(sample), dtk.Encoder(32, seed=3).encode(sample))
     with pytest.raises(dtk.InputError, match="sequence of trees"):

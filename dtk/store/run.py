@@ -163,7 +163,7 @@ def _check_format(plan: Plan) -> None:
     is_sparse = isinstance(plan.encoder, SparseEncoder)
     if suffix not in (".npy", ".parquet", *([".npz"] if is_sparse else [])):
         raise InputError(
-            f"{output}: the output's name must end in .npy, .npz or .parquet; "
+            f"{output}: the output's name must end in .npz, .npy or .parquet; "
             ".npz is for sparse vectors"
         )
     if plan.scheduler and suffix == ".parquet":

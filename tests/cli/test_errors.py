@@ -79,7 +79,7 @@ def test_control_characters_never_reach_a_terminal(run, write, monkeypatch):
     [
         (["info"], {"DTK_SIMD": "lots"}, "DTK_SIMD must be"),
         (["encode", "--sample"], {"DTK_SIMD": "\udcff"}, "DTK_SIMD must be"),
-        (["encode", "--sample", "-o", "."], {}, "must end in .npy"),
+        (["encode", "--sample", "-o", "."], {}, "must end in .npz, .npy"),
         (["encode", "--sample", "-o", "é.npy"], {"PYTHONIOENCODING": "ascii"}, "is in ascii"),
     ],
 )
