@@ -9,6 +9,7 @@
 #include "brackets.hpp"
 #include "differentiable.hpp"
 #include "errors.hpp"
+#include "reliability.hpp"
 
 // Python's Weights crosses by the names of its fields, so their order cannot go wrong.
 template <>
@@ -79,6 +80,13 @@ inline std::vector<std::pair<size_t, double>> to_pairs(const std::vector<RowOutO
   std::vector<std::pair<size_t, double>> pairs;
   for (const auto& bad : failures) pairs.emplace_back(bad.row, bad.log10_norm);
   return pairs;
+}
+
+// Gives each row the fields of Python's Unreliable.
+inline auto as_tuples(const std::vector<UnreliableRow>& rows) {
+  std::vector<std::tuple<size_t, const char*, double>> tuples;
+  for (const auto& [row, flaw, amount] : rows) tuples.emplace_back(row, name_of(flaw), amount);
+  return tuples;
 }
 
 // An array of shape (rows, 2), or null if there is none.

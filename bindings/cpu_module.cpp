@@ -58,12 +58,7 @@ void bind_reliability(py::module_& module) {
     const RowMeasure* measured = as_measures(measures, forest);
     require(measured || forest.rows() == 0, "measures is missing");
     const py::gil_scoped_release unlocked;
-    std::vector<std::tuple<size_t, const char*, double>> found;
-    for (const auto& [row, flaw, amount] :
-         unreliable_rows(forest, settings, measured, interruptible(threads))) {
-      found.emplace_back(row, name_of(flaw), amount);
-    }
-    return found;
+    return as_tuples(unreliable_rows(forest, settings, measured, interruptible(threads)));
   };
   module.def("unreliable_rows", find, "forest"_a, "settings"_a, "measures"_a.noconvert(),
              "threads"_a);

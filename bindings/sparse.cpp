@@ -69,11 +69,7 @@ py::tuple occurrences(const Forest& forest, const Rules& rules, size_t dim, bool
 auto too_short(const Forest& forest, const Rules& rules, size_t threads) {
   require(rules.weights.is_partial(), "it is for the partial tree kernel");
   const py::gil_scoped_release unlocked;
-  std::vector<std::tuple<size_t, const char*, double>> found;
-  for (const auto& [row, flaw, amount] : short_rows(forest, rules, interruptible(threads))) {
-    found.emplace_back(row, name_of(flaw), amount);
-  }
-  return found;
+  return as_tuples(short_rows(forest, rules, interruptible(threads)));
 }
 
 py::tuple census(const Forest& forest, const Rules& rules) {

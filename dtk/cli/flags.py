@@ -37,10 +37,10 @@ def add_encoder_flags(parser: argparse.ArgumentParser, *, of_model: bool = False
     add = group.add_argument
     if of_model:
         method = "sparse, unless another flag needs a dense model"
-        dim, switch = f"{DENSE_DIM}; it needs a dense model", argparse.BooleanOptionalAction
+        dim = f"{DENSE_DIM}; it needs a dense model"
     else:
         method = "sparse for a .npz file, and otherwise spectral wherever that is sound"
-        dim, switch = f"{Encoder.dim}; for sparse, {SparseEncoder.dim}", None
+        dim = f"{Encoder.dim}; for sparse, {SparseEncoder.dim}"
     about = "sparse, or for dense vectors spectral (fast) or convolution (kerMIT's)"
     add("--method", help=f"{about} (default: {method})")
     add("--dim", type=int, help=f"the length of a vector (default: {dim})")
@@ -54,7 +54,8 @@ def add_encoder_flags(parser: argparse.ArgumentParser, *, of_model: bool = False
     about = "each seed gives unrelated vectors; --method convolution at seed 0 gives kerMIT's"
     add("--seed", type=int, default=Encoder.seed, help=f"{about} (default: {Encoder.seed})")
     about = "scale each vector to unit length" + (" (default: yes)" if of_model else "")
-    add("--normalize", action=switch or "store_true", default=None, help=about)
+    switch: Any = argparse.BooleanOptionalAction if of_model else "store_true"
+    add("--normalize", action=switch, default=None, help=about)
     add("--device", default="cpu", help="where to compute: cpu (default), cuda or cuda:N")
     add_threads_flag(group)
     add_word_vectors_flag(group)

@@ -44,8 +44,12 @@ def report(
 
 def report_findings(forest: core.Forest, findings: Findings, dtype: str, kernel: str) -> None:
     report(forest, findings.failures, dtype, kernel)
-    if findings.unreliable:
-        notice(unreliable_notice(findings.unreliable, lambda row: name_row(forest, row)))
+    report_unreliable(forest, findings.unreliable)
+
+
+def report_unreliable(forest: core.Forest, rows: Sequence[Unreliable]) -> None:
+    if rows:
+        notice(unreliable_notice(rows, lambda row: name_row(forest, row)))
 
 
 def unreliable_notice(rows: Sequence[Unreliable], name: Callable[[int], str]) -> str:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dtk.base.errors import InputError, errors_at, notice
 from dtk.base.pickling import State, public
-from dtk.encoding.reporting import empty_notice, unreliable_notice
+from dtk.encoding.reporting import empty_notice, report_unreliable
 from dtk.encoding.sparse import SparseEncoder, encode_forest, unreliable_rows
 from dtk.priors._idf import IDF
 from dtk.priors._prior import Prior
@@ -74,8 +74,7 @@ class SparseDTK(Prior):
         sizes = np.diff(forest.arrays()[2])
         if bare := [row for row in forest.rows_without_fragments() if sizes[row]]:
             notice(empty_notice(len(bare), name_row(forest, bare[0]), self._encoder.kernel))
-        if flawed := unreliable_rows(self._encoder, forest):
-            notice(unreliable_notice(flawed, lambda row: name_row(forest, row)))
+        report_unreliable(forest, unreliable_rows(self._encoder, forest))
         return rows
 
     def get_extra_state(self) -> State:

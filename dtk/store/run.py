@@ -62,7 +62,7 @@ def run(
             check_resumable(finished, existing[1])
             _check_same(finished, state.identity, plan.output)
             check_whole(plan.output)
-            return manifest.migrated(finished), finished["examples"]
+            return finished, finished["examples"]
         else:
             _read_through(plan)
             staging.clear()
