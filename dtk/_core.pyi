@@ -274,7 +274,7 @@ def occurrences(
     """The fields of `listing.Occurrences`; and log10 of the norm, if that is out of range."""
 
 def short_rows(forest: Forest, rules: Rules, threads: int) -> list[tuple[int, str, float]]:
-    """csrc/sparse/lengths.hpp describes these."""
+    """Finds the partial-tree rows whose vectors are too short. See csrc/sparse/lengths.hpp."""
 
 def census(
     forest: Forest, rules: Rules

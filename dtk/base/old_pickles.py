@@ -102,7 +102,7 @@ def _sparse_classifier(old: _State) -> _State:
 
 
 def _sentence_state(module: object) -> _State | None:
-    """Release 0.1.0 read every transformer at its first token."""
+    """Gives an old transformer's state. Release 0.1.0 read each one at its first token."""
     return None if module is None else {"is_decoder": False} | vars(module)
 
 

@@ -40,7 +40,7 @@ class SparseModel:
         return probabilities
 
     def as_plain(self) -> State:
-        """All but the transformer, as both its folder and its pickle hold it."""
+        """Gives the plain state that its folder and its pickle hold, less the transformer."""
         vectorizer, linear = self.vectorizer, self.linear
         top = {name: [x._asdict() for x in some] for name, some in self.top_features.items()}
         return {

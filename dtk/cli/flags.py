@@ -32,7 +32,7 @@ def sample_path() -> str:
 
 
 def add_encoder_flags(parser: argparse.ArgumentParser, *, of_model: bool = False) -> None:
-    """Most are None unless they are given, since a method or a preset decides their defaults."""
+    """Adds the encoder's flags. Most default to None, so that a method or a preset can decide."""
     group = parser.add_argument_group("encoder")
     add = group.add_argument
     if of_model:

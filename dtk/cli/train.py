@@ -142,7 +142,7 @@ def execute(flags: argparse.Namespace) -> None:
 
 
 def _is_sparse(flags: argparse.Namespace) -> bool:
-    """The model is sparse, unless the flags ask for something that only the dense one has."""
+    """Whether to train the sparse model. It is so unless a flag needs the dense one."""
     named, dense = shared.names_sparse(flags), _dense_flag(flags)
     if named and dense:
         raise InputError(f"{dense} is for dense models; leave it out with --method sparse")

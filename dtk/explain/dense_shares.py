@@ -27,7 +27,7 @@ OVERFLOW = "the scores overflow float64; use the default rule and normalize=True
 
 @dataclass
 class DenseShares:
-    """The shares come from the backward pass. `Shares` has the same methods for sparse vectors."""
+    """Splits a dense dot product by the backward pass. `Shares` does the same for sparse ones."""
 
     encoder: Encoder  # on the CPU
     forest: core.Forest
@@ -51,7 +51,7 @@ class DenseShares:
         *,
         weighted: bool,
     ) -> "DenseShares":
-        """Unless they are `weighted`, all fragments count alike and nothing is normalised."""
+        """Measures the shares. Unless `weighted`, fragments count alike and are not normalised."""
         weights = kernel_weights(encoder.kernel, encoder.decay, encoder.gap)
         if not weighted:
             weights = Weights(*(float(weight > 0) for weight in weights))

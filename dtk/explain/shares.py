@@ -62,7 +62,7 @@ class Shares:
         return cls(**state)
 
     def noise(self) -> None:
-        """The shares are exact."""
+        """Gives no noise, as the shares are exact."""
 
     def total(self) -> float:
         return float(self.values.sum() + sum(ngram.score for ngram in self.ngrams))
@@ -83,7 +83,10 @@ class Shares:
         return (small + rests)[:-1]
 
     def largest(self, top: int, candidates: int) -> list[Listed]:
-        """Each is summed over its places, and has the nodes of the first. All are candidates."""
+        """Lists the `top` fragments and n-grams, from all of them, whatever `candidates` is.
+
+        Each is summed over its places, and has the nodes of the first.
+        """
         both = [*self._largest_fragments(top), *self._summed_ngrams()]
         return sorted(both, key=lambda listed: -abs(listed.fragment.score))[:top]
 

@@ -12,7 +12,7 @@ from dtk.base.pickling import public
 
 @public("dtk.nn")
 class Bags(NamedTuple):
-    """What `bags` returns."""
+    """Sparse rows as the arguments of `EmbeddingBag`, from `bags`."""
 
     input: Tensor
     offsets: Tensor

@@ -40,7 +40,7 @@ class Concatenation(Prior):
         self.is_sparse = any(part.is_sparse for part in parts)
 
     def _combining(self) -> str:
-        """The parts share one reading of the trees, so it joins if a stored one among them does."""
+        """How it combines a row's trees. The parts share one reading, which joins if any does."""
         parts = (x for x in self.parts if isinstance(x, Prior) and x.needs_trees)
         return "join" if any(x._combining() == "join" for x in parts) else "sum"  # noqa: SLF001
 

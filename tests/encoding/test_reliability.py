@@ -41,7 +41,9 @@ def test_unrelated_flat_trees_that_look_alike_give_one_warning(write):
 
 
 @pytest.mark.parametrize(
-    "remedy", [dtk.Encoder(seed=1, method="convolution"), dtk.Encoder()], ids=repr
+    "remedy",
+    [dtk.Encoder(seed=1, method="convolution"), dtk.Encoder(), dtk.SparseEncoder()],
+    ids=repr,
 )
 def test_the_remedies_for_flat_trees_work_with_no_warning(remedy):
     trees = [flat("a"), flat("b")]
