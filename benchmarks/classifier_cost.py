@@ -13,8 +13,7 @@ from pathlib import Path
 
 import dtk
 from benchmarks import contenders, corpora
-from dtk.classify.ngrams import Ngrams, Words
-from dtk.trees.treebank import forest_of
+from dtk.apps.classify.ngrams import Ngrams, Words
 
 SPARSE = ["--method", "sparse", "--overwrite"]
 
@@ -44,7 +43,7 @@ def memory_of_training(rows: list[corpora.Row], work: Path) -> None:
         peak = corpora.megabytes("train", file, "-o", work / "model", *SPARSE)
         took = json.loads((work / "model" / "metrics.json").read_bytes())["seconds"]
         trees = dtk.read(file)
-        words = Words.of_trees(forest_of(trees))
+        words = Words.of_trees(trees._forest)
         stored = dtk.SparseEncoder().encode(trees).nnz + Ngrams.of(words).matrix(words).nnz
         print(
             f"DBpedia, {size:,} rows: {stored:,} stored numbers, {took} s, {peak:.0f} MB, "

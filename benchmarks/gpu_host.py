@@ -18,10 +18,10 @@ import numpy as np
 import dtk
 from benchmarks import contenders
 from benchmarks.contenders import DECAY, DIM
-from dtk.base.native import core
+from dtk.base import core
 from dtk.encoding.encoder import METHODS, backend_of
 from dtk.encoding.passes import Gradients, Supplied
-from dtk.trees.treebank import forest_of, tag_counts, word_lists
+from dtk.trees.treebank import tag_counts, word_lists
 from tests.cuda.emulator import host
 
 WORD_WIDTH = 300
@@ -54,7 +54,7 @@ def median_laps(timed: dict[Key, Call], rounds: int) -> dict[Key, Lap]:
 
 def backward_pass(encoder: dtk.Encoder, trees: dtk.Treebank) -> Call:
     """For learned tags and a learned decay, on the emulator's arrays."""
-    forest, backend = forest_of(trees), backend_of(encoder)
+    forest, backend = trees._forest, backend_of(encoder)
     tags = {tag: row for row, tag in enumerate(tag_counts(forest))}
     rows = forest.label_rows(tags)
     labels = host.asarray(backend.label_vectors(list(tags)))
@@ -73,7 +73,7 @@ def calls(encoder: dtk.Encoder, trees: dtk.Treebank) -> Iterator[tuple[str, Call
     yield "into an array on the card", lambda: encoder.encode(trees, out=out)
     yield "by a new encoder", lambda: replace(encoder).encode(trees, out=out)
 
-    words = sorted({word for row in word_lists(forest_of(trees)) for word in row})
+    words = sorted({word for row in word_lists(trees._forest) for word in row})
     matrix = np.random.default_rng(0).standard_normal((len(words), WORD_WIDTH), np.float32)
     with_words = replace(encoder, word_vectors=dict(zip(words, matrix, strict=True)))
     yield "with word vectors", lambda: with_words.encode(trees, out=out)

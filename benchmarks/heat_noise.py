@@ -8,8 +8,8 @@ import tempfile
 import numpy as np
 
 import dtk
-from dtk.explain.heat import noise_of
-from dtk.explain.noise import CLEAR
+from dtk.apps.explain.heat import noise_of
+from dtk.apps.explain.noise import CLEAR
 from dtk.nn import Kermit
 
 

@@ -12,20 +12,20 @@ from torch import Tensor
 
 import dtk
 from benchmarks.kermit_tasks import Cache, Task
+from dtk.apps.classify import features, svm, training
+from dtk.apps.classify.features import Features
+from dtk.apps.classify.kermit import Kermit, stages_of
+from dtk.apps.classify.recipe import Recipe, preset
+from dtk.apps.classify.sparse_inputs import Vectorizer
+from dtk.apps.classify.sparse_model import SparseModel
+from dtk.apps.classify.splits import folds_of, hold_out
+from dtk.apps.classify.states import token_states
+from dtk.apps.classify.training_input import TrainingInput
+from dtk.apps.classify.transformer import SentenceState
 from dtk.base.arrays import Floats, Rows
-from dtk.base.tally import Tally
-from dtk.classify import features, svm, training
-from dtk.classify.features import Features
-from dtk.classify.recipe import Recipe, preset
-from dtk.classify.sparse_inputs import Vectorizer
-from dtk.classify.sparse_model import SparseModel
-from dtk.classify.splits import folds_of, hold_out
-from dtk.classify.states import token_states
-from dtk.examples.reading import Examples
-from dtk.examples.training_input import TrainingInput
-from dtk.nn._kermit import Kermit, stages_of
-from dtk.nn._transformer import SentenceState
-from dtk.trees.treebank import forest_of, take, word_lists
+from dtk.base.errors import Tally
+from dtk.io.examples import Examples
+from dtk.trees.treebank import take, word_lists
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Study:
             forest = self.task.examples.forest
             if encodes == "words":  # each under a node of its own, so that no two are related
                 bags = [[f"(X {word})" for word in words] or "()" for words in word_lists(forest)]
-                forest = forest_of(dtk.read(bags, combine="sum"))
+                forest = dtk.read(bags, combine="sum")._forest
             with Tally() as tally:
                 return features.tree_vectors(encoder, Examples(forest), tally)
 

@@ -15,12 +15,11 @@ from torch import Tensor
 import dtk
 from benchmarks.kermit_models import Dense, Sparse, Study
 from benchmarks.kermit_tasks import Cache, Labelled, read_sentiment_treebank, read_table, task_of
-from dtk.classify.recipe import PRESETS
-from dtk.classify.sparse_explaining import explain
-from dtk.examples.reading import Reading, from_text
+from dtk.apps.classify.recipe import PRESETS
+from dtk.apps.classify.sparse_explaining import explain
+from dtk.io.examples import Reading, from_text
 from dtk.io.options import Options
-from dtk.parsing.parsers import Parser
-from dtk.trees.treebank import forest_of
+from dtk.io.parsers import Parser
 
 # The training and the test file of each task, in --data and in --zhang.
 AT_HAND = {
@@ -177,7 +176,7 @@ def study_of(train: Path, test: Path, flags: argparse.Namespace) -> Study:
     task = task_of(*parts_of(train, test, options), (flags.train_rows, flags.test_rows))
     if not task.examples.forest.node_count():
         trees = cache.trees(parser_of(flags), task.examples.texts, flags.processes)
-        task.examples.forest = forest_of(dtk.read(trees, combine=flags.combine))
+        task.examples.forest = dtk.read(trees, combine=flags.combine)._forest
     return Study(task, flags, cache)
 
 

@@ -13,15 +13,15 @@ import torch
 from torch import Tensor
 
 import dtk
+from dtk.apps.classify.states import text_states
+from dtk.apps.classify.transformer import SentenceState
+from dtk.apps.labels import label_column, labels_of
 from dtk.base.files import replacing
-from dtk.classify.states import text_states
-from dtk.examples.labels import label_column, labels_of
-from dtk.examples.reading import Examples, Reading, read_examples
+from dtk.io.examples import Examples, Reading, read_examples
 from dtk.io.options import Options
-from dtk.nn._transformer import SentenceState
-from dtk.parsing.parsers import Parser
-from dtk.parsing.running import parse_all
-from dtk.trees.treebank import forest_of, words_of
+from dtk.io.parsers import Parser
+from dtk.io.parsing import parse_all
+from dtk.trees.treebank import words_of
 
 Labelled = tuple[Examples, list[str]]
 
@@ -87,7 +87,7 @@ def read_table(file: Path, options: Options) -> Labelled:
 
 def read_sentiment_treebank(*files: Path) -> Labelled:
     """A sentence's class is the label of its root. The trees that are returned have no labels."""
-    hidden = forest_of(dtk.read(list(files), hide_labels=True))
+    hidden = dtk.read(list(files), hide_labels=True)._forest
     return Examples(hidden, words_of(hidden)), [tree.label for tree in dtk.read(list(files))]
 
 

@@ -13,7 +13,7 @@ from benchmarks import wisdom
 from benchmarks.contenders import DIM, Contender, machine, race, read_and_encode_sparse
 from dtk.encoding.sparse import occurrences_in
 from dtk.io import paths
-from dtk.trees.treebank import forest_of, take
+from dtk.trees.treebank import take
 
 VECTOR_BYTES = 4 * DIM
 
@@ -58,7 +58,7 @@ def repeated(name: str, action: Callable[[], object], items: int) -> Contender:
 
 def sparse_limit(treebank: str, trees: dtk.Treebank, rounds: int) -> None:
     """What is left if parsing, listing and hashing are free."""
-    encoder, forest = dtk.SparseEncoder(), forest_of(trees)
+    encoder, forest = dtk.SparseEncoder(), trees._forest
     files = [Path(file) for file in paths.expand([treebank])]
     rows = (take(forest, [row]) for row in range(len(trees)))
     listed = sum(len(occurrences_in(encoder, row).hashes) for row in rows) / len(trees)

@@ -20,9 +20,9 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_sco
 
 import dtk
 from dtk import cli
-from dtk.senteval import encoders, folders, protocol, report
-from dtk.senteval.features import dense_features
-from dtk.senteval.logistic import Logistic
+from dtk.apps.senteval import encoders, folders, protocol, report
+from dtk.apps.senteval.features import dense_features
+from dtk.apps.senteval.logistic import Logistic
 from dtk.words.vectors import WordVectors
 
 Records = list[dict[str, Any]]

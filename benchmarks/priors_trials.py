@@ -14,17 +14,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk.examples.cache import Cache
-from dtk.examples.reading import Reading, read_examples
-from dtk.examples.tree_source import TreeSource
+from dtk.apps.priors._sentences import Sentences
+from dtk.apps.priors.cache import Cache
+from dtk.apps.priors.tree_source import TreeSource
+from dtk.apps.senteval import folders, protocol
+from dtk.apps.senteval.features import dense_features
+from dtk.apps.senteval.logistic import Logistic
+from dtk.apps.senteval.report import mean_and_deviation
+from dtk.apps.senteval.tasks import Task
+from dtk.io.examples import Reading, read_examples
 from dtk.io.options import Options
 from dtk.priors import BOREP, CNN, Prior, SelfAttention, TreeLSTM
-from dtk.priors._sentences import Sentences
-from dtk.senteval import folders, protocol
-from dtk.senteval.features import dense_features
-from dtk.senteval.logistic import Logistic
-from dtk.senteval.report import mean_and_deviation
-from dtk.senteval.tasks import Task
 from dtk.words.vectors import WordVectors
 
 FOLDS = 10

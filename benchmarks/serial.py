@@ -18,7 +18,6 @@ from benchmarks.contenders import DECAY, DIM
 from dtk import _core
 from dtk.encoding.encoder import METHODS, backend_of
 from dtk.encoding.passes import Supplied
-from dtk.trees.treebank import forest_of
 
 CORES = (16, 64)
 
@@ -38,7 +37,7 @@ def encode(trees: dtk.Treebank, method: str, threads: int) -> object:
 
 def checking(trees: dtk.Treebank, method: str) -> Callable[[], object]:
     """The search for unreliable rows."""
-    backend, forest = backend_of(dtk.Encoder(DIM, DECAY, method=method)), forest_of(trees)
+    backend, forest = backend_of(dtk.Encoder(DIM, DECAY, method=method)), trees._forest
     vectors, measures = np.empty((len(trees), DIM), np.float32), np.empty((len(trees), 2))
     backend.passes.forward(forest, Supplied(backend.weights), vectors, threads=1, measures=measures)
     return functools.partial(backend.unreliable_rows, forest, measures, threads=1)

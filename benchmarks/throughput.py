@@ -9,7 +9,6 @@ import numpy as np
 import dtk
 from benchmarks.contenders import DIM, Contender, machine, race
 from dtk.encoding.encoder import METHODS
-from dtk.trees.treebank import forest_of
 
 DIMS = (256, 512, 1024, 2048, 4000, 8192, 16384)
 JOINED = (1, 3, 10, 30)  # sentences under one root
@@ -30,7 +29,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     flags = parser.parse_args()
     trees = dtk.read(flags.treebank)[:TREES]
-    nodes = forest_of(trees).node_count()
+    nodes = trees._forest.node_count()
     run = functools.partial(race, rounds=flags.rounds)
 
     def joined(size: int) -> dtk.Treebank:

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.trec import split
 from dtk.sklearn import FragmentVectorizer
-from dtk.trees.treebank import forest_of, words_of
+from dtk.trees.treebank import words_of
 
 SHARED_GRID = {"svm__C": [0.3, 1, 3, 10], "x__min_df": [1, 2], "x__use_idf": [True, False]}
 
@@ -24,7 +24,7 @@ def main() -> None:
     folder = parser.parse_args().folder
     train, train_classes = split(folder / "train.tsv")
     test, test_classes = split(folder / "test.tsv")
-    texts = [words_of(forest_of(trees)) for trees in (train, test)]
+    texts = [words_of(trees._forest) for trees in (train, test)]
     n_grams = {"x__ngram_range": [(1, 1), (1, 2), (1, 3)], "x__lowercase": [True, False]}
     for vectorizer, grid, (seen, unseen) in (
         (FragmentVectorizer(), {"x__decay": [0.2, 0.4, 0.6]}, (train, test)),

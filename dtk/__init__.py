@@ -8,6 +8,7 @@ The public interface is the names in `__all__`, here and in `dtk.nn`, `dtk.prior
 `dtk.results` and `dtk.compat`. All else is private; docs/development.md lists the layers.
 """
 
+import sys as _sys
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -19,22 +20,22 @@ if _find_spec("dtk._core") is None:
     )
 
 from dtk._version import __version__
+from dtk.apps.explain.heat import Heat, heat
 from dtk.base.errors import InputError, InputWarning, RangeError
-from dtk.base.old_pickles import restore_paths as _restore_old_paths
+from dtk.base.old_pickles import OldPaths as _OldPaths
 from dtk.encoding.convolution import shuffled_convolution
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.exact_kernel import tree_kernel
 from dtk.encoding.sparse import SparseEncoder
-from dtk.explain.heat import Heat, heat
 from dtk.io.reading import read
-from dtk.store.loading import Stored, load
+from dtk.storage.loading import Stored, load
 from dtk.trees.tree import Tree
 from dtk.trees.treebank import Treebank
 
 if _TYPE_CHECKING:
-    from dtk.classify.sparse_classifier import SparseClassifier
-    from dtk.comparison.compare import compare
-    from dtk.search.index import Index
+    from dtk.apps.classify.sparse_classifier import SparseClassifier
+    from dtk.apps.comparison.compare import compare
+    from dtk.apps.search.index import Index
 
 __all__ = [
     "Encoder",
@@ -59,12 +60,12 @@ __all__ = [
 
 # Their modules load SciPy, so they are imported on use.
 _MODULES_OF = {
-    "Index": "dtk.search.index",
-    "SparseClassifier": "dtk.classify.sparse_classifier",
-    "compare": "dtk.comparison.compare",
+    "Index": "dtk.apps.search.index",
+    "SparseClassifier": "dtk.apps.classify.sparse_classifier",
+    "compare": "dtk.apps.comparison.compare",
 }
 
-_restore_old_paths()
+_sys.meta_path.append(_OldPaths())
 
 
 def __getattr__(name: str) -> object:

@@ -21,9 +21,8 @@ from dtk.encoding.convolution import shuffled_convolution
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.exact_kernel import tree_kernel
 from dtk.io.objects import as_forest
-from dtk.trees.foreign import print_nested
 from dtk.trees.tree import Tree as NativeTree
-from dtk.trees.tree import escape
+from dtk.trees.tree import escape, print_nested
 from dtk.trees.treebank import Treebank
 
 __all__ = ["DT", "Tree", "TreeKernel", "fast_shuffled_convolution"]

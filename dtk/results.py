@@ -3,13 +3,13 @@
 You do not make these yourself. The names in `__all__` are the public interface.
 """
 
-from dtk.comparison.compare import Comparison
-from dtk.comparison.findings import Construction, Example, Summary
+from dtk.apps.comparison.compare import Comparison
+from dtk.apps.comparison.findings import Construction, Example, Summary
+from dtk.apps.explain.fragments import Fragment
+from dtk.apps.search.index import Hit
 from dtk.encoding.sparse import ListedFragment
-from dtk.explain.fragments import Fragment
-from dtk.search.index import Hit
-from dtk.store.shards import ShardedArray
-from dtk.store.sparse_shards import SparseShards
+from dtk.storage.shards import ShardedArray
+from dtk.storage.sparse_shards import SparseShards
 from dtk.words.vectors import WordVectors
 
 __all__ = [

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from dtk.base import core
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, import_extra
-from dtk.base.native import core
 from dtk.base.pickling import State, opened, stamped
 from dtk.base.settings import DEFAULT_GAP, check_flag
 from dtk.encoding.combining import read_for

@@ -4,31 +4,79 @@ tests/cases/releases/ has a pickle for each rule here. The rules read an old obj
 attributes that it had then, so any empty class can stand in for a private one that is gone.
 """
 
+import functools
 import importlib
-import sys
 from collections.abc import Callable
-from typing import Any
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+from typing import Any, cast
 
 _State = dict[str, Any]
 
-_MOVED_MODULES = {
-    "dtk._convolution": "dtk.encoding.convolution",
-    "dtk._encoder": "dtk.encoding.encoder",
-    "dtk._settings": "dtk.base.settings",
-    "dtk._tree": "dtk.trees.tree",
-    "dtk._tree_kernel": "dtk.encoding.exact_kernel",
-    "dtk._treebank": "dtk.trees.treebank",
+# The modules that are gone, by the package that held them.
+_OLD_MODULES = {
+    "dtk": "_convolution _encoder _settings _tree _tree_kernel _treebank "
+    "classify comparison examples explain search store",
+    "dtk.classify": "linear ngrams sparse_classifier sparse_inputs sparse_model",
+    "dtk.comparison": "compare findings",
+    "dtk.examples": "training_input",
+    "dtk.explain": "classes fragments heat shares",
+    "dtk.nn": "_bags _collate _collator _convolution _kermit _layer _pooling _transformer",
+    "dtk.priors": "_attention _batcher _boe _borep _cnn _concatenation _dtk _esn _idf _lstm "
+    "_pooled _prior _sparse_dtk _tree_lstm",
+    "dtk.search": "folder index postings",
+    "dtk.store": "loading shards sparse_shards",
 }
+# The private names that still need today's code, by the module that has it.
+_MOVED_NAMES = {
+    "Feature": "dtk.apps.explain.classes",
+    "IDF": "dtk.apps.priors._idf",
+    "Occurrences": "dtk.encoding.listing",
+    "Pooled": "dtk.apps.priors._pooled",
+    "Postings": "dtk.apps.search.postings",
+    "SentenceState": "dtk.apps.classify.transformer",
+    "Weights": "dtk.base.settings",
+    "from_printed": "dtk.trees.tree",
+}
+# The private classes whose instances only the rules below read.
+_STOOD_IN_FOR = "Linear Ngrams Shares SparseModel StoredTrees TrainingInput Vectorizer Weighting"
 # These releases put a row's trees under one root by default, and their objects go on doing so.
 _JOINS = {"_combine": "join"}
 
 
-def restore_paths() -> None:
-    """Makes the old paths lead to today's classes. pickle imports `dtk` before it follows one."""
-    for old, new in _MOVED_MODULES.items():
-        sys.modules[old] = importlib.import_module(new)
-    heat = importlib.import_module("dtk.explain.heat")
-    vars(heat)["_SparseHeat"] = heat.Heat
+class OldPaths:
+    """An import hook that makes the old modules, whose names lead to today's classes.
+
+    pickle imports `dtk`, which installs the hook, before it follows such a path.
+    """
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        package, _dot, module = name.rpartition(".")
+        if module not in _OLD_MODULES.get(package, "").split():
+            return None
+        return ModuleSpec(name, cast(Any, self), is_package=name in _OLD_MODULES)
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Lets Python make a plain module."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = functools.partial(_named_in, module.__name__)
+
+
+def _named_in(old_module: str, name: str) -> object:
+    """Finds what `name` was in an old module."""
+    if name in _STOOD_IN_FOR.split():
+        return SimpleNamespace
+    if name in _MOVED_NAMES:
+        return getattr(importlib.import_module(_MOVED_NAMES[name]), name)
+    name, package = name.replace("_SparseHeat", "Heat"), old_module.rpartition(".")[0]
+    if name.startswith("_"):  # as when a tool inspects every module
+        raise AttributeError(name)
+    homes = [package] if package in ("dtk.nn", "dtk.priors") else ["dtk", "dtk.results"]
+    for home in map(importlib.import_module, homes):
+        if name in home.__all__:
+            return getattr(home, name)
+    raise AttributeError(f"module {old_module!r} has no attribute {name!r}")
 
 
 def upgraded(kind: type, state: _State) -> _State:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.base.native import core
 
 PARTIAL_TREE = "partial-tree"
 KERNELS = ("kermit", "kermit-2020", "paper", "subset-tree", "subtree", PARTIAL_TREE)

@@ -1,8 +1,12 @@
-"""Users' text on a terminal, where a control character would be a command."""
+"""What dtk shows on a terminal, where a control character in a text would be a command."""
 
 import re
+import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from tqdm import tqdm
 
 # All control characters but the tab and the line feed; and those that turn the text around them.
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -34,3 +38,10 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
         others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
         lines.append("  ".join([row[0] + gaps[0], *others]))
     return "\n".join(lines)
+
+
+_Item = TypeVar("_Item")
+
+
+def progress_bar(items: Iterable[_Item], unit: str, total: int | None = None) -> Iterable[_Item]:
+    return tqdm(items, total=total, unit=f" {unit}", disable=not sys.stderr.isatty(), leave=False)

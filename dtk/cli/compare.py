@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from dtk.apps.labels import NamedLabels
 from dtk.base.errors import InputError, held_notices, notice
 from dtk.cli import corpora
 from dtk.cli.flags import examples_from
-from dtk.examples.file_names import NamedLabels
 from dtk.io import paths
 from dtk.io.reading import shown_name
-from dtk.io.writing import check_output, show, whole_file
+from dtk.storage.writing import check_output, show, whole_file
 
 MEMORY_ADVICE = "compare samples of the corpora, or give --top 0"
 
@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(flags: argparse.Namespace) -> None:
-    from dtk.comparison.compare import compare  # it loads SciPy
+    from dtk.apps.comparison.compare import compare  # it loads SciPy
 
     reading = examples_from(flags)
     corpora.check_kernel(flags)

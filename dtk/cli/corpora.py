@@ -9,8 +9,8 @@ from dtk.base.errors import InputError, errors_at
 from dtk.base.settings import KERNELS
 from dtk.cli import flags as shared
 from dtk.encoding.sparse import SparseEncoder
-from dtk.examples.reading import Examples, Reading, file_holds_trees, read_examples
 from dtk.io import paths
+from dtk.io.examples import Examples, Reading, file_holds_trees, read_examples
 from dtk.trees.treebank import Treebank, with_cells
 
 

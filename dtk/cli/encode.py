@@ -22,13 +22,13 @@ from dtk.encoding.reporting import empty_notice, unreliable_notice
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io import paths
 from dtk.io.reading import errors_notice
-from dtk.io.writing import show
-from dtk.store import manifest
-from dtk.store.batches import default_batch_rows
-from dtk.store.manifest import SPARSE
-from dtk.store.plan import Plan, stores_sparse
-from dtk.store.resuming import advice_to_resume
-from dtk.store.run import run
+from dtk.storage import manifest
+from dtk.storage.batches import default_batch_rows
+from dtk.storage.manifest import SPARSE
+from dtk.storage.plan import Plan, stores_sparse
+from dtk.storage.resuming import advice_to_resume
+from dtk.storage.run import run
+from dtk.storage.writing import show
 
 MEMORY_ADVICE = "lower --batch-rows, --dim or DTK_CACHE_MB"
 

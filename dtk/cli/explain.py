@@ -4,22 +4,21 @@ import argparse
 import itertools
 from pathlib import Path
 
-from dtk.base.errors import InputError, count, notice
-from dtk.base.progress import progress_bar
+from dtk.apps.classify.task import tally_empty_trees
+from dtk.apps.classify.trained import Trained
+from dtk.apps.explain import classes, reports
+from dtk.apps.explain.heat import RULES
+from dtk.apps.labels import Classes
+from dtk.base.errors import InputError, Tally, count, notice
 from dtk.base.settings import check_choice, check_integer
-from dtk.base.tally import Tally
-from dtk.classify.task import tally_empty_trees
-from dtk.classify.trained import Trained
+from dtk.base.terminal import progress_bar
 from dtk.cli import model_flags
-from dtk.examples.classes import Classes
-from dtk.examples.given import is_file, is_tree, read_given
-from dtk.examples.reading import Examples, Reading
-from dtk.explain import classes, reports
-from dtk.explain.heat import RULES
 from dtk.io import texts
 from dtk.io.columns import TEXT_NAMES
-from dtk.io.writing import check_output, show
-from dtk.store import model_folder
+from dtk.io.examples import Examples, Reading
+from dtk.io.given import is_file, is_tree, read_given
+from dtk.storage import model_folder
+from dtk.storage.writing import check_output, show
 from dtk.trees.treebank import tag_counts
 
 MEMORY_ADVICE = "lower --limit, --top or --max-chars"

@@ -7,6 +7,7 @@ from dataclasses import fields
 from importlib import resources
 from typing import Any
 
+from dtk.apps.classify.recipe import DENSE_DIM
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import (
     DEFAULT_GAP,
@@ -16,14 +17,13 @@ from dtk.base.settings import (
     check_integer,
     thread_count,
 )
-from dtk.classify.recipe import DENSE_DIM
 from dtk.encoding.devices import index_of
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
-from dtk.examples.reading import RAW_FORMATS, Reading
+from dtk.io.examples import RAW_FORMATS, Reading
 from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, ON_ERROR, Options
-from dtk.parsing.parsers import MAX_CHARS, PARSERS, Parser
-from dtk.store.manifest import SPARSE
+from dtk.io.parsers import MAX_CHARS, PARSERS, Parser
+from dtk.storage.manifest import SPARSE
 
 
 def sample_path() -> str:

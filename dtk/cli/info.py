@@ -6,11 +6,11 @@ import platform
 import numpy as np
 
 from dtk._version import __version__
-from dtk.base.native import core
+from dtk.base import core
 from dtk.base.settings import thread_count
 from dtk.encoding import devices, fftw
-from dtk.io.writing import show
-from dtk.store.manifest import FORMAT_VERSION
+from dtk.storage.manifest import FORMAT_VERSION
+from dtk.storage.writing import show
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,16 +3,16 @@
 import argparse
 from dataclasses import replace
 
+from dtk.apps.classify.trained import Trained
+from dtk.apps.labels import PARTS, NamedLabels
 from dtk.base.errors import InputError
-from dtk.classify.trained import Trained
 from dtk.cli import flags as shared
 from dtk.encoding.devices import check_device_name
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.sparse import AnyEncoder
-from dtk.examples.file_names import PARTS, NamedLabels
-from dtk.examples.reading import Reading
+from dtk.io.examples import Reading
 from dtk.io.paths import protect_inputs
-from dtk.store import model_folder
+from dtk.storage import model_folder
 from dtk.words.vectors import word_vector_files
 
 
@@ -65,10 +65,10 @@ def _load(flags: argparse.Namespace) -> Trained:
     if not is_sparse or description.get("transformer"):
         shared.start_torch(flags.threads, device)
     if is_sparse:
-        from dtk.classify.trained_sparse import TrainedSparse
+        from dtk.apps.classify.trained_sparse import TrainedSparse
 
         return TrainedSparse(flags.model, device, flags.threads)
-    from dtk.classify.trained_dense import TrainedDense
+    from dtk.apps.classify.trained_dense import TrainedDense
 
     return TrainedDense(flags.model, device, flags.threads)
 

@@ -9,13 +9,13 @@ from dtk.base.settings import check_integer
 from dtk.cli.flags import add_encoding_flag, add_parser_flags, add_text_flags, parser_from
 from dtk.io import paths
 from dtk.io.options import ON_ERROR, check_encoding
+from dtk.io.parsing import report_failures
 from dtk.io.tables import TEXT_FORMATS
-from dtk.io.writing import show
-from dtk.parsing.running import report_failures
-from dtk.parsing.table import Job, Tally
-from dtk.store import manifest
-from dtk.store.parse_run import parse_to_file, parse_to_standard_output
-from dtk.store.resuming import advice_to_resume
+from dtk.storage import manifest
+from dtk.storage.parse_run import parse_to_file, parse_to_standard_output
+from dtk.storage.parse_table import Job, Tally
+from dtk.storage.resuming import advice_to_resume
+from dtk.storage.writing import show
 
 MEMORY_ADVICE = "lower --processes or --max-chars"
 

@@ -4,11 +4,11 @@ import argparse
 import sys
 from pathlib import Path
 
+from dtk.apps.classify.predicting import predict
 from dtk.base.terminal import printable
-from dtk.classify.predicting import predict
 from dtk.cli import model_flags
-from dtk.io.writing import TABLE_SUFFIXES, check_output, show
-from dtk.store import model_folder
+from dtk.storage import model_folder
+from dtk.storage.writing import TABLE_SUFFIXES, check_output, show
 
 MEMORY_ADVICE = "lower --threads, --processes or --max-chars"
 

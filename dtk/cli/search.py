@@ -4,22 +4,22 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dtk.apps.quoting import quotes_of
 from dtk.base.errors import InputError, count, notice
 from dtk.base.files import destination
-from dtk.base.progress import progress_bar
 from dtk.base.settings import check_integer
+from dtk.base.terminal import progress_bar
 from dtk.cli import corpora
 from dtk.cli.flags import examples_from
-from dtk.examples.given import is_file, is_tree, read_given
-from dtk.examples.quoting import quotes_of
-from dtk.examples.reading import Reading
+from dtk.io.examples import Reading
+from dtk.io.given import is_file, is_tree, read_given
 from dtk.io.options import Options
 from dtk.io.paths import protect_inputs
-from dtk.io.writing import TABLE_SUFFIXES, check_output, show
+from dtk.storage.writing import TABLE_SUFFIXES, check_output, show
 from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
-    from dtk.search.index import Index
+    from dtk.apps.search.index import Index
 
 MEMORY_ADVICE = "lower -k or --decay, or split the corpus"
 
@@ -45,8 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(flags: argparse.Namespace) -> None:
-    from dtk.search import folder  # it loads SciPy
-    from dtk.search.index import Index
+    from dtk.apps.search import folder  # it loads SciPy
+    from dtk.apps.search.index import Index
 
     reading, is_saved = examples_from(flags), folder.is_index(flags.corpus)
     _check_flags(flags, reading)
@@ -136,8 +136,8 @@ def _queries(flags: argparse.Namespace, of_index: dict[str, Any]) -> Treebank | 
 
 
 def _answer(flags: argparse.Namespace, index: "Index", queries: Treebank) -> None:
-    from dtk.search import output
-    from dtk.search.index import column_names, hits_by_query
+    from dtk.apps.search import output
+    from dtk.apps.search.index import column_names, hits_by_query
 
     sentences = (quote.sentence for quote in quotes_of(queries))
     answers = zip(sentences, hits_by_query(index, queries, flags.k, flags.top), strict=True)

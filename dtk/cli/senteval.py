@@ -6,21 +6,21 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from dtk.apps.priors.cache import Cache, default_folder
+from dtk.apps.priors.tree_source import TreeSource
+from dtk.apps.senteval import folders, report
+from dtk.apps.senteval.encoders import CLASSES, Part, parts_of
+from dtk.apps.senteval.tables import read_tables
+from dtk.apps.senteval.tasks import Task
 from dtk.base.errors import InputError, import_extra, notice
-from dtk.base.progress import progress_bar
 from dtk.base.settings import POOLINGS, check_integer, parse_integer
+from dtk.base.terminal import progress_bar
 from dtk.cli import flags as shared
 from dtk.encoding.devices import check_device_name
-from dtk.examples.cache import Cache, default_folder
-from dtk.examples.reading import Reading, read_examples
-from dtk.examples.tree_source import TreeSource
+from dtk.io.examples import Reading, read_examples
 from dtk.io.options import Options
 from dtk.io.paths import MissingInputError
-from dtk.io.writing import check_output, show, whole_file
-from dtk.senteval import folders, report
-from dtk.senteval.encoders import CLASSES, Part, parts_of
-from dtk.senteval.tables import read_tables
-from dtk.senteval.tasks import Task
+from dtk.storage.writing import check_output, show, whole_file
 from dtk.words.vectors import WordVectors, word_vector_files
 
 _DIMS = ["4096"]
@@ -130,7 +130,7 @@ def execute(flags: argparse.Namespace) -> None:
         import_extra("matplotlib", "plot")
     found = _tasks(flags, reading)
     shared.start_torch(flags.threads, device)
-    from dtk.senteval.sweep import Sweep
+    from dtk.apps.senteval.sweep import Sweep
 
     vectors = WordVectors.of(flags.word_vectors) if flags.word_vectors else None
     encoders = []

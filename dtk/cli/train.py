@@ -7,20 +7,20 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dtk.apps.classify.recipe import PRESETS, Recipe, preset
+from dtk.apps.classify.task import read_task
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_integer
-from dtk.classify.recipe import PRESETS, Recipe, preset
-from dtk.classify.task import read_task
 from dtk.cli import flags as shared
 from dtk.cli import model_flags
 from dtk.encoding.devices import check_device_name
 from dtk.io.paths import protect_inputs
-from dtk.io.writing import show
-from dtk.store import model_folder
+from dtk.storage import model_folder
+from dtk.storage.writing import show
 
 if TYPE_CHECKING:
-    from dtk.classify.experiment import Experiment
-    from dtk.classify.sparse_experiment import SparseExperiment
+    from dtk.apps.classify.experiment import Experiment
+    from dtk.apps.classify.sparse_experiment import SparseExperiment
 
 MEMORY_ADVICE = "lower --detail or --max-tokens; or for a dense model, --dim or --batch-size"
 _DENSE_FLAGS = ["preset", "mlp", "trained_layers", "seeds", "dim", "word_vectors"]
@@ -172,7 +172,7 @@ def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
     recipe, encoder = _changed(recipe, flags), shared.dense_encoder_from(flags, **settings)
     shared.start_torch(flags.threads, flags.device)
     import_extra("safetensors", "torch")
-    from dtk.classify.experiment import Experiment
+    from dtk.apps.classify.experiment import Experiment
     from dtk.nn._devices import encoder_for
 
     first_seed = flags.seed % 2**32
@@ -191,12 +191,12 @@ def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
 def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
     encoder = shared.sparse_encoder_from(flags, normalize=True)
     import_extra("sklearn", "sklearn")
-    from dtk.classify.sparse_experiment import SparseExperiment
+    from dtk.apps.classify.sparse_experiment import SparseExperiment
 
     transformer = None
     if flags.transformer:
         shared.start_torch(flags.threads, flags.device)
-        from dtk.nn._transformer import SentenceState
+        from dtk.apps.classify.transformer import SentenceState
 
         transformer = SentenceState(flags.transformer, None, 0, flags.text_order, flags.max_tokens)
         transformer.to(flags.device)

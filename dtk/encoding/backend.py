@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dtk.base import cached_property, core
 from dtk.base.arrays import Floats, Measures, Table
-from dtk.base.caching import cached_property
-from dtk.base.native import core
 from dtk.base.settings import Weights, megabytes, thread_count
 from dtk.encoding import cpu, fftw, gpu
 from dtk.encoding.passes import Failures, Findings, Supplied, Unreliable

@@ -7,7 +7,7 @@ gives the answers that it gave then. The rows of a `Treebank` are combined alrea
 import copy
 from typing import TypeVar
 
-from dtk.base.native import core
+from dtk.base import core
 from dtk.base.settings import check_choice
 from dtk.io.objects import as_forest
 from dtk.io.options import COMBINE, Options

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dtk.base import core
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, RangeError
-from dtk.base.native import core
 from dtk.base.pickling import public
 from dtk.base.settings import check_integer, check_seed, settings_without_kernel, thread_count
 from dtk.encoding import fftw, gpu

@@ -1,7 +1,7 @@
 """The differentiable passes on the CPU. `gpu.Passes` has the same interface."""
 
+from dtk.base import core
 from dtk.base.arrays import Floats, Measures
-from dtk.base.native import core
 from dtk.base.settings import megabytes
 from dtk.encoding.passes import Failures, Gradients, Supplied
 

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.base.native import core
 
 _CUFFT_WHEELS = {"libcufft.so.11": "nvidia-cufft-cu12", "libcufft.so.12": "'nvidia-cufft==12.*'"}
 _OLDEST_IN_CUDA_13 = 75

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dtk.base import core
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import (
     DEFAULT_GAP,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base import core
 from dtk.base.arrays import Rows
 from dtk.base.errors import RangeError
-from dtk.base.native import core
 from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, kernel_weights, thread_count
 from dtk.io.objects import as_forest

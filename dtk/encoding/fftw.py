@@ -7,7 +7,7 @@ import os
 import sys
 from importlib import resources
 
-from dtk.base.native import core
+from dtk.base import core
 from dtk.base.settings import check_choice
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base import core
 from dtk.base.arrays import Floats, Measures, Rows, Table
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.base.settings import megabytes
 from dtk.encoding import devices
 from dtk.encoding.passes import Failures, Gradients, Supplied

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk.base.native import core
+from dtk.base import core
 from dtk.base.settings import decay_powers, kernel_weights
 
 DEFAULT_DETAIL = 6

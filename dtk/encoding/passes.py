@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base import core
 from dtk.base.arrays import Table
-from dtk.base.native import core
 from dtk.base.settings import Weights
 
 # Each row that is out of range, and left as zeros, with the base 10 logarithm of its norm.

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from dtk.base import core
 from dtk.base.errors import RangeError, count, notice
-from dtk.base.native import core
 from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.passes import Failures, Findings, Unreliable
 from dtk.trees.treebank import name_row, zeros_notice

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from dtk.base import core
 from dtk.base.arrays import csr_from
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import (
     DEFAULT_GAP,

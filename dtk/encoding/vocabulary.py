@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base import core
 from dtk.base.errors import InputError, count
-from dtk.base.native import core
 from dtk.base.settings import check_integer
 
 _MOST_TREES = 10**12

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dtk.base import core
 from dtk.base.errors import InputError, count, notice
-from dtk.base.native import core
 from dtk.io.ahead import Step
 from dtk.io.cells import ESCAPED_BREAKS_IN_BYTES
 from dtk.io.pieces import Piece, from_native

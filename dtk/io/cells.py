@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.trees.foreign import is_single
 from dtk.trees.tree import Tree, add_text, looks_like_tree
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dtk.base.native import core
+from dtk.base import core
 from dtk.io.options import Options
 from dtk.io.pieces import from_native
 from dtk.io.source import Source

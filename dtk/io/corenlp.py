@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from dtk.base.native import core
+from dtk.base import core
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect, printed_record
 from dtk.io.source import Source

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from dtk.base.caching import cached_property
-from dtk.base.native import core
+from dtk.base import cached_property, core
 from dtk.io.cells import holds_whole_trees
 from dtk.io.columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES
 from dtk.io.grid import Layout, Row

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from dtk.base.native import core
+from dtk.base import core
 from dtk.io import delimited, tables
 from dtk.io.ahead import Step
 from dtk.io.brackets import Brackets, read_brackets

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dtk.base import core
 from dtk.base.errors import InputError, count, notice
-from dtk.base.native import core
 from dtk.base.settings import number_in
 from dtk.io.cells import holds_trees, holds_whole_trees
 from dtk.io.columns import TableRow, choose_column, tree_columns, unique_names

@@ -9,8 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dtk.base.caching import cached_property
-from dtk.base.native import core
+from dtk.base import cached_property, core
 from dtk.io.cells import holds_trees
 from dtk.io.columns import LABEL_NAMES, TEXT_NAMES
 

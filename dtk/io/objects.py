@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
+from dtk.base import core
 from dtk.base.errors import InputError, notice
-from dtk.base.native import core
 from dtk.io.cells import brackets_in
 from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns, unique_names
 from dtk.io.options import COMBINE, Options
@@ -15,7 +15,7 @@ from dtk.trees.carried import Chunk, Lists
 from dtk.trees.foreign import is_single, print_object
 from dtk.trees.printed import Printed, print_row, side_by_side
 from dtk.trees.tree import Tree, add_text
-from dtk.trees.treebank import Treebank, forest_of
+from dtk.trees.treebank import Treebank
 
 _COMBINING = {name: Options(combine=name) for name in COMBINE}
 
@@ -23,7 +23,7 @@ _COMBINING = {name: Options(combine=name) for name in COMBINE}
 def as_forest(trees: object, combine: str = Options.combine) -> tuple[core.Forest, bool]:
     """The trees that `Encoder.encode` takes, and whether they were a single one."""
     if isinstance(trees, Treebank):
-        return forest_of(trees), False
+        return trees._forest, False
     if isinstance(trees, os.PathLike):
         raise InputError(f"{trees} is a path, not a tree; read it with dtk.read first")
     forest = core.Forest()

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.trees.tree import escape
 from dtk.trees.treebank import tag_counts

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from dtk.base.native import core
+from dtk.base import core
 from dtk.io.options import Options
 from dtk.io.pieces import Piece, Record, collect
 from dtk.io.source import Source

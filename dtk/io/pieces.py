@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dtk.base import core
 from dtk.base.errors import InputError, notice
-from dtk.base.native import core
 from dtk.io.cells import brackets_in
 from dtk.io.options import Options
 from dtk.trees.carried import Chunk, Dicts

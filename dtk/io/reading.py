@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from dtk.base import core
 from dtk.base.errors import InputError, count, notice
-from dtk.base.native import core
 from dtk.base.pickling import public
 from dtk.base.settings import thread_count
 from dtk.io import paths
@@ -28,7 +28,6 @@ from dtk.trees.treebank import (
     Treebank,
     changed,
     concatenated,
-    forest_of,
     name_row,
     with_bad_rows,
     with_provenance,
@@ -130,7 +129,7 @@ def read_trees(trees: object, options: Options) -> tuple[Treebank, bool]:
     options = options.before_transform()
     single = isinstance(trees, str) or is_single(trees)
     if isinstance(trees, Treebank):
-        is_ready = not options.centred or len(forest_of(trees).centred_rows()) == len(trees)
+        is_ready = not options.centred or len(trees._forest.centred_rows()) == len(trees)
         return (trees if is_ready else _read_again(concatenated([trees]), options)), False
     if isinstance(trees, os.PathLike) or (isinstance(trees, str) and _is_path(trees)):
         raise InputError(f"{str(trees)[:80]!r} is not a tree in brackets; dtk.read takes files")
@@ -140,7 +139,7 @@ def read_trees(trees: object, options: Options) -> tuple[Treebank, bool]:
 
 def _read_again(trees: Treebank, options: Options) -> Treebank:
     """`trees` is a copy, which nothing else holds."""
-    forest = forest_of(trees)
+    forest = trees._forest
     if options.centred and (misfits := core.centre_rows(forest, 0)):
         messages = {row: f"{name_row(forest, row)}: {cause}" for row, cause in misfits}
         first = next(iter(messages.values()))

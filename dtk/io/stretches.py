@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
+from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.io.decoding import count_lines
 from dtk.io.options import Options
 from dtk.io.pieces import Piece

@@ -11,8 +11,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from dtk.base import core
 from dtk.base.errors import InputError, held_notices, notice
-from dtk.base.native import core
 from dtk.io.decoding import count_lines
 from dtk.io.formats import open_format
 from dtk.io.options import Options

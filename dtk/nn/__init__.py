@@ -3,6 +3,8 @@
 The names in `__all__` are the public interface.
 """
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from dtk.base.errors import import_extra as _import_extra
 
 _import_extra("torch", "torch")
@@ -11,9 +13,11 @@ from dtk.nn._bags import Bags, bags  # noqa: E402
 from dtk.nn._collate import collate  # noqa: E402
 from dtk.nn._collator import Collator  # noqa: E402
 from dtk.nn._convolution import shuffled_convolution  # noqa: E402
-from dtk.nn._kermit import Kermit  # noqa: E402
 from dtk.nn._layer import TreeEncoder  # noqa: E402
 from dtk.nn._pooling import pool_words  # noqa: E402
+
+if _TYPE_CHECKING:
+    from dtk.apps.classify.kermit import Kermit
 
 __all__ = [
     "Bags",
@@ -25,3 +29,12 @@ __all__ = [
     "pool_words",
     "shuffled_convolution",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Imports `Kermit` on use. It is an application, which itself imports this package."""
+    if name != "Kermit":
+        raise AttributeError(f"module 'dtk.nn' has no attribute {name!r}")
+    from dtk.apps.classify.kermit import Kermit
+
+    return Kermit

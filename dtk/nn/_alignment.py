@@ -9,10 +9,10 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dtk.apps.explain.fragments import children
+from dtk.base import core
 from dtk.base.errors import InputError, notice
-from dtk.base.native import core
-from dtk.explain.fragments import children
-from dtk.explain.spelling import Letters, Span, letters_of
+from dtk.trees.spelling import Letters, Span, letters_of
 from dtk.trees.treebank import word_lists
 
 _STEPS_A_WORD = 200  # bounds the search in a sentence that repeats itself

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dtk.base import core
 from dtk.base.errors import InputError, count, notice
-from dtk.base.native import core
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_flag, check_integer
 from dtk.encoding.combining import read_for
-from dtk.explain.spelling import Span, as_written
 from dtk.nn._alignment import word_spans
+from dtk.trees.spelling import Span, as_written
 from dtk.trees.treebank import Treebank, note_unknown_word_order, take, word_lists
 
 

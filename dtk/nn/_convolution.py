@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dtk.base import core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.base.pickling import public
 from dtk.encoding.convolution import convolve_into
 from dtk.nn._devices import native, working_device, working_dtype

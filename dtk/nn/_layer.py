@@ -9,22 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dtk.apps.explain.heat import Learned
+from dtk.base import core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, RangeError, count, notice
-from dtk.base.native import core
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_flag
 from dtk.encoding.combining import read_for
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.reporting import report_findings
-from dtk.explain.heat import Learned
 from dtk.nn._devices import native, working_device, working_dtype
 from dtk.nn._extra_state import extra_state, read_extra_state
 from dtk.nn._lengths import AtLengths, lengths_of
 from dtk.nn._recursion import PassInputs, Recursion
 from dtk.nn._starting import start_at
 from dtk.trees.tree import escape
-from dtk.trees.treebank import Treebank, forest_of, name_row, note_unknown_word_order, tag_counts
+from dtk.trees.treebank import Treebank, name_row, note_unknown_word_order, tag_counts
 
 
 @public("dtk.nn")
@@ -227,7 +227,7 @@ class TreeEncoder(nn.Module):
 
 def _check_labels(labels: Any) -> tuple[str, ...]:
     if isinstance(labels, Treebank):
-        labels = tag_counts(forest_of(labels))
+        labels = tag_counts(labels._forest)
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise InputError(f"learn_labels must be a list of labels or a Treebank, not {labels!r}")
     for label in (labels := list(labels)):

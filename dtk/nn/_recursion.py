@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dtk.base import core
 from dtk.base.arrays import Rows, Table
 from dtk.base.errors import InputError, RangeError
-from dtk.base.native import core
 from dtk.base.settings import Weights, decay_powers, kernel_weights
 from dtk.encoding import gpu
 from dtk.encoding.encoder import Encoder, backend_of

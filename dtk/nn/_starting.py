@@ -16,7 +16,7 @@ def start_at(module: nn.Module, name: str, values: Tensor) -> None:
     parameter = module.get_parameter(name)
     if parameter.is_meta:
         # register_parameter would not do, since loaders replace it with one that makes a copy.
-        module._parameters[name] = _Unallocated.of(parameter, values)  # noqa: SLF001
+        module._parameters[name] = _Unallocated.of(parameter, values)
     else:
         with torch.no_grad():
             parameter.copy_(values)

@@ -8,9 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dtk.base.caching import cached_property
+from dtk.base import cached_property, core
 from dtk.base.errors import InputError, notice
-from dtk.base.native import core
 
 UNNAMED = "the text"  # what messages call an input that has no name
 

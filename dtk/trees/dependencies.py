@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.trees.printed import Printed, print_row
 
 NO_DEPENDENCIES = "the sentence has constituents, but no dependencies to centre on words"

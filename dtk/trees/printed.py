@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.base.native import core
 
 # One for each node, in preorder. csrc/forest.hpp describes them. Only a word's place is 0 or more.
 Marks = NDArray[np.int32]

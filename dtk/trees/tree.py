@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.base.native import core
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.trees.printed import Marks, Printed
 from dtk.trees.walk import Parts, walk

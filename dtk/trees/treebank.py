@@ -8,9 +8,8 @@ from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
-from dtk.base.caching import cached_property
+from dtk.base import cached_property, core
 from dtk.base.errors import count, notice
-from dtk.base.native import core
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.trees.carried import Carried, Dicts, Lists, origin_columns
 from dtk.trees.tree import Tree, tree_at, unescape
@@ -102,11 +101,6 @@ class Treebank(Sequence[Tree]):
 
     def __repr__(self) -> str:
         return f"<Treebank of {len(self):,} trees>"
-
-
-def forest_of(trees: Treebank) -> core.Forest:
-    """The treebank's own arrays, which must not be changed."""
-    return trees._forest
 
 
 def restored_forest(state: tuple[Any, ...]) -> core.Forest:

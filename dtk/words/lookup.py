@@ -5,8 +5,8 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from dtk.base import core
 from dtk.base.arrays import Rows, Table
-from dtk.base.native import core
 from dtk.words.vectors import WordVectors
 
 # As in LEX##be::v, where the letter is that of the tag. The option `lowercase` changes the prefix.

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dtk.base import core
 from dtk.base.arrays import Floats, Table
-from dtk.base.native import core
 from dtk.base.settings import settings_without_kernel
 from dtk.words.lookup import look_up, without_rows
 from dtk.words.vectors import WordVectors

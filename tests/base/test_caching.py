@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import dtk
-from dtk.base.caching import cached_property
+from dtk.base import cached_property
 from dtk.trees import treebank
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import dtk
+from dtk.io import parsers
 from dtk.nn import Kermit
-from dtk.parsing import parsers
 from tests.support import CASES, SENTENCE
 
 MODEL, TREES = CASES / "model-2", CASES / "format-3" / "trees.conllu"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import dtk
-from dtk.examples.classes import Classes
+from dtk.apps.labels import Classes
 from tests.classify.support import (
     LABELS,
     QUICK_DENSE,

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from dtk.examples import reading
+from dtk.io import examples as reading
 from tests.classify.support import HEADER, LABELS, ROWS, TREES, rows_in, table
 from tests.support import CASES, SAMPLE, python
 

@@ -13,8 +13,8 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 import dtk
-from dtk.classify import svm
-from dtk.classify.splits import folds_of
+from dtk.apps.classify import svm
+from dtk.apps.classify.splits import folds_of
 from dtk.sklearn import FragmentVectorizer
 from tests.classify.support import (
     HEADER,

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dtk.classify.splits import folds_of, hold_out
+from dtk.apps.classify.splits import folds_of, hold_out
 from tests.classify.support import SPARSE, metrics, table
 
 ROWS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12)), min_size=1, max_size=60)

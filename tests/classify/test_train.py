@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import dtk
-from dtk.classify import large_arrays, training
-from dtk.classify.splits import hold_out
-from dtk.nn import Kermit, _frozen_layers
-from dtk.nn._transformer import SentenceState
+from dtk.apps.classify import frozen_layers, large_arrays, training
+from dtk.apps.classify.splits import hold_out
+from dtk.apps.classify.transformer import SentenceState
+from dtk.nn import Kermit
 from tests.classify.support import ROWS, accuracy_in, metrics, table
 from tests.models import tiny_spacy, tiny_transformer
 from tests.support import CASES, SAMPLE, SENTENCE, python
@@ -124,7 +124,7 @@ def test_features_on_disk_give_the_same_model(run, monkeypatch):
 def test_features_that_the_disk_cannot_hold_are_an_error(tmp_path):
     code = """
         import resource, sys
-        from dtk.classify import large_arrays
+        from dtk.apps.classify import large_arrays
         from dtk.cli import main
         large_arrays._IN_MEMORY_BYTES, sys.stderr = 0, sys.stdout
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
@@ -149,7 +149,7 @@ def test_with_a_transformer(run, tmp_path, monkeypatch, capsys, flags):
     common = ["--dim", 256, "--transformer", name, "--seeds", 2, "--max-tokens", 7, "--epochs", 9]
     status, _, err = run("train", SAMPLE, "-o", "model", "--test", SAMPLE, *common, *flags)
     assert (status, "only the first 7 tokens" in err) == (0, True)
-    assert set(read) - set(_frozen_layers._PROBES) == {row[1] for row in ROWS}
+    assert set(read) - set(frozen_layers._PROBES) == {row[1] for row in ROWS}
     assert (len(read) == 2 * len(ROWS)) == ("--trained-layers" not in flags)  # training and test
     kept = metrics()["runs"][metrics()["kept_seed"]]
     assert accuracy_in(run("predict", "model", SAMPLE)[2]) == round(kept["test_accuracy"], 1)

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import dtk
+from dtk.apps.priors.cache import Cache
 from dtk.cli import info
-from dtk.examples.cache import Cache
 from tests.support import CASES, command
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import power_divergence
 
 import dtk
-from dtk.comparison import constructions
+from dtk.apps.comparison import constructions
 from tests.support import KERNELS, random_sentences
 
 ASIDE = "(PRN (, ,) (S (NP (PRP one)) (VP (MD might) (VP (VB say)))) (, ,))"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dtk.base.native import core
+from dtk.base import core
 from tests.support import python
 
 CODE = """

@@ -13,7 +13,6 @@ import dtk
 from dtk import _core
 from dtk.encoding.encoder import backend_of
 from dtk.encoding.passes import Supplied
-from dtk.trees.treebank import forest_of
 from tests import support
 from tests.support import KERNELS, SENTENCE, flat
 
@@ -22,7 +21,7 @@ def unreliable(encoder, trees):
     """Each flawed row with its flaw and amount, and all the vectors."""
     trees = dtk.read(trees)
     vectors = np.empty((len(trees), encoder.dim), encoder.dtype)
-    return backend_of(encoder).encode(forest_of(trees), vectors).unreliable, vectors
+    return backend_of(encoder).encode(trees._forest, vectors).unreliable, vectors
 
 
 def joined(sample, first, count=12):
@@ -105,7 +104,7 @@ def least_norm(tree, kernel, decay):
         dtk.Encoder(kernel=kernel, decay=decay, method="convolution")
     )._native_settings
     measures = np.array([[-40.0, 0.0]])
-    ((_, _, ratio),) = _core.unreliable_rows(forest_of(dtk.read([tree])), settings, measures, 1)
+    ((_, _, ratio),) = _core.unreliable_rows(dtk.read([tree])._forest, settings, measures, 1)
     return 1e-40 / ratio
 
 
@@ -125,7 +124,7 @@ def test_each_row_is_measured_as_numpy_would(sample, method, kernel):
     backend = backend_of(dtk.Encoder(256, kernel=kernel, method=method))
     vectors, measures = np.empty((len(sample), 256), np.float32), np.empty((len(sample), 2))
     supplied = Supplied(backend.weights)
-    backend.passes.forward(forest_of(sample), supplied, vectors, threads=2, measures=measures)
+    backend.passes.forward(sample._forest, supplied, vectors, threads=2, measures=measures)
     norms = np.linalg.norm(vectors, axis=1)
     assert measures[:, 0] == pytest.approx(np.log10(norms), abs=1e-5)
     assert measures[:, 1] == pytest.approx((vectors.sum(axis=1) / norms) ** 2 / 256, abs=1e-5)

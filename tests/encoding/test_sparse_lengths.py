@@ -10,7 +10,6 @@ from scipy.sparse.linalg import norm
 
 import dtk
 from dtk.encoding.sparse import encode_forest, unreliable_rows
-from dtk.trees.treebank import forest_of
 from tests import support
 from tests.support import SENTENCE, flat, like_parts
 
@@ -20,9 +19,9 @@ def lengths(trees, decay=0.4, gap=0.4, detail=6):
     trees, kernel = dtk.read(trees), {"kernel": "partial-tree", "decay": decay, "gap": gap}
     encoder = dtk.SparseEncoder(2**30, dtype="float64", detail=detail, **kernel)
     exact = np.sqrt([dtk.tree_kernel(tree, **kernel) for tree in trees])
-    rows = encode_forest(encoder, forest_of(trees))[0]
+    rows = encode_forest(encoder, trees._forest)[0]
     found = np.array([np.linalg.norm(rows[[row]].data) for row in range(len(trees))])
-    return found / exact, {x.row: x.amount for x in unreliable_rows(encoder, forest_of(trees))}
+    return found / exact, {x.row: x.amount for x in unreliable_rows(encoder, trees._forest)}
 
 
 def test_a_class_of_like_methods_gets_a_warning():

@@ -5,7 +5,7 @@ import json
 import re
 import xml.etree.ElementTree as ET
 
-from dtk.explain.classes import Feature, write
+from dtk.apps.explain.classes import Feature, write
 
 SVG = "{http://www.w3.org/2000/svg}"
 CLASSES = {

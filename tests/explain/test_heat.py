@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.explain.heat import figure_of, noise_of
+from dtk.apps.explain.heat import figure_of, noise_of
 from dtk.nn import Kermit
 from tests import fragments
 from tests.support import ALLOWS_UNRELIABLE, BINDINGS, KERNELS, SENTENCE, trees

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.explain import reports
-from dtk.explain.heat import attach_text
+from dtk.apps.explain import reports
+from dtk.apps.explain.heat import attach_text
 from dtk.nn import Kermit
 
 OWLS, WHY = "(S (NP Owls) (VP nap) (. .))", "(SQ (WRB Why) (. ?))"

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
+from dtk.apps.explain.fragments import Fragment
+from dtk.apps.explain.heat import heat_of_shares
 from dtk.encoding.sparse import occurrences_in
-from dtk.explain.fragments import Fragment
-from dtk.explain.heat import heat_of_shares
 from dtk.io.objects import as_forest
 from tests.support import KERNELS, SENTENCE, trees
 

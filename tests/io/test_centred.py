@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.examples.cache import Cache
-from dtk.examples.sentence import Sentence
-from dtk.examples.tree_source import TreeSource
+from dtk.apps.priors.cache import Cache
+from dtk.apps.priors.sentence import Sentence
+from dtk.apps.priors.tree_source import TreeSource
 from dtk.io import brackets
 from dtk.trees.treebank import Treebank
 from tests.io.test_objects import conll, from_libraries, from_stanza, spacy_document

@@ -14,7 +14,7 @@ from dtk.base.errors import held_notices
 from dtk.io import parts, survey
 from dtk.io.options import Options
 from dtk.io.reading import read_files
-from dtk.store.cutting import assembled, cut_batches
+from dtk.storage.cutting import assembled, cut_batches
 
 A = "(S (V Go))"
 WORD = "1\tGo\t_\tX\t_\t_\t0\troot\t_\t_\n"

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import dtk
 from dtk import _core
-from dtk.examples.reading import Reading, read_examples
+from dtk.io.examples import Reading, read_examples
 from dtk.io.options import Options
 from dtk.io.source import Source
 from dtk.io.tables import read_text_table

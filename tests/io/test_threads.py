@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import dtk
 from dtk.io import brackets, decoding
-from dtk.trees.treebank import forest_of
 from tests.support import corpus, texts
 
 PARTS = ["(", ")", "(a", "b", " ", "\n", "\n(", "\n (a b)", "\n(a b)", "\n(a\n(a b))", "é"]
@@ -20,7 +19,7 @@ def outcome(files, **options):
         warnings.simplefilter("always")
         try:
             trees = dtk.read(files, **options)
-            origins = map(forest_of(trees).origin, range(len(trees)))
+            origins = map(trees._forest.origin, range(len(trees)))
             result = (texts(trees), list(origins), trees.errors)
         except dtk.InputError as error:
             result = str(error)

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import dtk
-from dtk.classify import large_arrays, states
+from dtk.apps.classify import large_arrays, states
+from dtk.apps.classify.frozen_layers import FrozenLayers
+from dtk.apps.classify.transformer import SentenceState
 from dtk.nn import Kermit
-from dtk.nn._frozen_layers import FrozenLayers
-from dtk.nn._transformer import SentenceState
 from tests.models import ARCHITECTURES, POSITIONS, tiny_transformer
 from tests.support import SAMPLE
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.explain.spelling import spans_in
 from dtk.nn import Collator, TreeEncoder, collate, pool_words
+from dtk.trees.spelling import spans_in
 from tests.models import tiny_tokenizer
 
 pytestmark = pytest.mark.slow

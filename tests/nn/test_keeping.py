@@ -12,7 +12,6 @@ from dtk import _core
 from dtk.encoding.encoder import backend_of
 from dtk.encoding.passes import Supplied
 from dtk.nn import TreeEncoder
-from dtk.trees.treebank import forest_of
 from tests.support import SAMPLE, flat, python
 
 
@@ -53,7 +52,7 @@ def test_all_graphs_of_a_layer_share_the_budget(sample, monkeypatch):
         recording = _core.Recording(labels=False, words=False, terms=True)
         out = np.empty((len(sample), 512), np.float32)
         supplied = Supplied(backend.weights, recording=recording)
-        backend.passes.forward(forest_of(sample), supplied, out, threads=2)
+        backend.passes.forward(sample._forest, supplied, out, threads=2)
         return recording
 
     first, second = record(), record()

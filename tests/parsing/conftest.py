@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dtk.parsing import parsers
+from dtk.io import parsers
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import dtk
-from dtk.parsing import parsers
-from dtk.parsing.running import parse_all
+from dtk.io import parsers
+from dtk.io.parsing import parse_all
 from dtk.trees.treebank import words_of
 from tests.models import tiny_spacy
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 
 import dtk
-from dtk.store import parse_run
+from dtk.storage import parse_run
 from tests.support import CASES, interrupt_renames, wait_until
 
 # The command, with a checkpoint after every batch.
 HASTY = """
-import sys, dtk.cli, dtk.store.parse_run
-dtk.store.parse_run.CHECKPOINT_SECONDS = 0
+import sys, dtk.cli, dtk.storage.parse_run
+dtk.storage.parse_run.CHECKPOINT_SECONDS = 0
 sys.exit(dtk.cli.main())
 """
 LATE = "text 300"
@@ -192,9 +192,9 @@ def test_the_record_says_what_was_read_and_written(job, run):
 def test_a_record_of_version_1_is_still_read(run, tmp_path, monkeypatch):
     shutil.copytree(CASES / "parse-1", tmp_path, dirs_exist_ok=True)
     record = json.loads(Path("trees.tsv.json").read_bytes())
-    monkeypatch.setattr("dtk.store.parse_record.__version__", record["dtk_version"])
+    monkeypatch.setattr("dtk.storage.parse_record.__version__", record["dtk_version"])
     monkeypatch.setattr(
-        "dtk.store.parse_record.package_versions", lambda _: record["parser"]["packages"]
+        "dtk.storage.parse_record.package_versions", lambda _: record["parser"]["packages"]
     )
     command = ["parse", "texts.csv", "-o", "trees.tsv", "--on-error", "zero", "--resume"]
     status, out, err = run(*command)

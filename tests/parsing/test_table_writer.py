@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dtk
-from dtk.io.writing import table_writer
+from dtk.storage.writing import table_writer
 
 
 def written(path, *rows):

@@ -11,8 +11,8 @@ import torch
 
 import dtk
 from dtk import priors
-from dtk.examples import tree_source
-from dtk.parsing.running import Parsed
+from dtk.apps.priors import tree_source
+from dtk.io.parsing import Parsed
 from tests.support import CASES
 
 WIDTH, DIM = 5, 16

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from dtk.examples import tree_source
-from dtk.parsing.running import Parsed
+from dtk.apps.priors import tree_source
+from dtk.io.parsing import Parsed
 from tests.senteval.support import CLASSES, FILLERS, saying
 
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from dtk.senteval import logistic, protocol, weight_spaces
-from dtk.senteval.features import dense_features
-from dtk.senteval.logistic import Logistic
-from dtk.senteval.mlp import MLP
-from dtk.senteval.tasks import Task
+from dtk.apps.senteval import logistic, protocol, weight_spaces
+from dtk.apps.senteval.features import dense_features
+from dtk.apps.senteval.logistic import Logistic
+from dtk.apps.senteval.mlp import MLP
+from dtk.apps.senteval.tasks import Task
 
 
 def problem(rows, width, classes, noise=1.0):

@@ -9,8 +9,8 @@ import warnings
 import pytest
 
 import dtk
-from dtk.examples.sentence import Sentence
-from dtk.senteval import folders, logistic, mlp, protocol, sweep, tables
+from dtk.apps.priors.sentence import Sentence
+from dtk.apps.senteval import folders, logistic, mlp, protocol, sweep, tables
 from tests.senteval.support import FILLERS, QUICK, records_in, saying
 
 pytestmark = pytest.mark.usefixtures("own_cache", "vectors")

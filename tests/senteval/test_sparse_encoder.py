@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from dtk.senteval import features, sweep
-from dtk.senteval.encoders import parts_of
+from dtk.apps.senteval import features, sweep
+from dtk.apps.senteval.encoders import parts_of
 from tests.senteval.support import FILLERS, QUICK, records_in
 
 pytestmark = pytest.mark.usefixtures("own_cache", "vectors")

@@ -6,12 +6,12 @@ import torch
 from scipy.sparse import csr_array, hstack
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from dtk.senteval import mlp, protocol, weight_spaces
-from dtk.senteval.features import SparseBlock, sparse_features
-from dtk.senteval.logistic import Logistic
-from dtk.senteval.sparse_layer import SparseLayer
-from dtk.senteval.sparse_matrices import SparseFeatures
-from dtk.senteval.tasks import Task
+from dtk.apps.senteval import mlp, protocol, weight_spaces
+from dtk.apps.senteval.features import SparseBlock, sparse_features
+from dtk.apps.senteval.logistic import Logistic
+from dtk.apps.senteval.sparse_layer import SparseLayer
+from dtk.apps.senteval.sparse_matrices import SparseFeatures
+from dtk.apps.senteval.tasks import Task
 from tests.senteval.test_protocol import splits_of, theirs
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.examples import tree_source
-from dtk.examples.cache import Cache
-from dtk.examples.sentence import Sentence
+from dtk.apps.priors import tree_source
+from dtk.apps.priors.cache import Cache
+from dtk.apps.priors.sentence import Sentence
 from tests.models import tiny_spacy
 from tests.senteval.support import FILLERS, QUICK, saying
 

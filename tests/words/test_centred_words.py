@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.trees.treebank import forest_of
 from dtk.words.lookup import look_up
 from dtk.words.vectors import WordVectors
 from tests.support import assert_close
@@ -12,7 +11,7 @@ from tests.support import assert_close
 
 def vectors_by_node(table, trees):
     """The first number of each node's vector, in preorder."""
-    matrix, rows = look_up(WordVectors.of(table), forest_of(trees))
+    matrix, rows = look_up(WordVectors.of(table), trees._forest)
     return [matrix[row, 0] if row >= 0 else None for row in rows]
 
 

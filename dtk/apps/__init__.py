@@ -1,0 +1,1 @@
+"""The applications that stand on the engine. The engine imports none of them."""

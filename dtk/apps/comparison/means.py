@@ -1,0 +1,115 @@
+"""Means of the normalised kernel within and between corpora, with bootstrap intervals.
+
+The sum of the kernel over all pairs from two groups of trees is the dot product of the groups'
+summed unit vectors. So each corpus is summed into a few blocks, and only blocks are paired.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, diags_array
+from scipy.special import ndtr, stdtrit
+
+from dtk.apps.comparison.corpus import Corpus
+from dtk.base.arrays import Rows, stacked, summing
+from dtk.encoding.sparse import SparseEncoder, encode_forest
+from dtk.trees.treebank import batches_of
+
+Doubles = NDArray[np.float64]
+
+CONFIDENCE = 95
+FEWEST_FOR_AN_INTERVAL = 5  # documents or sentences; fewer would give one that is far too narrow
+_REPLICATES = 1000
+# More documents than this are dealt at random into as many blocks, which are resampled in their
+# place. Blocks are independent too, so they show the same variance.
+_MOST_BLOCKS = 256
+_DENSE_FROM = 0.06  # the share of all blocks that have a column
+_DENSE_NUMBERS = 2**21  # at once
+
+
+class Means(NamedTuple):
+    """Over pairs of distinct rows, so a corpus of one row has NaN with itself."""
+
+    values: Doubles  # (corpora, corpora)
+    intervals: Doubles  # (corpora, corpora, 2); NaN where there is too little to resample
+
+
+class _Blocks(NamedTuple):
+    sums: csr_array  # of unit vectors
+    sizes: Doubles  # in rows
+    draws: Doubles  # how often each replicate has each block; the first row is the corpus itself
+
+
+def kernel_means(
+    corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
+) -> Means:
+    blocks = [_blocks_of(corpus, encoder, random) for corpus in corpora]
+    values, intervals = np.empty((len(blocks),) * 2), np.empty((len(blocks), len(blocks), 2))
+    for a, (own, products) in enumerate(zip(blocks, _products(blocks), strict=True)):
+        for b in range(a, len(blocks)):
+            means = _within(products[a], own) if a == b else _between(products[b], own, blocks[b])
+            values[a, b] = values[b, a] = means[0]
+            fewest = min(len(own.sizes), len(blocks[b].sizes))
+            intervals[a, b] = intervals[b, a] = _interval(means[1:], fewest)
+    return Means(values, intervals)
+
+
+def _blocks_of(corpus: Corpus, encoder: SparseEncoder, random: np.random.Generator) -> _Blocks:
+    units = corpus.units
+    count = min(int(units.max()) + 1, _MOST_BLOCKS)
+    block_of: Rows = (random.permutation(int(units.max()) + 1) % count)[units]
+    parts = [
+        summing(block_of[rows], count) @ encode_forest(encoder, batch)[0]
+        for rows, batch in batches_of(corpus.forest)
+    ]
+    sums = summing(np.tile(np.arange(count), len(parts)), count) @ stacked(parts)
+    # Drawing one block fewer than there are makes the variance right for few blocks too.
+    draws = random.multinomial(max(count - 1, 1), np.full(count, 1 / count), _REPLICATES)
+    return _Blocks(sums, np.bincount(block_of).astype(float), np.vstack([np.ones(count), draws]))
+
+
+def _products(blocks: Sequence[_Blocks]) -> Iterator[list[Doubles]]:
+    """For each corpus, its blocks' dot products with those of each corpus.
+
+    Nearly all the work is in the columns that many blocks have, so those are multiplied as dense.
+    """
+    by_column = stacked([own.sums for own in blocks]).T.tocsr()
+    width = by_column.shape[1]
+    is_common = np.diff(by_column.indptr) > _DENSE_FROM * width
+    common = by_column[np.flatnonzero(is_common)]
+    rare = diags_array(~is_common, dtype=float) @ by_column
+    ends, step = np.cumsum([len(own.sizes) for own in blocks]), 1 + _DENSE_NUMBERS // width
+    for own, end in zip(blocks, ends, strict=True):
+        products = (own.sums @ rare).toarray()
+        for first in range(0, common.shape[0], step):
+            dense = common[first : first + step].toarray()
+            products += dense[:, end - len(own.sizes) : end].T @ dense
+        yield np.hsplit(products, ends[:-1])
+
+
+def _between(products: Doubles, a: _Blocks, b: _Blocks) -> Doubles:
+    sums: Doubles = ((a.draws @ products) * b.draws).sum(axis=1)
+    return sums / ((a.draws @ a.sizes) * (b.draws @ b.sizes))
+
+
+def _within(products: Doubles, own: _Blocks) -> Doubles:
+    """No row is paired with itself, and no block with a copy of itself that was drawn too."""
+
+    def over_pairs(between_blocks: Doubles) -> Doubles:
+        diagonal = between_blocks.diagonal()
+        across: Doubles = ((own.draws @ (between_blocks - np.diag(diagonal))) * own.draws).sum(1)
+        return across + own.draws @ (diagonal - own.sizes)
+
+    pairs = over_pairs(np.outer(own.sizes, own.sizes))
+    return over_pairs(products) / np.where(pairs > 0, pairs, np.nan)
+
+
+def _interval(replicates: Doubles, blocks: int) -> Doubles:
+    """Percentiles, widened as Student's t is wider than the normal distribution."""
+    if blocks < FEWEST_FOR_AN_INTERVAL:
+        return np.full(2, np.nan)
+    tail = ndtr(stdtrit(blocks - 1, (100 - CONFIDENCE) / 200))
+    ends: Doubles = np.quantile(replicates[~np.isnan(replicates)], [tail, 1 - tail])
+    return ends

@@ -1,0 +1,1 @@
+"""Untrained sentence encoders. `dtk.priors` exports them."""

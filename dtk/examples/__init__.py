@@ -1,1 +1,0 @@
-"""Labelled rows and sentences, each with a tree that is given or parsed."""

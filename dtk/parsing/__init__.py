@@ -1,1 +1,0 @@
-"""From raw text to trees, through other people's parsers."""
