@@ -20,7 +20,7 @@ from dtk.base.settings import check_choice, check_decay
 from dtk.encoding.convolution import shuffled_convolution
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.exact_kernel import tree_kernel
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from dtk.trees.tree import Tree as NativeTree
 from dtk.trees.tree import escape, print_nested
 from dtk.trees.treebank import Treebank

@@ -12,9 +12,9 @@ from typing import Any
 from dtk.base.errors import InputError, count, notice
 from dtk.base.settings import check_choice
 from dtk.io import texts
-from dtk.io.columns import LABEL_NAMES
+from dtk.io.cells import LABEL_NAMES
 from dtk.io.examples import Examples
-from dtk.io.objects import is_missing
+from dtk.trees.treebank import is_missing
 
 # Only a comma that cannot separate thousands is a decimal one.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|\d+,(\d|00))(e[-+]?\d{1,3})?", re.IGNORECASE)

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dtk.io import texts
-from dtk.io.columns import TEXT_NAMES, Cells
-from dtk.io.objects import is_missing
+from dtk.io.cells import TEXT_NAMES
 from dtk.io.options import Options
 from dtk.trees.carried import origin_columns
 from dtk.trees.spelling import Span, as_written, spans_in
-from dtk.trees.treebank import Treebank, cells_of, word_lists
+from dtk.trees.treebank import Cells, Treebank, cells_of, is_missing, word_lists
 
 WITHOUT_TRACES = Options(drop_traces=True)
 _ID_NAMES = ("sent_id", "id")

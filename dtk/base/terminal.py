@@ -13,24 +13,24 @@ _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    r"""With each control character spelt out, as in `\x1b`."""
+    r"""Spells out each control character, as in `\x1b`."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def columns_taken(text: str) -> int:
-    """An accent takes none, and a Chinese character two."""
+    """Measures a text on a terminal, where an accent takes no column, and a Chinese character two."""
     spacing = (x for x in text if unicodedata.category(x) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(x) in "WF" else 1 for x in spacing)
 
 
 def one_line(text: str, most: int | None = None) -> str:
-    """Printable, with single spaces, and cut to `most` characters."""
+    """Makes a text printable, with single spaces, and cuts it to `most` characters."""
     line = printable(" ".join(text.split()))
     return line if most is None or len(line) <= most else line[: most - 1] + "…"
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """A table. The first column is flush left, and the others are flush right."""
+    """Lays out a table. The first column is flush left, and the others are flush right."""
     widths = [max(map(columns_taken, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
@@ -43,5 +43,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 _Item = TypeVar("_Item")
 
 
-def progress_bar(items: Iterable[_Item], unit: str, total: int | None = None) -> Iterable[_Item]:
+def progress_bar(
+    items: Iterable[_Item] | None, unit: str, total: int | None = None
+) -> "tqdm[_Item]":
+    """Shows progress through `items`, or through calls of `update`, on a terminal only."""
     return tqdm(items, total=total, unit=f" {unit}", disable=not sys.stderr.isatty(), leave=False)

@@ -4,6 +4,7 @@ Its `MEMORY_ADVICE` names the flags of its own that save memory.
 """
 
 import argparse
+import importlib
 import os
 import sys
 import warnings
@@ -15,17 +16,28 @@ from tqdm import tqdm
 from dtk._version import __version__
 from dtk.base.errors import InputError, InputWarning
 from dtk.base.terminal import printable
-from dtk.cli import compare, encode, explain, info, parse, predict, search, senteval, train
+
+COMMANDS = {
+    "encode": "Encode treebanks into a file of vectors, with one row for each tree.",
+    "parse": "Parse raw text into a table of trees, keeping the other columns.",
+    "search": "Find the sentences of a corpus whose syntax is most like a query's.",
+    "compare": "Compare corpora by syntax: their similarity, their diversity, and what marks each.",
+    "train": "Train a classifier on labelled trees, texts or both.",
+    "predict": "Classify trees or texts with a model from `dtk train`.",
+    "explain": "Draw heat trees: which parts of a tree made a model's prediction.",
+    "senteval": "Score untrained sentence encoders on SentEval's tasks, or on a labelled table.",
+    "info": "Show the versions, the FFTW library, the instruction set and the devices.",
+}
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     # Abbreviated flags would break when a later release adds a flag with the same start.
-    parser = _Parser(
+    parser = _ArgumentParser(
         prog="dtk",
         description="Turn parse trees into vectors.",
         epilog="With no data at hand, try `dtk encode --sample`. `dtk COMMAND --help` "
@@ -34,11 +46,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"dtk {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (encode, parse, search, compare, train, predict, explain, senteval, info):
-        name, about = module.__name__.rpartition(".")[2], module.__doc__
+    arguments = sys.argv[1:] if arguments is None else arguments
+    chosen = next((argument for argument in arguments if not argument.startswith("-")), None)
+    for name, about in COMMANDS.items():
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
-        module.configure(command)
-        command.set_defaults(module=module)
+        if name == chosen:  # no other command's code is loaded
+            module = importlib.import_module(f"dtk.cli.{name}")
+            module.configure(command)
+            command.set_defaults(module=module)
     options = parser.parse_args(arguments)
 
     with warnings.catch_warnings():
@@ -65,6 +80,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(*parts: object) -> None:
-    """One line on standard error, above the progress bar if there is one."""
+    """Prints one line on standard error, above the progress bar if there is one."""
     line = ": ".join(["dtk", *map(str, parts)]).replace("\n", " ")
     tqdm.write(printable(line), file=sys.stderr)

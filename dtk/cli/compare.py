@@ -12,7 +12,7 @@ from dtk.base.errors import InputError, held_notices, notice
 from dtk.cli import corpora
 from dtk.cli.flags import examples_from
 from dtk.io import paths
-from dtk.io.reading import shown_name
+from dtk.io.paths import shown_name
 from dtk.storage.writing import check_output, show, whole_file
 
 MEMORY_ADVICE = "compare samples of the corpora, or give --top 0"

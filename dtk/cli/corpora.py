@@ -10,7 +10,8 @@ from dtk.base.settings import KERNELS
 from dtk.cli import flags as shared
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io import paths
-from dtk.io.examples import Examples, Reading, file_holds_trees, read_examples
+from dtk.io.examples import Examples, Reading, read_examples
+from dtk.io.formats import file_holds_trees
 from dtk.trees.treebank import Treebank, with_cells
 
 

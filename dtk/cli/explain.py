@@ -14,9 +14,11 @@ from dtk.base.settings import check_choice, check_integer
 from dtk.base.terminal import progress_bar
 from dtk.cli import model_flags
 from dtk.io import texts
-from dtk.io.columns import TEXT_NAMES
+from dtk.io.cells import TEXT_NAMES
 from dtk.io.examples import Examples, Reading
-from dtk.io.given import is_file, is_tree, read_given
+from dtk.io.given import read_given
+from dtk.io.paths import is_file
+from dtk.io.reading import is_tree
 from dtk.storage import model_folder
 from dtk.storage.writing import check_output, show
 from dtk.trees.treebank import tag_counts

@@ -14,20 +14,18 @@ from dtk.base.settings import (
     KERNELS,
     PARTIAL_TREE,
     check_choice,
-    check_integer,
     thread_count,
 )
 from dtk.encoding.devices import index_of
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
-from dtk.io.examples import RAW_FORMATS, Reading
-from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, ON_ERROR, Options
-from dtk.io.parsers import MAX_CHARS, PARSERS, Parser
+from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, MAX_CHARS, ON_ERROR, Options
+from dtk.io.parsers import PARSERS, Parser
 from dtk.storage.manifest import SPARSE
 
 
 def sample_path() -> str:
-    """What `--sample` reads."""
+    """Gives the path of the treebank that `--sample` reads."""
     return str(resources.files("dtk").joinpath("data/sample.tsv"))
 
 
@@ -71,11 +69,6 @@ def add_word_vectors_flag(group: Any) -> None:
     group.add_argument("--word-vectors", metavar="SOURCE", help=about)
 
 
-def add_encoding_flag(group: Any) -> None:
-    about = "the input's encoding, such as cp1252, if it is neither UTF-8 nor UTF-16"
-    group.add_argument("--encoding", help=about)
-
-
 def add_gap_flag(group: Any) -> None:
     about = f"for {PARTIAL_TREE}: the weight of skipping a child, above 0 and at most 1"
     group.add_argument("--gap", type=float, help=f"{about} (default: {DEFAULT_GAP})")
@@ -94,7 +87,7 @@ def sparse_encoder_from(flags: argparse.Namespace, **defaults: Any) -> SparseEnc
 
 
 def _settings(flags: argparse.Namespace, kind: type[AnyEncoder]) -> dict[str, Any]:
-    """The encoder's settings that flags give. The command decides its dtype and its device."""
+    """Collects the encoder's settings from the flags. The command decides the dtype and device."""
     names = [field.name for field in fields(kind) if field.name not in ("dtype", "device")]
     given = {name: value for name in names if (value := getattr(flags, name)) is not None}
     kernel = check_choice("kernel", given.get("kernel", kind.kernel), KERNELS)
@@ -114,24 +107,23 @@ def add_reading_flags(
     parser: argparse.ArgumentParser,
     *,
     of_files_only: bool = False,
-    takes_text: bool = True,
     drops_words: bool = False,
+    default_parser: str | None = None,
 ) -> None:
+    """Adds a flag for each keyword of `dtk.read`. `of_files_only` leaves out the label options."""
+    _add_text_flags(parser, default_parser)
     group = parser.add_argument_group("reading")
     add = group.add_argument
-    raw = (
-        "; for raw text, 'text' (one on each line) or 'document' (one in each file)"
-        if takes_text
-        else ""
-    )
-    add("--format", help=f"the input's format: {', '.join(FORMATS)}{raw} (default: detected)")
+    about = "'text' has a raw text on each line, and 'document' one in each file"
+    add("--format", help=f"the input's format: {', '.join(FORMATS)}; {about} (default: detected)")
     add("--column", help="a table's column of trees, by name or by position from 0")
-    add_encoding_flag(group)
+    about = "the input's encoding, such as cp1252, if it is not UTF-8 and has no byte-order mark"
+    add("--encoding", help=about)
     add(
         "--on-error",
         choices=ON_ERROR,
         default=Options.on_error,
-        help="stop at a bad tree (default), give it a row of zeros, or leave it out",
+        help="stop at a bad tree or row (default), keep it as an empty tree, or leave it out",
     )
     if of_files_only:
         return
@@ -170,13 +162,17 @@ def add_reading_flags(
         add("--keep-words", action="store_false", dest="drop_words", help=about)
 
 
-def reading_from(flags: argparse.Namespace) -> Options:
+def reading_from(flags: argparse.Namespace, **needs: Any) -> Options:
+    """Makes the reading options from the flags. `needs` are further fields, such as wants_texts."""
     given = {field.name: getattr(flags, field.name, None) for field in fields(Options)}
-    return Options(**{name: value for name, value in given.items() if value is not None})
+    options = Options(**{name: x for name, x in given.items() if x is not None} | needs)
+    if options.parser:
+        Parser.of(options)  # checks it before any long work
+    return options
 
 
-def add_text_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("text").add_argument
+def _add_text_flags(parser: argparse.ArgumentParser, default: str | None) -> None:
+    add = parser.add_argument_group("raw text").add_argument
     add(
         "--text-column",
         metavar="NAME",
@@ -189,10 +185,6 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether a table of raw text starts with its columns' names (default: detected)",
     )
-
-
-def add_parser_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:
-    add = parser.add_argument_group("parsing").add_argument
     about = f"the parser to run (default: {default})" if default else "parse raw text with this"
     add("--parser", choices=PARSERS, default=default, help=about)
     add(
@@ -209,37 +201,9 @@ def add_parser_flags(parser: argparse.ArgumentParser, default: str | None = None
     add("--max-chars", metavar="N", type=int, default=MAX_CHARS, help=about)
 
 
-def parser_from(flags: argparse.Namespace) -> Parser:
-    return Parser.named(flags.parser, flags.parser_model, max_chars_from(flags))
-
-
-def max_chars_from(flags: argparse.Namespace) -> int:
-    return check_integer("--max-chars", flags.max_chars, 1, 10**9)
-
-
-def add_example_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--label-column",
-        metavar="NAME",
-        help="the column of classes, by name; with no header, by position from 0",
-    )
-    add_text_flags(parser)
-    add_parser_flags(parser)
-
-
-def examples_from(flags: argparse.Namespace) -> Reading:
-    if flags.parser_model and not flags.parser:
-        raise InputError("--parser-model needs a --parser")
-    is_raw = flags.format in RAW_FORMATS
-    return Reading(
-        reading_from(argparse.Namespace(**vars(flags) | {"format": None}) if is_raw else flags),
-        raw_format=flags.format if is_raw else None,
-        label_column=getattr(flags, "label_column", None),
-        text_columns=flags.text_column,
-        header=flags.header,
-        parser=parser_from(flags) if flags.parser else None,
-        processes=check_integer("--processes", flags.processes, 1, 1024),
-    )
+def add_label_column_flag(parser: argparse.ArgumentParser) -> None:
+    about = "the column of classes, by name; with no header, by position from 0"
+    parser.add_argument("--label-column", metavar="NAME", help=about)
 
 
 def add_torch_flags(parser: argparse.ArgumentParser) -> None:
@@ -250,7 +214,7 @@ def add_torch_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def start_torch(threads: int | None, device: str) -> None:
-    """Only torch is asked about the device, as its work needs no CUDA module of dtk's."""
+    """Imports torch and sets its threads. It checks the device with torch, not with dtk's core."""
     # Read when transformers is imported. Its loading bars and reports would bury dtk's own notes.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():

@@ -12,9 +12,10 @@ from dtk.base.terminal import progress_bar
 from dtk.cli import corpora
 from dtk.cli.flags import examples_from
 from dtk.io.examples import Reading
-from dtk.io.given import is_file, is_tree, read_given
+from dtk.io.given import read_given
 from dtk.io.options import Options
-from dtk.io.paths import protect_inputs
+from dtk.io.paths import is_file, protect_inputs
+from dtk.io.reading import is_tree
 from dtk.storage.writing import TABLE_SUFFIXES, check_output, show
 from dtk.trees.treebank import Treebank
 

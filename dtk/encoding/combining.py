@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from dtk.base import core
 from dtk.base.settings import check_choice
-from dtk.io.objects import as_forest
 from dtk.io.options import COMBINE, Options
+from dtk.io.reading import as_forest
 
 _Encoder = TypeVar("_Encoder")
 

@@ -1,1 +1,1 @@
-"""Files and Python objects to flat forests. Private: use `dtk.read`."""
+"""Turns files, Python objects and raw text into treebanks. reading.py is the way in."""

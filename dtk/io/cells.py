@@ -1,16 +1,22 @@
-"""The trees in a table's cell, however a program wrote them there."""
+"""What a table's cells hold: trees, however a program wrote them, or text; and in which column."""
 
 import ast
 import re
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dtk.base import core
-from dtk.base.errors import InputError
+from dtk.base.errors import InputError, notice
 from dtk.trees.foreign import is_single
 from dtk.trees.tree import Tree, add_text, looks_like_tree
+from dtk.trees.treebank import Cells, find_name, is_missing, names_in
+
+SAMPLE_ROWS = 1000  # a table's columns are chosen from so many of its first rows
+TEXT_NAMES = ("text", "sentence", "review", "content", "question", "body", "description")
+LABEL_NAMES = ("label", "class", "target", "category", "sentiment", "labels", "gold_label")
 
 # How Python prints an nltk tree, or a list or tuple of trees or of parses.
 _PYTHON = re.compile(r"""\s*(([\[(]\s*)*\w*Tree\(\s*['"]|(\[\s*|\()+(None,\s*)*['"]\(.*\))""")
@@ -33,7 +39,7 @@ def holds_trees(cell: object) -> bool:
 
 
 def holds_whole_trees(cell: str) -> bool:
-    """False of the parts that a wrong separator would cut a tree into."""
+    """Whether the cell holds sound trees, unlike the parts that a wrong separator would cut."""
     if "(" not in cell:
         return False
     try:
@@ -47,7 +53,7 @@ def holds_whole_trees(cell: str) -> bool:
 
 
 def brackets_in(cell: str) -> str:
-    """The cell's trees in plain brackets."""
+    """Gives the cell's trees in plain brackets."""
     if _PYTHON.match(cell):
         try:
             return _from_python(cell)
@@ -60,7 +66,7 @@ def brackets_in(cell: str) -> str:
 
 
 def text_and_fault(cell: object) -> tuple[str, str | None]:
-    """Of a typed cell: a tree, a list of trees, or null for a failed parse."""
+    """Reads a typed cell, which is a tree, a list of trees, or null for a failed parse."""
     parts = cell if isinstance(cell, list) else [cell]
     if not all(isinstance(part, str | None) or part != part for part in parts):
         return "", f"the tree's cell holds {str(cell)[:40]}, which is not text"
@@ -71,13 +77,14 @@ def text_and_fault(cell: object) -> tuple[str, str | None]:
 
 
 def _bare(cell: str) -> str:
+    """Strips what a parser printed around its trees."""
     if cell == "[]" or (cell.startswith("[(") and cell.endswith("))]")):  # a list of Stanza's trees
         return cell[1:-1].replace("), (", ") (")
     return _without_scores(cell)
 
 
 def _without_scores(cell: str) -> str:
-    """Of a cell with brackets. In another, a number is no score."""
+    """Strips a parser's score from around the tree."""
     if cell[:1] == "(" and cell[-2:] == "))":
         return cell
     start, end = cell.find("("), cell.rfind(")") + 1
@@ -92,7 +99,7 @@ def _without_scores(cell: str) -> str:
 
 
 def _from_python(cell: str) -> str:
-    """Only parses the expression, and runs nothing."""
+    """Reads the trees in a Python expression. It only parses that, and runs nothing."""
     if "Tree(" not in cell:  # NumPy prints an array of strings with no commas
         cell = _STRINGS.sub(r"\1,", cell)
     try:
@@ -132,3 +139,90 @@ def _nltk_brackets(call: ast.expr) -> str:
 
     functions: Any = {"label": lambda node: parts(node)[0], "children": lambda node: parts(node)[1]}
     return str(Tree.from_object(call, **functions))
+
+
+# Columns
+
+
+def tree_columns(columns: Sequence[Sequence[object]]) -> list[int]:
+    """Finds the columns whose cells mostly look like trees, as prose only now and then does."""
+    shares, deep = [], []
+    for cells in columns:
+        filled = [
+            cell for cell in cells if not isinstance(cell, str | None) or (cell or "").strip()
+        ]
+        trees = list(filter(holds_trees, filled))
+        shares.append(len(trees) / max(len(filled), 1))
+        deep.append(any(str(cell).count("(") > 1 for cell in trees))
+    # Remarks such as "(laughs)" count only if no column has more than that.
+    if any(deep):
+        shares = [share if is_deep else 0 for share, is_deep in zip(shares, deep, strict=True)]
+    found = [index for index, share in enumerate(shares) if share > 0.5]
+    # In a short table, a title and a header can outnumber the trees.
+    return found or [index for index, share in enumerate(shares) if 0 < share == max(shares)]
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Adds its position to each name that is blank or repeated."""
+    unique: list[str] = []
+    for position, name in enumerate(names):
+        while not name or name in unique:
+            name = f"{name or 'column'}_{position}"
+        unique.append(name)
+    return unique
+
+
+def choose_column(
+    place: str, names: Sequence[str], found: Sequence[int], column: str | int | None
+) -> int:
+    """Gives the position of `column`, or of the only column `found` to hold trees."""
+    if column is None and len(found) == 1:
+        return found[0]
+    if column is not None and (index := find_name(names, column)) is not None:
+        return index
+    if column is not None:
+        cause = f"there is no column {column!r}"
+    else:
+        cause = "several columns hold trees" if found else "no column holds trees"
+    choices = ", ".join(repr(names[i]) if names[i] else str(i) for i in found or range(len(names)))
+    raise InputError(f"{place}: {cause}; choose one with --column or column=: {choices}")
+
+
+def named(names: Sequence[str], usual: Sequence[str]) -> str | None:
+    """Finds the first of the `usual` names that a table has, in any case."""
+    return next((name for wanted in usual for name in names if name.casefold() == wanted), None)
+
+
+def choose_text(place: str, head: Sequence[Cells], label: str | None) -> list[str]:
+    """Picks a title and a text by their names, or else the longest column, but never the labels."""
+    names = names_in(head)
+    label = label or named(names, LABEL_NAMES)
+    choices = [name for name in names if name != label]
+    choices = [name for name in choices if not _is_parsed(head, name)] or choices
+    if not choices:
+        raise InputError(f"{place}: there is no column for the text")
+    longest = max(choices, key=lambda name: sum(len(_as_text(row.get(name))) for row in head))
+    body = named(choices, TEXT_NAMES)
+    chosen = list(filter(None, [named(choices, ["title"]), body])) if body else [longest]
+    if len(choices) > 1 and (not body or longest not in chosen):
+        notice(f"{place}: took the text from {chosen[-1]!r}; --text-column names another")
+    return chosen
+
+
+def _is_parsed(head: Sequence[Cells], name: str) -> bool:
+    cells = [row.get(name) for row in head[:50]]
+    return 2 * sum(holds_trees(cell) and "))" in str(cell) for cell in cells) > len(cells)
+
+
+def text_of(cells: Cells, columns: Sequence[str]) -> str:
+    """Joins a row's text, with a line for each of the columns that has any."""
+    texts = (" ".join(_as_text(cells.get(name)).split()) for name in columns)
+    return "\n".join(filter(None, texts))
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_as_text, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if is_missing(value) else str(value)

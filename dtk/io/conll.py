@@ -1,17 +1,16 @@
-"""Dependency parses with one word a line: CoNLL-U and its kin, through the native reader."""
+"""Parses with one word a line: CoNLL-U and its kin, and OntoNotes' columns of brackets."""
 
+import functools
 import itertools
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from dtk.base import core
-from dtk.io.options import Options
-from dtk.io.pieces import from_native
+from dtk.io.batches import Batcher, Record
 from dtk.io.source import Source
-from dtk.io.stretches import Progress, RowGrammar
-from dtk.trees.carried import Dicts
+from dtk.trees.printed import Printed
+from dtk.trees.tree import escape
+from dtk.trees.treebank import Cells, Treebank
 
 _CONLL_U = "ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC"  # and CoNLL-X
 _NO_RELATIONS = "FORM XPOS HEAD"  # known, so as to be refused for that
@@ -34,39 +33,46 @@ _LAYOUTS = {
     "FORM XPOS HEAD DEPREL": rf"[^\t]+{_ANY}\t\d+{_RELATION}",  # Malt-TAB
     _NO_RELATIONS: rf"[^\t]+{_ANY}\t\d+",
 }
+# A word of CoNLL-2011 and 2012, with its share of the brackets: its "parse bit".
+_PARSE_BIT = re.compile(
+    r"\s*(?P<document>\S+)\s+(?P<part>\d+)\s+(?P<number>\d+)\s+(?P<form>\S+)\s+(?P<tag>\S+)"
+    r"\s+(?P<opens>(\([^\s()*]*)*)\*(?P<closes>\)*)(\s|$)"
+)
 
 
-@dataclass(frozen=True)
-class Conll(RowGrammar):
-    cut = re.compile(rb"\n\r?\n")
-    columns: str
-
-    def read(self, text: bytes, first_line: int, *, last: bool) -> Progress:
-        recover = self.options.on_error != "raise"
-        found, bytes_read, columns = core.read_conll(
-            text,
-            first_line,
-            last,
-            f"{self.name}, line",
-            self.columns,
-            recover,
-            self.options.centred,
-        )
-        pieces = from_native(found, self.name, self.options, _Comments(found.take_cells()))
-        return Progress(pieces, bytes_read, replace(self, columns=columns))
-
-
-def conll_grammar(source: Source, options: Options) -> Conll:
-    head = source.head(200)
+def read_conll(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+    if _has_parse_bits(source.first_line()):
+        lines = ((number, line) for number, line in source.lines() if not line.startswith("#"))
+        runs = itertools.groupby(lines, lambda numbered: bool(numbered[1].strip()))
+        yield from batcher.of_records(_joined_bits([*run]) for is_filled, run in runs if is_filled)
+        return
+    head, options = source.head(200), batcher.options
     columns = _columns_of(head) or _CONLL_U
     if columns == _NO_RELATIONS:
         line = next(number for number, line in enumerate(head, 1) if _words([line]))
         raise source.error(line, "the words have heads but no relations, so this is not a parse")
-    return Conll(source.name, options, columns)
+
+    def split(text: bytes, line: int, is_last: bool) -> tuple[core.Piece, int]:
+        nonlocal columns  # which a comment may change
+        recovers = options.on_error != "raise"
+        found, used, columns = core.read_conll(
+            text, line, is_last, batcher.origin, columns, recovers, options.centred
+        )
+        return found, used
+
+    for found in source.whole_rows(split):
+        yield from batcher.of_native(found, functools.partial(_comments, found.take_cells()))
+
+
+def _comments(cells: core.Cells) -> list[Cells]:
+    """Unpacks each sentence's comments of the form `# name = value`."""
+    return [dict(zip(row[::2], row[1::2], strict=True)) for row in cells.rows()]
 
 
 def is_conll(source: Source) -> bool:
     head, first = source.head(200), source.first_line()
+    if _has_parse_bits(first):
+        return True
     if any(re.match(r"#\s*global\.columns\s*=", line) for line in head[:5]):
         return True
     if "))" in first or (first.startswith("(") and "\t" not in first):
@@ -86,13 +92,14 @@ def is_conll(source: Source) -> bool:
 
 
 def _words(lines: Iterable[str]) -> list[str]:
-    """The lines that are no comments, with tabs between their fields."""
+    """Gives the lines that are no comments, with tabs between their fields."""
     filled = (line.strip() for line in lines)
     words = (line for line in filled if line and not line.startswith("#"))
     return [line if "\t" in line else re.sub(" +", "\t", line) for line in words]
 
 
 def _columns_of(head: list[str]) -> str | None:
+    """Finds the layout that most of the first words have."""
     words = _words(head[:100])[:20] or _words(head)
     for columns, pattern in _LAYOUTS.items():
         if 2 * sum(bool(re.fullmatch(pattern, line)) for line in words) > len(words):
@@ -100,14 +107,21 @@ def _columns_of(head: list[str]) -> str | None:
     return None
 
 
-class _Comments:
-    """Each sentence's comments of the form `# name = value`."""
+def _has_parse_bits(first_line: str) -> bool:
+    word = _PARSE_BIT.match(first_line)
+    return bool(word and word["opens"])
 
-    def __init__(self, cells: core.Cells) -> None:
-        self._cells = cells
 
-    def to_pylist(self) -> list[dict[str, Any]]:
-        return [dict(zip(row[::2], row[1::2], strict=True)) for row in self._cells.rows()]
-
-    def to_pydict(self) -> dict[str, list[Any]]:
-        return Dicts(self.to_pylist()).to_pydict()
+def _joined_bits(lines: list[tuple[int, str]]) -> Record:
+    """Puts a sentence's parse bits and words together as one tree."""
+    parts, cells = [], {}
+    for due, (number, line) in enumerate(lines):
+        if (word := _PARSE_BIT.match(line)) is None:
+            return Record(number, {}, "expected a word with its brackets in the sixth column")
+        if word["number"] != str(due):
+            cause = f"the word's number is {word['number']} where {due} was expected"
+            return Record(number, {}, cause)
+        leaf = f"({escape(word['tag'])} {escape(word['form'])})"
+        parts.append(word["opens"] + leaf + word["closes"])
+        cells = {"document": word["document"], "part": word["part"]}
+    return Record(lines[0][0], cells, None, Printed("".join(parts)), core.Combine.refuse)

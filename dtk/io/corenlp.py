@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from dtk.base import core
-from dtk.io.options import Options
-from dtk.io.pieces import Piece, Record, collect, printed_record
+from dtk.io.batches import Batcher, Record
 from dtk.io.source import Source
 from dtk.trees.dependencies import NO_DEPENDENCIES, Word, WordError, print_words
+from dtk.trees.treebank import Treebank
 
 _SENTENCE_HEADING = re.compile(r"Sentence #\d+ \(\d+ tokens?[,)]")
 _AFTER_THE_TEXT = re.compile(r"\[Text=|Tokens:|Constituency parse:|\(ROOT\b|\s*$")
@@ -27,12 +27,12 @@ def is_corenlp_text(head: list[str]) -> bool:
     return has_sections and any(map(_SENTENCE_HEADING.match, head[:5]))
 
 
-def read_corenlp(source: Source, options: Options) -> Iterator[Piece]:
-    records = map(_sentence, _sections(source))
-    return collect(records, f"{source.name}, line", options, spans_lines=True)
+def read_corenlp(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+    return batcher.of_records(map(_sentence, _sections(source)), spans_lines=True)
 
 
 def _sections(source: Source) -> Iterator[_Lines]:
+    """Groups the lines by the heading of their sentence."""
     section: _Lines = []
     for number, line in source.lines():
         if _SENTENCE_HEADING.match(line):
@@ -50,12 +50,12 @@ def _sections(source: Source) -> Iterator[_Lines]:
 def _sentence(section: _Lines) -> Record:
     lines = [line for _, line in section]
     text = list(itertools.takewhile(lambda line: not _AFTER_THE_TEXT.match(line), lines[1:]))
-    columns = {"text": "\n".join(text)}
+    cells = {"text": "\n".join(text)}
     for at in range(len(text) + 1, len(lines)):
         if _TREE_START.match(lines[at]) or lines[at - 1].startswith("Constituency parse:"):
             below = itertools.takewhile(lambda x: x[:1].isspace() and x.strip(), lines[at + 1 :])
-            return Record(section[at][0], "\n".join([lines[at], *below]), None, columns)
-    return Record(section[0][0], fault=_NO_TREE, columns=columns)
+            return Record(section[at][0], cells, tree="\n".join([lines[at], *below]))
+    return Record(section[0][0], cells, _NO_TREE)
 
 
 def is_corenlp_document(value: object) -> bool:
@@ -70,14 +70,14 @@ def is_corenlp_document(value: object) -> bool:
 def sentence_record(
     line: int, document: dict[str, Any], sentence: dict[str, Any], centred: bool
 ) -> Record:
-    """Its constituents, or else its basic dependencies. A `centred` tree needs those."""
+    """Reads a sentence's constituents, or else its basic dependencies, as `centred` needs."""
     plain = {**document, **sentence}.items()
-    columns = {name: value for name, value in plain if not isinstance(value, list | dict)}
-    if isinstance(parse := columns.pop("parse", None), str):
+    cells = {name: value for name, value in plain if not isinstance(value, list | dict)}
+    if isinstance(parse := cells.pop("parse", None), str):
         if not centred:
-            return Record(line, parse, None, columns)
+            return Record(line, cells, tree=parse)
         if "basicDependencies" not in sentence:
-            return Record(line, fault=NO_DEPENDENCIES, columns=columns)
+            return Record(line, cells, NO_DEPENDENCIES)
     try:
         tokens = sentence["tokens"]
         arcs = {arc["dependent"]: arc for arc in sentence["basicDependencies"]}
@@ -85,10 +85,10 @@ def sentence_record(
             Word(token["word"], token.get("pos", "_"), arcs[i]["governor"], arcs[i]["dep"])
             for i, token in enumerate(tokens, 1)
         ]
-        return printed_record(line, print_words(words, centred), core.Combine.refuse, columns)
+        return Record(line, cells, None, print_words(words, centred), core.Combine.refuse)
     except WordError as error:
-        return Record(line, fault=f"word {error.index + 1}: {error.cause}", columns=columns)
+        return Record(line, cells, f"word {error.index + 1}: {error.cause}")
     except (KeyError, TypeError, AttributeError):
         lack = "does not have" if centred else "has neither a parse nor"
         cause = f"the sentence {lack} a basic dependency for each token"
-        return Record(line, fault=cause, columns=columns)
+        return Record(line, cells, cause)

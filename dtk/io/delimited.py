@@ -1,23 +1,25 @@
-"""CSV and TSV: finds the separator, and has the native core split the rows."""
+"""Rows of text cells: finds a file's separator, splits it in the core, and names the cells.
 
-import itertools
+A spreadsheet's rows are named here too.
+"""
+
+import functools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from dtk.base import cached_property, core
-from dtk.io.cells import holds_whole_trees
-from dtk.io.columns import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES
-from dtk.io.grid import Layout, Row
-from dtk.io.headers import names_columns
-from dtk.io.pieces import Piece, collect
+from dtk.base.errors import InputError, count, notice
+from dtk.io.batches import Batcher, Record
+from dtk.io.cells import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES, holds_whole_trees
+from dtk.io.headers import BADLY_QUOTED, Layout, Row, may_be_tree, names_columns, widened
 from dtk.io.source import Source
-from dtk.io.stretches import Progress, RowGrammar, Unread
+from dtk.trees.treebank import Cells, Treebank
 
 _SEPARATORS = "\t,;|"
-_LINES_TO_COMPARE = 40  # the separators on
+_LINES_TO_COMPARE = 40  # lines sampled to choose the separator
+_RULE = re.compile(r"[\s:]*[-=]{3,}[\s:]*|```\w*")  # as in Markdown
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Sample:
 
     @cached_property
     def trees(self) -> int:
-        """The rows that hold one. A few in what is no table are remarks, cut out of long cells."""
+        """How many rows hold a tree. A few in what is no table are only remarks in long cells."""
         found = sum(any(map(holds_whole_trees, row.cells)) for row in self.rows)
         return found if 2 * found >= len(self.rows) or self.evenness > 0.5 else 0
 
@@ -59,14 +61,14 @@ class Sample:
 
     @property
     def is_punctuation(self) -> bool:
-        """Prose has a space after its commas and semicolons, and tables seldom do."""
+        """Whether a space mostly follows the separator, as in prose and seldom in a table."""
         split = [row.cells[1:] for row in self.rows if len(row.cells) > 1]
         spaced = sum(all(cell.startswith(" ") for cell in cells) for cells in split)
         return self.separator in ",;" and 2 * spaced > len(split)
 
 
 def sample(source: Source, format: str | None) -> Sample:
-    """Under the separator that leaves the most trees whole, or else makes the likeliest table."""
+    """Splits the first rows at the separator that leaves trees whole, or best makes a table."""
     usual = "," if (format or source.suffix[1:]) == "csv" else "\t"
 
     def merit(candidate: Sample) -> tuple[int, bool, bool, bool, float, bool]:
@@ -105,68 +107,116 @@ def _sample(source: Source, separator: str, most_lines: int) -> Sample:
 
 
 def _filled(found: core.TableRows) -> list[Row]:
-    """The core knows only ASCII's white space. It keeps a lone "", which is a missing value."""
+    """Drops the rows of Unicode white space, which the core keeps. A lone "" is a missing value."""
     rows = map(Row._make, found.rows())
     return [row for row in rows if row.cells == [""] or any(map(str.strip, row.cells))]
 
 
-def _split(layout: Layout, text: bytes, line: int, *, last: bool) -> tuple[core.TableRows, int]:
-    """The whole rows of data at the start of `text`, and where they end."""
-    above = max(layout.first_line - line, 0)
-    match = re.match(rb"(?:[^\n]*\n){0,%d}" % above, text)
-    start = match.end() if match else 0
-    rest = text[start:] if text.count(b"\n", 0, start) == above else b""
-    found = core.split_rows(rest, line + above, last, _dialect(layout))
-    return found, start + found.bytes_read
-
-
-def _dialect(layout: Layout) -> core.Dialect:
-    column = core.Dialect.NO_COLUMN if layout.tree_column is None else layout.tree_column
-    return core.Dialect(layout.separator, len(layout.names), column)
-
-
-def delimited_rows(source: Source, layout: Layout) -> Iterator[Row]:
-    unread = Unread(source.name)
-    for block in itertools.chain(source.blocks(), [b""]):
-        if unread.add(block) or not block:
-            found, end = _split(layout, unread.text, unread.line, last=not block)
-            unread.drop(end)
-            yield from _filled(found)
-
-
 @dataclass(frozen=True)
-class DelimitedTrees(RowGrammar):
+class Grid:
+    """Reads the rows below a table's header, whether they hold trees or text."""
+
     layout: Layout
+    batcher: Batcher
+    separator: str = ""  # a spreadsheet has none
 
-    def read(self, text: bytes, first_line: int, *, last: bool) -> Progress:
-        found, end = _split(self.layout, text, first_line, last=last)
-        return Progress(self._pieces(found), end, self)
+    def trees(self, source: Source) -> Iterator[Treebank]:
+        """Reads a file's trees. The core takes each block whose rows are all plain by itself."""
+        batcher, options, layout = self.batcher, self.batcher.options, self.layout
+        names = [name for i, name in enumerate(layout.names) if i != layout.tree_column]
+        for found in source.whole_rows(self._split):
+            if plain := core.read_plain_trees(
+                found, self._dialect(), batcher.origin, options.combining, options.unlabelled
+            ):
+                cells = functools.partial(_unpacked, names, plain.take_cells())
+                yield from batcher.of_native(plain, cells)
+            else:
+                yield from batcher.of_records(self.records(_filled(found)), spans_lines=True)
 
-    @property
-    def first_line_to_guess(self) -> int:
-        return max(self.layout.first_line, 2)
+    def rows(self, source: Source) -> Iterator[Row]:
+        return (row for found in source.whole_rows(self._split) for row in _filled(found))
 
-    def _pieces(self, found: core.TableRows) -> Iterator[Piece]:
-        layout, options = self.layout, self.options
-        plain = core.read_plain_trees(
-            found, _dialect(layout), layout.place, options.combining, options.unlabelled
-        )
-        forest = core.Forest() if plain is None else plain.take_forest()
-        if plain is None or (options.centred and core.centre_rows(forest, 0)):
-            records = layout.records(_filled(found))
-            yield from collect(records, layout.place, options, spans_lines=True)
-        else:
-            names = [name for i, name in enumerate(layout.names) if i != layout.tree_column]
-            yield Piece(forest, columns=_OtherCells(names, plain.take_cells()))
+    def records(self, rows: Iterable[Row]) -> Iterator[Record]:
+        """Names the cells of the rows of data, and warns of the other rows.
+
+        In a single column of text, a blank line between rows is a row with no text.
+        """
+        batcher, names, of_text = self.batcher, self.layout.names, self.layout.tree_column is None
+        next_line, blanks = None, list[int]()
+        for row in rows:
+            between = range(next_line or row.line, row.line)
+            if of_text and len(names) == 1:
+                yield from (Record(line, {names[0]: ""}) for line in between)
+            elif of_text:
+                blanks += between
+            last = row.cells[-1]
+            if of_text and self.separator == "\t" and last[:1] == '"' and last.count('"') % 2:
+                cause = "took an unclosed quotation mark for plain text"
+                batcher.warn(batcher.place(row.line), cause)
+            if passed := self._why_no_data(row):
+                batcher.warn(batcher.place(row.line), passed)
+            else:
+                yield self._record(row)
+            next_line = row.line + row.lines_spanned
+        if blanks:
+            skipped = count(len(blanks), "blank row")
+            notice(f"{batcher.name}: passed over {skipped}, from {batcher.unit} {blanks[0]}")
+
+    def _split(self, text: bytes, line: int, is_last: bool) -> tuple[core.TableRows, int]:
+        """Splits the whole rows of data at the start of `text`, and says where they end."""
+        above = max(self.layout.first_line - line, 0)
+        match = re.match(rb"(?:[^\n]*\n){0,%d}" % above, text)
+        start = match.end() if match else 0
+        rest = text[start:] if text.count(b"\n", 0, start) == above else b""
+        found = core.split_rows(rest, line + above, is_last, self._dialect())
+        return found, start + found.bytes_read
+
+    def _dialect(self) -> core.Dialect:
+        column = self.layout.tree_column
+        column = core.Dialect.NO_COLUMN if column is None else column
+        return core.Dialect(self.separator, len(self.layout.names), column)
+
+    def _why_no_data(self, row: Row) -> str | None:
+        """Describes a row that is a repeated header, a rule or a comment."""
+        header, names, _, column = self.layout
+        filled = [cell.strip().lstrip("\ufeff") for cell in row.cells if cell.strip()]
+        if not filled or row.lines_spanned > 1:
+            return None
+        is_wide = len(names) > 1
+        if (is_wide or column is not None) and filled == list(filter(None, header)):
+            return "skipped a repeated header"
+        if is_wide and all(map(_RULE.fullmatch, filled)) and (len(filled) > 1 or "`" in filled[0]):
+            return "skipped a row of rules"
+        is_data = len(row.cells) == len(names)
+        if column is not None:  # with a tree, or with a failed parse beside other cells
+            has_failed = is_data and is_wide and not row.cells[column].strip()
+            cells = row.cells[column:] or row.cells
+            is_data = has_failed or any(may_be_tree(x) or core.is_failure_mark(x) for x in cells)
+        if row.cells[0].startswith("# " if len(row.cells) > 1 else "#") and not is_data:
+            return "passed over a comment"
+        return None
+
+    def _record(self, row: Row) -> Record:
+        """Names a row's cells. It raises for a fault that may have swallowed other rows."""
+        names, column = self.layout.names, self.layout.tree_column
+        width = len(names)
+        cells = row.cells if column is None else widened(row, column, width).cells
+        fault = BADLY_QUOTED if row.is_badly_quoted else None
+        is_short = len(cells) < (width if column is None else column + 1)
+        if not fault and (is_short or any(map(str.strip, cells[width:]))):
+            fault = f"the row has {count(len(cells), 'cell')} where the table has {width}"
+            if not is_short and self.separator:
+                fault += f"; a cell that holds {self.separator!r} needs quotes"
+        if fault and row.lines_spanned > 1:
+            raise InputError(f"{self.batcher.place(row.line)}: {fault}")
+        named = dict(zip(names, cells, strict=False))
+        if column is None:
+            return Record(row.line, named, fault)
+        line = row.line
+        if row.lines_spanned > 1:
+            line += sum(cell.count("\n") for cell in row.cells[:column])
+        return Record(line, named, fault, named.pop(names[column], ""))
 
 
-class _OtherCells:
-    def __init__(self, names: list[str], cells: core.Cells) -> None:
-        self._names, self._cells = names, cells
-
-    def to_pylist(self) -> list[dict[str, Any]]:
-        return [dict(zip(self._names, row, strict=True)) for row in self._cells.rows()]
-
-    def to_pydict(self) -> dict[str, list[Any]]:
-        columns = map(list, zip(*self._cells.rows(), strict=True))
-        return dict(zip(self._names, columns, strict=False))
+def _unpacked(names: list[str], cells: core.Cells) -> list[Cells]:
+    return [dict(zip(names, row, strict=True)) for row in cells.rows()]

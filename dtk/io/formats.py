@@ -1,26 +1,18 @@
-"""Tells a file's format, and hands it to that format's reader."""
+"""Tells a file's format from its suffix and its first lines, and whether it holds trees."""
 
 import itertools
 import re
-from collections.abc import Iterator
 
 from dtk.base import core
-from dtk.io import delimited, tables
-from dtk.io.ahead import Step
-from dtk.io.brackets import Brackets, read_brackets
+from dtk.base.errors import notice
+from dtk.io import delimited
 from dtk.io.cells import holds_trees, holds_whole_trees
-from dtk.io.columns import SAMPLE_ROWS
-from dtk.io.conll import conll_grammar, is_conll
-from dtk.io.corenlp import is_corenlp_document, is_corenlp_text, read_corenlp
-from dtk.io.json_tables import json_rows
-from dtk.io.options import Options
-from dtk.io.parquet import parquet_rows
-from dtk.io.parse_bits import has_parse_bits, read_parse_bits
-from dtk.io.pieces import Piece
+from dtk.io.conll import is_conll
+from dtk.io.corenlp import is_corenlp_text
+from dtk.io.options import RAW_FORMATS, TABLE_FORMATS, Options
 from dtk.io.source import Source
-from dtk.io.stretches import Grammar, read_all
-from dtk.io.svmlight import BEGIN_TREE, read_svmlight
-from dtk.io.workbooks import workbook_rows
+from dtk.io.svmlight import BEGIN_TREE
+from dtk.io.tables import table_holds_trees
 
 _BRACKET_SUFFIXES = (".mrg", ".ptb", ".psd")
 _CONLL_SUFFIXES = (".conllu", ".conllx", ".conll", ".conllup", ".conll09")
@@ -28,80 +20,17 @@ _TREE_AFTER_SEPARATOR = re.compile(r"""(^\s*"|[\t,;|] *"?)\(.*\(""")
 _HEAD_LINES = 200
 
 
-def open_format(source: Source, options: Options) -> Grammar | Iterator[Piece]:
-    """How to read any stretch of the file, or if it cannot be cut, its pieces."""
-    return _open(source, options.format or _detect(source, options), options)
-
-
-def _open(source: Source, format: str, options: Options) -> Grammar | Iterator[Piece]:
-    if format == "brackets":
-        return Brackets(source.name, options)
-    if format == "conllu" and has_parse_bits(source.first_line()):
-        return read_parse_bits(source, options)
-    if format == "conllu":
-        return conll_grammar(source, options)
-    if format == "corenlp":
-        return read_corenlp(source, options)
-    if format == "svmlight":
-        return read_svmlight(source, options)
-    return tables.read_tree_table(source, format, options)
-
-
-def read_source(source: Source, options: Options, parser: core.ParseAhead) -> Iterator[Step]:
-    format = options.format or _detect(source, options)
-    if format == "brackets":
-        yield from read_brackets(source, Brackets(source.name, options), parser)
-    else:
-        yield Step(_pieces(source, format, options))
-
-
-def _pieces(source: Source, format: str, options: Options) -> Iterator[Piece]:
-    """A generator, so that its warnings wait for their turn."""
-    opened = _open(source, format, options)
-    yield from read_all(source, opened) if isinstance(opened, Grammar) else opened
-
-
-def is_mostly_trees(source: Source, options: Options) -> bool:
-    """As against prose that now and then has brackets. It uses the source up."""
-    format = options.format or _detect(source, options)
-    rows: list[list[object]]
-    if format == "brackets":
-        return source.suffix in _BRACKET_SUFFIXES or _has_mostly_brackets(source, options)
-    if format in ("csv", "tsv"):
-        rows = [[*row.cells] for row in delimited.sample(source, format).rows]
-    elif format == "xlsx":
-        rows = [[*row.cells] for row in workbook_rows(source)[:SAMPLE_ROWS]]
-    elif format in tables.TABLE_FORMATS:
-        found_rows = (parquet_rows if format == "parquet" else json_rows)(source)
-        head = [row.cells for row in itertools.islice(found_rows, SAMPLE_ROWS)]
-        if any(map(is_corenlp_document, head)):
-            return True
-        rows = [[*cells.values()] for cells in head]
-    else:
-        return True
-    with_trees = sum(any(map(holds_trees, cells)) for cells in rows)
-    return with_trees > 0 and 2 * with_trees >= len(rows) - 1  # one may be a header
-
-
-def _has_mostly_brackets(source: Source, options: Options) -> bool:
-    head = [line for line in source.head(_HEAD_LINES) if line.strip()]
-    if 2 * sum(map(holds_trees, head)) > len(head):
-        return True
-    # A tree may run over many lines, or have comments above it.
-    reader = core.BracketFile("", options.unlabelled, recover=True)
-    forest = reader.feed("\n".join(head).encode(), core.Ending.of_file).take_forest()
-    nested = sum("))" in forest.print(row) for row in range(len(forest)))
-    return 2 * nested > len(forest) + reader.layout.title_lines
-
-
-def _detect(source: Source, options: Options) -> str:
+def tree_format(source: Source, options: Options) -> str:
+    """Gives the format in which to read a file of trees."""
+    if options.format and options.format not in RAW_FORMATS:
+        return options.format
     if source.suffix in _BRACKET_SUFFIXES and not (source.is_parquet or source.is_workbook):
         return "brackets"
-    if format := tables.typed_format(source):
+    if format := _typed_format(source):
         return format
     head = source.head(_HEAD_LINES)
     first = source.first_line()
-    if source.suffix in _CONLL_SUFFIXES or has_parse_bits(first) or is_conll(source):
+    if source.suffix in _CONLL_SUFFIXES or is_conll(source):
         return "conllu"
     filled = [line for line in map(str.strip, head) if line and line[0] != "#"]
     if not first.startswith("(") and any(map(BEGIN_TREE.search, filled[:5])):
@@ -115,8 +44,66 @@ def _detect(source: Source, options: Options) -> str:
     return "tsv" if _is_table(source, head, options) else "brackets"
 
 
+def text_format(source: Source, options: Options) -> str:
+    """Gives the format in which to read a file of raw text: a table, or a text on each line."""
+    if options.format in (*TABLE_FORMATS, *RAW_FORMATS):
+        return str(options.format)
+    if format := _typed_format(source):
+        return format
+    if source.suffix in (".csv", ".tsv"):
+        return source.suffix[1:]
+    sample = delimited.sample(source, None)
+    is_even = sample.evenness > 0.5 and not sample.is_punctuation and sample.has_codes
+    if (sample.has_names and sample.evenness > 0.5) or (is_even and options.header is not None):
+        return "tsv"
+    if is_even and len(sample.rows) > 1:
+        cause = f"{source.name}: its lines have {sample.separator!r} in them"
+        if sample.evenness > 0.9:
+            notice(f"{cause}, so it was read as a table; --format text reads each line as one text")
+            return "tsv"
+        notice(f"{cause}, but each was taken for one text; --format tsv reads a table")
+    return "text"
+
+
+def file_holds_trees(source: Source, options: Options) -> bool:
+    """Whether the file holds trees, and not prose that now and then has brackets."""
+    format = tree_format(source, options)
+    if format in TABLE_FORMATS:
+        return table_holds_trees(source, format)
+    if format != "brackets" or source.suffix in _BRACKET_SUFFIXES:
+        return True
+    head = [line for line in source.head(_HEAD_LINES) if line.strip()]
+    if 2 * sum(map(holds_trees, head)) > len(head):
+        return True
+    # A tree may run over many lines, or have comments above it.
+    reader = core.BracketFile("", options.unlabelled, recover=True)
+    forest = reader.feed("\n".join(head).encode(), core.Ending.of_file).take_forest()
+    nested = sum("))" in forest.print(row) for row in range(len(forest)))
+    return 2 * nested > len(forest) + reader.layout.title_lines
+
+
+def _typed_format(source: Source) -> str | None:
+    """Gives the format of a table that is not delimited text, by its content or else its suffix."""
+    if source.is_parquet or source.suffix == ".parquet":
+        return "parquet"
+    if source.is_workbook:
+        return "xlsx"
+    if source.suffix in (".jsonl", ".ndjson"):
+        return "jsonl"
+    return "json" if _is_json(source) else None
+
+
+def _is_json(source: Source) -> bool:
+    first = source.first_line()
+    if first == "[" and source.suffix != ".json":
+        return "".join(source.head(3)).replace(" ", "").startswith(("[{", '["', "[\t"))
+    return bool(re.match(r'(\[\s*)?\{\s*("|$)', first)) or (
+        source.suffix == ".json" and first.startswith(("[", '"'))
+    )
+
+
 def _is_table(source: Source, head: list[str], options: Options) -> bool:
-    """Trees indented with tabs look like a table too, so brackets that read well come first."""
+    """Whether a file is a table of trees. Trees indented with tabs only look like one."""
     reader = core.BracketFile("", options.unlabelled, recover=False)
     ending = core.Ending.of_file if len(head) < _HEAD_LINES else core.Ending.anywhere
     found = reader.feed("\n".join([*head, ""]).encode(), ending)

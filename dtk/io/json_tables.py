@@ -4,24 +4,14 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from dtk.base.errors import InputError
-from dtk.io.cells import holds_trees, text_and_fault
-from dtk.io.columns import (
-    SAMPLE_ROWS,
-    TableRow,
-    choose_column,
-    names_in,
-    tree_columns,
-    unique_names,
-)
+from dtk.io.batches import Batcher, Record, record_of_cell
+from dtk.io.cells import SAMPLE_ROWS, holds_trees, tree_columns, unique_names
 from dtk.io.corenlp import is_corenlp_document, sentence_record
-from dtk.io.options import Options
-from dtk.io.pieces import Piece, Record, collect
 from dtk.io.source import Source
-from dtk.io.stretches import Progress, RowGrammar
+from dtk.trees.treebank import Treebank, names_in
 
 _SPACE = re.compile(r"[ \t\n]*")
 _SEPARATOR = re.compile(r"[ \t\n]*,?[ \t\n]*")
@@ -31,79 +21,62 @@ _decode = json.JSONDecoder().raw_decode
 _Numbered = Iterator[tuple[int, Any]]
 
 
-def is_json(source: Source) -> bool:
-    first = source.first_line()
-    if first == "[" and source.suffix != ".json":
-        return "".join(source.head(3)).replace(" ", "").startswith(("[{", '["', "[\t"))
-    return bool(re.match(r'(\[\s*)?\{\s*("|$)', first)) or (
-        source.suffix == ".json" and first.startswith(("[", '"'))
-    )
+def json_rows(source: Source, *, only_head: bool = False) -> Iterator[Record]:
+    """Gives a row for each value. A bare string, or an array of one example, is an unnamed column.
 
-
-def json_rows(source: Source) -> Iterator[TableRow]:
-    """A bare string or array is one unnamed column."""
+    The first rows decide whether all arrays are rows of cells. `only_head` uses none of them up.
+    """
     if _is_document(source):
-        return (_row(line, value) for line, value in _document_values(source))
-    return _line_rows(source.lines())
+        values = _document_values(source)
+    else:
+        values = _line_values(
+            enumerate(source.head(SAMPLE_ROWS), 1) if only_head else source.lines()
+        )
+    head = list(itertools.islice(values, SAMPLE_ROWS))
+    votes = [_are_cells(value) for _, value in head if isinstance(value, list)]
+    arrays_are_rows = any(votes) and 2 * sum(votes) >= len(votes)
+    for line, value in head if only_head else itertools.chain(head, values):
+        if isinstance(value, InputError):
+            yield Record(line, {}, str(value))
+        elif isinstance(value, list) and arrays_are_rows:
+            yield Record(line, dict(zip(unique_names([""] * len(value)), value, strict=True)))
+        else:
+            yield Record(line, value if isinstance(value, dict) else {"": value})
 
 
-def read_json(source: Source, options: Options) -> "JsonLines | Iterator[Piece]":
-    if not _is_document(source):
-        # The last line of the head may be cut short.
-        head = list(_line_rows(enumerate(source.head(SAMPLE_ROWS), 1)))
-        return JsonLines(source.name, options, _tree_name(source, head, options))
-    rows = json_rows(source)
+def read_json(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+    """Reads a table of trees, or CoreNLP's documents."""
+    rows, options = json_rows(source), batcher.options
     head = list(itertools.islice(rows, SAMPLE_ROWS))
-    name = _tree_name(source, head, options)
-    records = _records(itertools.chain(head, rows), name, options)
-    return collect(records, f"{source.name}, line", options)
-
-
-@dataclass(frozen=True)
-class JsonLines(RowGrammar):
-    tree_name: str | None  # None for CoreNLP's documents
-
-    def read(self, text: bytes, first_line: int, *, last: bool) -> Progress:
-        end = len(text) if last else text.rfind(b"\n") + 1
-        rows = _line_rows(enumerate(text[:end].decode().split("\n"), first_line))
-        records = _records(rows, self.tree_name, self.options)
-        return Progress(collect(records, f"{self.name}, line", self.options), end, self)
-
-
-def _tree_name(source: Source, head: list[TableRow], options: Options) -> str | None:
     objects = [row.cells for row in head if not row.fault]
     if head and head[0].fault and (options.on_error == "raise" or not objects):
         raise source.error(head[0].line, head[0].fault)
-    names = names_in(objects)
+    names, name = names_in(objects), None
     found = tree_columns([[row.get(name) for row in objects] for name in names])
-    if not objects or (not found and any(map(is_corenlp_document, objects))):
-        return None
-    return names[choose_column(f"{source.name}, line {head[0].line}", names, found, options.column)]
+    if objects and (found or not any(map(is_corenlp_document, objects))):
+        name = names[batcher.choose_trees(batcher.place(head[0].line), names, found)]
+    return batcher.of_records(_with_trees(itertools.chain(head, rows), name, options.centred))
 
 
-def _records(rows: Iterable[TableRow], name: str | None, options: Options) -> Iterator[Record]:
-    for line, cells, fault in rows:
-        if fault:
-            yield Record(line, fault=fault)
+def _with_trees(rows: Iterable[Record], name: str | None, centred: bool) -> Iterator[Record]:
+    """Takes each row's tree from the column `name`, or with None from CoreNLP's sentences."""
+    for row in rows:
+        line, cells = row.line, row.cells
+        if row.fault:
+            yield row
         elif name is None and is_corenlp_document(cells):
             for sentence in cells["sentences"]:
-                yield sentence_record(line, cells, sentence, options.centred)
+                yield sentence_record(line, cells, sentence, centred)
         elif name is None:
-            yield Record(line, fault="the object has no parsed sentences")
+            yield Record(line, {}, "the object has no parsed sentences")
         elif name not in cells:
-            yield Record(line, fault=f"the object has no {name!r}", columns=cells)
+            yield Record(line, cells, f"the object has no {name!r}")
         else:
-            yield Record(line, *text_and_fault(cells.pop(name)), cells)
-
-
-def _row(line: int, value: Any) -> TableRow:
-    if isinstance(value, list) and _are_cells(value):
-        value = dict(zip(unique_names([""] * len(value)), value, strict=True))
-    return TableRow(line, value if isinstance(value, dict) else {"": value})
+            yield record_of_cell(line, cells, cells.pop(name))
 
 
 def _are_cells(items: list[Any]) -> bool:
-    """As against the trees, the sentences or the words of one example."""
+    """Whether an array is a row's cells, and not the trees, sentences or words of one example."""
     strings = [item for item in items if isinstance(item, str)]
     if any(isinstance(item, int | float) and item == item for item in items):
         return True
@@ -112,31 +85,32 @@ def _are_cells(items: list[Any]) -> bool:
     return len({" " in item for item in strings if item[-1:] not in ".!?" or " " in item}) == 2
 
 
-def _line_rows(lines: Iterable[tuple[int, str]]) -> Iterator[TableRow]:
+def _line_values(lines: Iterable[tuple[int, str]]) -> _Numbered:
+    """Decodes each line that is not blank. A bad one gives its error as its value."""
     for number, line in lines:
         if not line.strip():
             continue
         try:
-            yield _row(number, json.loads(line))
+            yield number, json.loads(line)
         except (ValueError, RecursionError) as error:
             cause = f"the line is not one JSON value: {getattr(error, 'msg', error)}"
-            yield TableRow(number, {}, cause)
+            yield number, InputError(cause)
 
 
 def _is_document(source: Source) -> bool:
-    """As against JSON Lines, where one line may also hold an example of several trees."""
+    """Whether the file is a JSON document, and not JSON Lines."""
     filled = [line.strip() for line in source.head(20) if line.strip()]
     if not filled or re.match(r"\[\s*(\{|$)|\{$", filled[0]):
         return bool(filled)
     if source.suffix in (".jsonl", ".ndjson"):
         return False
-    is_whole = not next(_line_rows([(1, filled[0])])).fault
+    is_whole = not isinstance(next(_line_values([(1, filled[0])]))[1], InputError)
     return len(filled) == 1 or (not is_whole and filled[0][-1] in ",[{")
 
 
 def _document_values(source: Source) -> _Numbered:
-    """Each row's line and value. Several documents may follow each other."""
-    text = b"".join(source.blocks()).decode()
+    """Gives each row's line and value. Several documents may follow each other."""
+    text = source.text
     line, counted = 1, 0
     try:
         for at, value in _top_values(text):
@@ -151,7 +125,7 @@ def _document_values(source: Source) -> _Numbered:
 
 
 def _top_values(text: str) -> _Numbered:
-    """Each row's place in the text, and its value."""
+    """Gives each row's place in the text, and its value."""
     at = _skip(_SPACE, text, 0)
     while at < len(text):
         value, end = _decode(text, at)
@@ -170,7 +144,7 @@ def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
 
 
 def _elements(text: str, at: int) -> _Numbered:
-    """Of the sound array that opens `at`."""
+    """Gives the place and the value of each element of the sound array that opens `at`."""
     at = _skip(_SPACE, text, at + 1)
     while text[at] != "]":
         value, end = _decode(text, at)
@@ -179,7 +153,7 @@ def _elements(text: str, at: int) -> _Numbered:
 
 
 def _member(text: str, at: int, name: str) -> int:
-    """Where the value of `name` starts, in the sound object that opens `at`."""
+    """Finds where the value of `name` starts, in the sound object that opens `at`."""
     at, found = _skip(_SPACE, text, at + 1), at
     while text[at] != "}":
         key, at = _decode(text, at)
@@ -190,7 +164,7 @@ def _member(text: str, at: int, name: str) -> int:
 
 
 def _rows_in_object(text: str, at: int, value: dict[str, Any]) -> _Numbered:
-    """An object is one row, unless it wraps the rows or is one of pandas' other layouts."""
+    """Gives an object as one row, unless it wraps the rows or has one of pandas' layouts."""
     if is_corenlp_document(value):
         for place, sentence in _elements(text, _member(text, at, "sentences")):
             yield place, {**value, "sentences": [sentence]}

@@ -1,101 +1,66 @@
-"""Python objects as a forest: one tree, a sequence of them, or a column of a table."""
+"""Python objects as rows: one tree, a sequence of them, or a data frame."""
 
-import math
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 from dtk.base import core
-from dtk.base.errors import InputError, notice
-from dtk.io.cells import brackets_in
-from dtk.io.columns import SAMPLE_ROWS, choose_column, tree_columns, unique_names
-from dtk.io.options import COMBINE, Options
-from dtk.io.pieces import Doubts, Piece, Record, collect, printed_record, record_of_tree
-from dtk.trees.carried import Chunk, Lists
+from dtk.base.errors import InputError
+from dtk.io.batches import Batcher, Record
+from dtk.io.cells import SAMPLE_ROWS, brackets_in, tree_columns
+from dtk.io.options import Options
 from dtk.trees.foreign import is_single, print_object
 from dtk.trees.printed import Printed, print_row, side_by_side
-from dtk.trees.tree import Tree, add_text
-from dtk.trees.treebank import Treebank
-
-_COMBINING = {name: Options(combine=name) for name in COMBINE}
+from dtk.trees.tree import Tree, add_text, print_tree
+from dtk.trees.treebank import Treebank, is_missing, unpacking
 
 
-def as_forest(trees: object, combine: str = Options.combine) -> tuple[core.Forest, bool]:
-    """The trees that `Encoder.encode` takes, and whether they were a single one."""
-    if isinstance(trees, Treebank):
-        return trees._forest, False
-    if isinstance(trees, os.PathLike):
-        raise InputError(f"{trees} is a path, not a tree; read it with dtk.read first")
-    forest = core.Forest()
-    if isinstance(trees, str):
-        trees = brackets_in(trees)
-        if fault := add_text(forest, trees, "", 0, core.Combine.refuse):
-            hint = "" if "(" in trees else "; dtk.read takes files"
-            if fault[1].startswith("a second tree"):
-                hint = "; put a row of several trees in a list, or read a file with dtk.read"
-            raise InputError(f"line {fault[0]}: {fault[1]}{hint}")
-        if doubt := core.foreign_notation(forest, trees, False):
-            notice(f"line {doubt[0]}: {doubt[1]}")
-        return forest, True
-    doubts = Doubts()
-    for piece in read_objects(trees, _COMBINING[combine]):
-        doubts.tell_of(piece)
-        if len(forest):
-            forest.extend(piece.forest)
-        else:
-            forest = piece.forest
-    return forest, is_single(trees)
+def columns_in(objects: Any) -> dict[str, list[Any]]:
+    """Lists each column of a data frame. Anything else is one column, whose name is empty.
+
+    A frame is whatever names its columns and gives each by its name, as those of pandas, polars,
+    Arrow and Hugging Face do.
+    """
+    if is_single(objects):
+        return {"": [objects]}
+    if hasattr(objects, "collect"):
+        raise InputError("the frame is lazy; call its collect() first")
+    if (names := getattr(objects, "column_names", getattr(objects, "columns", None))) is None:
+        return {"": _listed(objects)}
+    if len({*map(str, names)}) < len(names):
+        raise InputError("the table: several of its columns have the same name")
+    return {str(name): _listed(objects[name]) for name in names}
 
 
-def read_objects(trees: Any, options: Options) -> Iterator[Piece]:
-    items = [trees] if is_single(trees) else _items(trees, options)
-    return collect((_record(i, item, options) for i, item in enumerate(items)), "", options)
+def _listed(column: Any) -> list[Any]:
+    if isinstance(column, bytes | Mapping | Set) or not isinstance(column, Iterable):
+        raise InputError(f"expected a tree or a sequence of trees, not {type(column).__name__}")
+    convert = getattr(column, "to_pylist", getattr(column, "to_list", None))
+    try:
+        return list(convert() if convert else column)
+    except OverflowError as error:  # not every Arrow value has a Python form
+        raise InputError(f"a cell of the table cannot be read: {error}") from None
 
 
-def other_columns(table: Any, options: Options) -> Callable[[int, int], Chunk | None]:
-    """Gives those beside the trees, from a first row and a number of rows, if it is a table."""
-    if is_single(table) or len(columns := _columns(table) or []) < 2:
-        return lambda start, rows: None
-    trees, names = _tree_column(columns, options), unique_names([name for name, _ in columns])
-    if hasattr(table, "remove_column"):  # Arrow's stay packed
-        chunks: Callable[[int, int], Chunk] = table.rename_columns(names).remove_column(trees).slice
-        return chunks
-    others = {names[i]: list(_values(cells)) for i, (_, cells) in enumerate(columns) if i != trees}
-    return lambda start, rows: Lists({name: x[start : start + rows] for name, x in others.items()})
-
-
-def _items(trees: Any, options: Options) -> Iterable[object]:
-    if (columns := _columns(trees)) is not None:
-        trees = columns[_tree_column(columns, options)][1]
-    if isinstance(trees, bytes | Mapping | Set) or not isinstance(trees, Iterable):
-        raise InputError(f"expected a tree or a sequence of trees, not {type(trees).__name__}")
-    return _values(trees)
-
-
-def _columns(table: Any) -> list[tuple[str, Any]] | None:
-    if hasattr(table, "column_names"):  # an Arrow table or a Hugging Face data set
-        return [(name, table[name]) for name in table.column_names]
-    if hasattr(table, "columns"):  # a pandas frame
-        return [(str(name), column) for name, column in table.items()]
-    return None
-
-
-def _values(column: Any) -> Iterable[object]:
-    values: Iterable[object] = column.to_pylist() if hasattr(column, "to_pylist") else column
-    return values
-
-
-def _tree_column(columns: list[tuple[str, Any]], options: Options) -> int:
-    heads = [list(_values(getattr(x, "iloc", x)[:SAMPLE_ROWS])) for _, x in columns]
-    names = [name for name, _ in columns]
-    return choose_column("the table", names, tree_columns(heads), options.column)
+def read_objects(columns: dict[str, list[Any]], batcher: Batcher) -> Iterator[Treebank]:
+    """Reads the column of trees, and keeps the others beside it."""
+    name, names = "", list(columns)
+    if names != [""]:
+        found = tree_columns([cells[:SAMPLE_ROWS] for cells in columns.values()])
+        name = names[batcher.choose_trees("the table", names, found)]
+    records = (_record(index, item, batcher.options) for index, item in enumerate(columns[name]))
+    start = 0
+    for batch in batcher.of_records(records):
+        end = start + len(batch)
+        others = {other: cells[start:end] for other, cells in columns.items() if other != name}
+        yield Treebank(batch._forest, batch._errors, unpacking(others)) if others else batch
+        start = end
 
 
 def _record(index: int, item: Any, options: Options) -> Record:
     if isinstance(item, str):
-        return Record(index, item)
+        return Record(index, {}, tree=item)
     if isinstance(item, Tree):
-        return record_of_tree(index, item)
+        return Record(index, {}, None, print_tree(item), core.Combine.sum)
     # An item that is a list is one example of several trees.
     several = not is_single(item) and (
         isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
@@ -104,10 +69,11 @@ def _record(index: int, item: Any, options: Options) -> Record:
     try:
         printed = side_by_side(_printed(part, options) for part in parts)
     except InputError as error:
-        return Record(index, fault=str(error))
+        return Record(index, {}, str(error))
     if not options.unlabelled and all(isinstance(part, str) for part in parts):
-        return Record(index, " ".join(map(brackets_in, parts)))  # to be checked as any text is
-    return printed_record(index, printed, options.combining)
+        text = " ".join(map(brackets_in, parts))  # to be checked as any text is
+        return Record(index, {}, tree=text)
+    return Record(index, {}, tree=printed)
 
 
 def _printed(item: Any, options: Options) -> Printed:
@@ -129,8 +95,3 @@ def _reprinted(text: str, options: Options) -> Printed:
     if options.centred and (misfits := core.centre_rows(forest, 0)):
         raise InputError(misfits[0][1])
     return print_row(forest, 0)
-
-
-def is_missing(item: object) -> bool:
-    is_nan = isinstance(item, float) and math.isnan(item)
-    return item is None or is_nan or type(item).__name__ == "NAType"

@@ -1,10 +1,10 @@
-"""How to read, and what to change in the trees that are read."""
+"""The reading options: how to read an input, and what to change in its trees."""
 
 import codecs
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from dtk.base import core
@@ -13,29 +13,38 @@ from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.trees.tree import escape
 from dtk.trees.treebank import tag_counts
 
-FORMATS = (
-    "brackets",
-    "conllu",
-    "csv",
-    "tsv",
-    "jsonl",
-    "json",
-    "parquet",
-    "xlsx",
-    "svmlight",
-    "corenlp",
-)
+TABLE_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx")
+RAW_FORMATS = ("text", "document", "zhang")  # these hold raw text, and never trees
+FORMATS = ("brackets", "conllu", *TABLE_FORMATS, "svmlight", "corenlp", *RAW_FORMATS)
 ON_ERROR = ("raise", "zero", "skip")
 COMBINE = ("sum", "join")
 DEPENDENCIES = ("relations", "words")
-# These are about one file, and not about the trees in it.
+
+# Which options are about a file, about the trees in it, and about raw text.
 FILE_OPTIONS = ("format", "column", "encoding", "on_error")
+_SWITCHES = ("strip_function_tags", "drop_traces", "lowercase", "drop_words", "hide_labels")
+TREE_OPTIONS = (
+    "combine",
+    "unlabelled",
+    "strip_function_tags",
+    "drop_traces",
+    "drop_labels",
+    "lowercase",
+    "drop_words",
+    "hide_labels",
+    "dependencies",
+)
+TEXT_OPTIONS = ("header", "text_column", "parser", "parser_model", "max_chars")
+
+# spaCy needs about 3 KB for a character of prose, and up to 15 KB for one of punctuation.
+MAX_CHARS = 100_000
+
 _FUNCTION_TAGS = re.compile(r"^([^-=]+)[-=].+")  # -NONE- and -LRB- start with a hyphen, and stay
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `dtk.read`, which documents them."""
+    """All that decides how an input becomes rows. `dtk.read` documents its own keywords."""
 
     format: str | None = None
     column: str | int | None = None
@@ -50,6 +59,19 @@ class Options:
     drop_words: bool = False
     hide_labels: bool = False
     dependencies: str = "relations"
+    header: bool | None = None
+    text_column: Sequence[str] = ()
+    parser: str | None = None
+    parser_model: str | None = None
+    max_chars: int = MAX_CHARS
+    processes: int = 1
+
+    # What a command needs of the rows. These are no keywords of `dtk.read`.
+    wants_trees: bool = True  # if not, raw text needs no parser, and its trees are empty
+    wants_texts: bool = False  # rows that come with trees get `_texts` too
+    assumes_text: bool = False  # every input is raw text, even if it holds trees too
+    label_column: str | None = None  # which is then never taken for the text
+    usual_text_columns: Sequence[str] = ()  # taken if none are named, and a table has them all
 
     def __post_init__(self) -> None:
         check_choice("on_error", self.on_error, ON_ERROR)
@@ -68,6 +90,14 @@ class Options:
             checked["column"] = check_integer("column, if not a name,", self.column, 0, 10**6)
         if self.encoding is not None:
             checked["encoding"] = check_encoding(self.encoding)
+        if self.header is not None:
+            checked["header"] = check_flag("header", self.header)
+        if self.parser_model and not self.parser:
+            raise InputError("--parser-model needs a --parser")
+        checked["max_chars"] = check_integer("--max-chars", self.max_chars, 1, 10**9)
+        checked["processes"] = check_integer("--processes", self.processes, 1, 1024)
+        columns = self.text_column if isinstance(self.text_column, list | tuple) else None
+        checked["text_column"] = [*map(str, [self.text_column] if columns is None else columns)]
         labels = [self.drop_labels] if isinstance(self.drop_labels, str) else self.drop_labels
         if not isinstance(labels, Collection) or not all(isinstance(x, str) for x in labels):
             raise InputError(f"drop_labels must be a list of labels, not {labels!r}")
@@ -82,32 +112,35 @@ class Options:
         return self.dependencies == "words"
 
     def keywords(self) -> dict[str, Any]:
-        return asdict(self)
+        """Gives the keywords with which `dtk.read` makes the same rows."""
+        names = (*FILE_OPTIONS, *TREE_OPTIONS, *(TEXT_OPTIONS if self.parser else ()))
+        return {name: getattr(self, name) for name in names}
 
     def tree_keywords(self) -> dict[str, Any]:
-        """Those that change the trees."""
-        return {name: value for name, value in self.keywords().items() if name not in FILE_OPTIONS}
+        """Gives those of the keywords that change the trees."""
+        return {name: getattr(self, name) for name in TREE_OPTIONS}
 
     @classmethod
     def of_trees(cls, keywords: Mapping[str, Any]) -> "Options":
-        """For a function that takes trees, and the keywords of `dtk.read` that change them."""
-        known = [field.name for field in fields(cls) if field.name not in FILE_OPTIONS]
-        if unknown := keywords.keys() - set(known):
+        """Checks the label options of a function that takes trees, such as `dtk.compare`."""
+        if unknown := keywords.keys() - set(TREE_OPTIONS):
             raise TypeError(
-                f"unexpected keyword {min(unknown)!r}; those for reading are {', '.join(known)}"
+                f"unexpected keyword {min(unknown)!r}; "
+                f"those for reading are {', '.join(TREE_OPTIONS)}"
             )
         return cls(**keywords)
 
     def before_transform(self) -> "Options":
-        """The same, less all that `transform` does."""
-        kept = (*FILE_OPTIONS, "combine", "unlabelled", "dependencies")
-        return Options(**{name: getattr(self, name) for name in kept})
+        """Gives the same options, less all that `transform` does."""
+        switches: dict[str, Any] = dict.fromkeys(_SWITCHES, False)
+        return replace(self, drop_labels=(), **switches)
 
     def tags_in(self, forest: core.Forest) -> Counter[str]:
-        """After `transform`. Parts of speech count even where `drop_words` makes them leaves."""
+        """Counts the tags after `transform`, with those that `drop_words` would make leaves."""
         return tag_counts(replace(self, drop_words=False).transform(forest))
 
     def transform(self, forest: core.Forest) -> core.Forest:
+        """Applies the label options. It returns the same forest if there are none."""
         dropped = {*self.drop_labels, *(["-NONE-"] if self.drop_traces else [])}
         renames = self.strip_function_tags or self.lowercase or self.hide_labels
         if not (dropped or renames or self.drop_words):

@@ -1,4 +1,4 @@
-"""One adapter for each parser. Each takes texts and gives each one's sentences in brackets."""
+"""Other people's parsers, with one adapter for each. It takes texts and gives their sentences."""
 
 import contextlib
 import functools
@@ -6,21 +6,19 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_choice
+from dtk.io.options import MAX_CHARS, Options
 from dtk.trees.foreign import print_object
+from dtk.trees.printed import Printed, side_by_side
 from dtk.trees.tree import escape, unescape
-from dtk.words.vectors import word_vector_files
 
-# It raises if any of the texts cannot be parsed whole.
-Parse = Callable[[Sequence[str]], list[str]]
-
-# spaCy needs about 3 KB for a character of prose, and up to 15 KB for one of punctuation.
-MAX_CHARS = 100_000
+# Gives the sentences of each text side by side. It raises if any text cannot be parsed whole.
+Parse = Callable[[Sequence[str]], list[Printed]]
 
 
 @dataclass(frozen=True)
@@ -31,23 +29,21 @@ class Parser:
     avoids_constituents: bool = False  # for a parser that can give them or dependencies
 
     @classmethod
-    def named(cls, name: str, model: str | None, max_chars: int = MAX_CHARS) -> "Parser":
-        default = _ADAPTERS[check_choice("--parser", name, _ADAPTERS)][1]
-        if not (model := model or default):
+    def of(cls, options: Options) -> "Parser":
+        """Checks the parser that the options name, and fills in its default model."""
+        name = check_choice("--parser", options.parser, _ADAPTERS)
+        if not (model := options.parser_model or _ADAPTERS[name][1]):
             raise InputError(f"--parser {name} needs --parser-model, the folder of its model")
-        return cls(name, os.path.abspath(model) if os.path.isdir(model) else model, max_chars)
-
-    def of_dependencies(self) -> "Parser":
-        """The same parser and model, set to give dependency trees."""
-        if self.name == "bllip":
+        if options.centred and name == "bllip":
             raise InputError(
                 "BLLIP gives constituents, and --dependencies words needs dependencies; "
                 "use --parser spacy or stanza"
             )
-        return replace(self, avoids_constituents=self.name == "stanza")
+        model = os.path.abspath(model) if os.path.isdir(model) else model
+        return cls(name, model, options.max_chars, options.centred and name == "stanza")
 
     def oversize(self, text: str) -> str | None:
-        """Why `text` must not reach the parser, if it must not."""
+        """Says why `text` is too long for the parser, if it is."""
         if len(text) <= self.max_chars:
             return None
         return (
@@ -55,12 +51,13 @@ class Parser:
             "split it, or raise --max-chars if there is memory for it"
         )
 
-    def files(self) -> list[str]:
-        """The files of its model's folder that an output could replace."""
-        if not os.path.isdir(self.model):
-            return []
-        weights = [str(file) for file in Path(self.model).glob("parser/*") if file.is_file()]
-        return word_vector_files(self.model) + weights
+
+def parser_files(options: Options) -> list[str]:
+    """Lists the files of the parser's model, which no output may replace, if it is in a folder."""
+    if not (options.parser and os.path.isdir(model := Parser.of(options).model)):
+        return []
+    patterns = ("meta.json", "vocab/*", "parser/*")
+    return [str(file) for x in patterns for file in Path(model).glob(x) if file.is_file()]
 
 
 @functools.cache  # BLLIP can load only once in a process
@@ -69,7 +66,7 @@ def load(parser: Parser) -> Parse:
 
 
 def package_versions(parser: Parser) -> dict[str, str]:
-    """Those of the parser and of its model, where they are installed as packages."""
+    """Gives the versions of the parser and of its model, where they are installed as packages."""
     versions = {}
     for package in ("bllipparser" if parser.name == "bllip" else parser.name, parser.model):
         with contextlib.suppress(metadata.PackageNotFoundError, ValueError, OSError):
@@ -78,7 +75,7 @@ def package_versions(parser: Parser) -> dict[str, str]:
 
 
 def version_of(parser: Parser) -> list[object]:
-    """What changes when the parser's trees may. It does not load the parser."""
+    """Lists what changes whenever the parser's trees may, without loading the parser."""
     found = [parser.name, parser.model, *package_versions(parser).values()]
     if parser.avoids_constituents:
         found.append("dependencies")
@@ -123,8 +120,8 @@ def _bllip(named: Parser) -> Parse:
             raise InputError("BLLIP left out some words")
         return str(parses[0].ptb_parse)
 
-    def parse_line(line: str) -> str:
-        return " ".join(parse_sentence(sentence.text) for sentence in splitter(line).sents)
+    def parse_line(line: str) -> Printed:
+        return Printed(" ".join(parse_sentence(x.text) for x in splitter(line).sents))
 
     return _by_lines(lambda lines: list(map(parse_line, lines)))
 
@@ -144,18 +141,18 @@ def _stanza(parser: Parser) -> Parse:
     return _by_lines(lambda lines: list(map(_brackets, pipeline.bulk_process(list(lines)))))
 
 
-def _brackets(document: object) -> str:
-    """Dependencies are centred only when they are read, since centred brackets lose the order."""
-    return print_object(document, centred=False).text
+def _brackets(document: object) -> Printed:
+    """Prints a parser's document. Reading centres it later, as centred brackets lose the order."""
+    return print_object(document, centred=False)
 
 
 def _by_lines(parse: Parse) -> Parse:
-    """A line break in a text stands between two columns, and no sentence runs across it."""
+    """Parses each line of a text by itself: a break stands between two columns of a table."""
 
-    def parse_texts(texts: Sequence[str]) -> list[str]:
+    def parse_texts(texts: Sequence[str]) -> list[Printed]:
         parts = [text.split("\n") for text in texts]
         trees = iter(parse([line for lines in parts for line in lines]))
-        return [" ".join(next(trees) for _ in lines) for lines in parts]
+        return [side_by_side([next(trees) for _ in lines]) for lines in parts]
 
     return parse_texts
 

@@ -1,85 +1,202 @@
-"""Parses a stream of texts in order, on one process or several."""
+"""Raw text as batches of rows, and the step of reading that parses them, here or on workers."""
 
 import contextlib
+import functools
+import itertools
 import multiprocessing
 import os
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
-from dtk.io.parsers import MAX_CHARS, Parse, Parser, load
+from dtk.base.terminal import progress_bar
+from dtk.io.batches import Batcher, Record, add_printed
+from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, choose_text, text_of
+from dtk.io.options import MAX_CHARS, Options
+from dtk.io.parsers import Parse, Parser, load
+from dtk.trees.printed import Printed
 from dtk.trees.tree import add_text
+from dtk.trees.treebank import Treebank, names_in, note_unknown_word_order, words_of
 
 FAILED = "()"
 _TEXTS_AT_ONCE = 32
 
-_Item = TypeVar("_Item")
-
 
 class Parsed(NamedTuple):
+    """A parser's result for one text, in values that JSON can hold."""
+
     brackets: str
     fault: str | None = None
+    word_order: Sequence[int] = ()  # each leaf's place in the text, if arcs cross
 
 
-def parse_all(
-    parser: Parser, texts: Iterable[str], processes: int = 1
-) -> Generator[Parsed, None, None]:
-    """A text that is empty or too long is a failed parse."""
-    with contextlib.closing(parse_batches(parser, batched(texts, len), processes)) as batches:
-        for batch in batches:
-            yield from batch
+class Workers(Protocol):
+    """Other processes that run tasks, on this machine or on a cluster."""
+
+    def threads(self) -> int: ...
+
+    def start(self, task: Callable[[], Any]) -> Callable[[], Any]:
+        """Queues a task, and returns a function that waits for its result."""
 
 
-def batched(items: Iterable[_Item], characters: Callable[[_Item], int]) -> Iterator[list[_Item]]:
-    """Batches that need no more memory than one text of the default limit, or else hold one item.
+# Finding the texts
 
-    A parser's trees may depend on what else is in the batch. So the cuts depend on the items alone,
-    and starting at the first item of any batch gives the same batches from there on.
+
+def text_batches(rows: Iterator[Record], batcher: Batcher) -> Iterator[Treebank]:
+    """Cuts a table of raw text into the batches that a parser gets. Their trees are still empty.
+
+    A batch needs no more memory than one text of the default limit, or else holds one text. A
+    parser's trees may depend on what else is in the batch, so the cuts depend on the input alone.
     """
-    batch: list[_Item] = []
-    total = 0
-    for item in items:
-        if batch and (len(batch) == _TEXTS_AT_ONCE or total + characters(item) > MAX_CHARS):
-            yield batch
-            batch, total = [], 0
-        batch.append(item)
-        total += characters(item)
-    if batch:
-        yield batch
+    options, name = batcher.options, batcher.name or "the table"
+    first = list(itertools.islice(rows, SAMPLE_ROWS))
+    if not first:
+        raise InputError(f"{name}: it holds no text; it is empty, or has only a header")
+    if all(row.fault for row in first):
+        raise InputError(f"{batcher.place(first[0].line)}: {first[0].fault}")
+    head = _raw_batch([(row, "") for row in first if not row.fault], (), batcher)
+    columns = _text_columns(head, name, options)
+    parser = Parser.of(options) if options.wants_trees else None
+    held: list[tuple[Record, str]] = []
+    characters = 0
+    for row in itertools.chain(first, rows):
+        text = text_of(row.cells, columns)
+        if fault := row.fault or (parser and parser.oversize(text)):
+            row, text = row._replace(fault=fault), ""
+        if held and (len(held) == _TEXTS_AT_ONCE or characters + len(text) > MAX_CHARS):
+            yield _raw_batch(held, columns, batcher)
+            held, characters = [], 0
+        held.append((row, text))
+        characters += len(text)
+    yield _raw_batch(held, columns, batcher)
+
+
+def _raw_batch(
+    rows: list[tuple[Record, str]], columns: Sequence[str], batcher: Batcher
+) -> Treebank:
+    forest, errors = core.Forest(), {}
+    for index, (row, _) in enumerate(rows):
+        add_text(forest, "", batcher.origin, row.line, core.Combine.sum)
+        if row.fault:
+            errors[index] = f"{batcher.place(row.line)}: {row.fault}"
+    batch = Treebank(forest, errors, [row.cells for row, _ in rows].copy)
+    batch._texts, batch._text_columns, batch._is_raw = [text for _, text in rows], columns, True
+    return batch
+
+
+def _text_columns(head: Treebank, name: str, options: Options) -> Sequence[str]:
+    """Chooses a file's columns of text from its first rows, unless the options name them."""
+    names, usual, label = names_in(head._cells), options.usual_text_columns, options.label_column
+    if options.text_column:
+        return list(map(head._column, options.text_column))
+    if usual and set(usual) <= set(names):
+        return usual
+    if label and len(names) != 1:
+        label = head._column(label)
+    return choose_text(name, head._cells[:SAMPLE_ROWS], label)
+
+
+def text_columns_beside_trees(head: Treebank, name: str, options: Options) -> Sequence[str]:
+    """Chooses the columns of text in a file of trees. There are none if their words must do."""
+    has_prose = any(str(x).count(" ") > 2 for cells in head._cells[:20] for x in cells.values())
+    names = {name.casefold() for name in names_in(head._cells)}
+    if options.text_column or has_prose or names & {*TEXT_NAMES, *options.usual_text_columns}:
+        return _text_columns(head, name, options)
+    notice(f"{name}: it has no column of text, so the transformer reads the trees' words")
+    note_unknown_word_order(head._forest, "the transformer reads each head before its dependents")
+    return ()
+
+
+def add_texts(batch: Treebank, columns: Sequence[str]) -> None:
+    """Gives a batch of trees the texts in those columns, or with none, its trees' words."""
+    texts = [text_of(cells, columns) for cells in batch._cells] if columns else None
+    batch._texts, batch._text_columns = texts or words_of(batch._forest), columns
+
+
+# Parsing them
 
 
 def parse_batches(
-    parser: Parser, batches: Iterable[Sequence[str]], processes: int
-) -> Generator[list[Parsed], None, None]:
-    if processes == 1:
-        yield from (_parse_batch(parser, batch) for batch in batches)
-        return
-    context = multiprocessing.get_context("spawn")  # parsers have threads, which fork would lose
-    pool = ProcessPoolExecutor(processes, context, initializer=_start_worker)
-    pending: deque[Future[list[Parsed]]] = deque()
-    try:
+    batches: Iterable[Treebank],
+    options: Options,
+    workers: Workers | None,
+    done: int,
+    total: int | None,
+) -> Generator[Treebank, None, None]:
+    """Gives the batches of raw text their trees, and passes the others on, in order.
+
+    A batch that lies within the first `done` rows is not parsed. `total` is for the progress bar.
+    """
+    parser = Parser.of(options)
+    waiting: deque[tuple[Treebank, Callable[[], list[Parsed]] | None]] = deque()
+    with _Processes(options.processes, parser) as here, progress_bar(None, "texts", total) as bar:
+        workers = workers or here
+
+        def oldest() -> Treebank:
+            batch, result = waiting.popleft()
+            parsed = with_parses(batch, result(), options) if result else batch
+            bar.update(len(batch))
+            return parsed
+
         for batch in batches:
-            pending.append(pool.submit(_parse_batch, parser, batch))
-            if len(pending) > 4 * processes:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    except BrokenProcessPool:
-        raise OSError(
-            f"a process of {parser.name} died; if memory ran out, lower --processes"
-        ) from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+            done -= len(batch)
+            task = functools.partial(parse_texts, parser, batch._texts or [])
+            waiting.append((batch, workers.start(task) if batch._is_raw and done < 0 else None))
+            while waiting and (len(waiting) > 4 * workers.threads() or not waiting[0][1]):
+                yield oldest()
+        while waiting:
+            yield oldest()
+
+
+def with_parses(batch: Treebank, parses: Sequence[Parsed], options: Options) -> Treebank:
+    """Puts a parser's trees in the rows of a raw batch, and applies the options to them."""
+    forest, failures = core.Forest(), {}
+    for row, parsed in enumerate(parses):
+        add_text(forest, parsed.brackets, *batch._forest.origin(row), options.combining)
+        if parsed.word_order:
+            forest.set_word_order(row, parsed.word_order)
+        if parsed.fault and row not in batch._errors:
+            failures[row] = f"{batch._place(row)}: {parsed.fault}"
+    if options.centred and (misfits := core.centre_rows(forest, 0)):
+        raise InputError(f"{batch._place(misfits[0][0])}: {misfits[0][1]}")
+    batch = batch._with_forest(options.transform(forest))
+    batch._failures = failures
+    return batch
+
+
+class _Processes(contextlib.ExitStack):
+    """This machine's workers. With just one, a task runs here, when its result is asked for."""
+
+    def __init__(self, number: int, parser: Parser) -> None:
+        super().__init__()
+        self._number, self._parser, self._pool = number, parser, None
+        if number > 1:
+            context = multiprocessing.get_context("spawn")  # fork would lose a parser's threads
+            self._pool = ProcessPoolExecutor(number, context, initializer=_start_worker)
+            self.callback(self._pool.shutdown, cancel_futures=True)
+
+    def threads(self) -> int:
+        return self._number
+
+    def start(self, task: Callable[[], Any]) -> Callable[[], Any]:
+        return self._pool.submit(task).result if self._pool else task
+
+    def __exit__(self, *raised: Any) -> None:
+        super().__exit__(*raised)
+        if isinstance(raised[1], BrokenProcessPool):
+            raise OSError(
+                f"a process of {self._parser.name} died; if memory ran out, lower --processes"
+            ) from None
 
 
 def report_failures(failures: Sequence[str], texts: int, result: str = "zeros") -> None:
-    """Each failure is a place and a cause."""
+    """Warns of failed parses, or raises if all of the texts failed. Each names its place."""
     if failures and len(failures) == texts:
         raise InputError(f"no text could be parsed; the first is {failures[0]}")
     if failures:
@@ -93,14 +210,15 @@ def _start_worker() -> None:
 
 
 def _exit_with_parent() -> None:
-    """The workers of a killed run would otherwise wait for ever, each with a model in memory."""
+    """Ends this worker if its run is killed, or it would keep its model in memory for ever."""
     parent = multiprocessing.parent_process()
     assert parent
     parent.join()
     os._exit(1)
 
 
-def _parse_batch(parser: Parser, texts: Sequence[str]) -> list[Parsed]:
+def parse_texts(parser: Parser, texts: Sequence[str]) -> list[Parsed]:
+    """Parses one batch. A text that is empty or too long is a failed parse."""
     faults = [parser.oversize(text) if text else "it has no text" for text in texts]
     sound = [text for text, fault in zip(texts, faults, strict=True) if not fault]
     try:
@@ -113,7 +231,7 @@ def _parse_batch(parser: Parser, texts: Sequence[str]) -> list[Parsed]:
 
 
 def _parse_or_fail(parse: Parse, texts: Sequence[str]) -> list[Parsed]:
-    """If one sentence of a text fails, all of it does, so that no part is lost in silence."""
+    """Parses the texts. One fails whole if any sentence does, so no part is lost in silence."""
     try:
         return list(map(_checked, parse(texts))) if texts else []
     except MemoryError:
@@ -124,9 +242,9 @@ def _parse_or_fail(parse: Parse, texts: Sequence[str]) -> list[Parsed]:
         return [Parsed(FAILED, str(error) or type(error).__name__)]
 
 
-def _checked(brackets: str) -> Parsed:
+def _checked(printed: Printed) -> Parsed:
     forest = core.Forest()
-    if fault := add_text(forest, brackets, "", 0, core.Combine.sum):
+    if fault := add_printed(forest, printed, "", 0, core.Combine.sum):
         raise InputError(f"the parser's tree is malformed: {fault[1]}")
     if forest.rows_without_fragments():
         raise InputError("the parser gave no tree")

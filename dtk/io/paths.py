@@ -28,10 +28,13 @@ class MissingInputError(InputError, FileNotFoundError):
     pass
 
 
-def expand(names: Iterable[str]) -> list[str]:
-    """In folders and globs, documentation is passed over."""
-    files: list[str] = []
-    names = list(names)
+class Files(list[str]):
+    """Files that have been found. Reading takes none of them for a folder, a glob or a text."""
+
+
+def expand(names: Iterable[str]) -> Files:
+    """Lists the files that names, folders and globs lead to, passing over documentation."""
+    files, names = Files(), list(names)
     given = set(names)
     for name in names:
         if name.endswith(".json") and name[:-5] in given and _is_manifest(name, b'"dtk-parse"'):
@@ -50,8 +53,22 @@ def expand(names: Iterable[str]) -> list[str]:
     return files
 
 
+def is_file(given: str) -> bool:
+    """Whether a string that could be a text names files.
+
+    One word with a slash or a suffix does, so a glob or a mistyped name is not taken for a text.
+    """
+    looks_like_a_path = re.fullmatch(r"[^\s(]*(/\S*|\.[a-z]\w{1,6})", given)
+    return given == STDIN or os.path.exists(given) or bool(looks_like_a_path)
+
+
+def shown_name(name: str) -> str:
+    """Makes a file's name valid Unicode, as a message must be."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def is_regular(file: str) -> bool:
-    """False for a pipe, which can be read only once."""
+    """Whether the file can be read again, as a pipe cannot."""
     return file != STDIN and stat.S_ISREG(os.stat(file).st_mode)
 
 
@@ -76,7 +93,7 @@ def protect_inputs(
 
 
 def _files_of(name: str) -> tuple[list[str], list[str]]:
-    """The files to read, and those that are passed over."""
+    """Lists one name's files to read, and those that are passed over."""
     if name == STDIN or (os.path.exists(name) and not os.path.isdir(name)):
         return [name], []
     entries = _entries(name) if os.path.isdir(name) else _matches(name)

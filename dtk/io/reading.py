@@ -1,41 +1,53 @@
-"""`dtk.read`, and the stream of pieces behind it and behind the commands."""
+"""The one way in. `read_batches` turns any input into treebanks, and the rest is built on it."""
 
 import contextlib
-import functools
 import io
 import os
 import sys
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import IO, Any
 
-import numpy as np
-
 from dtk.base import core
-from dtk.base.errors import InputError, count, notice
+from dtk.base.errors import InputError, count, held_notices, notice
 from dtk.base.pickling import public
 from dtk.base.settings import thread_count
-from dtk.io import paths
-from dtk.io.ahead import Step, in_order
-from dtk.io.cells import holds_trees
-from dtk.io.formats import read_source
-from dtk.io.objects import other_columns, read_objects
-from dtk.io.options import Options
-from dtk.io.pieces import Doubts, Piece
+from dtk.io import formats, parsing, paths, tables
+from dtk.io.batches import Batcher, Record
+from dtk.io.brackets import read_brackets
+from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees
+from dtk.io.conll import read_conll
+from dtk.io.corenlp import read_corenlp
+from dtk.io.objects import columns_in, read_objects
+from dtk.io.options import COMBINE, MAX_CHARS, RAW_FORMATS, Options
 from dtk.io.source import Source
-from dtk.trees.carried import UNNAMED, Carried
+from dtk.io.svmlight import read_svmlight
 from dtk.trees.foreign import is_single
+from dtk.trees.tree import add_text
 from dtk.trees.treebank import (
+    UNNAMED,
     Treebank,
-    changed,
     concatenated,
     name_row,
-    with_bad_rows,
-    with_provenance,
+    without_bad_rows,
     zeros_notice,
 )
 
-Pieces = Generator[Piece, None, None]
+Batches = Generator[Treebank, None, None]
 _File = str | IO[Any]
+# Rows that are still to be made, and the bytes of text that are held for them. That is None if
+# their file has yet to be read, so that no later step can start.
+_Step = tuple[Iterator[Treebank], int | None]
+
+_READERS = {"conllu": read_conll, "corenlp": read_corenlp, "svmlight": read_svmlight}
+_COMBINING = {name: Options(combine=name) for name in COMBINE}
+_NEEDS_PARSER = "name a --parser (parser= in Python)"
+
+# How much text may wait for the threads that parse brackets.
+_BYTES_A_HELPER = 1 << 20
+_MOST_BYTES_AHEAD = 8 << 20
+_BYTES_A_STEP = 2048  # what a step holds besides its text
 
 
 @public("dtk")
@@ -55,9 +67,15 @@ def read(
     drop_words: bool = False,
     hide_labels: bool = False,
     dependencies: str = "relations",
+    parser: str | None = None,
+    parser_model: str | None = None,
+    text_column: str | int | Sequence[str | int] = (),
+    header: bool | None = None,
+    max_chars: int = MAX_CHARS,
+    processes: int = 1,
     threads: int | None = None,
 ) -> Treebank:
-    """Read trees into a `Treebank`, in order: row i is the input's example i.
+    """Reads trees into a `Treebank`, in order: row i is the input's example i.
 
     >>> trees = read(["(S (NP-SBJ (PRP We)) (VP (VBD ate)))"], strip_function_tags=True)
     >>> print(trees[0])
@@ -65,11 +83,13 @@ def read(
 
     Args:
         source: a file, folder or glob, a list of those, "-", an open file, text in brackets, or
-            any trees that `Encoder.encode` takes. A list of treebanks is concatenated.
+            any trees that `Encoder.encode` takes. A list of treebanks is concatenated. With a
+            `parser`, also raw text: in such files, in a data frame, or as strings.
         format: "brackets", "conllu", "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight"
-            or "corenlp". By default it is detected for each file.
+            or "corenlp"; or for raw text, "text", "document" or "zhang". By default it is detected
+            for each file.
         column: the name, or the position from 0, of a table's column of trees.
-        encoding: for text that is neither UTF-8 nor UTF-16.
+        encoding: for text that is not UTF-8, and has no byte-order mark.
         on_error: for a tree that cannot be read, "raise", "zero" (keep its row, empty) or "skip".
             The last two warn, and list the rows in the treebank's `errors`.
         combine: for an example of several trees, "sum" their vectors, or "join" them under a root S
@@ -84,118 +104,240 @@ def read(
         dependencies: "relations" gives `(relation ... (tag word) ...)` for each word of a
             dependency parse. "words" gives `(word dependents... tag relation)`, and refuses trees
             that are not dependency parses.
+        parser: "spacy", "bllip" or "stanza", to parse the inputs that hold raw text.
+        parser_model: a spaCy model, BLLIP's folder or Stanza's language.
+        text_column: the name or position of a table's column of text, or several to join.
+        header: whether a table of raw text starts with its names. By default it is detected.
+        max_chars: a longer text is a bad row, and never reaches the parser.
+        processes: how many copies of the parser to run.
         threads: how many to use for files of brackets; by default, one for each core.
 
     Raises:
         InputError: naming the file, the line and the cause.
     """
-    options = Options(
-        format=format,
-        column=column,
-        encoding=encoding,
-        on_error=on_error,
-        combine=combine,
-        unlabelled=unlabelled,
-        strip_function_tags=strip_function_tags,
-        drop_traces=drop_traces,
-        drop_labels=drop_labels,
-        lowercase=lowercase,
-        drop_words=drop_words,
-        hide_labels=hide_labels,
-        dependencies=dependencies,
-    )
-    threads = thread_count(threads)
+    keywords = {name: x for name, x in locals().items() if name not in ("source", "threads")}
+    trees = read_all(source, Options(**keywords), thread_count(threads))
+    if not (parser or _treebanks_in(source)):  # or it was told of as they were parsed or read
+        reported = trees._errors if on_error == "zero" else {}
+        if empty := [row for row in trees._forest.rows_without_fragments() if row not in reported]:
+            notice(zeros_notice(len(empty), name_row(trees._forest, empty[0])))
+    return trees
+
+
+def read_batches(
+    source: Any,
+    options: Options,
+    threads: int = 1,
+    *,
+    workers: parsing.Workers | None = None,
+    done: int = 0,
+) -> Batches:
+    """Reads whatever `dtk.read` takes, in order. Close the generator, so that its threads end.
+
+    Each batch is of one file, and is not empty. It has a row for every example: a bad one is empty
+    and in `_errors`, even under on_error="skip". Raw text is parsed on `workers` if there are any,
+    and a batch of it that lies within the first `done` rows is left unparsed.
+    """
+    parses, total = options.parser and options.wants_trees, None
+    if files := _files_in(source, options):
+        if parses and all(isinstance(file, str) and paths.is_regular(file) for file in files):
+            with held_notices():  # parsing is slow, so a bad row is met before it starts
+                total = sum(map(len, _read_files(files, options, threads)))
+        batches = _read_files(files, options, threads)
+    else:
+        batches = _read_python(source, options)
+    with contextlib.closing(batches):
+        yield from (
+            parsing.parse_batches(batches, options, workers, done, total) if parses else batches
+        )
+
+
+def kept_rows(batches: Batches, options: Options) -> Batches:
+    """Drops bad rows if `on_error` says to. At its end it warns of bad or failed rows."""
+    errors, failures, rows, noun = list[str](), list[str](), 0, "bad tree"
+    with contextlib.closing(batches):
+        for batch in batches:
+            if batch._errors and batch._is_raw:
+                noun = "bad row"
+            errors += batch._errors.values()
+            failures += batch._failures.values()
+            rows += len(batch) - len(batch._errors)
+            yield without_bad_rows(batch) if options.on_error == "skip" else batch
+    if errors:
+        notice(errors_notice(options.on_error, len(errors), errors[0], noun))
+    parsing.report_failures(failures, rows)
+
+
+def read_all(source: Any, options: Options, threads: int = 1) -> Treebank:
+    """Reads a whole input into one treebank."""
     if isinstance(source, Iterator) and not hasattr(source, "read"):
         source = list(source)
-    banks: Any = source if isinstance(source, list | tuple) else [source]
-    if banks and all(isinstance(bank, Treebank) for bank in banks):
+    if banks := _treebanks_in(source):
         return _read_again(concatenated(banks), options)
-    with contextlib.closing(_pieces(source, options, threads)) as pieces:
-        forest, errors, carried = gather(pieces, options)
-    if errors:
-        notice(errors_notice(on_error, len(errors), next(iter(errors.values()))))
-    reported = errors if on_error == "zero" else {}
-    if empty := [row for row in forest.rows_without_fragments() if row not in reported]:
-        notice(zeros_notice(len(empty), name_row(forest, empty[0])))
-    examples = len(forest) + len(errors) - len(reported)
-    return with_provenance(Treebank(forest, errors), carried, examples)
+    return concatenated(kept_rows(read_batches(source, options, threads), options))
+
+
+def read_inputs(inputs: Sequence[str], options: Options, threads: int = 1) -> Treebank:
+    """Reads the files, folders and globs that a command was given. They must hold some rows."""
+    trees = read_all(paths.expand(inputs), options, threads)
+    if not len(trees):
+        raise InputError(f"{', '.join(inputs)}: the input holds no examples")
+    return trees
+
+
+def read_argument(given: str, options: Options) -> Treebank:
+    """Reads a command's argument that may be a file, one row in brackets, or one text."""
+    if paths.is_file(given):
+        return read_inputs([given], options)
+    if is_tree(given, options):
+        return read_all([given], replace(options, parser=None, parser_model=None))
+    if options.wants_trees and not options.parser:
+        raise InputError(f"{UNNAMED} is not a tree, and no parser is named; give --parser")
+    as_text = replace(options, format="document", text_column=(), label_column=None)
+    return read_all(io.StringIO(given), replace(as_text, assumes_text=True))
+
+
+def is_tree(given: str, options: Options) -> bool:
+    """Whether an argument is a tree. A text may start with a bracket, but seldom ends on two."""
+    tight = "".join(given.split())
+    in_brackets = tight.startswith("(") and (options.parser is None or tight.endswith("))"))
+    return in_brackets and not paths.is_file(given)
 
 
 def read_trees(trees: object, options: Options) -> tuple[Treebank, bool]:
-    """What `Encoder.encode` takes, with its columns; and whether it was a single tree.
+    """Reads the argument of a function that takes trees, and says whether it was a single one.
 
-    No text is taken for a path, and `options.transform` is left to the caller.
+    No string is taken for a path. `options.transform` is left to the caller, who may need words.
     """
-    options = options.before_transform()
-    single = isinstance(trees, str) or is_single(trees)
     if isinstance(trees, Treebank):
-        is_ready = not options.centred or len(trees._forest.centred_rows()) == len(trees)
-        return (trees if is_ready else _read_again(concatenated([trees]), options)), False
+        if options.centred and len(trees._forest.centred_rows()) < len(trees):
+            trees = _read_again(concatenated([trees]), options.before_transform())
+        return trees, False
     if isinstance(trees, os.PathLike) or (isinstance(trees, str) and _is_path(trees)):
         raise InputError(f"{str(trees)[:80]!r} is not a tree in brackets; dtk.read takes files")
-    forest, _, carried = gather(_object_pieces([trees] if single else trees, options), options)
-    return with_provenance(Treebank(forest), carried, len(forest)), single
+    batcher = Batcher("", options)
+    columns = columns_in([trees] if isinstance(trees, str) else trees)
+    batches = [batcher.checked(batch) for batch in read_objects(columns, batcher)]
+    whole = batches[0] if len(batches) == 1 else concatenated(batches)
+    return whole, isinstance(trees, str) or is_single(trees)
+
+
+def as_forest(trees: object, combine: str = Options.combine) -> tuple[core.Forest, bool]:
+    """Does what `read_trees` does for an encoder, which needs only the arrays.
+
+    A lone string takes a short cut. It must be one tree, or a file's text would be one vector.
+    """
+    if isinstance(trees, os.PathLike):
+        raise InputError(f"{trees} is a path, not a tree; read it with dtk.read first")
+    if not isinstance(trees, str):
+        bank, single = read_trees(trees, _COMBINING[combine])
+        return bank._forest, single
+    forest, text = core.Forest(), brackets_in(trees)
+    if fault := add_text(forest, text, "", 0, core.Combine.refuse):
+        hint = "" if "(" in text else "; dtk.read takes files"
+        if fault[1].startswith("a second tree"):
+            hint = "; put a row of several trees in a list, or read a file with dtk.read"
+        raise InputError(f"line {fault[0]}: {fault[1]}{hint}")
+    if doubt := core.foreign_notation(forest, text, False):
+        notice(f"line {doubt[0]}: {doubt[1]}")
+    return forest, True
+
+
+def errors_notice(on_error: str, number: int, first: str, noun: str = "bad tree") -> str:
+    action = "skipped" if on_error == "skip" else "zeros for"
+    return f"{action} {count(number, noun)}; the first is {first}"
+
+
+# Python's objects
+
+
+def _treebanks_in(source: Any) -> Sequence[Treebank]:
+    banks = source if isinstance(source, list | tuple) else [source]
+    return banks if all(isinstance(bank, Treebank) for bank in banks) else []
 
 
 def _read_again(trees: Treebank, options: Options) -> Treebank:
-    """`trees` is a copy, which nothing else holds."""
-    forest = trees._forest
-    if options.centred and (misfits := core.centre_rows(forest, 0)):
-        messages = {row: f"{name_row(forest, row)}: {cause}" for row, cause in misfits}
-        first = next(iter(messages.values()))
+    """Applies the options to a copy of a treebank, which nothing else holds."""
+    if options.centred and (misfits := core.centre_rows(trees._forest, 0)):
+        # Its rows now count as the examples of a new input.
+        trees._errors = {row: f"{name_row(trees._forest, row)}: {cause}" for row, cause in misfits}
+        trees._skipped, first = 0, trees._errors[misfits[0][0]]
         if options.on_error == "raise":
             raise InputError(first)
-        notice(errors_notice(options.on_error, len(messages), first))
-        trees = with_bad_rows(trees, messages, skip=options.on_error == "skip")
-    return changed(trees, options.transform)
+        notice(errors_notice(options.on_error, len(misfits), first))
+        trees = without_bad_rows(trees) if options.on_error == "skip" else trees
+    return trees._with_forest(options.transform(trees._forest))
 
 
-def gather(
-    pieces: Iterable[Piece], options: Options
-) -> tuple[core.Forest, dict[int, str], Carried]:
-    """The rows that `on_error` keeps, the errors by example, and the rows' other columns."""
-    forest, errors, chunks, examples = core.Forest(), dict[int, str](), [], 0
-    skips = options.on_error == "skip"
-    for piece in pieces:
-        forest.make_ample_room(piece.nodes)
-        if skips and piece.errors:
-            forest.extend(piece.forest, [i for i in range(piece.rows) if i not in piece.errors])
-        else:
-            forest.extend(piece.forest)
-        errors.update((examples + row, message) for row, message in piece.errors.items())
-        chunks.append((piece.rows, piece.columns))
-        examples += piece.rows
-    carried = Carried.of(chunks)
-    if skips and errors:
-        carried = carried.take(np.delete(np.arange(examples), list(errors)))
-    return forest, errors, carried
+def _read_python(source: Any, options: Options) -> Batches:
+    batcher, columns = Batcher("", options), columns_in(source)
+    head = list(zip(*(cells[:SAMPLE_ROWS] for cells in columns.values()), strict=True))
+    could_be_text = options.parser and options.column is None
+    if not could_be_text or 2 * sum(any(map(holds_trees, row)) for row in head) >= len(head):
+        batches = read_objects(columns, batcher)
+    else:
+        names, rows = [name or "text" for name in columns], zip(*columns.values(), strict=True)
+        records = (Record(i, dict(zip(names, row, strict=True))) for i, row in enumerate(rows))
+        batches = parsing.text_batches(records, batcher)
+    for batch in map(batcher.checked, batches):
+        yield batch._with_forest(options.transform(batch._forest))
 
 
-def errors_notice(on_error: str, number: int, first: str) -> str:
-    action = "skipped" if on_error == "skip" else "zeros for"
-    return f"{action} {count(number, 'bad tree')}; the first is {first}"
+# Files
 
 
-def read_files(files: Iterable[_File], options: Options, threads: int) -> Pieces:
-    """The pieces of paths or open files, in order. Close it, so that its threads end."""
-    with contextlib.closing(core.ParseAhead(threads)) as parser:
-        yield from in_order(_steps(files, options, parser), threads)
+def _files_in(source: Any, options: Options) -> Sequence[_File]:
+    """Lists the files that `source` names or is. Text in brackets counts as an open file."""
+    if isinstance(source, paths.Files):
+        return source
+    if hasattr(source, "read"):
+        return [source]
+    names = source if isinstance(source, list | tuple) and not is_single(source) else [source]
+    if names and all(_is_path(name, could_be_text=bool(options.parser)) for name in names):
+        return paths.expand(map(os.fspath, names))
+    return [io.StringIO(source, newline="")] if isinstance(source, str) else []
 
 
-def _steps(files: Iterable[_File], options: Options, parser: core.ParseAhead) -> Iterator[Step]:
-    for number, file in enumerate(files):
-        with opened(file) as (name, stream):
-            source = Source(shown_name(name), stream, options.encoding)
-            yield from _steps_of(source, number, options, parser)
+def _is_path(item: object, *, could_be_text: bool = False) -> bool:
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    if could_be_text:
+        return paths.is_file(item)
+    is_text = item.lstrip().startswith("(") or "\n" in item or not item.strip() or holds_trees(item)
+    return not is_text or os.path.exists(item)
 
 
-def shown_name(name: str) -> str:
-    """A file's name need not be valid Unicode, but a message must be."""
-    return name.encode(errors="backslashreplace").decode()
+def _read_files(files: Sequence[_File], options: Options, threads: int) -> Batches:
+    """Reads ahead, so that other threads have text to parse, and finishes each step in its turn.
+
+    So the rows, the warnings and the errors are the same for any number of threads.
+    """
+    room = min(_BYTES_A_HELPER * (threads - 1), _MOST_BYTES_AHEAD)
+    waiting: deque[tuple[Iterator[Treebank], int]] = deque()
+    with contextlib.closing(core.ParseAhead(threads)) as ahead:
+        for batches, bytes_held in _steps(files, options, ahead):
+            waiting.append((batches, _BYTES_A_STEP + (bytes_held or 0)))
+            room -= waiting[-1][1]
+            while waiting and (room < 0 or bytes_held is None):
+                room += waiting[0][1]
+                yield from waiting.popleft()[0]
+        while waiting:
+            yield from waiting.popleft()[0]
+
+
+def _steps(files: Sequence[_File], options: Options, ahead: core.ParseAhead) -> Iterator[_Step]:
+    try:
+        for number, file in enumerate(files):
+            with _opened(file) as (name, stream):
+                source = Source(paths.shown_name(name), stream, options.encoding)
+                yield from _FileReader(source, number, options).steps(ahead)
+    except Exception:
+        yield iter(()), None  # an error waits its turn, as an earlier step may hold an earlier one
+        raise
 
 
 @contextlib.contextmanager
-def opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
+def _opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
     if not isinstance(file, str):
         yield str(getattr(file, "name", UNNAMED)), file
     elif file != paths.STDIN:
@@ -207,65 +349,89 @@ def opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
         yield "standard input", sys.stdin.buffer
 
 
-class FileEnd:
-    """What is done with each piece of one file, and after the last."""
+class _FileReader:
+    """Hands one file to its format's reader, and applies the options to each batch."""
 
-    def __init__(self, name: str, number: int, options: Options) -> None:
-        self._name, self._number, self._options = name, number, options
-        self._doubts, self.has_rows = Doubts(), False
+    def __init__(self, source: Source, number: int, options: Options) -> None:
+        self._source, self._number, self._options = source, number, options
+        unit = "row" if source.is_parquet or source.is_workbook else "line"
+        self._batcher, self._has_rows = Batcher(source.name, options, unit), False
+        self._text_columns: Sequence[str] | None = None  # of a file of trees, if they are wanted
 
-    def finish(self, pieces: Iterator[Piece], bytes_read: Callable[[], int]) -> Iterator[Piece]:
-        for piece in pieces:
-            self._doubts.tell_of(piece)
-            if piece.rows:
-                piece.forest, self.has_rows = self._options.transform(piece.forest), True
-                piece.file, piece.bytes_read = self._number, bytes_read()
-                yield piece
+    def steps(self, ahead: core.ParseAhead) -> Iterator[_Step]:
+        source, batcher = self._source, self._batcher
+        if self._holds_text():
+            yield self._finished(self._texts()), None
+        elif (format := formats.tree_format(source, self._options)) == "brackets":
+            for batches, size in read_brackets(source, batcher, ahead):
+                yield self._finished(batches, source.bytes_read), size
+        else:
+            yield self._finished(self._trees(format)), None
+        yield self._end(), 0
 
-    def close(self) -> Iterator[Piece]:
-        if not self.has_rows:
-            notice(f"{self._name}: it holds no trees")
-        yield from ()
-
-
-def _steps_of(
-    source: Source, number: int, options: Options, parser: core.ParseAhead
-) -> Iterator[Step]:
-    end = FileEnd(source.name, number, options)
-    for pieces, bytes_held in read_source(source, options, parser):
-        # A step that holds its text may be finished after the file is closed.
-        bytes_read = functools.partial(
-            _bytes_read, source, None if bytes_held is None else source.bytes_read
+    def _holds_text(self) -> bool:
+        source, options = self._source, self._options
+        is_raw, takes_text = (
+            options.format in RAW_FORMATS,
+            options.parser or not options.wants_trees,
         )
-        yield Step(end.finish(pieces, bytes_read), bytes_held)
-    yield Step(end.close(), 0)
+        if options.assumes_text:
+            return True
+        if is_raw and not takes_text:
+            raise InputError(
+                f"{source.name}: --format {options.format} is raw text; {_NEEDS_PARSER}"
+            )
+        if not is_raw and (not takes_text or options.column is not None):
+            return False
+        with held_notices():  # reading gives them
+            has_trees = formats.file_holds_trees(source, options)
+        if is_raw and has_trees:
+            raise InputError(
+                f"{source.name}: it holds trees, and --format {options.format} is for text"
+            )
+        return not has_trees
 
+    def _texts(self) -> Iterator[Treebank]:
+        format = formats.text_format(self._source, self._options)
+        rows = tables.text_rows(self._source, format, self._batcher)
+        yield from parsing.text_batches(rows, self._batcher)
 
-def _bytes_read(source: Source, known: int | None) -> int:
-    return known or source.bytes_read
+    def _trees(self, format: str) -> Iterator[Treebank]:
+        if format in _READERS:
+            yield from _READERS[format](self._source, self._batcher)
+        else:
+            yield from tables.read_tree_table(self._source, format, self._batcher)
 
+    def _finished(self, batches: Iterable[Treebank], bytes_read: int = 0) -> Iterator[Treebank]:
+        """Checks and transforms the batches. `bytes_read` is for those whose file may be closed."""
+        options = self._options
+        try:
+            for batch in map(self._batcher.checked, filter(len, batches)):
+                batch._forest, self._has_rows = options.transform(batch._forest), True
+                batch._input, batch._bytes_read = (
+                    self._number,
+                    bytes_read or self._source.bytes_read,
+                )
+                if options.wants_texts and not batch._is_raw:
+                    if self._text_columns is None:
+                        name = self._source.name
+                        self._text_columns = parsing.text_columns_beside_trees(batch, name, options)
+                    parsing.add_texts(batch, self._text_columns)
+                yield batch
+        except InputError as error:
+            if self._lacks_parser():
+                raise InputError(f"{error}; if it is raw text, {_NEEDS_PARSER}") from None
+            raise
 
-def _pieces(source: Any, options: Options, threads: int) -> Pieces:
-    if isinstance(source, str) and not _is_path(source):
-        source = io.StringIO(source, newline="")
-    if hasattr(source, "read"):
-        return read_files([source], options, threads)
-    names = source if isinstance(source, list | tuple) and not is_single(source) else [source]
-    if names and _is_path(names[0]) and all(map(_is_path, names)):
-        return read_files(paths.expand(map(os.fspath, names)), options, threads)
-    return _object_pieces(source, options)
+    def _lacks_parser(self) -> bool:
+        """Whether a file that failed as trees seems to be raw text."""
+        if self._has_rows or self._options.parser or not self._options.wants_trees:
+            return False
+        with contextlib.suppress(InputError), held_notices():
+            return not formats.file_holds_trees(self._source, self._options)
+        return False
 
-
-def _object_pieces(source: Any, options: Options) -> Pieces:
-    doubts, columns, start = Doubts(), other_columns(source, options), 0
-    for piece in read_objects(source, options):
-        doubts.tell_of(piece)
-        yield Piece(options.transform(piece.forest), piece.errors, columns(start, piece.rows))
-        start += piece.rows
-
-
-def _is_path(item: object) -> bool:
-    if not isinstance(item, str):
-        return isinstance(item, os.PathLike)
-    is_text = item.lstrip().startswith("(") or "\n" in item or not item.strip() or holds_trees(item)
-    return not is_text or os.path.exists(item)
+    def _end(self) -> Iterator[Treebank]:
+        if not self._has_rows:
+            notice(f"{self._source.name}: it holds no trees")
+        yield from ()

@@ -1,35 +1,74 @@
-"""One input, whose first lines can be looked at before it is read."""
+"""One input as blocks of checked UTF-8, whatever its compression and its encoding."""
 
+import bz2
+import codecs
+import gzip
 import io
+import itertools
+import lzma
 import os
 import re
-from collections.abc import Iterator
-from typing import IO, Any
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeVar
 
+import numpy as np
+
+from dtk.base import cached_property
 from dtk.base.errors import InputError
-from dtk.io.containers import DAMAGE, Bytes, decompressed, refuse_other_containers
-from dtk.io.decoding import by_byte_order, count_lines, damaged, utf8_blocks
 
-_MAX_LINE = 1 << 28
+_BLOCK_BYTES = 1 << 19
 _MOST_HEAD_BYTES = 8 << 20
+_MOST_ROW_BYTES = 1 << 27
+
+_DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error)  # what a compressed stream may raise
+_COMPRESSIONS: dict[re.Pattern[bytes], Callable[[Any], Any]] = {
+    re.compile(rb"\x1f\x8b"): gzip.open,
+    re.compile(rb"BZh\d(1AY&SY|\x17rE8P)"): bz2.open,
+    re.compile(rb"\xfd7zXZ"): lzma.open,
+}
+_UNREADABLE = {
+    b"PK\x03\x04": "a zip archive; unpack it, or if it is a spreadsheet, save it as .xlsx",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Office file; save it as .xlsx or CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; pipe it through zstdcat",
+    b"\x93NUMPY": "a NumPy array, not trees",
+}
+
+_ADVICE = (
+    "name the file's encoding with --encoding (encoding= in Python), such as cp1252 or utf-16-le"
+)
+_BYTE_ORDER_MARKS = {  # UTF-32's first: one of them begins with UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# Files that were concatenated keep their byte-order marks.
+_MARK_OF_A_LATER_FILE = re.compile(rb'^\xef\xbb\xbf(?=[(#{"]|1\t)', re.MULTILINE)
+
+# A bad byte becomes this. No text holds a NUL, so one search finds the line of either.
+_BAD_BYTE = b"\0\1bad"
+codecs.register_error("dtk.mark", lambda error: (_BAD_BYTE.decode(), error.end))
+
+_Rows = TypeVar("_Rows")
 
 
 class Source:
-    """Reads a binary or text stream once, in blocks of UTF-8. It need not be seekable."""
+    """Reads a binary or text stream once. Its first lines can be looked at beforehand."""
 
     def __init__(self, name: str, stream: IO[Any], encoding: str | None) -> None:
         self.name, self.stream = name, stream
         self.suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name.lower()))[1]
-        self._counted = Bytes(stream)
-        self.binary = io.BufferedReader(self._counted, 4096)
-        start = self.binary.peek()
+        self._counted = _Bytes(stream)
+        self._binary = io.BufferedReader(self._counted, 4096)
+        start = self._binary.peek()
         self.is_parquet = start.startswith(b"PAR1")
         self.is_workbook = start.startswith(b"PK\x03\x04") and (
             self.suffix in (".xlsx", ".xlsm") or b"xl/" in start
         )
-        self.is_plain_utf8 = False  # known once some text is read
-        self._blocks = self._read("utf-8" if self._counted.was_text else encoding)
-        self._ahead: list[bytes] = []
+        self._blocks = self._checked_blocks("utf-8" if self._counted.was_text else encoding)
+        self._top: list[bytes] = []  # the blocks that `head` has read
         self._head: list[str] = []
 
     @property
@@ -41,50 +80,181 @@ class Source:
         return InputError(f"{self.name}, line {line}: {cause}")
 
     def head(self, lines: int) -> list[str]:
-        """The first lines, without using them up. One of many megabytes is cut short."""
-        if len(self._head) >= lines:
-            return self._head[:lines]
-        found = sum(map(count_lines, self._ahead))
-        while sum(map(len, self._ahead)) < _MOST_HEAD_BYTES and found < lines:
-            if (block := next(self._blocks, None)) is None:
-                break
-            self._ahead.append(block)
-            found += count_lines(block)
-        self._head = [line.decode() for line in b"".join(self._ahead).split(b"\n", lines)[:lines]]
-        return self._head[:]
+        """Gives the first lines, without using them up. One of many megabytes is cut short."""
+        if len(self._head) < lines:
+            found = sum(map(_count_lines, self._top))
+            while sum(map(len, self._top)) < _MOST_HEAD_BYTES and found < lines:
+                if (block := next(self._blocks, None)) is None:
+                    break
+                self._top.append(block)
+                found += _count_lines(block)
+            self._head = [x.decode() for x in b"".join(self._top).split(b"\n", lines)[:lines]]
+        return self._head[:lines]
 
     def first_line(self) -> str:
-        """The first that is neither blank nor a comment, stripped."""
+        """Gives the first line that is neither blank nor a comment, stripped."""
         return next((line for line in map(str.strip, self.head(200)) if line[:1] not in "#"), "")
 
+    @cached_property
+    def content(self) -> bytes:
+        """All the bytes of a binary file."""
+        return self._binary.read()
+
+    @cached_property
+    def text(self) -> str:
+        """All the text, for a format that cannot stream."""
+        return b"".join(self.blocks()).decode()
+
     def blocks(self) -> Iterator[bytes]:
-        while self._ahead:
-            yield self._ahead.pop(0)
-        yield from self._blocks
+        """Gives all the text. Each block ends in a line feed, unless a line is longer than it."""
+        rest, self._blocks = self._blocks, iter(())
+        return itertools.chain(self._top, rest)
+
+    def whole_rows(self, split: Callable[[bytes, int, bool], tuple[_Rows, int]]) -> Iterator[_Rows]:
+        """Feeds the text to `split`, and gives it again any row that a block's end cut through.
+
+        `split` takes a text, its first line and whether it is the last. It returns the whole rows
+        at the text's start, and how many bytes those took.
+        """
+        text, line, retry_at = b"", 1, 0
+        for block in itertools.chain(self.blocks(), [b""]):
+            text += block
+            if block and len(text) < retry_at:  # so that a huge row is scanned a few times only
+                continue
+            rows, used = split(text, line, not block)
+            yield rows
+            line += _count_lines(memoryview(text)[:used])
+            text = text[used:]
+            retry_at = 2 * len(text)
+            if len(text) > _MOST_ROW_BYTES:
+                cause = (
+                    f"the row is longer than {_MOST_ROW_BYTES:,} bytes, or a quote is not closed"
+                )
+                raise self.error(line, cause)
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Each line with its number. Unlike `str.splitlines`, only a line feed ends one."""
-        number = 1
-        unfinished: list[str] = []
-        for block in self.blocks():
-            *lines, rest = block.decode().split("\n")
-            if lines:
-                lines[0], unfinished = "".join([*unfinished, lines[0]]), []
-            unfinished.append(rest)
-            yield from enumerate(lines, number)
-            number += len(lines)
-            if sum(map(len, unfinished)) > _MAX_LINE:
-                raise self.error(number, f"it is longer than the limit of {_MAX_LINE:,} characters")
-        if any(unfinished):
-            yield number, "".join(unfinished)
+        """Gives each line with its number. Only a line feed ends one."""
 
-    def _read(self, encoding: str | None) -> Iterator[bytes]:
+        def split(text: bytes, line: int, is_last: bool) -> tuple[Iterator[tuple[int, str]], int]:
+            end = len(text) if is_last else text.rfind(b"\n") + 1
+            lines = text[:end].decode().removesuffix("\n").split("\n") if end else []
+            return enumerate(lines, line), end
+
+        return itertools.chain.from_iterable(self.whole_rows(split))
+
+    def _checked_blocks(self, given_encoding: str | None) -> Iterator[bytes]:
+        line = 1
+        block = b""  # its lines are counted late, and so not at all in a small file that is sound
         try:
-            stream = decompressed(self.binary)
-            start = stream.peek(4096)
-        except DAMAGE as error:
-            raise damaged(self.name, 1, error) from None
-        refuse_other_containers(self.name, start)
-        encoding = by_byte_order(start, encoding).removesuffix("-sig")
-        self.is_plain_utf8 = stream is self.binary and encoding == "utf-8"
-        yield from utf8_blocks(self.name, stream, encoding)
+            stream = decompressed(self._binary)
+            self._refuse_containers(stream.peek(4096))
+            encoding = _encoding_of(stream, given_encoding).removesuffix("-sig")
+            for following in _as_utf8(stream, encoding):
+                line += _count_lines(block) if block else 0
+                block = _without_marks(following, starts_file=line == 1 and not block)
+                if (fault := block.find(0)) >= 0:
+                    is_bad = block.startswith(_BAD_BYTE, fault)
+                    cause = f"the text is not valid {encoding}" if is_bad else "it holds a NUL"
+                    raise self.error(line + _count_lines(block[:fault]), f"{cause}; {_ADVICE}")
+                if block:
+                    yield block
+        except UnicodeError as error:  # of a codec that has no place for its error
+            raise self.error(line, f"{error}; {_ADVICE}") from None
+        except _DAMAGE as error:
+            if getattr(error, "errno", None):  # the disk's fault, not the file's
+                raise OSError(f"{self.name}: {error}") from None
+            line += _count_lines(block)
+            raise self.error(line, f"the file is damaged or cut short: {error}") from None
+
+    def _refuse_containers(self, start: bytes) -> None:
+        for magic, what in _UNREADABLE.items():
+            if start.startswith(magic):
+                raise InputError(f"{self.name}: it is {what}")
+        if start[257:265] in (b"ustar\x0000", b"ustar  \0"):
+            raise InputError(f"{self.name}: it is a tar archive; unpack it and give the folder")
+
+
+def decompressed(stream: Any) -> Any:
+    """Unwraps gzip, bzip2 or xz. Both streams are binary, and have `peek`."""
+    start = stream.peek(16)
+    opener = next((x for magic, x in _COMPRESSIONS.items() if magic.match(start)), None)
+    return opener(stream) if opener else stream
+
+
+def text_layer(stream: Any, encoding: str | None, errors: str) -> io.TextIOWrapper:
+    """Decodes a stream as its byte-order mark says, or else as `encoding`, or else as UTF-8."""
+    return io.TextIOWrapper(stream, _encoding_of(stream, encoding), errors)
+
+
+def _encoding_of(stream: Any, given: str | None) -> str:
+    start = stream.peek(4)
+    marked = (encoding for mark, encoding in _BYTE_ORDER_MARKS.items() if start.startswith(mark))
+    return next(marked, given or "utf-8")
+
+
+def _as_utf8(stream: Any, encoding: str) -> Iterator[bytes]:
+    """Recodes a stream, and ends its lines in line feeds. Clean UTF-8 is passed on as it is."""
+    block = b""
+    while encoding == "utf-8":  # the round trip through the text layer costs a third of a reading
+        block = stream.read(_BLOCK_BYTES)
+        is_last = len(block) < _BLOCK_BYTES
+        block += b"" if is_last else stream.readline(_BLOCK_BYTES)
+        if not _needs_no_change(block):
+            break
+        yield block
+        if is_last:
+            return
+    text = io.TextIOWrapper(io.BufferedReader(_Bytes(stream, unread=block)), encoding, "dtk.mark")
+    while characters := text.read(_BLOCK_BYTES // 8) + text.readline(_BLOCK_BYTES):
+        yield characters.encode()
+
+
+def _needs_no_change(block: bytes) -> bool:
+    try:
+        block.decode()
+    except UnicodeDecodeError:
+        return False
+    return b"\r" not in block
+
+
+def _without_marks(block: bytes, *, starts_file: bool) -> bytes:
+    if b"\xef" not in block or codecs.BOM_UTF8 not in block:  # one byte is far faster to find
+        return block
+    block = block.decode().lstrip("\ufeff").encode() if starts_file else block
+    return _MARK_OF_A_LATER_FILE.sub(b"", block)
+
+
+def _count_lines(block: bytes | memoryview) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10))  # bytes.count is far slower
+
+
+class _Bytes(io.RawIOBase):
+    """The bytes of a binary or text stream, after those that are `unread`.
+
+    It fills each read, so that `peek` on a buffer sees enough of a pipe. The stream stays open.
+    """
+
+    def __init__(self, stream: IO[Any], unread: bytes = b"") -> None:
+        self._stream, self._unread = stream, unread
+        self.position, self.was_text, self._ended = 0, False, False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._ended and not self._unread:
+            return 0
+        wanted = len(buffer)
+        while len(self._unread) < wanted and not self._ended:
+            try:
+                more = self._stream.read(wanted - len(self._unread))
+            except UnicodeError as error:
+                name = getattr(self._stream, "name", "the text")
+                advice = "open it in binary, or with its encoding"
+                raise InputError(f"{name}: {error}; {advice}") from None
+            self.was_text, self._ended = isinstance(more, str), not more
+            self._unread += more.encode(errors="surrogatepass") if self.was_text else more
+        data, self._unread = self._unread[:wanted], self._unread[wanted:]
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from dtk.base.errors import notice
 from dtk.base.settings import number_in
-from dtk.io.cells import text_and_fault
-from dtk.io.columns import choose_column
-from dtk.io.options import Options
-from dtk.io.pieces import Piece, Record, collect
+from dtk.io.batches import Batcher, Record, record_of_cell
+from dtk.io.cells import choose_column
 from dtk.io.source import Source
+from dtk.trees.treebank import Treebank
 
 BEGIN_TREE = re.compile(r"\|BT(?::([^|\s]*))?\|")
 _ANY_MARK = re.compile(r"\|(B[A-Z]+(:[^|\s]*)?|<)\|")
@@ -17,8 +16,8 @@ _IS_DATA = re.compile(r"^\s*[-+]?[\d.]+\s+\w+:|\|[BE][TSV]", re.IGNORECASE)
 _COMMENT = re.compile(r"(\|ET\|[^|]*(\|[BE]V\|[^|]*)*)\s#.*")
 
 
-def read_svmlight(source: Source, options: Options) -> Iterator[Piece]:
-    return collect(_records(source, options.column), f"{source.name}, line", options)
+def read_svmlight(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+    return batcher.of_records(_records(source, batcher.options.column))
 
 
 def _records(source: Source, column: str | int | None) -> Iterator[Record]:
@@ -32,9 +31,9 @@ def _records(source: Source, column: str | int | None) -> Iterator[Record]:
             continue
         started = True
         _, *parts = BEGIN_TREE.split(_COMMENT.sub(r"\1", line))
-        columns = {"label": _ANY_MARK.split(line, maxsplit=1)[0].strip()}
+        cells = {"label": _ANY_MARK.split(line, maxsplit=1)[0].strip()}
         if not parts or "|ET|" not in parts[-1]:
-            yield Record(number, fault="found no tree between |BT| and |ET|", columns=columns)
+            yield Record(number, cells, "found no tree between |BT| and |ET|")
             continue
         trees = [
             (key or "", rest.partition("|ET|")[0])
@@ -49,6 +48,6 @@ def _records(source: Source, column: str | int | None) -> Iterator[Record]:
                 name = names[choose_column(place, names, range(len(names)), column)]
             chosen = [text for key, text in trees if key == name]
         if chosen:
-            yield Record(number, *text_and_fault(chosen), columns)
+            yield record_of_cell(number, cells, chosen)
         else:
-            yield Record(number, fault=f"the line has no tree {name or column!r}", columns=columns)
+            yield Record(number, cells, f"the line has no tree {name or column!r}")

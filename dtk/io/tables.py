@@ -1,184 +1,209 @@
-"""The one way into a table, of trees or of raw text, whatever its format."""
+"""The one way into a table, of trees or of raw text; and Parquet and spreadsheets as tables."""
 
+import contextlib
+import datetime
+import io
 import itertools
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from typing import Any
 
-from dtk.base.errors import InputError, count, notice
-from dtk.io import delimited
-from dtk.io.columns import SAMPLE_ROWS, Cells, TableRow, names_in
-from dtk.io.grid import Layout, Row, text_layout, tree_layout
-from dtk.io.json_tables import is_json, json_rows, read_json
-from dtk.io.options import Options
-from dtk.io.parquet import parquet_rows, read_parquet
-from dtk.io.pieces import Doubts, Piece, collect
+from dtk.base import core
+from dtk.base.errors import InputError, import_extra, notice
+from dtk.io.batches import Batcher, Record, record_of_cell
+from dtk.io.cells import SAMPLE_ROWS, holds_trees, tree_columns, unique_names
+from dtk.io.corenlp import is_corenlp_document
+from dtk.io.delimited import Grid, sample
+from dtk.io.headers import Layout, Row, text_layout, tree_layout
+from dtk.io.json_tables import json_rows, read_json
 from dtk.io.source import Source
-from dtk.io.stretches import Grammar
-from dtk.io.workbooks import workbook_rows
+from dtk.trees.treebank import Treebank
 
-TABLE_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx")
-TEXT_FORMATS = ("text", *TABLE_FORMATS)
-
-# Zhang et al.'s files have no header, quote every cell, and start each row with its class's number.
-_ZHANG_ROW = re.compile(r'"\d{1,2}",".*"')
-_ZHANG_NAMES = {2: ("label", "text"), 3: ("label", "title", "text")}
+_ZHANG_NAMES = {2: ["label", "text"], 3: ["label", "title", "text"]}
 
 
-@dataclass
-class TextTable:
-    names: list[str]
-    head: list[Cells]  # the first rows
-    rows: Iterator[TableRow]  # all of them
-
-
-def typed_format(source: Source) -> str | None:
-    """The format of a table that is not delimited text, by its content or else its suffix."""
-    if source.is_parquet or source.suffix == ".parquet":
-        return "parquet"
-    if source.is_workbook:
-        return "xlsx"
-    if source.suffix in (".jsonl", ".ndjson"):
-        return "jsonl"
-    return "json" if is_json(source) else None
-
-
-def read_tree_table(source: Source, format: str, options: Options) -> Grammar | Iterator[Piece]:
+def read_tree_table(source: Source, format: str, batcher: Batcher) -> Iterator[Treebank]:
     if format == "parquet":
-        return read_parquet(source, options)
-    if format in ("json", "jsonl"):
-        return read_json(source, options)
-    if format == "xlsx":
-        return _workbook_trees(source, options)
-    sample = delimited.sample(source, format)
-    if not sample.rows:
-        return _nothing_below(source)
-    layout = tree_layout(f"{source.name}, line", sample.separator, sample.rows, options.column)
-    return delimited.DelimitedTrees(source.name, options, layout)
-
-
-def _workbook_trees(source: Source, options: Options) -> Iterator[Piece]:
-    if rows := workbook_rows(source):
-        layout = tree_layout(f"{source.name}, row", "", rows[:SAMPLE_ROWS], options.column)
-        data = [row for row in rows if row.line >= layout.first_line]
-        if len(layout.names) == 1:  # where a failed parse leaves its row blank
-            filled = {row.line: row for row in data}
-            lines = range(layout.first_line, max(filled, default=0) + 1)
-            data = [filled.get(line, Row(line, [""])) for line in lines]
-        yield from collect(layout.records(data), layout.place, options)
-
-
-def _nothing_below(source: Source) -> Iterator[Piece]:
-    for number, line in source.lines():
-        if line.strip(' \t,;|"'):
-            raise source.error(number, f"the table must start in the first {SAMPLE_ROWS:,} lines")
-    yield from ()
-
-
-def read_text_table(source: Source, format: str | None, header: bool | None) -> TextTable:
-    """With `header` None it is detected, and a doubtful case is an error."""
-    format = format or typed_format(source) or _lines_or_table(source, header)
-    rows: Iterator[TableRow]
-    if format == "text":
-        rows = (TableRow(number, {"text": line}) for number, line in source.lines())
-    elif format == "parquet":
-        rows = parquet_rows(source)
+        yield from _parquet_trees(source, batcher)
     elif format in ("json", "jsonl"):
-        rows = map(_with_names, json_rows(source))
+        yield from read_json(source, batcher)
     elif format == "xlsx":
-        rows = _workbook_texts(source, header)
+        yield from batcher.of_records(_workbook_records(source, batcher, of_trees=True))
+    elif (top := sample(source, format)).rows:
+        yield from Grid(tree_layout(top.rows, batcher), batcher, top.separator).trees(source)
     else:
-        rows = _delimited_texts(source, format, header)
-    first = list(itertools.islice(rows, SAMPLE_ROWS))
-    if not first:
-        raise InputError(f"{source.name}: it holds no text; it is empty, or has only a header")
-    head = [row.cells for row in first if not row.fault]
-    if not head:
-        raise source.error(first[0].line, str(first[0].fault))
-    return TextTable(names_in(head), head, itertools.chain(first, rows))
+        for number, line in source.lines():
+            if line.strip(' \t,;|"'):
+                raise source.error(
+                    number, f"the table must start in the first {SAMPLE_ROWS:,} lines"
+                )
 
 
-def read_document(source: Source) -> TextTable:
-    """All of the file as one text."""
-    row = TableRow(1, {"text": "\n".join(line for _, line in source.lines()).strip()})
-    return TextTable(["text"], [row.cells], iter([row]))
+def text_rows(source: Source, format: str, batcher: Batcher) -> Iterator[Record]:
+    """Gives the rows of a table of raw text. Plain lines, or a document, are a column `text`."""
+    if format == "text":
+        yield from (Record(number, {"text": line}) for number, line in source.lines())
+    elif format == "document":
+        yield Record(1, {"text": source.text.strip()})
+    elif format == "zhang":
+        yield from _zhang_rows(source, batcher)
+    elif format == "parquet":
+        yield from _parquet_rows(source)
+    elif format in ("json", "jsonl"):
+        for row in json_rows(source):
+            yield row._replace(cells={name or "text": cell for name, cell in row.cells.items()})
+    elif format == "xlsx":
+        yield from _workbook_records(source, batcher, of_trees=False)
+    elif (top := sample(source, "csv" if source.suffix == ".csv" else format)).rows:
+        grid = Grid(text_layout(top.rows, batcher), batcher, top.separator)
+        yield from grid.records(grid.rows(source))
 
 
-def _with_names(row: TableRow) -> TableRow:
-    return row._replace(cells={name or "text": value for name, value in row.cells.items()})
+def table_holds_trees(source: Source, format: str) -> bool:
+    """Whether most of the first rows have a tree, as prose only now and then seems to."""
+    rows: Sequence[Iterable[object]]
+    if format in ("csv", "tsv"):
+        rows = [row.cells for row in sample(source, format).rows]
+    elif format == "xlsx":
+        rows = [row.cells for row in _workbook_rows(source)[:SAMPLE_ROWS]]
+    else:
+        found = _parquet_rows(source) if format == "parquet" else json_rows(source, only_head=True)
+        head = [row.cells for row in itertools.islice(found, SAMPLE_ROWS)]
+        if any(map(is_corenlp_document, head)):
+            return True
+        rows = [cells.values() for cells in head]
+    with_trees = sum(any(map(holds_trees, cells)) for cells in rows)
+    return with_trees > 0 and 2 * with_trees >= len(rows) - 1  # one may be a header
 
 
-def _lines_or_table(source: Source, header: bool | None) -> str:
-    if source.suffix in (".csv", ".tsv"):
-        return source.suffix[1:]
-    sample = delimited.sample(source, None)
-    is_even = sample.evenness > 0.5 and not sample.is_punctuation and sample.has_codes
-    if (sample.has_names and sample.evenness > 0.5) or (is_even and header is not None):
-        return "tsv"
-    if is_even and len(sample.rows) > 1:
-        cause = f"{source.name}: its lines have {sample.separator!r} in them"
-        if sample.evenness > 0.9:
-            notice(f"{cause}, so it was read as a table; --format text reads each line as one text")
-            return "tsv"
-        notice(f"{cause}, but each was taken for one text; --format tsv reads a table")
-    return "text"
+def _zhang_rows(source: Source, batcher: Batcher) -> Iterator[Record]:
+    r"""Reads Zhang et al.'s CSV, which has no header and writes a line break as \n or as \."""
+    dialect = core.Dialect(",", 0, core.Dialect.NO_COLUMN)
+    first = core.split_rows(source.first_line().encode(), 1, True, dialect).rows()
+    if not first or (names := _ZHANG_NAMES.get(len(first[0][1]))) is None:
+        raise source.error(
+            1, "--format zhang needs a class, perhaps a title, and a text in each row"
+        )
+    grid = Grid(Layout([""] * len(names), names, first_line=1), batcher, ",")
+    for row in grid.records(grid.rows(source)):
+        cells = {k: re.sub(r"\\n?", " ", x.replace('\\"', '"')) for k, x in row.cells.items()}
+        yield row._replace(cells=cells)
 
 
-def _workbook_texts(source: Source, header: bool | None) -> Iterator[TableRow]:
-    if rows := workbook_rows(source):
-        layout = text_layout(f"{source.name}, row", "", rows[:SAMPLE_ROWS], header)
-        yield from _texts(layout, (row for row in rows if row.line >= layout.first_line))
+# Parquet
 
 
-def _delimited_texts(source: Source, format: str, header: bool | None) -> Iterator[TableRow]:
-    sample = delimited.sample(source, format if source.suffix != ".csv" else "csv")
-    if not sample.rows:
+def _parquet_rows(source: Source) -> Iterator[Record]:
+    with _arrow_tables(source) as tables:
+        rows = (row for table in tables for row in table.to_pylist())
+        yield from itertools.starmap(Record, enumerate(rows))
+
+
+def _parquet_trees(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+    """Reads the column of trees. The others stay in Arrow, and keep their types in an output."""
+    column, first_row = None, 0
+    with _arrow_tables(source) as tables:
+        for table in tables:
+            if column is None:
+                found = tree_columns(list(map(_text_cells, table.columns)))
+                column = batcher.choose_trees(source.name, table.column_names, found)
+            trees = enumerate(table.column(column).to_pylist(), first_row)
+            others = table.rename_columns(unique_names(table.column_names)).remove_column(column)
+            for batch in batcher.of_records(record_of_cell(row, {}, tree) for row, tree in trees):
+                if others.num_columns:
+                    own, others = others.slice(0, len(batch)), others.slice(len(batch))
+                    batch = Treebank(batch._forest, batch._errors, own.to_pylist)
+                    batch._arrow = own
+                yield batch
+            first_row += len(table)
+
+
+@contextlib.contextmanager
+def _arrow_tables(source: Source) -> Iterator[Iterator[Any]]:
+    arrow = import_extra("pyarrow", "parquet")
+    parquet = import_extra("pyarrow.parquet", "parquet")
+    if not source.stream.seekable():
+        raise InputError(f"{source.name}: Parquet cannot be read from a pipe; give the file")
+    try:
+        batches = parquet.ParquetFile(source.stream).iter_batches(SAMPLE_ROWS)
+        yield (arrow.Table.from_batches([batch]) for batch in batches)
+    except (arrow.ArrowException, OSError, OverflowError, UnicodeError) as error:
+        if getattr(error, "errno", None):  # the disk's fault, not the file's
+            raise
+        raise InputError(f"{source.name}: it is not a valid Parquet file: {error}") from None
+
+
+def _text_cells(column: Any) -> list[object]:
+    """Gives the cells of a column of text. Other Arrow values may have no Python form."""
+    holds_text = "string" in str(column.type) and "struct" not in str(column.type)
+    return list(column.to_pylist()) if holds_text else []
+
+
+# Spreadsheets
+
+
+def _workbook_records(source: Source, batcher: Batcher, *, of_trees: bool) -> Iterator[Record]:
+    if not (rows := _workbook_rows(source)):
         return
-    is_zhang = not header and _is_zhang(source, sample.rows)
-    place, doubts = f"{source.name}, line", Doubts()
-    layout = text_layout(place, sample.separator, sample.rows, False if is_zhang else header)
-    if is_zhang:
-        layout = replace(layout, names=_ZHANG_NAMES[len(layout.names)])
-
-    def mended(row: Row) -> Row:
-        last = row.cells[-1]
-        if layout.separator == "\t" and last.startswith('"') and last.count('"') % 2:
-            doubts.tell(f"{place} {row.line}", "took an unclosed quotation mark for plain text")
-        if not is_zhang:  # which writes a line break as \n, or as a backslash alone
-            return row
-        return row._replace(cells=[re.sub(r"\\n?", " ", x.replace('\\"', '"')) for x in row.cells])
-
-    yield from _texts(layout, map(mended, delimited.delimited_rows(source, layout)))
+    layout = (tree_layout if of_trees else text_layout)(rows[:SAMPLE_ROWS], batcher)
+    data = [row for row in rows if row.line >= layout.first_line]
+    if of_trees and len(layout.names) == 1:  # where a failed parse leaves its row blank
+        filled = {row.line: row for row in data}
+        lines = range(layout.first_line, max(filled, default=0) + 1)
+        data = [filled.get(line, Row(line, [""])) for line in lines]
+    yield from Grid(layout, batcher).records(data)
 
 
-def _is_zhang(source: Source, rows: Sequence[Row]) -> bool:
-    if len(rows[0].cells) not in _ZHANG_NAMES:
-        return False
-    if not all(_ZHANG_ROW.fullmatch(line) for line in source.head(200) if line):
-        return False
-    # An identifier, a label and a text have the same shape, but labels are not like titles.
-    titles = [row.cells[1] for row in rows if len(row.cells) == 3]
-    counts_rows = len(rows) > 1 and all(
-        row.cells[0] == str(int(rows[0].cells[0]) + i) for i, row in enumerate(rows)
-    )
-    are_labels = counts_rows or 1 < len(set(titles)) <= len(titles) / 2
-    return not titles or not are_labels or any(" " in title for title in titles[:100])
+def _workbook_rows(source: Source) -> list[Row]:
+    """Gives the filled rows of the first visible sheet that has any, as CSV would hold them."""
+    openpyxl = import_extra("openpyxl", "xlsx")
+    with _named_errors(source):
+        values, formulas = (
+            openpyxl.load_workbook(io.BytesIO(source.content), read_only=True, data_only=data_only)
+            for data_only in (True, False)
+        )
+        sheets = sorted(values.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
+        filled = [sheet.title for sheet in sheets if any(map(_is_filled, _sheet_rows(sheet)))]
+        filled = filled or [sheets[0].title]
+        pairs = zip(_sheet_rows(values[filled[0]]), _sheet_rows(formulas[filled[0]]), strict=True)
+        # A formula has no value until a spreadsheet has run it. Programs store "=text" so.
+        cells = [[a or b for a, b in zip(*pair, strict=True)] for pair in pairs]
+        cells = [list(map(openpyxl.utils.escape.unescape, row)) for row in cells]
+    if filled[1:]:
+        others = ", ".join(map(repr, filled[1:]))
+        notice(f"{source.name}: read the sheet {filled[0]!r}, and passed over {others}")
+    used = [i for row in cells for i, cell in enumerate(row) if cell.strip()] or [0]
+    start, end = min(used), max(used) + 1
+    return [
+        Row(number, [*row, *[""] * end][start:end])
+        for number, row in enumerate(cells, 1)
+        if _is_filled(row)
+    ]
 
 
-def _texts(layout: Layout, rows: Iterable[Row]) -> Iterator[TableRow]:
-    """In a table of one column, a blank line between rows is a row with no text."""
-    next_line, blanks, doubts = None, list[int](), Doubts()
-    for row in rows:
-        between = range(next_line or row.line, row.line)
-        if len(layout.names) == 1:
-            yield from (TableRow(line, {layout.names[0]: ""}) for line in between)
-        else:
-            blanks += between
-        if cause := layout.passes_over(row):
-            doubts.tell(f"{layout.place} {row.line}", cause)
-        else:
-            yield layout.named(row)
-        next_line = row.line + row.lines_spanned
-    if blanks:
-        name, _, unit = layout.place.rpartition(", ")
-        notice(f"{name}: passed over {count(len(blanks), 'blank row')}, from {unit} {blanks[0]}")
+@contextlib.contextmanager
+def _named_errors(source: Source) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
+            yield
+    except MemoryError:
+        raise
+    except Exception as error:  # of zipfile, the XML parser and openpyxl, with no common base
+        raise InputError(f"{source.name}: it is not a valid .xlsx file: {error}") from None
+
+
+def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # some programs record them wrongly
+    return (list(map(_as_text, row)) for row in sheet.iter_rows(values_only=True))
+
+
+def _is_filled(row: list[str]) -> bool:
+    return any(map(str.strip, row))
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        value = value.date()
+    return "" if value is None else str(getattr(value, "text", value))  # an array formula has .text

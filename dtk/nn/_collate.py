@@ -8,7 +8,7 @@ from torch.utils.data import default_collate
 from dtk.base.arrays import is_sparse, stacked
 from dtk.base.errors import InputError
 from dtk.base.pickling import public
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from dtk.nn._bags import bags
 from dtk.trees.foreign import is_single
 from dtk.trees.treebank import Treebank

@@ -12,7 +12,6 @@ from dtk.encoding.encoder import backend_of
 from dtk.encoding.passes import Unreliable
 from dtk.encoding.reporting import range_cause
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder, encode_forest, unreliable_rows
-from dtk.io.pieces import Piece
 from dtk.trees.treebank import name_row
 
 if TYPE_CHECKING:
@@ -38,16 +37,6 @@ class Batch:
     first: int  # the number of its first example in the whole input
     forest: core.Forest = field(default_factory=core.Forest)
     errors: dict[int, str] = field(default_factory=dict)  # by row of the forest
-
-    def add(self, piece: Piece, start: int, stop: int) -> None:
-        shift = len(self.forest) - start
-        if stop - start == piece.rows:  # all at once is faster
-            self.forest.extend(piece.forest)
-        else:
-            self.forest.extend(piece.forest, range(start, stop))
-        self.errors.update(
-            (row + shift, text) for row, text in piece.errors.items() if start <= row < stop
-        )
 
 
 @dataclass

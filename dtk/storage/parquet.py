@@ -16,7 +16,8 @@ from dtk.storage import manifest
 from dtk.storage.parquet_vectors import to_arrow
 from dtk.storage.rows import StagedRows
 from dtk.storage.staging import Staging
-from dtk.trees.carried import origin_columns, own_name
+from dtk.trees.carried import origin_columns
+from dtk.trees.treebank import own_name
 
 VECTOR_COLUMN = "vector"
 _GROUP_BYTES = 16 << 20

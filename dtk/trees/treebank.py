@@ -1,20 +1,44 @@
-"""Many trees, with no Python object for each."""
+"""The one holder of rows: many trees in flat arrays, with their places, cells and errors."""
 
 import itertools
 import operator
+import os
+import pickle
+import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
 from dtk.base import cached_property, core
-from dtk.base.errors import count, notice
+from dtk.base.arrays import Rows
+from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.trees.carried import Carried, Dicts, Lists, origin_columns
+from dtk.base.settings import number_in
 from dtk.trees.tree import Tree, tree_at, unescape
 
+Cells = dict[str, Any]  # what one row held beside its tree, by column
+
+UNNAMED = "the text"  # what messages call an input that has no name
+FILE_GROUPS = ("file", "folder")  # rows can be grouped by these, as well as by a column
+NEW_DOCUMENT = "newdoc id"  # in CoNLL-U, only a document's first sentence has this comment
+_NEW_PARAGRAPH = "newpar id"
 _BATCH_NODES = 2**21
+
+
+class _Block:
+    """The cells of consecutive rows. They stay as their reader packed them until they are used."""
+
+    def __init__(self, rows: int, unpack: Callable[[], list[Cells]] | None) -> None:
+        self.rows, self._unpack = rows, unpack
+
+    @cached_property
+    def cells(self) -> list[Cells]:
+        try:
+            return self._unpack() if self._unpack else [{}] * self.rows
+        except (OverflowError, ValueError) as error:  # not every Arrow value has a Python form
+            raise InputError(f"a cell beside the trees cannot be read: {error}") from None
 
 
 @public("dtk")
@@ -25,13 +49,27 @@ class Treebank(Sequence[Tree]):
     so does `+`.
     """
 
-    _carried: Carried | None = None
-    _examples: int | None = None  # in the input, with those that were skipped
+    _picked: Rows | None = None  # which rows of the blocks are its own, if not all of them
+    _skipped = 0  # how many of the input's examples have no row
+    _texts: list[str] | None = None  # each row's text, if it was raw or `wants_texts` was set
+    _text_columns: Sequence[str] = ()  # where the last file had those texts
+    _is_raw = False  # whether all its rows came as raw text
+    # Only a batch that comes straight from `read_batches` has these.
+    _failures: Mapping[int, str] = {}  # why the parser gave no tree, by row
+    _arrow: Any = None  # its cells as an Arrow table, if its input had such types
+    _input = 0  # the number of its file among those that are read
+    _bytes_read = 0  # of that file, so far
 
-    def __init__(self, forest: core.Forest, errors: dict[int, str] | None = None) -> None:
+    def __init__(
+        self,
+        forest: core.Forest,
+        errors: dict[int, str] | None = None,
+        cells: Callable[[], list[Cells]] | None = None,
+    ) -> None:
         if not isinstance(forest, core.Forest):  # torch's pin_memory tries, and then uses a list
             raise TypeError("dtk.read makes a Treebank")
         self._forest, self._errors = forest, errors or {}
+        self._blocks = [_Block(len(forest), cells)]
 
     @cached_property
     def columns(self) -> dict[str, list[Any]]:
@@ -39,8 +77,8 @@ class Treebank(Sequence[Tree]):
 
         A row that lacks a name has None there.
         """
-        carried = cells_of(self)
-        return origin_columns(self._forest, taken=carried) | carried
+        own = columns_of(self._cells)
+        return {own_name("file", own): self._files(), own_name("line", own): self._lines()} | own
 
     @property
     def errors(self) -> dict[int, str]:
@@ -67,32 +105,12 @@ class Treebank(Sequence[Tree]):
         except IndexError:
             raise IndexError(f"the index does not fit a treebank of {len(self)} trees") from None
 
-    def _take(self, rows: Sequence[int]) -> "Treebank":
-        taken = Treebank(take(self._forest, rows))
-        taken._carried = self._carried and self._carried.take(rows)
-        return taken
-
     def __add__(self, other: "Treebank") -> "Treebank":
         return concatenated([self, other]) if isinstance(other, Treebank) else NotImplemented
 
     def __radd__(self, other: object) -> "Treebank":
-        """For `sum`, which starts from 0."""
+        """Lets `sum`, which starts from 0, join treebanks."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
-
-    def __getstate__(self) -> State:
-        state = {
-            "forest": self._forest.__getstate__(),
-            "errors": self._errors,
-            "examples": self._examples,
-            "columns": self._carried.lists_to_pickle() if self._carried else {},
-        }
-        return stamped(state)
-
-    def __setstate__(self, state: State) -> None:
-        state = opened(self, state)
-        self._forest = restored_forest(state["forest"])
-        self._errors, self._examples = state["errors"], state["examples"]
-        self._carried = Carried.of([(len(self), Lists(state["columns"]))])
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Treebank):
@@ -102,53 +120,227 @@ class Treebank(Sequence[Tree]):
     def __repr__(self) -> str:
         return f"<Treebank of {len(self):,} trees>"
 
+    def __getstate__(self) -> State:
+        columns = columns_of(self._cells)
+        state = {
+            "forest": self._forest.__getstate__(),
+            "errors": self._errors,
+            "examples": len(self) + self._skipped,
+            "columns": {name: x for name, x in columns.items() if _can_pickle(name, x)},
+        }
+        return stamped(state)
+
+    def __setstate__(self, state: State) -> None:
+        state = opened(self, state)
+        cells = unpacking(state["columns"])
+        Treebank.__init__(self, restored_forest(state["forest"]), state["errors"], cells)
+        self._skipped = (state["examples"] or len(self)) - len(self)
+
+    def _with_forest(self, forest: core.Forest) -> "Treebank":
+        """Makes a treebank of the same rows, with other trees in them."""
+        changed = Treebank(forest)
+        vars(changed).update(vars(self), _forest=forest)
+        vars(changed).pop("columns", None)
+        return changed
+
+    def _take(self, rows: Sequence[int]) -> "Treebank":
+        """Picks some rows, with their cells and texts. They are a new input, with no errors."""
+        taken = Treebank(take(self._forest, rows))
+        picked = np.asarray(rows, np.int64)
+        taken._blocks = self._blocks
+        taken._picked = picked if self._picked is None else self._picked[picked]
+        taken._texts = None if self._texts is None else [self._texts[row] for row in rows]
+        taken._text_columns, taken._is_raw = self._text_columns, self._is_raw
+        return taken
+
+    def _block_rows(self) -> Rows:
+        return np.arange(len(self)) if self._picked is None else self._picked
+
+    @cached_property
+    def _cells(self) -> list[Cells]:
+        """Each row's cells, which must not be changed. It unpacks only the blocks that it uses."""
+        starts, rows = np.cumsum([0, *(block.rows for block in self._blocks)]), self._block_rows()
+        blocks = np.searchsorted(starts, rows, side="right") - 1
+        places = zip(blocks.tolist(), (rows - starts[blocks]).tolist(), strict=True)
+        return [self._blocks[block].cells[row] for block, row in places]
+
+    def _files(self) -> list[str | None]:
+        """Gives each row's file. Text and Python's objects have none."""
+        sources, owners, _ = self._forest.origins()
+        # The core keeps what stands before a row's number in messages, such as "a.csv, line".
+        names = [re.sub(r", (line|row)$", "", source) for source in sources]
+        files = [None if name in ("", UNNAMED) else name for name in names]
+        return [files[owner] for owner in owners]
+
+    def _lines(self) -> list[int | None]:
+        """Gives each row's line. Python's objects have none."""
+        sources, owners, lines = self._forest.origins()
+        return [line if sources[owner] else None for owner, line in zip(owners, lines, strict=True)]
+
+    def _place(self, row: int) -> str:
+        """Names a row in a message: "a.csv, line 3", or "tree 2" if it has no line."""
+        source, line = self._forest.origin(row)
+        return f"{source} {line}" if source else f"tree {row}"
+
+    def _column(self, wanted: str, others: Sequence[str] = ()) -> str:
+        """Finds the column that a user means. `others` are further choices to list in the error.
+
+        A position counts only in raw text, or where there was no header: the column of trees is
+        not among the names.
+        """
+        names = names_in(self._cells)
+        index = find_name(names, wanted, by_position=self._is_raw)
+        if index is None:
+            index = find_name(names, f"column_{wanted}")
+        if index is not None:
+            return names[index]
+        place, choices = self._place(0), ", ".join(map(repr, [*names, *others]))
+        if wanted.isdecimal() and not self._is_raw:
+            raise InputError(f"{place}: give column {wanted} by its name: {', '.join(names)}")
+        raise InputError(f"{place}: there is no column {wanted!r}; the choices are {choices}")
+
+    def _groups(self, by: str, *, allows_blanks: bool = False) -> list[str]:
+        """Names each row's group: its value in the column `by`, or its "file" or "folder".
+
+        What CoNLL-U says at the start of a document holds for the rest of it.
+        """
+        files = self._files()
+        if by in FILE_GROUPS and by not in names_in(self._cells):
+            if None in files:
+                raise InputError(f"{self._place(files.index(None))} was not read from a file")
+            names = {file: file if by == "file" else folder_of(file) for file in {*files} if file}
+            return [names[str(file)] for file in files]
+        column = self._column(by, FILE_GROUPS)
+        start = column if column == _NEW_PARAGRAPH else NEW_DOCUMENT
+        groups, held = [], ""
+        for row, cells in enumerate(self._cells):
+            if cells.get(start) is not None:
+                held = as_label(cells.get(column))
+            elif files[row] != files[row - 1]:
+                held = ""
+            groups.append(as_label(cells.get(column)) or held)
+        if "" in groups and not allows_blanks:
+            place = self._place(groups.index(""))
+            raise InputError(f"{place}: it has no value in the column {column!r}")
+        return groups
+
+
+def concatenated(banks: Iterable[Treebank]) -> Treebank:
+    """Joins treebanks in a new one. It holds the trees of only one of them at a time."""
+    whole = Treebank(core.Forest())
+    whole._blocks, whole._texts, whole._is_raw = [], [], True
+    picks, block_rows = [], 0
+    for bank in banks:
+        examples = len(whole) + whole._skipped
+        whole._errors.update((examples + row, text) for row, text in bank._errors.items())
+        whole._forest.make_ample_room(bank._forest.node_count())
+        whole._forest.extend(bank._forest)
+        picks.append((bank._picked, block_rows, len(bank)))
+        block_rows += sum(block.rows for block in bank._blocks)
+        whole._blocks += bank._blocks
+        whole._skipped += bank._skipped
+        whole._is_raw &= bank._is_raw
+        whole._text_columns = bank._text_columns or whole._text_columns
+        if whole._texts is not None and bank._texts is not None:
+            whole._texts += bank._texts
+        else:
+            whole._texts = None
+    if any(picked is not None for picked, _, _ in picks):
+        rows = [first + (np.arange(size) if x is None else x) for x, first, size in picks]
+        whole._picked = np.concatenate(rows)
+    return whole
+
+
+def without_bad_rows(batch: Treebank) -> Treebank:
+    """Leaves out the rows that a batch's errors name, and keeps the errors."""
+    if not batch._errors:
+        return batch
+    kept = batch._take([row for row in range(len(batch)) if row not in batch._errors])
+    kept._errors, kept._skipped = batch._errors, len(batch._errors)
+    return kept
+
+
+def _can_pickle(name: str, cells: list[Any]) -> bool:
+    """Whether a column can be pickled. A frame may hold anything, and its trees must still be."""
+    try:
+        if not set(map(type, cells)) <= {str, int, float, bool, type(None)}:
+            pickle.dumps(cells)
+    except Exception as error:  # an object's own code may raise anything
+        notice(f"left the column {name!r} out of the pickle: {error}")
+        return False
+    return True
+
+
+# Cells and columns
+
+
+def names_in(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
+
+
+def columns_of(rows: Sequence[Cells]) -> dict[str, list[Any]]:
+    """Turns rows of cells into a list for each name, with None where a row lacks it."""
+    return {name: [row.get(name) for row in rows] for name in names_in(rows)}
+
+
+def unpacking(columns: Mapping[str, Iterable[Any]]) -> Callable[[], list[Cells]] | None:
+    """Makes the `cells` of a new Treebank from a list for each name."""
+
+    def unpack() -> list[Cells]:
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    return unpack if columns else None
+
+
+def own_name(name: str, taken: Container[str]) -> str:
+    """Names a column that dtk adds, so that the input's columns keep their names."""
+    while name in taken:
+        name = "dtk_" + name
+    return name
+
+
+def find_name(names: Sequence[str], column: str | int, *, by_position: bool = True) -> int | None:
+    """Finds an exact name, or one that differs in case or padding, or else a position from 0."""
+    spellings = (str, lambda name: name.strip().casefold()) if isinstance(column, str) else ()
+    for key in spellings:
+        matches = [index for index, name in enumerate(names) if key(name) == key(column)]
+        if len(matches) > 1:
+            raise InputError(f"several columns are named {column!r}; give a position from 0")
+        if matches:
+            return matches[0]
+    position = number_in(column) if by_position else None
+    return position if position is not None and position < len(names) else None
+
+
+def is_missing(cell: object) -> bool:
+    """Whether a cell is None, NaN, or pandas' NA or NaT."""
+    is_nan = isinstance(cell, float | np.floating) and cell != cell
+    return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def as_label(cell: object) -> str:
+    """Gives a cell as the name of a class or a group. pandas' 1.0 for a whole number becomes 1."""
+    return "" if is_missing(cell) else re.sub(r"^(-?\d+)\.0$", r"\1", str(cell).strip())
+
+
+def numbered(keys: Iterable[Hashable]) -> Rows:
+    """Numbers the distinct keys from 0, in the order in which they first occur."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+
+
+def folder_of(file: str) -> str:
+    return os.path.dirname(os.path.abspath(file))
+
+
+# The native arrays
+
 
 def restored_forest(state: tuple[Any, ...]) -> core.Forest:
-    """The forest whose `__getstate__` gave this plain state."""
+    """Makes the forest whose `__getstate__` gave this plain state."""
     forest = core.Forest.__new__(core.Forest)
     forest.__setstate__(state)
     return forest
-
-
-def cells_of(trees: Treebank) -> dict[str, list[Any]]:
-    """Its `columns`, less the file and the line."""
-    return trees._carried.lists() if trees._carried else {}
-
-
-def with_cells(forest: core.Forest, cells: Iterable[dict[str, Any]]) -> Treebank:
-    """A treebank whose rows have these beside their trees."""
-    carried = Carried.of([(len(forest), Dicts(cells))])
-    return with_provenance(Treebank(forest), carried, len(forest))
-
-
-def with_provenance(trees: Treebank, carried: Carried, examples: int) -> Treebank:
-    trees._carried, trees._examples = carried, examples
-    return trees
-
-
-def changed(trees: Treebank, change: Callable[[core.Forest], core.Forest]) -> Treebank:
-    """The same rows, with other trees in them."""
-    result = Treebank(change(trees._forest), trees._errors)
-    result._carried, result._examples = trees._carried, trees._examples
-    return result
-
-
-def with_bad_rows(trees: Treebank, messages: dict[int, str], *, skip: bool) -> Treebank:
-    """`messages` is by row. The rows count as the examples of a new input."""
-    kept = [row for row in range(len(trees)) if not (skip and row in messages)]
-    result = trees._take(kept)
-    result._errors, result._examples = messages, len(trees)
-    return result
-
-
-def concatenated(banks: Sequence[Treebank]) -> Treebank:
-    forest, errors, examples = core.Forest(), dict[int, str](), 0
-    for bank in banks:
-        forest.extend(bank._forest)
-        errors.update((examples + example, text) for example, text in bank._errors.items())
-        examples += bank._examples or len(bank)
-    parts = [bank._carried or Carried.of([(len(bank), None)]) for bank in banks]
-    return with_provenance(Treebank(forest, errors), Carried.joined(parts), examples)
 
 
 def take(forest: core.Forest, rows: Sequence[int]) -> core.Forest:
@@ -158,7 +350,7 @@ def take(forest: core.Forest, rows: Sequence[int]) -> core.Forest:
 
 
 def batches_of(forest: core.Forest) -> Iterator[tuple[range, core.Forest]]:
-    """Rows and their copy, few enough that their sparse vectors take tens of megabytes."""
+    """Cuts a forest into rows and their copy, whose sparse vectors take tens of megabytes."""
     size = 1 + _BATCH_NODES * len(forest) // (1 + forest.node_count())
     for first in range(0, len(forest), size):
         rows = range(len(forest))[first : first + size]
@@ -166,14 +358,14 @@ def batches_of(forest: core.Forest) -> Iterator[tuple[range, core.Forest]]:
 
 
 def tag_counts(forest: core.Forest) -> Counter[str]:
-    """How many of the nodes that are not words have each label."""
+    """Counts the labels of the nodes that are not words."""
     tags = np.delete(forest.arrays()[0], forest.words()[0])
     names, (ids, counts) = forest.labels(), np.unique(tags, return_counts=True)
     return Counter({names[i]: n for i, n in zip(ids, counts.tolist(), strict=True)})
 
 
 def strange_tags(tags: Counter[str], known: Container[str], most: float = 0.5) -> str | None:
-    """The most common of the tags that are not `known`, if their share is above `most`."""
+    """Names the most common tags that are not `known`, if their share is above `most`."""
     strange = Counter({tag: number for tag, number in tags.items() if tag not in known})
     if strange.total() <= most * tags.total():
         return None
@@ -190,14 +382,14 @@ def seems_wordless(forest: core.Forest) -> bool:
 
 
 def word_lists(forest: core.Forest) -> list[list[str]]:
-    """Each row's words, in order. In a row that is centred on words, they are inner nodes."""
+    """Lists each row's words in the sentence's order. In a centred row, they are inner nodes."""
     names, (nodes, starts) = forest.labels(), forest.words()
     words = [names[i] for i in forest.arrays()[0][nodes].tolist()]
     return [words[start:end] for start, end in itertools.pairwise(starts.tolist())]
 
 
 def words_of(forest: core.Forest) -> list[str]:
-    """Each row's words as one text."""
+    """Joins each row's words into one text."""
     return [unescape(" ".join(words)) for words in word_lists(forest)]
 
 
@@ -210,7 +402,7 @@ def note_unknown_word_order(forest: core.Forest, consequence: str) -> None:
 
 
 def name_row(forest: core.Forest, row: int, first_row: int = 0) -> str:
-    """'tree 3', and where it was read if that was a file."""
+    """Names a row by its number, and by its place if it has one: 'tree 3 (a.mrg, line 9)'."""
     source, line = forest.origin(row)
     return f"tree {first_row + row}" + (f" ({source} {line})" if source else "")
 

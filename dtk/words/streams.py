@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from dtk.base.errors import InputError
-from dtk.io.containers import decompressed
-from dtk.io.decoding import text_layer
+from dtk.io.source import decompressed, text_layer
 
 _MAX_LINE = 1 << 24
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import dtk
 from dtk.encoding.encoder import backend_of
 from dtk.encoding.passes import Gradients, Supplied
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from tests.cuda.test_runtime import growth
 from tests.support import (
     ALLOWS_UNRELIABLE,

@@ -7,7 +7,7 @@ import pytest
 
 import dtk
 from dtk.encoding.encoder import backend_of
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from tests.cuda.test_encoding import TOLERANCE, assert_matches
 from tests.support import SENTENCE, assert_close
 

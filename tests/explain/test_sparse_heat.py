@@ -12,7 +12,7 @@ import dtk
 from dtk.apps.explain.fragments import Fragment
 from dtk.apps.explain.heat import heat_of_shares
 from dtk.encoding.sparse import occurrences_in
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from tests.support import KERNELS, SENTENCE, trees
 
 DIM = 97

@@ -12,11 +12,8 @@ from hypothesis import strategies as st
 
 import dtk
 from dtk import _core
-from dtk.io.examples import Reading, read_examples
 from dtk.io.options import Options
-from dtk.io.source import Source
-from dtk.io.tables import read_text_table
-from dtk.io.texts import choose_text, text_of
+from dtk.io.reading import read_inputs
 from tests.support import cases, texts
 
 pytestmark = pytest.mark.filterwarnings("ignore::dtk.InputWarning")
@@ -61,12 +58,8 @@ SAVED = {
 
 
 def parse_texts(path, header=None):
-    with open(path, "rb") as stream:
-        table = read_text_table(Source(path.name, stream, None), None, header)
-        columns = choose_text("", table.head, table.names, None)
-        rows = list(table.rows)
-    assert not any(row.fault for row in rows)
-    return [text_of(row.cells, columns) for row in rows]
+    options = Options(header=header, wants_trees=False, assumes_text=True)
+    return read_inputs([str(path)], options)._texts
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -81,11 +74,11 @@ def test_a_table_gives_the_same_rows_however_it_is_saved(name, write):
     assert parse_texts(raw) == [" ".join(text.split()) for text in TEXTS]
     # This is how train, predict and senteval read, with or without trees.
     for path in (with_trees, raw):
-        found = read_examples([str(path)], Reading(Options(), wants_trees=False))
-        assert [(row["label"], row["text"]) for row in found.cells] == list(
+        found = read_inputs([str(path)], Options(wants_trees=False))
+        assert [(row["label"], row["text"]) for row in found._cells] == list(
             zip("1010", TEXTS, strict=True)
         )
-        assert found.came_with_trees == (path == with_trees)
+        assert found._is_raw == (path == raw)
 
 
 DOUBTFUL = [

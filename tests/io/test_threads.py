@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.io import brackets, decoding
+from dtk.io import brackets, source
 from tests.support import corpus, texts
 
 PARTS = ["(", ")", "(a", "b", " ", "\n", "\n(", "\n (a b)", "\n(a b)", "\n(a\n(a b))", "é"]
@@ -45,7 +45,7 @@ def test_stretches_and_threads_change_nothing(
     expected = outcome(files, **options, threads=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(brackets, "_STRETCH_BYTES", stretch)
-        patch.setattr(decoding, "_BLOCK_BYTES", block)
+        patch.setattr(source, "_BLOCK_BYTES", block)
         assert outcome(files, **options, threads=threads) == expected
 
 

@@ -13,11 +13,10 @@ from dtk.apps.classify.trained import Trained
 from dtk.apps.labels import Classes, NamedLabels
 from dtk.base.errors import Tally, count
 from dtk.base.terminal import progress_bar
-from dtk.io.columns import Cells, names_in, unique_names
+from dtk.io.cells import unique_names
 from dtk.io.examples import Reading, stream_examples
 from dtk.storage.writing import table_writer
-from dtk.trees.carried import own_name
-from dtk.trees.treebank import tag_counts
+from dtk.trees.treebank import Cells, names_in, own_name, tag_counts
 
 
 class _Batch(NamedTuple):

@@ -17,7 +17,7 @@ from dtk.base.errors import InputError, count
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_choice
 from dtk.encoding.reporting import report
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from dtk.trees.treebank import words_of
 
 

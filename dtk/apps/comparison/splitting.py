@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dtk.apps.groups import CONLL_STARTS, numbered
+from dtk.apps.groups import CONLL_STARTS
 from dtk.apps.labels import PARTS, Classes, NamedLabels, as_label, check_pattern, folder_of, picked
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
 from dtk.io import texts
 from dtk.trees.carried import origin_columns
-from dtk.trees.treebank import Treebank, cells_of, name_row
+from dtk.trees.treebank import Treebank, cells_of, name_row, numbered
 
 NO_DOCUMENTS = "none"
 _NEW_DOCUMENT = "newdoc id"  # in CoNLL-U, only a document's first sentence has it

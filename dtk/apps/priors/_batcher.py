@@ -13,9 +13,9 @@ from dtk.apps.priors.tree_source import TreeSource
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError
 from dtk.base.pickling import public
-from dtk.io.objects import as_forest
 from dtk.io.options import Options
 from dtk.io.parsers import Parser
+from dtk.io.reading import as_forest
 from dtk.trees.treebank import Treebank
 
 _WIDEST_MADE_DENSE = 2**16

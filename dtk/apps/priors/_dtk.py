@@ -11,7 +11,7 @@ from dtk.base.pickling import public
 from dtk.base.settings import check_seed
 from dtk.encoding.combining import combine_of
 from dtk.encoding.encoder import Encoder
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from dtk.nn import TreeEncoder
 from dtk.trees.treebank import Treebank, take
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.io.objects import as_forest
 from dtk.io.options import Options
+from dtk.io.reading import as_forest
 from dtk.trees.foreign import is_single
 from dtk.trees.tree import looks_like_tree
 from dtk.trees.treebank import Treebank, note_unknown_word_order, word_lists

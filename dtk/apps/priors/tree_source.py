@@ -13,11 +13,12 @@ from dtk.apps.priors.sentence import Sentence
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
 from dtk.base.terminal import progress_bar
-from dtk.io.objects import as_forest
+from dtk.io.batches import Record
 from dtk.io.options import Options
 from dtk.io.parsers import Parser, version_of
 from dtk.io.parsing import FAILED, Parsed, parse_all, report_failures
-from dtk.io.pieces import Record, forest_from_records, record_of_tree
+from dtk.io.pieces import forest_from_records, record_of_tree
+from dtk.io.reading import as_forest
 from dtk.trees.tree import Tree, tree_at, unescape
 from dtk.trees.treebank import note_unknown_word_order, tag_counts, word_lists
 

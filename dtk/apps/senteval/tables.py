@@ -11,14 +11,13 @@ from dtk.apps.labels import Classes, label_column, labels_of
 from dtk.apps.priors.sentence import Sentence
 from dtk.apps.senteval.tasks import Task
 from dtk.base.errors import InputError, notice
-from dtk.io.cells import holds_trees
-from dtk.io.columns import Cells
+from dtk.io.batches import Record
+from dtk.io.cells import holds_trees, text_of
 from dtk.io.examples import Examples, Reading, read_examples
 from dtk.io.options import Options
-from dtk.io.pieces import Record, forest_from_records
-from dtk.io.texts import text_of
+from dtk.io.pieces import forest_from_records
 from dtk.trees.tree import tree_at
-from dtk.trees.treebank import note_unknown_word_order, word_lists
+from dtk.trees.treebank import Cells, note_unknown_word_order, word_lists
 
 _WORD = re.compile(
     r"(?:[a-z]\.){2,}|\w+(?=n't\b)|n't\b|(?<=\w)'\w+|\w+(?:-\w+|(?<=\d)[.,]\d+)*|\S", re.IGNORECASE

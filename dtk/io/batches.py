@@ -1,0 +1,167 @@
+"""Turns what a format's reader finds into batches of rows, each of them a Treebank."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from dtk.base import core
+from dtk.base.errors import InputError, notice
+from dtk.io.cells import brackets_in, choose_column, text_and_fault
+from dtk.io.options import Options
+from dtk.trees.printed import Printed
+from dtk.trees.tree import add_text
+from dtk.trees.treebank import Cells, Treebank, is_missing
+
+# After the name of a column of trees, this names the column that has the order of their words.
+WORD_ORDER = "_word_order"
+
+_BATCH_ROWS = 4096
+_BATCH_CHARACTERS = 1 << 20
+
+_Fault = tuple[int, str]  # a line within a row's text, and a cause
+
+
+class Record(NamedTuple):
+    """One row, as a reader in Python finds it."""
+
+    line: int
+    cells: Cells
+    fault: str | None = None  # then the cells are what could be read
+    # The options about notation apply to a string, and not to what dtk printed from a structure.
+    tree: str | Printed = ""
+    combine: core.Combine | None = None  # if the options' is not to apply
+
+
+def record_of_cell(line: int, cells: Cells, tree: object) -> Record:
+    """Makes the record of a row whose `tree` is a typed cell, as from JSON or Parquet."""
+    text, fault = text_and_fault(tree)
+    return Record(line, cells, fault, text)
+
+
+class Batcher:
+    """Makes the batches of one input. A row that cannot be read is in its batch too, empty.
+
+    `name` and `unit` stand before a row's number in messages. Python's objects have no name.
+    """
+
+    def __init__(self, name: str, options: Options, unit: str = "line") -> None:
+        self.name, self.options, self.unit = name, options, unit
+        self._warned: set[str] = set()
+        self._order_column: str | None = None
+
+    @property
+    def origin(self) -> str:
+        """What the core keeps beside each row's number, such as "a.csv, line"."""
+        return f"{self.name}, {self.unit}" if self.name else ""
+
+    def place(self, line: int) -> str:
+        return f"{self.origin or 'tree'} {line}"
+
+    def warn(self, place: str, cause: str) -> None:
+        """Gives a notice, unless this input has had one for the same cause."""
+        if cause not in self._warned:
+            self._warned.add(cause)
+            notice(f"{place}: {cause}")
+
+    def choose_trees(self, place: str, names: Sequence[str], found: Sequence[int]) -> int:
+        """Picks a table's column of trees, and notes any column that has their words' order."""
+        chosen = choose_column(place, names, found, self.options.column)
+        if names[chosen] + WORD_ORDER in names:
+            self._order_column = names[chosen] + WORD_ORDER
+        return chosen
+
+    def of_records(
+        self, records: Iterable[Record], *, spans_lines: bool = False
+    ) -> Iterator[Treebank]:
+        """Reads the records' trees. With `spans_lines`, their line breaks are the file's too."""
+
+        def place(line: int, line_within: int) -> str:
+            if not self.name:
+                return f"tree {line}, line {line_within}"
+            return self.place(line + line_within - 1 if spans_lines else line)
+
+        records = iter(records)
+        while True:
+            forest, errors, cells, characters = core.Forest(), dict[int, str](), list[Cells](), 0
+            for record in records:
+                fault, doubt = self._add(forest, record)
+                if doubt:
+                    self.warn(place(record.line, doubt[0]), doubt[1])
+                if fault:
+                    errors[len(cells)] = f"{place(record.line, fault[0])}: {fault[1]}"
+                    add_text(forest, "", self.origin, record.line, core.Combine.sum)
+                cells.append(record.cells)
+                characters += len(record.tree if isinstance(record.tree, str) else record.tree.text)
+                is_full = len(cells) == _BATCH_ROWS or characters >= _BATCH_CHARACTERS
+                if is_full or (fault and self.options.on_error == "raise"):
+                    break
+            if not cells:
+                return
+            yield Treebank(forest, errors, cells.copy if any(cells) else None)
+
+    def _add(self, forest: core.Forest, record: Record) -> tuple[_Fault | None, _Fault | None]:
+        """Adds a row. Returns the fault that kept it out, and any doubt about a row that is in."""
+        line, _, cause, tree, combine = record
+        combine, unlabelled = combine or self.options.combining, self.options.unlabelled
+        if cause:
+            return (1, cause), None
+        if isinstance(tree, Printed):
+            return add_printed(forest, tree, self.origin, line, combine), None
+        try:
+            text = brackets_in(tree)
+        except InputError as error:
+            return (1, str(error)), None
+        if fault := add_text(forest, text, self.origin, line, combine, unlabelled):
+            return fault, None
+        return None, core.foreign_notation(forest, text, unlabelled)
+
+    def of_native(
+        self, found: core.Piece, cells: Callable[[], list[Cells]] | None = None
+    ) -> Iterator[Treebank]:
+        """Gives the rows that a native reader found, and then raises its fatal error, if any."""
+        for line, cause in found.doubts:
+            self.warn(self.place(line), cause)
+        errors = {row: f"{self.place(line)}: {cause}" for row, (line, cause) in found.bad_rows}
+        batch = Treebank(found.take_forest(), errors, cells)
+        if found.fatal:
+            yield batch[:]  # without the nodes of the row that it stopped in
+            raise InputError(f"{self.place(found.fatal[0])}: {found.fatal[1]}")
+        yield batch
+
+    def checked(self, batch: Treebank) -> Treebank:
+        """Orders and centres a new batch's words, and raises its first error under "raise"."""
+        if self._order_column:
+            self._order_words(batch, self._order_column)
+        if self.options.centred:
+            for row, cause in core.centre_rows(batch._forest, 0):
+                line = batch._forest.origin(row)[1]
+                batch._errors[row] = f"{self.place(line)}: {cause}"
+            batch._errors = dict(sorted(batch._errors.items()))
+        if batch._errors and self.options.on_error == "raise":
+            raise InputError(next(iter(batch._errors.values())))
+        return batch
+
+    def _order_words(self, batch: Treebank, column: str) -> None:
+        """Moves the order of each row's words from its cell into its tree."""
+        if batch._arrow is not None:
+            batch._arrow = batch._arrow.drop_columns([column])
+        for row, cells in enumerate(batch._cells):
+            cell = cells.pop(column, None)
+            if is_missing(cell) or not str(cell).strip() or row in batch._errors:
+                continue
+            places = [int(x) if x.isdecimal() and len(x) < 9 else -1 for x in str(cell).split()]
+            if -1 in places or not batch._forest.set_word_order(row, places):
+                raise InputError(
+                    f"{self.place(batch._forest.origin(row)[1])}: {column!r} does not give a "
+                    "place for each word of the tree; if the tree was changed, empty that cell"
+                )
+
+
+def add_printed(
+    forest: core.Forest, printed: Printed, source: str, line: int, combine: core.Combine
+) -> _Fault | None:
+    fault = add_text(forest, printed.text, source, line, combine)
+    if not fault and printed.marks is not None:
+        forest.mark_last_row(printed.marks)
+    if not fault and printed.is_reordered:
+        forest.set_reordered(len(forest) - 1, True)
+    return fault
