@@ -55,7 +55,7 @@ def held_notices() -> Iterator[list[str]]:
 
 
 def notice(message: str) -> None:
-    """Warn, on behalf of the first caller outside dtk."""
+    """Warns, on behalf of the first caller outside dtk."""
     if (held := _held.get()) is not None:
         held.append(message)
         return
@@ -83,7 +83,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 class Tally:
-    """One notice of each kind, counted over all batches. As a context, it tells at its end."""
+    """Counts rows over many batches, for one notice of each kind, given at the context's end."""
 
     def __init__(self) -> None:
         self._numbers: Counter[str] = Counter()
@@ -91,7 +91,7 @@ class Tally:
         self._firsts: dict[str, str] = {}
 
     def add(self, kind: str, number: int, first: str, wording: Callable[[int, str], str]) -> None:
-        """`first` names the first of these rows. `wording` takes the total and the very first."""
+        """Counts some rows, of which `first` is named. `wording` takes the total and the first."""
         self._numbers[kind] += number
         self._firsts.setdefault(kind, first)
         self._wordings.setdefault(kind, wording)

@@ -4,7 +4,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -18,7 +18,7 @@ def printable(text: str) -> str:
 
 
 def columns_taken(text: str) -> int:
-    """Measures a text on a terminal, where an accent takes no column, and a Chinese character two."""
+    """Measures a text on a terminal. An accent takes no column, and a Chinese character two."""
     spacing = (x for x in text if unicodedata.category(x) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(x) in "WF" else 1 for x in spacing)
 
@@ -43,8 +43,11 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 _Item = TypeVar("_Item")
 
 
-def progress_bar(
-    items: Iterable[_Item] | None, unit: str, total: int | None = None
-) -> "tqdm[_Item]":
-    """Shows progress through `items`, or through calls of `update`, on a terminal only."""
+def progress_bar(items: Iterable[_Item], unit: str, total: int | None = None) -> Iterable[_Item]:
+    """Shows the progress through `items`, on a terminal only."""
     return tqdm(items, total=total, unit=f" {unit}", disable=not sys.stderr.isatty(), leave=False)
+
+
+def progress_counter(unit: str, total: int | None = None) -> "tqdm[Any]":
+    """Makes such a bar for work that calls its `update`."""
+    return tqdm(total=total, unit=f" {unit}", disable=not sys.stderr.isatty(), leave=False)

@@ -7,11 +7,11 @@ from typing import Any
 
 from dtk.base import core
 from dtk.io.batches import Batcher, Record
+from dtk.io.formats import SENTENCE_HEADING
 from dtk.io.source import Source
 from dtk.trees.dependencies import NO_DEPENDENCIES, Word, WordError, print_words
 from dtk.trees.treebank import Treebank
 
-_SENTENCE_HEADING = re.compile(r"Sentence #\d+ \(\d+ tokens?[,)]")
 _AFTER_THE_TEXT = re.compile(r"\[Text=|Tokens:|Constituency parse:|\(ROOT\b|\s*$")
 _TREE_START = re.compile(r"\(ROOT\b|\(X \(X+ |SENTENCE_SKIPPED")
 _NO_TREE = (
@@ -22,11 +22,6 @@ _NO_TREE = (
 _Lines = list[tuple[int, str]]
 
 
-def is_corenlp_text(head: list[str]) -> bool:
-    has_sections = any(line.startswith(("[Text=", "Constituency parse:")) for line in head)
-    return has_sections and any(map(_SENTENCE_HEADING.match, head[:5]))
-
-
 def read_corenlp(source: Source, batcher: Batcher) -> Iterator[Treebank]:
     return batcher.of_records(map(_sentence, _sections(source)), spans_lines=True)
 
@@ -35,7 +30,7 @@ def _sections(source: Source) -> Iterator[_Lines]:
     """Groups the lines by the heading of their sentence."""
     section: _Lines = []
     for number, line in source.lines():
-        if _SENTENCE_HEADING.match(line):
+        if SENTENCE_HEADING.match(line):
             if section:
                 yield section
             section = [(number, line)]

@@ -13,7 +13,15 @@ from dtk.base import cached_property, core
 from dtk.base.errors import InputError, count, notice
 from dtk.io.batches import Batcher, Record
 from dtk.io.cells import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES, holds_whole_trees
-from dtk.io.headers import BADLY_QUOTED, Layout, Row, may_be_tree, names_columns, widened
+from dtk.io.headers import (
+    BADLY_QUOTED,
+    Layout,
+    Row,
+    may_be_tree,
+    names_columns,
+    tree_layout,
+    widened,
+)
 from dtk.io.source import Source
 from dtk.trees.treebank import Cells, Treebank
 
@@ -65,6 +73,16 @@ class Sample:
         split = [row.cells[1:] for row in self.rows if len(row.cells) > 1]
         spaced = sum(all(cell.startswith(" ") for cell in cells) for cells in split)
         return self.separator in ",;" and 2 * spaced > len(split)
+
+
+def read_delimited(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+    """Reads a CSV or TSV file of trees."""
+    if (top := sample(source, batcher.options.format)).rows:
+        yield from Grid(tree_layout(top.rows, batcher), batcher, top.separator).trees(source)
+        return
+    for number, line in source.lines():
+        if line.strip(' \t,;|"'):
+            raise source.error(number, f"the table must start in the first {SAMPLE_ROWS:,} lines")
 
 
 def sample(source: Source, format: str | None) -> Sample:

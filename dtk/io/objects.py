@@ -1,5 +1,6 @@
 """Python objects as rows: one tree, a sequence of them, or a data frame."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
@@ -11,52 +12,57 @@ from dtk.io.options import Options
 from dtk.trees.foreign import is_single, print_object
 from dtk.trees.printed import Printed, print_row, side_by_side
 from dtk.trees.tree import Tree, add_text, print_tree
-from dtk.trees.treebank import Treebank, is_missing, unpacking
+from dtk.trees.treebank import Cells, Treebank, is_missing, rows_of
 
 
-def columns_in(objects: Any) -> dict[str, list[Any]]:
-    """Lists each column of a data frame. Anything else is one column, whose name is empty.
+def columns_in(objects: Any) -> dict[str, Any]:
+    """Gives each column of a data frame, by name. Anything else is one column, with no name.
 
     A frame is whatever names its columns and gives each by its name, as those of pandas, polars,
-    Arrow and Hugging Face do.
+    Arrow and Hugging Face do. Their cells become Python's objects only in `cells_in`.
     """
     if is_single(objects):
         return {"": [objects]}
     if hasattr(objects, "collect"):
         raise InputError("the frame is lazy; call its collect() first")
     if (names := getattr(objects, "column_names", getattr(objects, "columns", None))) is None:
+        if isinstance(objects, bytes | Mapping | Set) or not isinstance(objects, Iterable):
+            kind = type(objects).__name__
+            raise InputError(f"expected a tree or a sequence of trees, not {kind}")
         return {"": _listed(objects)}
     if len({*map(str, names)}) < len(names):
         raise InputError("the table: several of its columns have the same name")
-    return {str(name): _listed(objects[name]) for name in names}
+    # A pandas column may change later, and is sliced by position only through `iloc`.
+    columns = {str(name): objects[name] for name in names}
+    return {name: x.copy().iloc if hasattr(x, "iloc") else x for name, x in columns.items()}
+
+
+def cells_in(columns: dict[str, Any], start: int = 0, stop: int | None = None) -> list[Cells]:
+    """Converts some rows of a frame's columns."""
+    return rows_of({name: _listed(column[start:stop]) for name, column in columns.items()})
 
 
 def _listed(column: Any) -> list[Any]:
-    if isinstance(column, bytes | Mapping | Set) or not isinstance(column, Iterable):
-        raise InputError(f"expected a tree or a sequence of trees, not {type(column).__name__}")
     convert = getattr(column, "to_pylist", getattr(column, "to_list", None))
-    try:
-        return list(convert() if convert else column)
-    except OverflowError as error:  # not every Arrow value has a Python form
-        raise InputError(f"a cell of the table cannot be read: {error}") from None
+    return list(convert() if convert else column)
 
 
-def read_objects(columns: dict[str, list[Any]], batcher: Batcher) -> Iterator[Treebank]:
+def read_objects(columns: dict[str, Any], batcher: Batcher) -> Iterator[Treebank]:
     """Reads the column of trees, and keeps the others beside it."""
     name, names = "", list(columns)
     if names != [""]:
-        found = tree_columns([cells[:SAMPLE_ROWS] for cells in columns.values()])
+        found = tree_columns([_listed(column[:SAMPLE_ROWS]) for column in columns.values()])
         name = names[batcher.choose_trees("the table", names, found)]
-    records = (_record(index, item, batcher.options) for index, item in enumerate(columns[name]))
-    start = 0
-    for batch in batcher.of_records(records):
-        end = start + len(batch)
-        others = {other: cells[start:end] for other, cells in columns.items() if other != name}
-        yield Treebank(batch._forest, batch._errors, unpacking(others)) if others else batch
-        start = end
+    others = {other: column for other, column in columns.items() if other != name}
+    items, start = enumerate(_listed(columns[name][:])), 0
+    for batch in batcher.of_records(_record(row, item, batcher.options) for row, item in items):
+        cells = functools.partial(cells_in, others, start, start + len(batch))
+        yield Treebank(batch._forest, batch._errors, cells) if others else batch
+        start += len(batch)
 
 
 def _record(index: int, item: Any, options: Options) -> Record:
+    """Makes the row of one object."""
     if isinstance(item, str):
         return Record(index, {}, tree=item)
     if isinstance(item, Tree):
@@ -89,6 +95,7 @@ def _printed(item: Any, options: Options) -> Printed:
 
 
 def _reprinted(text: str, options: Options) -> Printed:
+    """Reads brackets as the options say, so that they can stand beside other trees."""
     forest = core.Forest()
     if fault := add_text(forest, text, "", 0, core.Combine.sum, options.unlabelled):
         raise InputError(fault[1])

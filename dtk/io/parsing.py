@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
-from dtk.base.terminal import progress_bar
+from dtk.base.terminal import progress_counter
 from dtk.io.batches import Batcher, Record, add_printed
 from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, choose_text, text_of
 from dtk.io.options import MAX_CHARS, Options
@@ -135,7 +135,7 @@ def parse_batches(
     """
     parser = Parser.of(options)
     waiting: deque[tuple[Treebank, Callable[[], list[Parsed]] | None]] = deque()
-    with _Processes(options.processes, parser) as here, progress_bar(None, "texts", total) as bar:
+    with _Processes(options.processes, parser) as here, progress_counter("texts", total) as bar:
         workers = workers or here
 
         def oldest() -> Treebank:

@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import itertools
 import os
+import re
 import sys
 from collections import deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
@@ -19,8 +21,10 @@ from dtk.io.brackets import read_brackets
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees
 from dtk.io.conll import read_conll
 from dtk.io.corenlp import read_corenlp
-from dtk.io.objects import columns_in, read_objects
-from dtk.io.options import COMBINE, MAX_CHARS, RAW_FORMATS, Options
+from dtk.io.delimited import read_delimited
+from dtk.io.json_tables import read_json
+from dtk.io.objects import cells_in, columns_in, read_objects
+from dtk.io.options import COMBINE, MAX_CHARS, RAW_FORMATS, TABLE_FORMATS, Options
 from dtk.io.source import Source
 from dtk.io.svmlight import read_svmlight
 from dtk.trees.foreign import is_single
@@ -40,7 +44,18 @@ _File = str | IO[Any]
 # their file has yet to be read, so that no later step can start.
 _Step = tuple[Iterator[Treebank], int | None]
 
-_READERS = {"conllu": read_conll, "corenlp": read_corenlp, "svmlight": read_svmlight}
+# The reader of each format of trees, but for brackets, which other threads parse ahead.
+_READERS = {
+    "conllu": read_conll,
+    "corenlp": read_corenlp,
+    "csv": read_delimited,
+    "json": read_json,
+    "jsonl": read_json,
+    "parquet": tables.read_parquet,
+    "svmlight": read_svmlight,
+    "tsv": read_delimited,
+    "xlsx": tables.read_workbook,
+}
 _COMBINING = {name: Options(combine=name) for name in COMBINE}
 _NEEDS_PARSER = "name a --parser (parser= in Python)"
 
@@ -84,7 +99,7 @@ def read(
     Args:
         source: a file, folder or glob, a list of those, "-", an open file, text in brackets, or
             any trees that `Encoder.encode` takes. A list of treebanks is concatenated. With a
-            `parser`, also raw text: in such files, in a data frame, or as strings.
+            `parser`, also raw text: in such files, in a data frame, or in a list of strings.
         format: "brackets", "conllu", "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight"
             or "corenlp"; or for raw text, "text", "document" or "zhang". By default it is detected
             for each file.
@@ -147,9 +162,10 @@ def read_batches(
     else:
         batches = _read_python(source, options)
     with contextlib.closing(batches):
-        yield from (
-            parsing.parse_batches(batches, options, workers, done, total) if parses else batches
-        )
+        if parses:
+            yield from parsing.parse_batches(batches, options, workers, done, total)
+        else:
+            yield from batches
 
 
 def kept_rows(batches: Batches, options: Options) -> Batches:
@@ -270,15 +286,14 @@ def _read_again(trees: Treebank, options: Options) -> Treebank:
 
 
 def _read_python(source: Any, options: Options) -> Batches:
+    """Reads objects or a frame. With a parser, they are raw text unless most rows have a tree."""
     batcher, columns = Batcher("", options), columns_in(source)
-    head = list(zip(*(cells[:SAMPLE_ROWS] for cells in columns.values()), strict=True))
-    could_be_text = options.parser and options.column is None
-    if not could_be_text or 2 * sum(any(map(holds_trees, row)) for row in head) >= len(head):
+    head = cells_in(columns, 0, SAMPLE_ROWS) if options.parser and options.column is None else []
+    if 2 * sum(any(map(holds_trees, cells.values())) for cells in head) >= len(head):
         batches = read_objects(columns, batcher)
     else:
-        names, rows = [name or "text" for name in columns], zip(*columns.values(), strict=True)
-        records = (Record(i, dict(zip(names, row, strict=True))) for i, row in enumerate(rows))
-        batches = parsing.text_batches(records, batcher)
+        rows = cells_in({name or "text": column for name, column in columns.items()})
+        batches = parsing.text_batches(itertools.starmap(Record, enumerate(rows)), batcher)
     for batch in map(batcher.checked, batches):
         yield batch._with_forest(options.transform(batch._forest))
 
@@ -293,16 +308,22 @@ def _files_in(source: Any, options: Options) -> Sequence[_File]:
     if hasattr(source, "read"):
         return [source]
     names = source if isinstance(source, list | tuple) and not is_single(source) else [source]
-    if names and all(_is_path(name, could_be_text=bool(options.parser)) for name in names):
+    could_be_texts = options.parser and names is source
+    if names and all(map(_is_surely_path if could_be_texts else _is_path, names)):
         return paths.expand(map(os.fspath, names))
     return [io.StringIO(source, newline="")] if isinstance(source, str) else []
 
 
-def _is_path(item: object, *, could_be_text: bool = False) -> bool:
+def _is_surely_path(item: object) -> bool:
+    """Whether an item of a list that could hold raw texts names files, found or not."""
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    if could_be_text:
-        return paths.is_file(item)
+    return paths.is_file(item) or bool(re.search(r"\.[a-z]\w{1,6}$", item))
+
+
+def _is_path(item: object) -> bool:
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
     is_text = item.lstrip().startswith("(") or "\n" in item or not item.strip() or holds_trees(item)
     return not is_text or os.path.exists(item)
 
@@ -370,26 +391,25 @@ class _FileReader:
         yield self._end(), 0
 
     def _holds_text(self) -> bool:
-        source, options = self._source, self._options
-        is_raw, takes_text = (
-            options.format in RAW_FORMATS,
-            options.parser or not options.wants_trees,
-        )
+        """Whether to read the file as raw text. It raises if `format` and the file disagree."""
+        name, options = self._source.name, self._options
+        takes_text = options.parser or not options.wants_trees
         if options.assumes_text:
             return True
-        if is_raw and not takes_text:
-            raise InputError(
-                f"{source.name}: --format {options.format} is raw text; {_NEEDS_PARSER}"
-            )
-        if not is_raw and (not takes_text or options.column is not None):
-            return False
+        if options.format not in RAW_FORMATS:
+            return bool(takes_text) and options.column is None and not self._holds_trees()
+        if not takes_text:
+            raise InputError(f"{name}: --format {options.format} is raw text; {_NEEDS_PARSER}")
+        if self._holds_trees():
+            raise InputError(f"{name}: it holds trees, and --format {options.format} is for text")
+        return True
+
+    def _holds_trees(self) -> bool:
+        source, options = self._source, self._options
         with held_notices():  # reading gives them
-            has_trees = formats.file_holds_trees(source, options)
-        if is_raw and has_trees:
-            raise InputError(
-                f"{source.name}: it holds trees, and --format {options.format} is for text"
-            )
-        return not has_trees
+            if (format := formats.tree_format(source, options)) in TABLE_FORMATS:
+                return tables.table_holds_trees(source, format)
+            return format != "brackets" or formats.holds_brackets(source, options)
 
     def _texts(self) -> Iterator[Treebank]:
         format = formats.text_format(self._source, self._options)
@@ -397,10 +417,8 @@ class _FileReader:
         yield from parsing.text_batches(rows, self._batcher)
 
     def _trees(self, format: str) -> Iterator[Treebank]:
-        if format in _READERS:
-            yield from _READERS[format](self._source, self._batcher)
-        else:
-            yield from tables.read_tree_table(self._source, format, self._batcher)
+        """Starts the format's reader only in this step's turn, as it may warn at once."""
+        yield from _READERS[format](self._source, self._batcher)
 
     def _finished(self, batches: Iterable[Treebank], bytes_read: int = 0) -> Iterator[Treebank]:
         """Checks and transforms the batches. `bytes_read` is for those whose file may be closed."""
@@ -408,10 +426,8 @@ class _FileReader:
         try:
             for batch in map(self._batcher.checked, filter(len, batches)):
                 batch._forest, self._has_rows = options.transform(batch._forest), True
-                batch._input, batch._bytes_read = (
-                    self._number,
-                    bytes_read or self._source.bytes_read,
-                )
+                batch._input = self._number
+                batch._bytes_read = bytes_read or self._source.bytes_read
                 if options.wants_texts and not batch._is_raw:
                     if self._text_columns is None:
                         name = self._source.name
@@ -425,10 +441,12 @@ class _FileReader:
 
     def _lacks_parser(self) -> bool:
         """Whether a file that failed as trees seems to be raw text."""
-        if self._has_rows or self._options.parser or not self._options.wants_trees:
+        source, options = self._source, self._options
+        if self._has_rows or options.parser or not options.wants_trees:
             return False
-        with contextlib.suppress(InputError), held_notices():
-            return not formats.file_holds_trees(self._source, self._options)
+        with contextlib.suppress(InputError):
+            is_readable = source.is_parquet or source.is_workbook or source.first_line()
+            return bool(is_readable) and not self._holds_trees()
         return False
 
     def _end(self) -> Iterator[Treebank]:

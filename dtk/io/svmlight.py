@@ -7,10 +7,10 @@ from dtk.base.errors import notice
 from dtk.base.settings import number_in
 from dtk.io.batches import Batcher, Record, record_of_cell
 from dtk.io.cells import choose_column
+from dtk.io.formats import BEGIN_TREE
 from dtk.io.source import Source
 from dtk.trees.treebank import Treebank
 
-BEGIN_TREE = re.compile(r"\|BT(?::([^|\s]*))?\|")
 _ANY_MARK = re.compile(r"\|(B[A-Z]+(:[^|\s]*)?|<)\|")
 _IS_DATA = re.compile(r"^\s*[-+]?[\d.]+\s+\w+:|\|[BE][TSV]", re.IGNORECASE)
 _COMMENT = re.compile(r"(\|ET\|[^|]*(\|[BE]V\|[^|]*)*)\s#.*")

@@ -1,4 +1,4 @@
-"""The one way into a table, of trees or of raw text; and Parquet and spreadsheets as tables."""
+"""Tables of raw text in any format, and the formats that are not text: Parquet and spreadsheets."""
 
 import contextlib
 import datetime
@@ -16,28 +16,11 @@ from dtk.io.cells import SAMPLE_ROWS, holds_trees, tree_columns, unique_names
 from dtk.io.corenlp import is_corenlp_document
 from dtk.io.delimited import Grid, sample
 from dtk.io.headers import Layout, Row, text_layout, tree_layout
-from dtk.io.json_tables import json_rows, read_json
+from dtk.io.json_tables import json_rows
 from dtk.io.source import Source
 from dtk.trees.treebank import Treebank
 
 _ZHANG_NAMES = {2: ["label", "text"], 3: ["label", "title", "text"]}
-
-
-def read_tree_table(source: Source, format: str, batcher: Batcher) -> Iterator[Treebank]:
-    if format == "parquet":
-        yield from _parquet_trees(source, batcher)
-    elif format in ("json", "jsonl"):
-        yield from read_json(source, batcher)
-    elif format == "xlsx":
-        yield from batcher.of_records(_workbook_records(source, batcher, of_trees=True))
-    elif (top := sample(source, format)).rows:
-        yield from Grid(tree_layout(top.rows, batcher), batcher, top.separator).trees(source)
-    else:
-        for number, line in source.lines():
-            if line.strip(' \t,;|"'):
-                raise source.error(
-                    number, f"the table must start in the first {SAMPLE_ROWS:,} lines"
-                )
 
 
 def text_rows(source: Source, format: str, batcher: Batcher) -> Iterator[Record]:
@@ -55,7 +38,7 @@ def text_rows(source: Source, format: str, batcher: Batcher) -> Iterator[Record]
             yield row._replace(cells={name or "text": cell for name, cell in row.cells.items()})
     elif format == "xlsx":
         yield from _workbook_records(source, batcher, of_trees=False)
-    elif (top := sample(source, "csv" if source.suffix == ".csv" else format)).rows:
+    elif (top := sample(source, format)).rows:
         grid = Grid(text_layout(top.rows, batcher), batcher, top.separator)
         yield from grid.records(grid.rows(source))
 
@@ -100,7 +83,7 @@ def _parquet_rows(source: Source) -> Iterator[Record]:
         yield from itertools.starmap(Record, enumerate(rows))
 
 
-def _parquet_trees(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+def read_parquet(source: Source, batcher: Batcher) -> Iterator[Treebank]:
     """Reads the column of trees. The others stay in Arrow, and keep their types in an output."""
     column, first_row = None, 0
     with _arrow_tables(source) as tables:
@@ -141,6 +124,10 @@ def _text_cells(column: Any) -> list[object]:
 
 
 # Spreadsheets
+
+
+def read_workbook(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+    return batcher.of_records(_workbook_records(source, batcher, of_trees=True))
 
 
 def _workbook_records(source: Source, batcher: Batcher, *, of_trees: bool) -> Iterator[Record]:

@@ -1,5 +1,6 @@
 """The one holder of rows: many trees in flat arrays, with their places, cells and errors."""
 
+import functools
 import itertools
 import operator
 import os
@@ -78,7 +79,7 @@ class Treebank(Sequence[Tree]):
         A row that lacks a name has None there.
         """
         own = columns_of(self._cells)
-        return {own_name("file", own): self._files(), own_name("line", own): self._lines()} | own
+        return {own_name("file", own): self._files(), own_name("line", own): self._lines(), **own}
 
     @property
     def errors(self) -> dict[int, str]:
@@ -132,7 +133,7 @@ class Treebank(Sequence[Tree]):
 
     def __setstate__(self, state: State) -> None:
         state = opened(self, state)
-        cells = unpacking(state["columns"])
+        cells = functools.partial(rows_of, state["columns"]) if state["columns"] else None
         Treebank.__init__(self, restored_forest(state["forest"]), state["errors"], cells)
         self._skipped = (state["examples"] or len(self)) - len(self)
 
@@ -283,13 +284,9 @@ def columns_of(rows: Sequence[Cells]) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names_in(rows)}
 
 
-def unpacking(columns: Mapping[str, Iterable[Any]]) -> Callable[[], list[Cells]] | None:
-    """Makes the `cells` of a new Treebank from a list for each name."""
-
-    def unpack() -> list[Cells]:
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-    return unpack if columns else None
+def rows_of(columns: Mapping[str, Iterable[Any]]) -> list[Cells]:
+    """Turns a list for each name into rows of cells."""
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def own_name(name: str, taken: Container[str]) -> str:

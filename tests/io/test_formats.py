@@ -53,7 +53,7 @@ SAVED_AS = {
     "as it is": str.encode,
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 BE with no mark": lambda text: text.encode("utf-16-be"),
+    "UTF-16 BE": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "UTF-32": lambda text: text.encode("utf-32"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
@@ -77,13 +77,14 @@ def test_each_format_survives_saving_and_needs_no_suffix(name, saved, write):
     assert texts(dtk.read(io.BytesIO(content))) == expected_in(name)
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-be", "utf-16-le"])
 @pytest.mark.parametrize("name", SAMPLES)
-def test_another_encoding_is_an_error_until_it_is_named(name, write):
-    path = write(name, SAMPLES[name].encode("cp1252"))
-    line = SAMPLES[name].partition("é")[0].count("\n") + 1
-    with pytest.raises(dtk.InputError, match=f"{name}, line {line}: .*--encoding"):
+def test_another_encoding_is_an_error_until_it_is_named(name, encoding, write):
+    path = write(name, SAMPLES[name].encode(encoding))
+    line = SAMPLES[name].partition("é")[0].count("\n") + 1 if encoding == "cp1252" else 1
+    with pytest.raises(dtk.InputError, match=f"{name}, line {line}: .*--encoding[^;]*$"):
         dtk.read(path, on_error="skip")
-    assert texts(dtk.read(path, encoding="cp1252")) == expected_in(name)
+    assert texts(dtk.read(path, encoding=encoding)) == expected_in(name)
 
 
 @pytest.mark.parametrize("above", [[], [HEADER], [["LABEL", "Text", " Parse "]]])
