@@ -45,12 +45,9 @@ std::vector<size_t> rows_where(const Forest& forest, Test test) {
   return rows;
 }
 
-std::vector<size_t> reordered_rows(const Forest& forest) {
-  return rows_where(forest, [&](size_t r) { return forest.origins[r].is_reordered; });
-}
-
 // A pickle holds brackets, so that it does not depend on the layout in memory. If any row is
-// centred or reordered, the marks and the reordered rows follow as a fifth and a sixth item.
+// centred or has a word order, the marks follow as a fifth item and the word orders as a seventh.
+// The sixth is unused. Old pickles list there the rows whose arcs cross, but not their order.
 using ForestState =
     std::tuple<std::string, std::vector<std::string>, std::vector<uint32_t>, std::vector<uint64_t>>;
 
@@ -63,9 +60,9 @@ py::tuple save(const Forest& forest) {
     source_ids.push_back(forest.origins[r].source);
     lines.push_back(forest.origins[r].line);
   }
-  const std::vector<size_t> reordered = reordered_rows(forest);
-  if (forest.marks.empty() && reordered.empty()) return py::cast(state);
-  return py::make_tuple(text, sources, source_ids, lines, to_array(forest.marks), reordered);
+  if (forest.marks.empty() && forest.word_orders.empty()) return py::cast(state);
+  return py::make_tuple(text, sources, source_ids, lines, to_array(forest.marks), py::list(),
+                        forest.word_orders);
 }
 
 Forest restore(const py::tuple& state) {
@@ -84,8 +81,10 @@ Forest restore(const py::tuple& state) {
     require(forest.marks.empty() || forest.marks.size() == forest.labels.size(),
             "the pickle is damaged");
   }
-  if (state.size() > 5) {
-    for (size_t r : state[5].cast<std::vector<size_t>>()) forest.origins.at(r).is_reordered = true;
+  if (state.size() > 6) {
+    for (const auto& [r, order] : state[6].cast<decltype(forest.word_orders)>()) {
+      require(r < forest.rows() && forest.set_word_order(r, order), "the pickle is damaged");
+    }
   }
   return forest;
 }
@@ -101,9 +100,23 @@ void mark_last_row(Forest& forest, const Array<int32_t>& marks) {
   const size_t last = checked(forest, forest.rows() - 1), given = marks.size();
   const size_t nodes = forest.row(last).nodes;
   require(nodes == given || nodes == given + 1, "the marks do not fit the row");
+  forest.word_orders.erase(last);
   forest.marks.resize(forest.starts[last], kUnmarked);
   forest.marks.insert(forest.marks.end(), nodes - given, kNoWord);
   forest.marks.insert(forest.marks.end(), marks.data(), marks.data() + given);
+}
+
+WordOrder word_order(const Forest& forest, size_t row) {
+  const WordOrder* order = forest.word_order(checked(forest, row));
+  return order ? *order : WordOrder();
+}
+
+bool set_word_order(Forest& forest, size_t row, const py::object& places) {
+  try {
+    return forest.set_word_order(checked(forest, row), places.cast<WordOrder>());
+  } catch (const py::cast_error&) {  // such as a negative number, or a huge one
+    return false;
+  }
 }
 
 py::tuple words_of(const Forest& forest) {
@@ -160,13 +173,8 @@ void bind_forests(py::module_& module) {
            })
       .def("marks", &marks_of)
       .def("mark_last_row", &mark_last_row)
-      .def("is_reordered",
-           [](const Forest& self, size_t r) { return self.origins[checked(self, r)].is_reordered; })
-      .def("set_reordered",
-           [](Forest& self, size_t r, bool is_reordered) {
-             self.origins[checked(self, r)].is_reordered = is_reordered;
-           })
-      .def("reordered_rows", &reordered_rows)
+      .def("word_order", &word_order)
+      .def("set_word_order", &set_word_order)
       .def("words", &words_of)
       .def("centred_rows",
            [](const Forest& self) {

@@ -116,10 +116,8 @@ void bind_dependencies(py::module_& module) {
                for (const auto& [form, tag, head, relation] : fields) {
                  words.push_back({form, tag, head, relation});
                }
-               DependencyTree tree(centred);
-               const auto fault = tree.add(words, forest);
-               if (fault) forest.truncate(forest.rows());
-               if (!fault) forest.close_row({forest.sources.intern(""), 0, tree.is_reordered()});
+               const Origin origin{forest.sources.intern(""), 0};
+               const auto fault = DependencyTree(centred).add(words, origin, forest);
                return fault ? std::optional(std::pair(fault->word, fault->cause)) : std::nullopt;
              });
 

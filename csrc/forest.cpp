@@ -38,6 +38,34 @@ void Vocabulary::grow() {
   }
 }
 
+bool Forest::set_word_order(size_t r, WordOrder order) {
+  const Row trees = row(r);
+  const size_t leaves = std::count(trees.sizes, trees.sizes + trees.nodes, 1u);
+  if (marks_of(r) || order.size() != leaves) return false;
+  std::vector<bool> is_taken(leaves);
+  for (uint32_t place : order) {
+    if (place >= leaves || is_taken[place]) return false;
+    is_taken[place] = true;
+  }
+  if (std::is_sorted(order.begin(), order.end())) {
+    word_orders.erase(r);
+  } else {
+    word_orders.insert_or_assign(word_orders.end(), r, std::move(order));
+  }
+  return true;
+}
+
+std::vector<uint32_t> Forest::places_by_node(size_t r) const {
+  const WordOrder* order = word_order(r);
+  if (!order) return {};
+  const Row trees = row(r);
+  std::vector<uint32_t> places(trees.nodes);
+  for (uint32_t node = 0, leaf = 0; node < trees.nodes; ++node) {
+    if (trees.is_leaf(node)) places[node] = (*order)[leaf++];
+  }
+  return places;
+}
+
 void Forest::close_row(Origin origin) {
   starts.push_back(labels.size());
   origins.push_back(origin);
@@ -50,6 +78,7 @@ void Forest::truncate(size_t count) {
   labels.resize(starts.back());
   sizes.resize(starts.back());
   if (!marks.empty()) marks.resize(starts.back(), kUnmarked);
+  word_orders.erase(word_orders.lower_bound(count), word_orders.end());
 }
 
 // Growing copies every node to new memory, while room that stays unused is never touched.
@@ -72,6 +101,9 @@ void Forest::append(const Forest& other) {
     marks.resize(first, kUnmarked);
     marks.insert(marks.end(), other.marks.begin(), other.marks.end());
     marks.resize(labels.size(), kUnmarked);
+  }
+  for (const auto& [r, order] : other.word_orders) {
+    word_orders.emplace_hint(word_orders.end(), rows() + r, order);
   }
   for (size_t r = 0; r < other.rows(); ++r) {
     starts.push_back(first + other.starts[r + 1]);
@@ -97,6 +129,9 @@ void Forest::append(const Forest& other, const std::vector<size_t>& rows) {
       if (many) ids[label] = id;
       add_node(id, other.sizes[node]);
     }
+    if (const WordOrder* order = other.word_order(r)) {
+      word_orders.emplace_hint(word_orders.end(), this->rows(), *order);
+    }
     close_row(other.origins[r]);
     origins.back().source = sources.intern(other.sources, other.origins[r].source);
   }
@@ -108,9 +143,14 @@ void Forest::add_words(size_t r, std::vector<int64_t>& nodes) const {
   for (size_t node = starts[r]; node < starts[r + 1]; ++node) {
     if (is_centred ? marks[node] != kNoWord : sizes[node] == 1) nodes.push_back(int64_t(node));
   }
-  if (!is_centred || !has_word_order(r)) return;
-  std::sort(nodes.begin() + first, nodes.end(),
-            [&](int64_t a, int64_t b) { return marks[a] < marks[b]; });
+  if (const WordOrder* order = word_order(r)) {
+    const std::vector<int64_t> leaves(nodes.begin() + first, nodes.end());
+    for (size_t leaf = 0; leaf < leaves.size(); ++leaf)
+      nodes[first + (*order)[leaf]] = leaves[leaf];
+  } else if (is_centred && has_word_order(r)) {
+    std::sort(nodes.begin() + first, nodes.end(),
+              [&](int64_t a, int64_t b) { return marks[a] < marks[b]; });
+  }
 }
 
 bool Forest::has_word_order(size_t r) const {

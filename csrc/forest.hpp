@@ -9,15 +9,24 @@
 // A row is what becomes one vector: a run of whole trees. That is one tree as a rule, none for a
 // failed parse, and several for an example whose sentences are summed.
 //
-// As a rule a row's words are its leaves, in order. A row of dependency trees that are centred on
-// words has them at inner nodes, so each of its nodes has a mark. A word's mark is its place in the
-// sentence, which only sorts it: places may have gaps. For (naps (She PRON nsubj) VERB root):
+// As a rule a row's words are its leaves, in order. There are two exceptions, and no row is both.
+//
+// Where the arcs of a dependency tree cross, its leaves leave the sentence's order. Such a row has
+// a word order: each leaf's place in the sentence. For "A man came who sang":
+//
+//   leaf   A  man  who  sang  came
+//   place  0    1    3     4     2
+//
+// A row of dependency trees that are centred on words has them at inner nodes, so each of its nodes
+// has a mark. A word's mark is its place in the sentence, which only sorts it: these places may
+// have gaps. For (naps (She PRON nsubj) VERB root):
 //
 //   label  naps  She  PRON     nsubj    VERB     root
 //   mark      1    0  kNoWord  kNoWord  kNoWord  kNoWord
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,7 +37,7 @@ namespace dtk {
 constexpr size_t kMaxRowNodes = 5'000'000;
 constexpr size_t kMaxLabelBytes = 65'536;
 
-// The marks that are no places. dtk/trees/printed.py knows that they are negative.
+// The marks that are no places. dtk/trees/tree.py knows that they are negative.
 constexpr int32_t kNoWord = -1;
 constexpr int32_t kUnplacedWord = -2;  // its source did not tell the order
 constexpr int32_t kUnmarked = -3;      // a node of a row that is not centred
@@ -91,16 +100,18 @@ struct Row {
 struct Origin {
   uint32_t source;  // an id in Forest::sources
   uint64_t line;
-  // It was a dependency parse whose arcs cross, so the row's words are not in the sentence's order.
-  bool is_reordered = false;
 };
+
+// For each leaf of a row, from left to right, its place in the sentence, counted from 0.
+using WordOrder = std::vector<uint32_t>;
 
 struct Forest {
   Vocabulary vocabulary, sources;
-  std::vector<uint32_t> labels, sizes;  // one a node
-  std::vector<size_t> starts{0};        // row r has nodes starts[r] up to starts[r + 1]
-  std::vector<Origin> origins;          // one a row
-  std::vector<int32_t> marks;           // one a node, or none if no row is centred
+  std::vector<uint32_t> labels, sizes;      // one a node
+  std::vector<size_t> starts{0};            // row r has nodes starts[r] up to starts[r + 1]
+  std::vector<Origin> origins;              // one a row
+  std::vector<int32_t> marks;               // one a node, or none if no row is centred
+  std::map<size_t, WordOrder> word_orders;  // by row, for those whose leaves are out of order
 
   size_t rows() const { return origins.size(); }
   Row row(size_t r) const {
@@ -113,6 +124,17 @@ struct Forest {
     const bool is_marked = !marks.empty() && starts[r] < starts[r + 1];
     return is_marked && marks[starts[r]] != kUnmarked ? &marks[starts[r]] : nullptr;
   }
+
+  // Null if the row's leaves stand in order, or it is centred.
+  const WordOrder* word_order(size_t r) const {
+    const auto found = word_orders.find(r);
+    return found == word_orders.end() ? nullptr : &found->second;
+  }
+  // Returns false, and changes nothing, unless `order` gives each leaf its own place with no gaps.
+  // A centred row takes none.
+  bool set_word_order(size_t r, WordOrder order);
+  // The word order by node, with 0 for an inner node. Empty if the row has none.
+  std::vector<uint32_t> places_by_node(size_t r) const;
 
   void add_node(uint32_t label, uint32_t size) {
     labels.push_back(label);
@@ -136,6 +158,7 @@ struct Forest {
   // Appends the row's words to `nodes`, as indices into `labels`. They come in the sentence's
   // order, or in preorder where that is unknown.
   void add_words(size_t r, std::vector<int64_t>& nodes) const;
+  // False for a row that was read from centred brackets, which do not show the order.
   bool has_word_order(size_t r) const;
   // False for a row of bare words or of nothing, whose vector is zero.
   bool has_fragments(size_t r) const;

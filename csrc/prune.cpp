@@ -1,5 +1,7 @@
 #include "prune.hpp"
 
+#include <algorithm>
+
 namespace dtk {
 namespace {
 
@@ -25,6 +27,28 @@ void add_plain(const Row& row, const Pruning& pruning, std::vector<uint32_t>& si
     const std::string& label = row.is_leaf(node) ? pruning.words.at(id) : *pruning.inner[id];
     pruned.add_node(pruned.vocabulary.intern(label), sizes[node]);
   }
+}
+
+// The word order of what add_plain left of a row, given its `sizes` and the row's places by node.
+// A node that became a leaf stands where the first of its own words stood.
+WordOrder order_left(const Row& row, const std::vector<uint32_t>& sizes,
+                     const std::vector<uint32_t>& places) {
+  WordOrder order;
+  for (uint32_t node = 0; node < row.nodes; node = sizes[node] ? node + 1 : row.end(node)) {
+    if (sizes[node] != 1) continue;
+    uint32_t place = row.is_leaf(node) ? places[node] : UINT32_MAX;
+    for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
+      if (row.is_leaf(child)) place = std::min(place, places[child]);
+    }
+    order.push_back(place);
+  }
+  // The words that were removed left gaps.
+  WordOrder sorted = order;
+  std::sort(sorted.begin(), sorted.end());
+  for (uint32_t& place : order) {
+    place = uint32_t(std::lower_bound(sorted.begin(), sorted.end(), place) - sorted.begin());
+  }
+  return order;
 }
 
 class CentredPruner {
@@ -120,6 +144,9 @@ Forest prune(const Forest& forest, const Pruning& pruning) {
       add_plain(forest.row(r), pruning, sizes, pruned);
     }
     pruned.close_row(forest.origins[r]);
+    if (forest.word_order(r)) {
+      pruned.set_word_order(r, order_left(forest.row(r), sizes, forest.places_by_node(r)));
+    }
   }
   return pruned;
 }

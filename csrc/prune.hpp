@@ -19,6 +19,7 @@ struct Pruning {
 };
 
 // The same rows, some perhaps empty now. A node whose children are all removed goes with them.
+// The words that stay keep their order.
 //
 // A centred row keeps the words that it would keep if it were not centred. Removing a relation
 // removes its word and all below that. Removing a tag removes only its word, whose dependents move

@@ -49,10 +49,10 @@ class Forest:
         """None unless the row is centred on words. csrc/forest.hpp describes them."""
     def mark_last_row(self, marks: NDArray[np.int32], /) -> None:
         """With the marks of its trees. A node that was added to join them needs none."""
-    def is_reordered(self, row: int, /) -> bool:
-        """Whether its words are known not to be in the sentence's order, as where arcs cross."""
-    def set_reordered(self, row: int, is_reordered: bool, /) -> None: ...
-    def reordered_rows(self) -> list[int]: ...
+    def word_order(self, row: int, /) -> list[int]:
+        """Each leaf's place in the sentence. Empty if they are in order, or the row is centred."""
+    def set_word_order(self, row: int, places: Sequence[int], /) -> bool:
+        """Gives False, and changes nothing, unless `places` orders the leaves of a plain row."""
     def words(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """All rows' words in order, as indices into `arrays`, and where each row's words start."""
     def centred_rows(self) -> list[int]: ...

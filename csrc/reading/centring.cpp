@@ -38,9 +38,10 @@ class Centring {
   explicit Centring(Forest& forest) : forest_(forest) {}
 
   // Closes no row. If a node fits neither shape it is returned, and the caller drops what was
-  // added.
-  std::optional<uint32_t> add(const Row& row) {
+  // added. `places` are those of Forest::places_by_node.
+  std::optional<uint32_t> add(const Row& row, std::vector<uint32_t> places) {
     row_ = row;
+    places_ = std::move(places);
     words_ = 0;
     for (uint32_t node = 0; node < row.nodes;) {
       if (row.is_leaf(node)) {  // a failed parse, such as (S)
@@ -69,6 +70,9 @@ class Centring {
   };
 
   std::string_view label(uint32_t node) const { return forest_.vocabulary[row_.labels[node]]; }
+
+  // Gives the next word its place in the sentence. `leaf` is a leaf of that word's own.
+  int32_t place(uint32_t leaf) { return places_.empty() ? words_++ : int32_t(places_[leaf]); }
 
   Children children_of(uint32_t node) const {
     Children children;
@@ -105,7 +109,7 @@ class Centring {
       int32_t mark = kNoWord;
       if (!row_.is_leaf(node)) {
         if (!is_centred_word(node)) return node;
-        mark = is_one_word ? words_++ : kUnplacedWord;
+        mark = is_one_word ? place(node + 1) : kUnplacedWord;
       }
       forest_.add_marked_node(row_.labels[node], row_.sizes[node], mark);
     }
@@ -120,7 +124,7 @@ class Centring {
         Open& head = open_.back();
         head.tag = row_.labels[node];
         forest_.labels[head.word] = row_.labels[node + 1];
-        forest_.marks[head.word] = words_++;
+        forest_.marks[head.word] = place(node + 1);
         node += 2;
       } else {
         if (!is_relation(node)) return node;
@@ -138,6 +142,7 @@ class Centring {
 
   Forest& forest_;
   Row row_{};
+  std::vector<uint32_t> places_;
   int32_t words_ = 0;  // that have a place so far
   std::vector<Open> open_;
 };
@@ -159,6 +164,7 @@ Forest take_rows(Forest& forest, size_t first_row) {
     taken.marks.assign(forest.marks.begin() + first, forest.marks.begin() + end);
   }
   for (size_t r = first_row; r < forest.rows(); ++r) {
+    if (const WordOrder* order = forest.word_order(r)) taken.word_orders[r - first_row] = *order;
     taken.starts.push_back(forest.starts[r + 1] - first);
     taken.origins.push_back(forest.origins[r]);
   }
@@ -178,7 +184,7 @@ std::vector<std::pair<size_t, std::string>> centre_rows(Forest& forest, size_t f
       for (uint32_t node = 0; node < row.nodes; ++node) {
         forest.add_marked_node(row.labels[node], row.sizes[node], marks[node]);
       }
-    } else if (const auto misfit = centring.add(row)) {
+    } else if (const auto misfit = centring.add(row, given.places_by_node(r))) {
       forest.truncate(forest.rows());
       faults.emplace_back(forest.rows(), misfit_cause(forest.vocabulary[row.labels[*misfit]]));
     }

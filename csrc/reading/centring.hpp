@@ -1,7 +1,7 @@
 // Centres on their words the dependency trees that were read from brackets. Such a tree has one of
 // two shapes, and no tree has both:
 //
-//   (relation dependents... (tag form) dependents...)   is converted, in the order of its leaves
+//   (relation dependents... (tag form) dependents...)   is converted, and keeps its words' order
 //   (form dependents... tag relation)                   is kept, but its words' order is unknown
 //
 // Above those there may be nodes that join sentences or roots.

@@ -255,10 +255,9 @@ class Reader {
     if (!sentence_.has_relations && !words_.empty()) {
       return Fault{line, "the sentence has heads but no relations, so it is not a parse"};
     }
-    if (auto fault = tree_.add(words_, piece_.forest)) {
+    if (auto fault = tree_.add(words_, {0, line}, piece_.forest)) {
       return Fault{lines_[fault->word], std::move(fault->cause)};
     }
-    piece_.forest.close_row({0, line, tree_.is_reordered()});
     return std::nullopt;
   }
 

@@ -59,7 +59,19 @@ uint32_t DependencyTree::intern(std::string_view label, Forest& forest) {
   return forest.vocabulary.intern(escaped_);
 }
 
-std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, Forest& forest) {
+std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, Origin origin,
+                                             Forest& forest) {
+  if (auto fault = add_nodes(words, forest)) {
+    forest.truncate(forest.rows());
+    return fault;
+  }
+  forest.close_row(origin);
+  if (!std::is_sorted(order_.begin(), order_.end()))
+    forest.set_word_order(forest.rows() - 1, order_);
+  return std::nullopt;
+}
+
+std::optional<WordFault> DependencyTree::add_nodes(const std::vector<Word>& words, Forest& forest) {
   const size_t count = words.size();
   if (3 * count >= kMaxRowNodes) return WordFault{0, "the sentence has too many words"};
   for (size_t i = 0; i < count; ++i) {
@@ -74,8 +86,8 @@ std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, For
 
   const size_t root = forest.labels.size();
   const bool has_roots = first_dependent_[0] && next_sibling_[first_dependent_[0]];
-  size_t longest = 0, last_word = 0;
-  is_reordered_ = false;
+  size_t longest = 0;
+  order_.clear();
   const auto add_node = [&](std::string_view label, uint32_t size, int32_t mark = kNoWord) {
     const uint32_t id = intern(label, forest);
     if (centred_) {
@@ -95,7 +107,7 @@ std::optional<WordFault> DependencyTree::add(const std::vector<Word>& words, For
       add_node(word.tag, centred_ ? 1 : 2);
       add_node(centred_ ? word.relation : word.form, 1);
       top.has_own_tag = true;
-      is_reordered_ |= !centred_ && top.word < std::exchange(last_word, top.word);
+      if (!centred_) order_.push_back(uint32_t(top.word - 1));
       if (longest > kMaxLabelBytes) return WordFault{top.word - 1, label_too_long()};
     } else if (dependent != 0) {
       first_dependent_[top.word] = next_sibling_[dependent];

@@ -27,10 +27,8 @@ class DependencyTree {
  public:
   explicit DependencyTree(bool centred) : centred_(centred) {}
 
-  // Adds the sentence's nodes and closes no row. After a fault the caller drops what was added.
-  std::optional<WordFault> add(const std::vector<Word>& words, Forest& forest);
-  // Whether that sentence's words came out in another order, as leaves do where arcs cross.
-  bool is_reordered() const { return is_reordered_; }
+  // Adds the sentence as one row that knows its words' order, or adds none and returns the fault.
+  std::optional<WordFault> add(const std::vector<Word>& words, Origin origin, Forest& forest);
 
  private:
   struct Open {
@@ -38,13 +36,15 @@ class DependencyTree {
     bool has_own_tag;
   };
 
+  std::optional<WordFault> add_nodes(const std::vector<Word>& words, Forest& forest);
   uint32_t intern(std::string_view label, Forest& forest);
 
-  bool centred_, is_reordered_ = false;
+  bool centred_;
   // By a word's number, or 0 for none. These last from one sentence to the next, for speed.
   std::vector<size_t> first_dependent_, next_sibling_;
   std::vector<bool> reached_;
   std::vector<Open> open_;
+  WordOrder order_;  // of the leaves so far
   std::string escaped_;
 };
 

@@ -9,12 +9,9 @@ from dtk.base.errors import import_extra as _import_extra
 
 _import_extra("torch", "torch")
 
-from dtk.nn._bags import Bags, bags  # noqa: E402
-from dtk.nn._collate import collate  # noqa: E402
-from dtk.nn._collator import Collator  # noqa: E402
-from dtk.nn._convolution import shuffled_convolution  # noqa: E402
-from dtk.nn._layer import TreeEncoder  # noqa: E402
-from dtk.nn._pooling import pool_words  # noqa: E402
+from dtk.nn.batches import Bags, Collator, bags, collate, pool_words  # noqa: E402
+from dtk.nn.convolution import shuffled_convolution  # noqa: E402
+from dtk.nn.layer import TreeEncoder  # noqa: E402
 
 if _TYPE_CHECKING:
     from dtk.apps.classify.kermit import Kermit

@@ -1,11 +1,11 @@
-"""Dependency parses as trees in brackets."""
+"""Prints dependency parses as trees in brackets."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.trees.printed import Printed, print_row
+from dtk.trees.tree import Printed, print_row
 
 NO_DEPENDENCIES = "the sentence has constituents, but no dependencies to centre on words"
 _MISSING = (None, "", "_")
@@ -35,7 +35,7 @@ class WordError(Exception):
 
 
 def print_words(words: Sequence[Word], centred: bool) -> Printed:
-    """Each word becomes `(relation left-dependents... (tag form) right-dependents...)`.
+    """Prints each word as `(relation left-dependents... (tag form) right-dependents...)`.
 
     Or if the tree is to be `centred` on its words, `(form dependents... tag relation)`.
     """
@@ -57,7 +57,7 @@ def has_relations(tokens: Sequence[Token]) -> bool:
 
 
 def print_tokens(tokens: Sequence[Token], centred: bool, root: int = 0) -> Printed:
-    """One sentence, whose ids may have gaps. A word whose head is `root` depends on no other."""
+    """Prints a sentence whose ids may have gaps. A word whose head is `root` is a root."""
     if tokens and not has_relations(tokens):
         if all(token.head is None for token in tokens):
             raise InputError("the sentence has neither constituents nor dependencies")

@@ -1,8 +1,11 @@
-"""A tree's words as they were written, where the tree has escaped or lower-cased them."""
+"""Restores a tree's words to how they were written, and finds them in their text."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from unicodedata import normalize
+
+from dtk.base.errors import InputError
 
 _ESCAPES = {
     "-lrb-": "(",
@@ -22,10 +25,13 @@ _CHARACTER = re.compile(rf"{_ESCAPE.pattern}|.", re.IGNORECASE | re.ASCII | re.D
 _QUOTES = str.maketrans(dict.fromkeys("`\u2018\u2019", "'") | dict.fromkeys('"\u201c\u201d', "''"))
 _TOKEN = re.compile(r"(\(?)([^ ()]+)")
 _SUMMARY = re.compile(r"\((\S+) … (\d+) nodes #[0-9a-f]{16}\)")  # see csrc/sparse/naming.cpp
-# A dependency tree whose arcs cross has some leaves out of order, by at most this many as a rule.
+# BLLIP spells out the verb of "can't", "won't" and "ain't".
+_CONTRACTED = {"can": "ca", "will": "wo", "is": "ai"}
+# A dependency tree from bare brackets may have words out of order, by at most this many as a rule.
 _MOST_DISPLACED = 60
 
 Span = tuple[int, int]
+_Offsets = dict[int, int]  # from positions among a text's letters to those in the text
 
 
 def as_written(word: str) -> str:
@@ -33,13 +39,13 @@ def as_written(word: str) -> str:
 
 
 def summary_in(brackets: str) -> tuple[str, int] | None:
-    """The root's label and the number of nodes, for a subtree that was too large to print."""
+    """Gives the root's label and the number of nodes of a subtree that was too large to print."""
     found = _SUMMARY.fullmatch(brackets)
     return found and (found[1], int(found[2]))
 
 
 def readable(brackets: str, *, centred: bool) -> str:
-    """A fragment, or an n-gram in double quotes, with its words as written.
+    """Shows a fragment, or an n-gram in double quotes, with its words as written.
 
     In a fragment, a word is in double quotes if it has a round bracket or a space. The words of a
     `centred` tree are its inner nodes.
@@ -62,67 +68,64 @@ def ngram_as_written(words: str) -> str:
     return " ".join(map(as_written, words.split(" ")))
 
 
-class Letters:
-    """A text less its case, spacing and escapes, in which a tree's words can be looked for."""
+def word_spans(text: str, words: Sequence[str], reach: int = 1) -> list[Span]:
+    """Finds where each word stands in `text`, from left to right.
 
-    def __init__(self, text: str, *, has_escapes: bool = True) -> None:
-        self._starts: dict[int, int] = {}  # from positions among the letters to those in `text`
-        self._ends: dict[int, int] = {}
-        pieces, length = [], 0
-        for character in re.finditer(_CHARACTER if has_escapes else "(?s).", text):
-            if piece := letters_of(character[0]):
-                self._starts[length], self._ends[length + len(piece)] = character.span()
-                pieces.append(piece)
-                length += len(piece)
-        self._letters = "".join(pieces)
+    The two may differ in case, spacing and escapes. Where the next word does not fit, the longest
+    of the next `reach` that does takes its turn. Raises InputError if the text has other words.
+    """
+    wanted = list(map(_letters_of, words))
+    letters, starts, ends = _letters_in(text, _CHARACTER)
+    for word, (verb, following) in enumerate(itertools.pairwise(wanted)):
+        if following == "n't" and verb in _CONTRACTED and verb + following not in letters:
+            wanted[word] = _CONTRACTED[verb]
+    if len(letters) != sum(map(len, wanted)):  # what looks like an escape may span two words
+        literal = _letters_in(text, "(?s).")
+        if len(literal[0]) == sum(map(len, wanted)):
+            letters, starts, ends = literal
 
-    def __len__(self) -> int:
-        return len(self._letters)
-
-    def __contains__(self, letters: str) -> bool:
-        return letters in self._letters
-
-    def has(self, letters: str, position: int) -> bool:
-        end = position + len(letters)
-        if end not in self._ends:
-            return False
+    def fits(word: int) -> bool:
+        end = at + len(wanted[word])
         # The marks on one letter can be typed in any order, and NFD sorts them.
-        return normalize("NFD", self._letters[position:end]) == normalize("NFD", letters)
+        return end in ends and normalize("NFD", letters[at:end]) == normalize("NFD", wanted[word])
 
-    def span(self, letters: str, position: int) -> Span:
-        """In the text. That of white space, which has no letters, is empty."""
-        if not letters:
-            return (self._ends.get(position, 0),) * 2
-        return self._starts[position], self._ends[position + len(letters)]
+    spans: list[Span] = [(0, 0)] * len(words)
+    at, waiting = 0, list(reversed(range(len(words))))  # the next word is the last
+    while waiting:
+        if not fits(word := waiting[-1]):
+            if not (near := [x for x in reversed(waiting[-reach:]) if wanted[x] and fits(x)]):
+                raise InputError(f"see {words[word]!r}")
+            word = max(near, key=lambda x: len(wanted[x]))
+        del waiting[waiting.index(word, -reach)]
+        end = at + len(wanted[word])
+        spans[word] = starts[at] if end > at else ends[at], ends[end]  # white space has no letters
+        at = end
+    if at != len(letters):
+        raise InputError("it has more words")
+    return spans
 
 
-def letters_of(word: str) -> str:
+def spans_in(text: str, words: Sequence[str]) -> list[Span] | None:
+    """Finds the words for showing them, even if a few are out of order. None if that fails."""
+    try:
+        return word_spans(text, words, _MOST_DISPLACED)
+    except InputError:
+        return None
+
+
+def _letters_of(word: str) -> str:
+    """Strips a word of its case, spacing and escapes."""
     # Folding makes a letter of the iota subscript, which NFKD would move. NFKD can give capitals.
     plain = normalize("NFKD", as_written(word).casefold()).casefold()
     return "".join(plain.translate(_QUOTES).split())
 
 
-def spans_in(text: str, words: Sequence[str]) -> list[Span] | None:
-    """Where each word stands in `text`, or None if the text has other words.
-
-    The two may differ in case, spacing and escapes, and a few words may be out of order.
-    """
-    letters, wanted = Letters(text), list(map(letters_of, words))
-    spans: list[Span] = [(0, 0)] * len(words)
-    waiting = list(reversed(range(len(words))))  # the next word is the last
-    position = 0
-    while waiting:
-        word = waiting[-1]
-        if wanted[word] and not letters.has(wanted[word], position):
-            near = [
-                x
-                for x in reversed(waiting[-_MOST_DISPLACED:])
-                if wanted[x] and letters.has(wanted[x], position)
-            ]
-            if not near:
-                return None
-            word = max(near, key=lambda x: len(wanted[x]))
-        del waiting[waiting.index(word, -_MOST_DISPLACED)]
-        spans[word] = letters.span(wanted[word], position)
-        position += len(wanted[word])
-    return spans if position == len(letters) else None
+def _letters_in(text: str, character: str | re.Pattern[str]) -> tuple[str, _Offsets, _Offsets]:
+    """Strips a text likewise. Also gives where its characters start and end."""
+    starts, ends, pieces, length = {}, {0: 0}, [], 0
+    for found in re.finditer(character, text):
+        if piece := _letters_of(found[0]):
+            starts[length], ends[length + len(piece)] = found.span()
+            pieces.append(piece)
+            length += len(piece)
+    return "".join(pieces), starts, ends

@@ -1,19 +1,20 @@
-"""One tree as a Python object."""
+"""One tree as a Python object, and its way into and out of a forest's rows."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.trees.printed import Marks, Printed
-from dtk.trees.walk import Parts, walk
 
+_MAX_NODES = 5_000_000  # the core's limit for one example
+_NO_MORE = object()
 _ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r\f\v", "\u00a0"))
 _TREE = re.compile(
     r"""\(\s*[^\s()]*\s*\(.*\)\s*\)            # a bracket that starts with another,
@@ -25,17 +26,17 @@ _TREE = re.compile(
 
 
 def escape(label: str) -> str:
-    """`label` as one token of bracket notation."""
+    """Makes `label` one token of bracket notation."""
     return label.translate(_ESCAPES)
 
 
 def unescape(label: str) -> str:
-    """What `label` most likely was before it was escaped."""
+    """Gives what `label` most likely was before it was escaped."""
     return label.replace("-LRB-", "(").replace("-RRB-", ")").replace("\u00a0", " ")
 
 
 def looks_like_tree(text: str) -> bool:
-    """The one rule that tells a tree, sound or not, from prose.
+    """Tells a tree, sound or not, from prose.
 
     Prose may be in brackets too. But if its words have spaces between, so do its brackets.
     """
@@ -50,11 +51,65 @@ def add_text(
     combine: core.Combine,
     unlabelled: bool = False,
 ) -> tuple[int, str] | None:
-    """Add one row. If `text` is faulty, add none and return the line within it and the cause."""
+    """Adds one row. If `text` is faulty, adds none and returns the line in it and the cause."""
     try:
         return forest.add(text, source, line, combine, unlabelled)
     except TypeError:  # the core takes UTF-8, which has no lone surrogates
         return 1, "the text is not valid Unicode"
+
+
+class Printed(NamedTuple):
+    """A row in brackets, with what those cannot say of its words. See csrc/forest.hpp."""
+
+    text: str
+    # One for each node, if the row is centred on words. Only a word's place is 0 or more.
+    marks: NDArray[np.int32] | None = None
+    # Each leaf's place in the sentence, if the leaves are out of order.
+    order: Sequence[int] = ()
+
+
+def print_row(forest: core.Forest, row: int) -> Printed:
+    return Printed(forest.print(row), forest.marks(row), forest.word_order(row))
+
+
+def add_printed(
+    forest: core.Forest, printed: Printed, source: str, line: int, combine: core.Combine
+) -> tuple[int, str] | None:
+    """Adds one row with its marks or its order, or returns the fault as `add_text` does."""
+    if fault := add_text(forest, printed.text, source, line, combine):
+        return fault
+    if printed.marks is not None:
+        forest.mark_last_row(printed.marks)
+    elif printed.order:
+        forest.set_word_order(len(forest) - 1, printed.order)
+    return None
+
+
+def _forest_of(printed: Printed, combine: core.Combine = core.Combine.sum) -> core.Forest:
+    forest = core.Forest()
+    if fault := add_printed(forest, printed, "", 0, combine):
+        raise InputError(fault[1])
+    return forest
+
+
+def side_by_side(parts: Iterable[Printed]) -> Printed:
+    """Makes one example of several sentences. Each one's words follow those before it."""
+    parts = [part for part in parts if part.text]
+    text = " ".join(part.text for part in parts)
+    if all(part.marks is None for part in parts):
+        order: list[int] = []
+        for part in parts if any(part.order for part in parts) else ():
+            places = part.order or range(len(_forest_of(part).words()[0]))
+            order += [len(order) + place for place in places]
+        return Printed(text, None, order)
+    joined, words_before = [], 0
+    for part in parts:
+        if part.marks is not None:
+            joined.append(np.where(part.marks < 0, part.marks, part.marks + words_before))
+            words_before = max(words_before, int(joined[-1].max()) + 1)
+        elif part.text != "()":
+            raise InputError("the example mixes trees that are centred on words with others")
+    return Printed(text, np.concatenate(joined))
 
 
 @public("dtk")
@@ -71,28 +126,34 @@ class Tree:
     label marks a row that is not one tree: a failed parse has no children, and a summed example has
     its sentences.
 
-    A tree that was read with `dependencies="words"` has its words at inner nodes. It and its
-    subtrees know which those are, but its text does not, and equality compares only the text.
+    Where a dependency tree's arcs cross, its leaves are out of order. With `dependencies="words"`,
+    its words are inner nodes. Such a tree and its subtrees know their words and the sentence's
+    order, but their text does not, and equality compares only the text.
     """
 
     # A tree has its text, or its label and children; each is worked out from the other when needed.
-    __slots__ = ("_children", "_is_reordered", "_label", "_marks", "_text")
+    __slots__ = ("_children", "_label", "_marks", "_order", "_text")
     _label: str
     _children: "tuple[Tree, ...] | None"
     _text: str | None
-    _marks: Marks | None
-    _is_reordered: bool
+    _marks: NDArray[np.int32] | None
+    _order: NDArray[np.int32] | None  # as in Printed, but a subtree's places may have gaps
 
     def __init__(self, label: str, children: "Iterable[Tree | str]" = ()) -> None:
         if not isinstance(label, str):
             raise InputError(f"a label must be a string, not {label!r}")
         if isinstance(children, str | Tree):
             raise InputError(f"the children of {label!r} must be a list of trees and words")
-        self._label, self._text, self._marks = escape(label), None, None
-        self._is_reordered = False
+        self._label, self._text, self._marks, self._order = escape(label), None, None, None
         self._children = tuple(c if isinstance(c, Tree) else Tree(c) for c in children)
-        if not all(child.label for child in self._children):
-            raise InputError(f"a child of {label!r} has an empty label")
+        is_ordered = False
+        for child in self._children:
+            if not child.label:
+                raise InputError(f"a child of {label!r} has an empty label")
+            is_ordered |= child._order is not None
+        if is_ordered:
+            parts = (print_tree(child)._replace(marks=None) for child in self._children)
+            self._order = np.array(side_by_side(parts).order, np.int32)
         if not label and len(self._children) == 1:
             self._label, self._children = self._children[0].label, self._children[0].children
 
@@ -114,7 +175,7 @@ class Tree:
         label: Callable[[Any], str | float],
         children: Callable[[Any], Iterable[object] | None],
     ) -> "Tree":
-        """Convert any tree, given how to read one of its nodes.
+        """Converts any tree, given how to read one of its nodes.
 
         >>> root = {"op": "+", "args": [{"op": "x"}, {"op": 1}]}
         >>> print(Tree.from_object(root, label=lambda n: n["op"], children=lambda n: n.get("args")))
@@ -142,10 +203,7 @@ class Tree:
                 raise InputError(f"the children of {name!r} must be nodes in order, not {kind}")
             return Parts(name, below)
 
-        forest = core.Forest()
-        if fault := add_text(forest, print_nested(root, parts_of), "", 0, core.Combine.refuse):
-            raise InputError(fault[1])
-        return from_printed(forest.print(0))
+        return tree_at(_forest_of(Printed(print_nested(root, parts_of)), core.Combine.refuse), 0)
 
     @property
     def label(self) -> str:
@@ -161,10 +219,9 @@ class Tree:
 
     @property
     def words(self) -> list[str]:
-        """The words in order: the leaves, unless the tree is centred on its words."""
-        if self._marks is not None:
-            forest = self._forest()
-            forest.mark_last_row(self._marks)
+        """The words in the sentence's order: the leaves, unless the tree is centred on words."""
+        if self._marks is not None or self._order is not None:
+            forest = _forest_of(print_tree(self))
             labels, ids = forest.labels(), forest.nodes(0)[0]
             return [labels[ids[node]] for node in forest.words()[0].tolist()]
         words = []
@@ -177,29 +234,25 @@ class Tree:
                 words.append(node.label)
         return words
 
-    def _forest(self) -> core.Forest:
-        forest = core.Forest()
-        if fault := add_text(forest, str(self), "", 0, core.Combine.sum):
-            raise InputError(fault[1])
-        return forest
-
     def _expand(self) -> "tuple[Tree, ...]":
-        forest, marks = self._forest(), self._marks
-        labels = forest.labels()
-        ids, sizes = forest.nodes(0)
+        forest, marks, order = _forest_of(Printed(str(self))), self._marks, self._order
+        labels, (ids, sizes) = forest.labels(), forest.nodes(0)
+        leaves_before = [] if order is None else [0, *accumulate(size == 1 for size in sizes)]
         # Going backwards, the finished subtrees lie on the stack with the leftmost on top.
         stack: list[tuple[int, Tree]] = []
         for node in reversed(range(len(ids))):
-            children = []
-            while stack and stack[-1][0] < node + sizes[node]:
+            children, end = [], node + sizes[node]
+            while stack and stack[-1][0] < end:
                 children.append(stack.pop()[1])
             tree = Tree.__new__(Tree)
             tree._label, tree._children, tree._text = labels[ids[node]], tuple(children), None
-            tree._marks = None if marks is None else marks[node : node + sizes[node]]
-            tree._is_reordered = False
+            tree._marks = None if marks is None else marks[node:end]
+            tree._order = None if order is None else order[leaves_before[node] : leaves_before[end]]
             stack.append((node, tree))
-        whole = Tree("", [tree for _, tree in reversed(stack)])
-        self._label, self._children = whole.label, whole.children
+        roots = tuple(tree for _, tree in reversed(stack))
+        self._label, self._children = (
+            (tree.label, tree.children) if len(roots) == 1 else ("", roots)
+        )
         return self._children
 
     def __str__(self) -> str:
@@ -237,32 +290,66 @@ class Tree:
         return hash(str(self))
 
     def __getstate__(self) -> State:
-        marks = None if self._marks is None else self._marks.tolist()
-        return stamped({"text": str(self), "marks": marks, "is_reordered": self._is_reordered})
+        text, marks, order = print_tree(self)
+        listed = None if marks is None else marks.tolist()
+        return stamped({"text": text, "marks": listed, "order": order})
 
     def __setstate__(self, state: State) -> None:
-        self._set_printed(**opened(self, state))
+        state = opened(self, state)
+        self._set_printed(state["text"], state["marks"], state.get("order", ()))
 
-    def _set_printed(self, text: str, marks: ArrayLike | None, is_reordered: bool) -> None:
-        self._children, self._text, self._is_reordered = None, text, is_reordered
+    def _set_printed(self, text: str, marks: ArrayLike | None, order: Sequence[int]) -> "Tree":
+        self._children, self._text = None, text
         self._marks = None if marks is None else np.asarray(marks, np.int32)
+        self._order = np.array(order, np.int32) if order else None
+        return self
 
 
-def from_printed(text: str, marks: ArrayLike | None = None, is_reordered: bool = False) -> Tree:
-    """Makes the tree that printed as `text`. Old pickles of trees call it by this name."""
-    tree = Tree.__new__(Tree)
-    tree._set_printed(text, marks, is_reordered)
-    return tree
-
-
-def print_tree(tree: Tree) -> Printed:
-    return Printed(str(tree), tree._marks, tree._is_reordered)
+def from_printed(text: str, marks: ArrayLike | None = None, _arcs_cross: bool = False) -> Tree:
+    """Makes the tree that printed as `text`. Old pickles call it, and hold no order of leaves."""
+    return Tree.__new__(Tree)._set_printed(text, marks, ())
 
 
 def tree_at(forest: core.Forest, row: int) -> Tree:
-    return from_printed(forest.print(row), forest.marks(row), forest.is_reordered(row))
+    return Tree.__new__(Tree)._set_printed(*print_row(forest, row))
+
+
+def print_tree(tree: Tree) -> Printed:
+    order = () if tree._order is None else tree._order.argsort().argsort().tolist()
+    return Printed(str(tree), tree._marks, order)
+
+
+class Parts(NamedTuple):
+    """A node's label and children. It is also a node itself, where the source has no object."""
+
+    label: object
+    children: Iterable[Any] = ()
 
 
 def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[Any]]]) -> str:
-    """Any tree in brackets. `parts_of` gives a node's label and its children."""
-    return "".join(")" if label is None else "(" + escape(label) for label in walk(root, parts_of))
+    """Prints any nested objects in brackets. `parts_of` gives a node's label and children."""
+    # From the root down, by each node's identity: the children still to visit, the label, and the
+    # node itself, which is held so that no other object can take its id.
+    path: dict[object, tuple[Iterator[Any], str, object]] = {}
+    node, parent, pieces = root, "", []
+    for _ in range(_MAX_NODES):
+        name, children = node if isinstance(node, Parts) else parts_of(node)
+        label = "" if name is None else str(name)
+        if path and not label:
+            raise InputError(f"a child of {parent[:60]!r} has an empty label")
+        # The nodes of a graph are often numbers or names, and then two that are equal are one.
+        identity: object = (node,) if type(node) in (int, str) else id(node)
+        if identity in path:
+            raise InputError(f"the nodes form a cycle: {label[:60]!r} is its own descendant")
+        path[identity] = iter(children), label, node
+        pieces.append("(" + escape(label))
+        while path:
+            remaining, parent, _held = next(reversed(path.values()))
+            if (node := next(remaining, _NO_MORE)) is not _NO_MORE:
+                break
+            path.popitem()
+            pieces.append(")")
+        if not path:
+            return "".join(pieces)
+    # A cycle gets here if its nodes are new objects each time round.
+    raise InputError(f"the tree has more than the limit of {_MAX_NODES} nodes, or has a cycle")

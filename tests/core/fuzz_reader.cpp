@@ -24,6 +24,11 @@ void check_rows(const Forest& forest) {
     CHECK(again.row(0).nodes == forest.row(r).nodes && again.print(0) == printed);
   }
   CHECK(forest.marks.empty() || forest.marks.size() == forest.labels.size());
+  for (const auto& [r, order] : forest.word_orders) {
+    Forest alone;
+    alone.append(forest, {r});
+    CHECK(alone.set_word_order(0, order) && alone.word_order(0));
+  }
 }
 
 void check_pruning(const Forest& forest, bool drop_words) {

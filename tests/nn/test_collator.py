@@ -1,7 +1,6 @@
 """Batches for Trainer, and the way from subwords to a tree's words."""
 
 import pickle
-import warnings
 from unicodedata import normalize
 
 import conllu
@@ -33,17 +32,6 @@ def sentence(words, heads):
         for i, (word, head) in enumerate(zip(words, heads, strict=True), 1)
     ]
     return "".join(lines) + "\n"
-
-
-def leaf_order(heads):
-    """The place in the sentence of each leaf, from the definition of a dependency's tree."""
-
-    def below(word):
-        dependents = [i for i, head in enumerate(heads, 1) if head == word]
-        parts = sorted([*dependents, word])
-        return [leaf for x in parts for leaf in ([x - 1] if x == word else below(x))]
-
-    return below(0)[1:]
 
 
 def tokens_by_word(tokenizer, batch, row=0):
@@ -98,36 +86,24 @@ def test_a_text_may_be_spelt_and_split_otherwise(tokenizer, words, text, expecte
 def test_with_no_text_the_trees_words_are_tokenised(tokenizer):
     tree = dtk.read(conllu.parse(sentence(*CROSSING)))[0]
     collator = Collator(tokenizer, tree_column="parse", text_column=None)
-    with pytest.warns(dtk.InputWarning, match="reads its words out of order"):
-        batch = collator([{"parse": tree}, {"parse": "()"}])
-    assert tokens_by_word(tokenizer, batch) == tree.words
+    batch = collator([{"parse": tree}, {"parse": "()"}])
+    assert tokens_by_word(tokenizer, batch) == CROSSING[0]
     assert not batch["word_tokens"][1].any()
 
 
-@pytest.mark.parametrize("form", [lambda tree: tree, str, "centred"])
-def test_where_arcs_cross_the_states_go_to_the_right_words(tokenizer, form):
-    words, heads = CROSSING
-    (parse,) = conllu.parse(sentence(words, heads))
-    if form == "centred":
-        tree, expected = dtk.read([parse], dependencies="words")[0], list(range(6))
-    else:
-        tree, expected = form(dtk.read([parse])[0]), [0, 1, 3, 4, 5, 2]
-    batch = Collator(tokenizer)([{"tree": tree, "text": " ".join(words)}])
-    assert places(tokenizer, words, batch) == expected
+@pytest.mark.parametrize("options", [{}, {"dependencies": "words"}])
+def test_where_arcs_cross_the_states_follow_the_sentence(tokenizer, options):
+    words, (tree,) = CROSSING[0], dtk.read(conllu.parse(sentence(*CROSSING)), **options)
+    batch = Collator(tokenizer)([{"tree": tree, "text": words, "tags": list("DNVPDN")}])
+    assert places(tokenizer, words, batch) == list(range(6))
     states = torch.randn(1, batch["input_ids"].shape[1], 16)
     TreeEncoder(dtk.Encoder(16))(batch["tree"], pool_words(states, batch["word_tokens"]))
 
 
-@pytest.mark.parametrize("tags", [[0, 1, 2, 3, 0, 1], torch.arange(9), list("DNVPDN")])
-def test_word_tags_that_would_not_line_up_get_a_warning(tokenizer, tags):
-    words, parses = CROSSING[0], conllu.parse(sentence(*CROSSING))
-    row = {"tree": dtk.read(parses)[0], "text": words, "tags": tags}
-    with pytest.warns(dtk.InputWarning, match="If 'tags' has an entry for each word"):
-        Collator(tokenizer)([row])
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", dtk.InputWarning)
-        Collator(tokenizer)([row | {"tags": tags[:2], "label": 1, "id": "a long name"}])
-        Collator(tokenizer)([row | {"tree": dtk.read(parses, dependencies="words")[0]}])
+def test_brackets_that_lost_their_order_are_refused(tokenizer):
+    (tree,) = dtk.read(conllu.parse(sentence(*CROSSING)))
+    with pytest.raises(dtk.InputError, match=r"words in order \(see 'on'\)"):
+        Collator(tokenizer)([{"tree": str(tree), "text": CROSSING[0]}])
 
 
 @pytest.mark.parametrize("form", [None, "NFC", "NFD"])
@@ -151,7 +127,7 @@ def test_words_stay_in_their_own_sentences(tokenizer, combine):
     parses = conllu.parse(sentence(*plain) + 2 * sentence(words, heads))
     (tree,), words = dtk.read([list(parses)], combine=combine), plain[0] + 2 * words
     batch = Collator(tokenizer)([{"tree": tree, "text": words}])
-    assert places(tokenizer, words, batch) == [0, 1, 2, 3, 4, 6, 7, 8, 5, 9, 10, 12, 13, 14, 11]
+    assert places(tokenizer, words, batch) == list(range(15))
 
 
 @st.composite
@@ -165,30 +141,19 @@ def parses(draw):
 
 @settings(max_examples=300)
 @given(parses())
-def test_any_parse_is_aligned_rightly_or_with_a_warning(tokenizer, parse):
+def test_any_parse_is_aligned(tokenizer, parse):
     words, heads = parse
     tree = dtk.read(conllu.parse(sentence(words, heads)))[0]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        batch = Collator(tokenizer)([{"tree": tree, "text": words}])
-    doubts = [x for x in caught if "which" in str(x.message)]
-    assert doubts or places(tokenizer, words, batch) == leaf_order(heads)
-    assert not (doubts and leaf_order(heads) == sorted(leaf_order(heads)))
+    batch = Collator(tokenizer)([{"tree": tree, "text": words}])
+    assert places(tokenizer, words, batch) == list(range(len(words)))
 
 
 def test_every_sentence_of_ewt_is_aligned(tokenizer, data):
     file = data / "ud" / "en_ewt-ud-dev.conllu"
-    crossing, doubts = 0, 0
     for tree, parse in zip(dtk.read(file), conllu.parse(file.read_text("utf-8")), strict=True):
-        parse = parse.filter(id=lambda x: isinstance(x, int))
-        words, order = [x["form"] for x in parse], leaf_order([x["head"] for x in parse])
-        crossing += order != sorted(order)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            batch = Collator(tokenizer)([{"tree": str(tree), "text": words}])
-        doubts += bool(caught)
-        assert caught or places(tokenizer, words, batch) == order
-    assert (crossing, doubts) == (31, 1)
+        words = [x["form"] for x in parse.filter(id=lambda x: isinstance(x, int))]
+        batch = Collator(tokenizer)([{"tree": tree, "text": words}])
+        assert places(tokenizer, words, batch) == list(range(len(words)))
 
 
 @pytest.mark.parametrize(
@@ -199,20 +164,17 @@ def test_every_sentence_of_ewt_is_aligned(tokenizer, data):
         lambda trees: pickle.loads(pickle.dumps(trees)),
         lambda trees: collate(pickle.loads(pickle.dumps(list(trees)))),
         lambda trees: dtk.read(trees, lowercase=True),
-        lambda trees: dtk.read(trees, dependencies="words"),
-        lambda trees: dtk.read(list(trees), dependencies="words"),
         lambda trees: [trees[0], [trees[0], trees[1]]],
         lambda trees: [trees[0], conllu.parse(sentence(*CROSSING))[0]],
     ],
 )
-def test_the_layer_warns_of_words_that_are_given_for_crossing_arcs(write, route):
+def test_the_layer_takes_words_in_the_sentences_order(write, route):
     file = write("a.conllu", sentence(["go"], [0]) + sentence(*CROSSING))
     layer, trees = TreeEncoder(dtk.Encoder(16)), route(dtk.read(file))
     words = [torch.randn(len(tree.words), 16) for tree in dtk.read(trees)]
-    with pytest.warns(dtk.InputWarning, match=r"tree 1\b.*: its arcs cross"):
-        layer(trees, words)
-    layer(trees)
-    layer(dtk.read(file, dependencies="words"), torch.randn(7, 16))
+    # The last six words are those of CROSSING. Bare brackets take them leaf by leaf.
+    by_leaf = torch.cat([words[1][:-6], words[1][-6:][[0, 1, 3, 4, 5, 2]]])
+    assert torch.equal(layer(trees, words)[1], layer([str(dtk.read(trees)[1])], by_leaf)[0])
 
 
 @pytest.mark.parametrize("tokenised", [False, True])

@@ -16,7 +16,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import dtk
-from dtk.nn import TreeEncoder, _recursion, collate
+from dtk.nn import TreeEncoder, collate, passes
 from tests.support import KERNELS, SENTENCE, assert_close, python, texts
 
 PAIR = ["(S (A a) (B b c))", "(S (A d))"]
@@ -312,14 +312,14 @@ def test_a_compiled_model_matches_eager_mode():
 
 
 def test_tensors_cross_with_no_copy(monkeypatch):
-    addresses, convert = set(), _recursion.native
+    addresses, convert = set(), passes.native
 
     def watch(tensor):
         array = convert(tensor)
         addresses.add(array.ctypes.data)
         return array
 
-    monkeypatch.setattr(_recursion, "native", watch)
+    monkeypatch.setattr(passes, "native", watch)
     layer, words, direction = (
         TreeEncoder(dtk.Encoder(64)),
         torch.ones(4, 64).requires_grad_(),

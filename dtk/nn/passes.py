@@ -1,58 +1,81 @@
-"""The native forward and backward passes, as one autograd Function."""
+"""The native passes as autograd functions, and how a tensor reaches them."""
 
+import functools
 import math
-from dataclasses import dataclass, field
-from typing import Any
+import warnings
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dtk.base import core
-from dtk.base.arrays import Rows, Table
+from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, RangeError
 from dtk.base.settings import Weights, decay_powers, kernel_weights
-from dtk.encoding import gpu
+from dtk.encoding import devices, gpu
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.passes import Gradients, Supplied
 from dtk.encoding.reporting import report
-from dtk.nn._devices import native
 from dtk.trees.treebank import name_row
 
 
-@dataclass(frozen=True)
-class PassInputs:
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def working_device(device: torch.device) -> torch.device:
+    cause = devices.problem_with(device.index) if device.type == "cuda" else None
+    if device.type in ("cpu", "cuda") and not cause:
+        return device
+    _warn_once(device.type, f": {cause}" if cause else "")
+    return torch.device("cpu")
+
+
+def encoder_for(device: str, encoder: Encoder) -> Encoder:
+    """Moves an encoder to torch's `device` if dtk can compute there, or else to the CPU."""
+    return replace(encoder, device=str(working_device(torch.device(device))))
+
+
+def native(tensor: Tensor) -> Any:
+    """Gives the tensor in a form that the core takes, with no copy if it is contiguous."""
+    tensor = tensor.detach().resolve_neg().contiguous()
+    return tensor.numpy() if gpu.gpu_of(tensor) is None else tensor
+
+
+@functools.cache
+def _warn_once(kind: str, cause: str) -> None:
+    warnings.warn(
+        f"dtk cannot compute on {kind}, so it computes on the CPU and copies the results{cause}",
+        stacklevel=2,
+    )
+
+
+class PassInputs(NamedTuple):
     """What the passes need beside tensors. `encoder` has their dtype."""
 
     encoder: Encoder
     forest: core.Forest
-    label_rows: Rows | None  # one a label of the forest
-    word_rows: Rows | None  # one a node
+    label_rows: Rows  # one for each label of the forest
+    word_rows: Rows | None  # one for each node
     threads: int
     device: torch.device
-    # A Function cannot tell, since its forward pass always runs with gradients off.
-    grad_is_enabled: bool = field(default_factory=torch.is_grad_enabled)
+    grad_is_enabled: bool  # a Function cannot tell, since its forward pass runs with gradients off
 
-    def supplied(
-        self,
-        labels: Tensor | None,
-        words: Tensor | None,
-        decay: float,
-        recording: core.Recording | None,
-    ) -> Supplied:
-        def table(vectors: Tensor | None, rows: Rows | None) -> Table | None:
-            return None if vectors is None or rows is None else (native(vectors), rows)
 
-        return Supplied(
-            kernel_weights(self.encoder.kernel, decay, self.encoder.gap),
-            labels=table(labels, self.label_rows),
-            words=table(words, self.word_rows),
-            recording=recording,
-        )
+def _supplied(ctx: Any, labels: Tensor | None, words: Tensor | None) -> Supplied:
+    batch = ctx.batch
+    return Supplied(
+        kernel_weights(batch.encoder.kernel, ctx.decay, batch.encoder.gap),
+        labels=None if labels is None else (native(labels), batch.label_rows),
+        words=None if words is None else (native(words), batch.word_rows),
+        recording=ctx.recording,
+    )
 
 
 class Recursion(torch.autograd.Function):
-    """The backward pass computes again each tree that the forward pass had no room to keep."""
+    """Encodes a batch. The backward pass computes again each tree that had no room to be kept."""
 
     @staticmethod
     def forward(
@@ -72,18 +95,13 @@ class Recursion(torch.autograd.Function):
         ctx.recording = None
         if batch.grad_is_enabled and (of_labels or of_words or of_decay):
             ctx.recording = core.Recording(labels=of_labels, words=of_words, terms=of_decay)
-        backend, supplied = (
-            backend_of(encoder),
-            batch.supplied(labels, words, ctx.decay, ctx.recording),
-        )
-        failures = backend.passes.forward(
-            batch.forest, supplied, native(out), threads=batch.threads
-        )
+        passes, supplied = backend_of(encoder).passes, _supplied(ctx, labels, words)
+        failures = passes.forward(batch.forest, supplied, native(out), threads=batch.threads)
         for row, log10_norm in failures:
             if math.isnan(log10_norm):
                 place = name_row(batch.forest, row)
                 raise InputError(f"{place}: a learned or given vector for it holds inf or NaN")
-        report(batch.forest, failures, backend.dtype, encoder.kernel)
+        report(batch.forest, failures, backend_of(encoder).dtype, encoder.kernel)
         learns_scale = log_decay is not None and decay_powers(encoder.kernel).scale != 0
         ctx.out = out.clone() if learns_scale and not encoder.normalize else None
         return out
@@ -105,7 +123,7 @@ class Recursion(torch.autograd.Function):
             words=None if of_words is None else native(of_words),
             terms=terms,
         )
-        supplied = batch.supplied(labels, words, ctx.decay, ctx.recording)
+        supplied = _supplied(ctx, labels, words)
         is_finite = backend_of(batch.encoder).passes.backward(
             batch.forest, supplied, native(direction), wanted, threads=batch.threads
         )
@@ -130,3 +148,43 @@ def _zeros_like(tensor: Tensor) -> Tensor:
         return tensor.new_zeros(tensor.shape)
     # torch would fill it on its own threads, which then spin on the cores that ours need.
     return torch.from_numpy(np.zeros(tensor.shape, gpu.dtype_name(tensor)))
+
+
+def lengths_of(vectors: Tensor) -> Tensor:
+    return torch.as_tensor(_dots(native(vectors), native(vectors)) ** 0.5, device=vectors.device)
+
+
+class AtLengths(torch.autograd.Function):
+    """Scales each row of `vectors` to its one of `lengths`. A row of zeros stays as it is.
+
+    A fragment's length is the product of its labels' lengths. Adam moves each coordinate by about
+    its rate, so free vectors would soon grow until the largest fragments drowned the rest.
+
+    On the CPU this uses NumPy, since torch's threads would go on spinning on the cores ours need.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, lengths: Tensor) -> Tensor:
+        rows = native(vectors)
+        ctx.save_for_backward(vectors)
+        with np.errstate(all="ignore"):  # the recursion reports inf and NaN
+            squares = _dots(rows, rows)
+            ctx.squares = squares + (squares == 0)
+            ctx.factors = native(lengths) * squares**0.5 / ctx.squares
+            return torch.as_tensor(rows * ctx.factors, device=vectors.device)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        rows, given = native(ctx.saved_tensors[0]), native(gradient)
+        with np.errstate(all="ignore"):
+            across = rows * (-_dots(rows, given) / ctx.squares)
+            across += given
+            across *= ctx.factors
+        return torch.as_tensor(across, device=gradient.device), None
+
+
+def _dots(a: Any, b: Any) -> Any:
+    """Gives each row's dot product, as a column."""
+    if isinstance(a, np.ndarray):
+        return (a[:, None] @ b[:, :, None])[:, 0]
+    return (a * b).sum(1, keepdim=True)  # autocast or TF32 would round a matrix product

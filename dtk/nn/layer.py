@@ -1,7 +1,9 @@
 """The encoder as a torch module."""
 
+import hashlib
+import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,16 +17,24 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, RangeError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_flag
-from dtk.encoding.combining import read_for
-from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.combining import combine_of, read_for, with_combine
+from dtk.encoding.encoder import Encoder, backend_of, possible_spaces
 from dtk.encoding.reporting import report_findings
-from dtk.nn._devices import native, working_device, working_dtype
-from dtk.nn._extra_state import extra_state, read_extra_state
-from dtk.nn._lengths import AtLengths, lengths_of
-from dtk.nn._recursion import PassInputs, Recursion
-from dtk.nn._starting import start_at
+from dtk.nn.passes import (
+    AtLengths,
+    PassInputs,
+    Recursion,
+    lengths_of,
+    native,
+    working_device,
+    working_dtype,
+)
 from dtk.trees.tree import escape
 from dtk.trees.treebank import Treebank, name_row, note_unknown_word_order, tag_counts
+
+_DIGEST_BYTES = 32
+# What held in releases 0.1.0 and 0.2.0, whose `state_dict`s do not say it.
+_UNWRITTEN = {"combine": "join", "keeps_lengths": False}
 
 
 @public("dtk.nn")
@@ -86,7 +96,7 @@ class TreeEncoder(nn.Module):
         self._rows = {label: row for row, label in enumerate(self.labels)}
 
     def _hashed(self) -> Tensor:
-        """The learned labels' fixed random vectors."""
+        """Gives the learned labels' fixed random vectors."""
         if not self.labels:
             return torch.empty(0, self.encoder.dim, device="cpu")
         return torch.from_numpy(backend_of(self.encoder).label_vectors(self.labels))
@@ -100,10 +110,19 @@ class TreeEncoder(nn.Module):
         self._lengths = lengths_of(hashed)
         if self.label_vectors is not None:
             # Coordinates of about 1, as in nn.Embedding, are what optimisers' rates are made for.
-            start_at(self, "label_vectors", hashed * self.encoder.dim**0.5)
+            self._start_at("label_vectors", hashed * self.encoder.dim**0.5)
         if self.decay_logit is not None:
             logit = math.log(self.encoder.decay / (1 - self.encoder.decay))
-            start_at(self, "decay_logit", torch.from_numpy(np.array(logit)))
+            self._start_at("decay_logit", torch.from_numpy(np.array(logit)))
+
+    def _start_at(self, name: str, values: Tensor) -> None:
+        parameter = self.get_parameter(name)
+        if parameter.is_meta:
+            # register_parameter would not do, since loaders replace it with one that makes a copy.
+            self._parameters[name] = _Unallocated.of(parameter, values)
+        else:
+            with torch.no_grad():
+                parameter.copy_(values)
 
     @property
     def decay(self) -> float:
@@ -132,9 +151,11 @@ class TreeEncoder(nn.Module):
             report_findings(forest, findings, str(encoder.dtype), encoder.kernel)
         else:
             table, word_rows = self._words(forest, words)
-            label_rows, logit = forest.label_rows(self._rows), self.decay_logit
+            rows, logit = forest.label_rows(self._rows), self.decay_logit
             out = Recursion.apply(  # type: ignore[no-untyped-call]
-                PassInputs(encoder, forest, label_rows, word_rows, threads, device),
+                PassInputs(
+                    encoder, forest, rows, word_rows, threads, device, torch.is_grad_enabled()
+                ),
                 self._label_table(device, dtype),
                 None if table is None else table.to(device, dtype),
                 None if logit is None else nn.functional.logsigmoid(logit.cpu().double()),
@@ -143,7 +164,7 @@ class TreeEncoder(nn.Module):
         return out[0] if single else out
 
     def _label_table(self, device: torch.device | str, dtype: torch.dtype) -> Tensor | None:
-        """The learned labels' vectors as the recursion reads them."""
+        """Gives the learned labels' vectors as the recursion reads them."""
         if self.label_vectors is None:
             return None
         vectors = self.label_vectors.to(device, dtype)
@@ -153,17 +174,12 @@ class TreeEncoder(nn.Module):
         return held
 
     def _words(self, forest: core.Forest, words: Any) -> tuple[Tensor | None, Rows | None]:
-        """The table of the words' vectors, and the row of it for each node."""
-        if words is None:
-            return self._projected_words(forest) or (None, None)
-        table, rows = _given_words(forest, words, self.encoder.dim)
-        if table.device != self._like.device:
-            raise InputError(
-                f"words are on {table.device}, but the layer is on {self._like.device}"
-            )
-        return table, rows
-
-    def _projected_words(self, forest: core.Forest) -> tuple[Tensor, Rows] | None:
+        """Gives the table of the words' vectors, and the row of it for each node."""
+        if words is not None:
+            given, rows = _given_words(forest, words, self.encoder.dim)
+            if given.device != (device := self._like.device):
+                raise InputError(f"words are on {given.device}, but the layer is on {device}")
+            return given, rows
         backend = backend_of(self._working)
         if backend.device == "cpu":
             projected = backend.word_table(forest)
@@ -173,25 +189,55 @@ class TreeEncoder(nn.Module):
                 forest, lambda words: self._like.new_empty(words, backend.dim, dtype=dtype)
             )
         if projected is None:
-            return None
+            return None, None
         table, rows = projected
         return torch.from_numpy(table) if isinstance(table, np.ndarray) else table, rows
 
     def get_extra_state(self) -> Tensor:
-        """What gives the parameters their meaning."""
-        return extra_state(
-            self.encoder,
-            self.labels,
-            learns_decay=self.decay_logit is not None,
-            keeps_lengths=self._lengths is not None,
-        )
+        """Records the settings that give the parameters their meaning.
+
+        It is a tensor of bytes, since safetensors takes nothing else. First comes a digest of the
+        space that the parameters lie in. The other settings follow as JSON.
+        """
+        others = {"combine": combine_of(self.encoder), "keeps_lengths": self._lengths is not None}
+        content = self._digest(self.encoder) + json.dumps(self._weighing() | others).encode()
+        return torch.tensor(list(content), dtype=torch.uint8, device="cpu")
+
+    def _digest(self, encoder: Encoder) -> bytes:
+        words = encoder.word_vectors.sha256 if encoder.word_vectors else None
+        space = json.dumps([encoder.dim, encoder.method, encoder.seed, words, self.labels])
+        return hashlib.sha256(space.encode()).digest()
+
+    def _weighing(self) -> dict[str, Any]:
+        return {
+            "kernel": self.encoder.kernel,
+            "decay": self.encoder.decay if self.decay_logit is None else "learned",
+            "gap": self.encoder.gap,
+            "normalize": self.encoder.normalize,
+        }
 
     def set_extra_state(self, state: Tensor) -> None:
-        encoder, keeps_lengths = read_extra_state(
-            state, self.encoder, self.labels, learns_decay=self.decay_logit is not None
-        )
-        self._use(encoder)
-        self._lengths = lengths_of(self._hashed()) if keeps_lengths else None
+        """Checks that the state is of this layer's space, and takes its method if none was named.
+
+        Other weights for the fragments are only a warning, as the parameters still mean the same.
+        """
+        content = bytes(map(int, state.tolist()))
+        fitting = (x for x in possible_spaces(self.encoder) if content.startswith(self._digest(x)))
+        if (found := next(fitting, None)) is None:
+            raise InputError(
+                "the state is of a TreeEncoder with another dim, method, seed, "
+                "word_vectors or learn_labels"
+            )
+        own = self._weighing()
+        saved = own | _UNWRITTEN | json.loads(content[_DIGEST_BYTES:] or "{}")
+        if changed := [name for name, value in own.items() if saved[name] != value]:
+            then, now = (", ".join(f"{x}={some[x]!r}" for x in changed) for some in (saved, own))
+            notice(
+                f"the state is of a TreeEncoder with {then}, but this one has {now}, "
+                "so it gives other vectors"
+            )
+        self._use(with_combine(found, saved["combine"]))
+        self._lengths = lengths_of(self._hashed()) if saved["keeps_lengths"] else None
         if self._like.is_meta:  # `assign=True` has replaced the parameters, but leaves this buffer
             self._like = torch.empty_like(self._like, device=next(self.parameters(), state).device)
 
@@ -206,7 +252,7 @@ class TreeEncoder(nn.Module):
 
     @torch.no_grad()
     def _learned(self, forest: core.Forest, words: Any) -> Learned:
-        """For `dtk.heat`. The arrays are copies, so that further training changes no heat tree."""
+        """Copies what `dtk.heat` needs, so that further training changes no heat tree."""
         dtype = working_dtype(self._like.dtype)
         name = str(dtype).removeprefix("torch.")
         encoder = replace(self.encoder, decay=self.decay, dtype=name, device="cpu")
@@ -257,12 +303,6 @@ def _given_words(forest: core.Forest, words: Any, dim: int) -> tuple[Tensor, Row
             f"not {tuple(words.shape)}"
         )
     note_unknown_word_order(forest, "the vectors go to them in the order of Tree.words")
-    if reordered := forest.reordered_rows():
-        notice(
-            f"{name_row(forest, reordered[0])}: its arcs cross, so its leaves are not in the "
-            "sentence's order, and the vectors go to them in the order of Tree.words; "
-            "dtk.nn.Collator aligns them, and dependencies='words' keeps the sentence's order"
-        )
     rows = np.full(forest.node_count(), -1, np.int64)
     rows[nodes] = np.arange(total)
     if words.ndim == 3:
@@ -278,3 +318,39 @@ def _narrow(vectors: Tensor, dtype: torch.dtype, forest: core.Forest) -> Tensor:
             place = name_row(forest, int(does_not_fit.nonzero()[0]))
             raise RangeError(f"{place}: its vector does not fit {dtype}; set normalize=True")
     return vectors.to(dtype)
+
+
+class _Unallocated(nn.Parameter):
+    """A parameter on the meta device that answers `empty_like` with its starting values.
+
+    Hugging Face's `from_pretrained` makes a model there. It gives `torch.empty_like` memory to each
+    parameter that the checkpoint lacks, and fills only those of layers that it knows.
+    `Module.to_empty` does the same.
+    """
+
+    start: Tensor
+
+    @classmethod
+    def of(cls, parameter: Tensor, start: Tensor) -> "_Unallocated":
+        made = cls(parameter.data, parameter.requires_grad)
+        made.start = start
+        return made
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Unallocated":
+        return self.of(self, self.start)
+
+    @classmethod
+    def __torch_function__(
+        cls,
+        function: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        result = nn.Parameter.__torch_function__(function, types, args, kwargs or {})
+        if function is Tensor.detach:  # as in a state_dict, which some loaders go by
+            return cls.of(result, args[0].start)
+        if function is torch.empty_like and args:
+            with torch.no_grad():
+                result.copy_(args[0].start)
+        return result

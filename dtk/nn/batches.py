@@ -1,4 +1,4 @@
-"""Batches for Hugging Face's `Trainer`, from rows that hold trees."""
+"""Batches of trees for a DataLoader and for Hugging Face's `Trainer`, and their words' states."""
 
 import itertools
 import reprlib
@@ -8,20 +8,87 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import default_collate
 
 from dtk.base import core
+from dtk.base.arrays import is_sparse, stacked
 from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.base.settings import check_flag, check_integer
+from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.encoding.combining import read_for
-from dtk.nn._alignment import word_spans
-from dtk.trees.spelling import Span, as_written
-from dtk.trees.treebank import Treebank, note_unknown_word_order, take, word_lists
+from dtk.io.objects import as_forest
+from dtk.trees.foreign import is_single
+from dtk.trees.spelling import Span, as_written, word_spans
+from dtk.trees.treebank import Treebank, note_unknown_word_order, word_lists
+
+# The model's inputs for one text, and where each token but the padding stands in that text.
+_Tokenised = tuple[dict[str, Any], list[Span]]
 
 
-class _Tokenised(NamedTuple):
-    inputs: dict[str, Any]  # of the model
-    offsets: list[Span]  # in the text, of each token but the padding
+@public("dtk.nn")
+def collate(examples: Sequence[Any]) -> Any:
+    """Collates as torch's default `collate_fn` does, except that trees become one `Treebank`.
+
+    An example is a tree, or tuples, lists and dicts that hold trees among other things. Strings
+    stay a list, which `TreeEncoder` takes as well. Rows of a sparse array become `bags`.
+    """
+    first = examples[0]
+    if any(map(is_single, examples)):
+        return Treebank(as_forest(examples)[0])
+    if is_sparse(first):
+        if any(row.shape not in ((first.shape[-1],), (1, first.shape[-1])) for row in examples):
+            raise InputError("each sparse example must be one row, and all of one length")
+        return bags(stacked([row.reshape(1, row.shape[-1]) for row in examples]))
+    if isinstance(first, Mapping):
+        if any(example.keys() != first.keys() for example in examples):
+            raise InputError("the examples of a batch have different keys")
+        return {key: collate([example[key] for example in examples]) for key in first}
+    if isinstance(first, list | tuple):
+        if any(len(example) != len(first) for example in examples):
+            raise InputError(
+                "the examples of a batch have different lengths; "
+                "if those are sentences, make them one tree with dtk.read"
+            )
+        fields = [collate(field) for field in zip(*examples, strict=True)]
+        return type(first)(*fields) if hasattr(first, "_fields") else fields
+    return default_collate(list(examples))
+
+
+@public("dtk.nn")
+class Bags(NamedTuple):
+    """Sparse rows as the arguments of `EmbeddingBag`, from `bags`."""
+
+    input: Tensor
+    offsets: Tensor
+    per_sample_weights: Tensor
+
+    def to(self, *args: Any, **kwargs: Any) -> "Bags":
+        """Moves the tensors as `Tensor.to` does. A dtype is for the weights alone."""
+        weights = self.per_sample_weights.to(*args, **kwargs)
+        return Bags(self.input.to(weights.device), self.offsets.to(weights.device), weights)
+
+
+@public("dtk.nn")
+def bags(vectors: Any) -> Bags:
+    """Turns the rows of a SciPy sparse array into `EmbeddingBag`'s three arguments.
+
+    >>> import dtk
+    >>> encoder, layer = dtk.SparseEncoder(dim=4096), torch.nn.EmbeddingBag(4096, 8, mode="sum")
+    >>> layer(*bags(encoder.encode(["(NP (DT the) (NN chef))", "(VP (VB Cook))"]))).shape
+    torch.Size([2, 8])
+
+    The layer, which must have `mode="sum"`, then gives `vectors @ layer.weight`. A single vector is
+    a batch of one. `bags(vectors).to(device)` moves all three tensors.
+    """
+    if not is_sparse(vectors):
+        hint = "; index it, or call .tocsr()" if hasattr(vectors, "tocsr") else ""
+        raise InputError(f"bags takes a SciPy sparse array, not {type(vectors).__name__}{hint}")
+    rows = vectors.tocsr()
+    return Bags(
+        torch.tensor(rows.indices, dtype=torch.int64),
+        torch.tensor(rows.indptr[:-1], dtype=torch.int64),
+        torch.tensor(rows.data),
+    )
 
 
 @public("dtk.nn")
@@ -71,32 +138,26 @@ class Collator:
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         self._check_columns(rows)
-        given, _ = read_for(self, [row[self._tree_column] for row in rows])
-        forest = take(given, range(len(rows)))
+        forest, _ = read_for(self, [row[self._tree_column] for row in rows])
         texts = self._texts(rows, forest)
         if "input_ids" in rows[0]:
             tokenised = list(map(self._given_tokens, rows, texts))
         else:
             tokenised = list(map(self._new_tokens, texts))
         inputs = self.tokenizer.pad(
-            [x.inputs for x in tokenised],
+            [inputs for inputs, _ in tokenised],
             return_attention_mask=True,
             return_tensors="pt",
             verbose=False,
         )
-        others = self._other_columns(rows, inputs)
-        batch = others | dict(inputs)
+        batch = self._other_columns(rows, inputs) | dict(inputs)
         if self._aligns:
-            is_token = batch["attention_mask"].bool()
-            shape = len(rows), int(np.diff(forest.words()[1]).max()), is_token.shape[1]
+            words, is_token = word_lists(forest), batch["attention_mask"].bool()
+            shape = len(rows), max(map(len, words)), is_token.shape[1]
             batch["word_tokens"] = torch.zeros(shape, dtype=torch.bool)
             for row, (text, (_, offsets)) in enumerate(zip(texts, tokenised, strict=True)):
-                tree = take(forest, [row])
-                spans = word_spans(tree, text, _name(text)) if tree.node_count() else []
-                _note_columns_of_words({name: x[row] for name, x in others.items()}, spans, text)
-                own = _word_tokens(spans, text, offsets)
+                own = _word_tokens(words[row], text, offsets)
                 batch["word_tokens"][row, : len(own), is_token[row]] = own
-                forest.set_reordered(row, False)  # its words are now in the order of word_tokens
         return batch | {self._tree_column: Treebank(forest)}
 
     def __getstate__(self) -> State:
@@ -123,21 +184,14 @@ class Collator:
     def _texts(self, rows: Sequence[Mapping[str, Any]], forest: core.Forest) -> list[str]:
         if self._text_column is not None:
             return [_as_text(row.get(self._text_column, ""), self._text_column) for row in rows]
-        texts = [" ".join(map(as_written, words)) for words in word_lists(forest)]
         note_unknown_word_order(forest, "the transformer reads each head before its dependents")
-        for row in forest.reordered_rows():
-            notice(
-                f"{_name(texts[row])}: its arcs cross, so the transformer reads its words out of "
-                "order; give its text, or read it with dependencies='words'"
-            )
-            forest.set_reordered(row, False)  # its text is its leaves
-        return texts
+        return [" ".join(map(as_written, words)) for words in word_lists(forest)]
 
     def _new_tokens(self, text: str) -> _Tokenised:
         limit = self._max_tokens or self.tokenizer.model_max_length
-        whole = self._tokenise(text, None)
-        if (length := len(whole.inputs["input_ids"])) <= limit:
-            return whole
+        inputs, offsets = self._tokenise(text, None)
+        if (length := len(inputs["input_ids"])) <= limit:
+            return inputs, offsets
         if not self._aligns:  # or else the words that are lost are named
             notice(f"{_name(text)}: the transformer reads {limit:,} of its {length:,} tokens")
         return self._tokenise(text, limit)
@@ -146,30 +200,28 @@ class Collator:
         names = [*self.tokenizer.model_input_names, "attention_mask", "special_tokens_mask"]
         inputs = {name: np.asarray(row[name]).tolist() for name in names if name in row}
         if not self._aligns:
-            return _Tokenised(inputs, [])
+            return inputs, []
         is_token = inputs.get("attention_mask", itertools.repeat(1))
         ids = list(itertools.compress(inputs["input_ids"], is_token))
-        again = self._tokenise(text, len(ids))
-        if again.inputs["input_ids"] != ids:
+        again, offsets = self._tokenise(text, len(ids))
+        if again["input_ids"] != ids:
             raise InputError(
                 f"{_name(text)}: its input_ids are not what tokenizer(text) gives, with special "
                 "tokens and with an attention_mask for any padding; leave them out, and the "
                 "collator tokenises"
             )
-        return _Tokenised(inputs, again.offsets)
+        return inputs, offsets
 
     def _tokenise(self, text: str, limit: int | None) -> _Tokenised:
-        inputs = dict(
-            self.tokenizer(
-                text,
-                truncation=limit is not None,
-                max_length=limit,
-                return_offsets_mapping=self._aligns,
-                verbose=False,
-            )
+        inputs = self.tokenizer(
+            text,
+            truncation=limit is not None,
+            max_length=limit,
+            return_offsets_mapping=self._aligns,
+            verbose=False,
         )
         offsets = inputs.pop("offset_mapping", [])
-        return _Tokenised(inputs, offsets)
+        return dict(inputs), offsets
 
     def _other_columns(
         self, rows: Sequence[Mapping[str, Any]], inputs: Container[str]
@@ -201,23 +253,15 @@ def _as_text(cell: object, column: str) -> str:
     return cell
 
 
-def _note_columns_of_words(cells: Mapping[str, Any], spans: Sequence[Span], text: str) -> None:
-    """Word tags, padded or not, would not line up with the words of `word_tokens`."""
-    starts = [start for start, end in spans if start < end]
-    if starts == sorted(starts):
-        return
-    for name, cell in cells.items():
-        is_list = isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
-        if is_list and len(cell) >= len(spans):
-            notice(
-                f"{_name(text)}: its arcs cross, so word_tokens follows Tree.words and not the "
-                f"text. If {name!r} has an entry for each word of the text, they do not line up; "
-                "dependencies='words' keeps the text's order"
-            )
-
-
-def _word_tokens(spans: Sequence[Span], text: str, offsets: Sequence[Span]) -> Tensor:
-    """(words, tokens): whether they share a character."""
+def _word_tokens(spellings: Sequence[str], text: str, offsets: Sequence[Span]) -> Tensor:
+    """Tells for each of a tree's words and each token whether they share a character."""
+    try:
+        spans = word_spans(text, spellings) if spellings else []  # a failed parse has no words
+    except InputError as error:
+        raise InputError(
+            f"{_name(text)}: its text does not have the tree's words in order ({error}); give "
+            "those as its text, or remove the column of texts and set text_column=None"
+        ) from None
     words, tokens = (torch.tensor(x, dtype=torch.long).reshape(-1, 2) for x in (spans, offsets))
     shared = words[:, :1].maximum(tokens[:, 0]) < words[:, 1:].minimum(tokens[:, 1])
     end_of_tokens = max((end for _, end in offsets), default=0)
@@ -232,5 +276,40 @@ def _word_tokens(spans: Sequence[Span], text: str, offsets: Sequence[Span]) -> T
 
 
 def _name(text: str) -> str:
-    """A collator does not know which rows of the data it was given."""
+    """Names a row by its text, since a collator does not know its number in the data."""
     return f"the row {text[:60]!r}{'…' if len(text) > 60 else ''}"
+
+
+@public("dtk.nn")
+def pool_words(states: Tensor, word_tokens: Tensor, *, pooling: str = "mean") -> Tensor:
+    """Pools tokens' states into words' states, of shape (n, words of the longest tree, width).
+
+    >>> states = torch.tensor([[[9.0], [1.0], [3.0], [5.0]]])
+    >>> pool_words(states, torch.tensor([[[0, 1, 1, 0], [0, 0, 0, 1]]]).bool())
+    tensor([[[2.],
+             [5.]]])
+
+    Args:
+        states: (n, tokens, width), such as a model's `last_hidden_state`.
+        word_tokens: (n, words, tokens), from `Collator`. It is true where a word has a token.
+        pooling: the "mean" of a word's tokens, or its "first" or "last".
+
+    Padding, and a word that has no token, get zeros.
+    """
+    check_choice("pooling", pooling, ("mean", "first", "last"))
+    if not (isinstance(word_tokens, Tensor) and word_tokens.dtype == torch.bool):
+        raise InputError("word_tokens must be the boolean tensor that dtk.nn.Collator gives")
+    if not isinstance(states, Tensor):
+        raise InputError(f"states must be a tensor, not {type(states).__name__}")
+    if states.ndim != 3 or word_tokens.ndim != 3 or states.shape[:2] != word_tokens.shape[::2]:
+        raise InputError(
+            f"states of shape {tuple(states.shape)} are not those of the batch whose word_tokens "
+            f"have shape {tuple(word_tokens.shape)}; they must be (n, tokens, width) and "
+            "(n, words, tokens)"
+        )
+    chosen = word_tokens.to(states.device)
+    if pooling != "mean":
+        wanted = 1 if pooling == "first" else chosen.sum(2, keepdim=True)
+        chosen = chosen & (chosen.cumsum(2) == wanted)
+    shares = chosen / chosen.sum(2, keepdim=True).clamp(min=1)
+    return shares.to(states.dtype) @ states

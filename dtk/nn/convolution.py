@@ -12,12 +12,12 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
 from dtk.base.pickling import public
 from dtk.encoding.convolution import convolve_into
-from dtk.nn._devices import native, working_device, working_dtype
+from dtk.nn.passes import native, working_device, working_dtype
 
 
 @public("dtk.nn")
 def shuffled_convolution(u: Tensor, v: Tensor, seed: int = 0) -> Tensor:
-    """`dtk.shuffled_convolution` on tensors, with derivatives of every order.
+    """Computes `dtk.shuffled_convolution` on tensors, with derivatives of every order.
 
     >>> shuffled_convolution(torch.ones(5, 1, 64), torch.ones(3, 64)).shape
     torch.Size([5, 3, 64])
@@ -76,7 +76,7 @@ def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, int], output: Tensor) -> N
 
 
 def _gradients(apply: Any, ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    """With J = -P⁻¹ for an operand's shuffle P, its gradient is op(g[J], other operand)[J]."""
+    """Gives each operand's gradient: op(g[J], the other)[J], with J = -P⁻¹ for its shuffle P."""
     results: list[Tensor | None] = [None, None, None]
     for side, operand in enumerate(saved := ctx.saved_tensors):
         if ctx.needs_input_grad[side]:
@@ -93,7 +93,7 @@ _op.register_autograd(functools.partial(_gradients, _op), setup_context=_remembe
 
 
 class _Convolution(torch.autograd.Function):
-    """The op alone has no forward derivative, and torch.func.jvp would take that to be zero."""
+    """Adds a forward derivative to the op, which torch.func.jvp would take to be zero."""
 
     @staticmethod
     def forward(u: Tensor, v: Tensor, seed: int) -> Tensor:
