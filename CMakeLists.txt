@@ -45,6 +45,7 @@ add_library(dtk_reading STATIC
   csrc/reading/between_trees.cpp
   csrc/reading/bracket_file.cpp
   csrc/reading/centring.cpp
+  csrc/reading/companions.cpp
   csrc/reading/conll.cpp
   csrc/reading/delimited.cpp
   csrc/reading/dependencies.cpp

@@ -103,14 +103,7 @@ bool is_annotation(std::string_view line) {
 bool is_heading(std::string_view line) {
   line = trimmed(line);
   if (contains(line, "))")) return false;
-  // Unlike an ordinary score, these may stand for a failed parse.
-  const std::string_view magnitude = line.substr(starts_with(line, "-"));
-  if (is_digits(magnitude) || magnitude == "Infinity" || magnitude == "inf") return true;
-  const size_t space =
-      line.find_first_of(" \t");  // BLLIP counts its parses, and names the sentence
-  if (is_digits(line.substr(0, space)) && line.find_first_of(" \t()", space + 1) == kNowhere) {
-    return true;
-  }
+  if (is_digits(line) || is_count_of_parses(line)) return true;
   if (starts_with(line, "*x*")) return true;  // Penn's copyright
   if (line.size() >= 3 && line.find_first_not_of("-=*_~` ") == kNowhere) return true;
   std::string_view rest = line;
@@ -118,6 +111,33 @@ bool is_heading(std::string_view line) {
   return !word.empty() &&
          contains(" sentence sent tree parse parsing id doc document file ", word) &&
          std::any_of(line.begin(), line.end(), is_digit);
+}
+
+bool is_count_of_parses(std::string_view line) {
+  line = trimmed(line);
+  const size_t space = line.find_first_of(" \t");
+  return space != kNowhere && is_digits(line.substr(0, space)) &&
+         line.find_first_of(" \t()", space + 1) == kNowhere;
+}
+
+bool is_score_line(std::string_view line) {
+  line = trimmed(line);
+  return score_length(line) && scores_and_tags(line) == line.size() && !is_heading(line) &&
+         !is_failure_mark(line);
+}
+
+std::string_view sentence_element(std::string_view line) {
+  if (!tag_length(line)) return {};
+  const std::string_view name = line.substr(1, line.find_first_of(" \t/>") - 1);
+  const bool is_known =
+      contains(" s seg sent sentence parse tree ", " " + in_lower_case(name) + " ");
+  return is_known ? name : std::string_view();
+}
+
+bool closes_element(std::string_view line, std::string_view name) {
+  const bool closes_itself =
+      sentence_element(line) == name && ends_with(line.substr(0, tag_length(line)), "/>");
+  return closes_itself || contains(line, "</" + std::string(name) + ">");
 }
 
 size_t scores_and_tags(std::string_view line) {

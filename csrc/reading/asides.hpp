@@ -14,8 +14,15 @@ bool is_comment(std::string_view line);
 std::string_view block_comment_end(std::string_view line);
 // A line of SGML with no tree on it, or one of the Stanford Parser's typed dependencies.
 bool is_annotation(std::string_view line);
-// "Sentence 12", a bare whole number, or a rule of hyphens.
+// "Sentence 12", a bare whole number, a rule of hyphens, or a count of parses.
 bool is_heading(std::string_view line);
+// BLLIP's line above a sentence's scores and parses: their number, and the sentence's name.
+bool is_count_of_parses(std::string_view line);
+// A line that starts with a score and holds only scores and tags. A whole number is a heading.
+bool is_score_line(std::string_view line);
+// The name of the tag that opens the line, if it is one such as <s> that stands for a sentence.
+std::string_view sentence_element(std::string_view line);
+bool closes_element(std::string_view line, std::string_view name);
 
 // How many bytes of tags, scores and white space the line starts with.
 size_t scores_and_tags(std::string_view line);

@@ -9,7 +9,6 @@ namespace dtk {
 namespace {
 
 constexpr size_t kLongLine = 1 << 14;  // no more of a line is looked at
-constexpr int kMostLinesAbove = 8;     // from a sentence to its tree
 constexpr const char* kPassedOver = "skipped text that is not a tree, here and wherever it recurs";
 constexpr const char* kFailureInComment =
     "skipped a comment; if this one stands for a failed parse, write () there";
@@ -79,7 +78,7 @@ BracketFile::Aside BracketFile::pass_whole_line(Cursor& text) const {
   return text.done() && !last_ ? Aside::kNeedsText : Aside::kPassed;
 }
 
-BracketFile::Aside BracketFile::pass_line(Cursor& text, Piece& piece, Layout& seen) const {
+BracketFile::Aside BracketFile::pass_line(Cursor& text, Record& record, Piece& piece) const {
   const auto found = rest_of_line(text);
   if (!found) return Aside::kNeedsText;
   const std::string_view line = *found;
@@ -96,14 +95,15 @@ BracketFile::Aside BracketFile::pass_line(Cursor& text, Piece& piece, Layout& se
     return is_open ? Aside::kNone : Aside::kNeedsText;
   }
   if (is_comment(line)) {
-    if (has_rows_ && is_failure_mark(line)) piece.doubt({text.line, kFailureInComment});
+    if (is_failure_mark(line)) piece.doubt({text.line, kFailureInComment});
     return pass_whole_line(text);
   }
 
   const size_t prefix = scores_and_tags(line);
   const std::string_view rest = line.substr(prefix);
   if (prefix && starts_with(rest, "(") && first_stray_closing(rest) == kNowhere &&
-      (has_rows_ || opens_a_tree(rest)) && (line[0] == '<' || !has_second_tree(rest, 0))) {
+      (has_rows_ || opens_a_tree(rest) || !sentence_element(line).empty()) &&
+      (line[0] == '<' || !has_second_tree(rest, 0))) {
     const bool has_entity = contains(rest, "&amp;") || contains(rest, "&lt;");
     if (line[0] == '<' && has_entity) piece.doubt({text.line, kEntity});
     text.advance(prefix);
@@ -113,10 +113,15 @@ BracketFile::Aside BracketFile::pass_line(Cursor& text, Piece& piece, Layout& se
   if (!is_mark && (is_annotation(line) || (rest.empty() && !is_heading(line)))) {
     return pass_whole_line(text);
   }
-  if (const Aside aside = pass_sentence_above(text); aside != Aside::kNone) return aside;
+  if (const Aside aside = pass_sentence_above(text, record.gap); aside != Aside::kNone)
+    return aside;
   if (is_mark) return Aside::kNone;
+  if (is_count_of_parses(line)) {
+    if (role_ == Role::kGuessing) return Aside::kNeedsText;
+    record.gap.has_count = true;
+  }
   if (!has_rows_ && !ends_with(trimmed(line), "))")) {  // or else it is a damaged first tree
-    ++seen.title_lines;
+    ++record.seen.title_lines;
     return pass_whole_line(text);
   }
   if (!is_heading(line)) return Aside::kNone;
@@ -125,12 +130,6 @@ BracketFile::Aside BracketFile::pass_line(Cursor& text, Piece& piece, Layout& se
 }
 
 BracketFile::Aside BracketFile::pass_beside_tree(Cursor& text) const {
-  // Of brackets, only a short one such as (p=0.01) can be a score.
-  const std::string_view ahead = text.rest().substr(0, 12);
-  const size_t sign = ahead.find_first_of("= ()\n", 1);
-  if (*text.at == '(' && (sign == kNowhere ? ahead.size() == 12 : ahead[sign] != '=')) {
-    return Aside::kNone;
-  }
   const auto line = rest_of_line(text);
   if (!line) return Aside::kNeedsText;
   // What is left of a tree that closed early has the bracket that should have closed it.
@@ -144,11 +143,12 @@ BracketFile::Aside BracketFile::pass_beside_tree(Cursor& text) const {
   return length ? Aside::kPassed : Aside::kNone;
 }
 
-BracketFile::Aside BracketFile::pass_sentence_above(Cursor& text) const {
+BracketFile::Aside BracketFile::pass_sentence_above(Cursor& text, Gap& gap) const {
   if (unlabelled_) return Aside::kNone;
   const auto line = rest_of_line(text);
   if (!line) return Aside::kNeedsText;
   const bool in_brackets = *text.at == '(';
+  std::vector<std::string_view> between;
   Cursor next = text;
   for (int lines = 0; lines < kMostLinesAbove; ++lines) {
     if (!rest_of_line(next)) return Aside::kNeedsText;
@@ -160,6 +160,7 @@ BracketFile::Aside BracketFile::pass_sentence_above(Cursor& text) const {
       const auto below = rest_of_line(next);
       if (!below) return Aside::kNeedsText;
       if (lines == 0 && explains_failure(*line, *below)) return pass_whole_line(text);
+      if (!is_comment(*below) && !is_annotation(*below)) between.push_back(*below);
       continue;
     }
     const auto tree = rest_of_record(next, indent);
@@ -170,19 +171,31 @@ BracketFile::Aside BracketFile::pass_sentence_above(Cursor& text) const {
                                          !contains(*line, "))") && !is_failure_mark(*line)
                                    : is_sentence_of(*line, tree->substr(0, 16 * kLongLine));
     const bool is_tree = in_brackets && !has_bracket_of(*line, *tree);
-    return passes && !is_tree ? pass_whole_line(text) : Aside::kNone;
+    if (!passes || is_tree) return Aside::kNone;
+    if (role_ == Role::kGuessing) return Aside::kNeedsText;
+    // A sentence that failed may have much the same words as the next, which is nearer its tree.
+    const size_t nearer = std::count_if(between.begin(), between.end(), [&](auto other) {
+      return is_sentence_of(other, tree->substr(0, 16 * kLongLine));
+    });
+    if (!in_brackets && usual_sentences_ && nearer >= usual_sentences_->above) return Aside::kNone;
+    ++gap.sentences.above;
+    return pass_whole_line(text);
   }
   return Aside::kNone;
 }
 
-BracketFile::Aside BracketFile::pass_sentence_below(Cursor& text, std::string_view tree) const {
-  if (unlabelled_) return Aside::kNone;
+BracketFile::Aside BracketFile::pass_sentence_below(Cursor& text, std::string_view tree,
+                                                    Gap& gap) const {
+  const bool has_had_it = gap.sentences.above && usual_sentences_ && !usual_sentences_->below;
+  if (unlabelled_ || has_had_it) return Aside::kNone;
   const auto line = rest_of_line(text);
   if (!line) return Aside::kNeedsText;
   const bool is_other = is_comment(*line) || !block_comment_end(*line).empty() ||
                         line->size() == kLongLine || find_tree(*line, 0) != kNowhere ||
                         (*text.at == ')');
-  return !is_other && is_sentence_of(*line, tree) ? pass_whole_line(text) : Aside::kNone;
+  if (is_other || !is_sentence_of(*line, tree)) return Aside::kNone;
+  ++gap.sentences.below;
+  return pass_whole_line(text);
 }
 
 // Where faults do not stop the reading, a word beside a sound tree must not cost the tree.

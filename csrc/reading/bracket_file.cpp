@@ -17,6 +17,15 @@ bool may_be_failed_parse(Cursor text, size_t most_bytes) {
   return text.done() && size_t(text.at - start) <= most_bytes;
 }
 
+// Whether the text starts with a short bracket such as (p=0.01). No other can be a score.
+bool may_be_score(std::string_view text) {
+  const std::string_view ahead = text.substr(0, 12);
+  const auto sign = std::find_if(ahead.begin() + 1, ahead.end(), [](char c) {
+    return c == '=' || c == ' ' || c == '(' || c == ')' || c == '\n';
+  });
+  return sign != ahead.end() && *sign == '=';
+}
+
 // Whether a later row has the root of row `first`, and so is a tree of its own and no part of that.
 bool repeats_root(const Forest& forest, size_t first) {
   for (size_t r = first + 1; r < forest.rows(); ++r) {
@@ -50,6 +59,7 @@ size_t broken_length(std::string_view record) {
 void Layout::append(const Layout& next) {
   if (!first_gap && next.first_gap) first_gap = lines + next.first_gap;
   lines += next.lines;
+  trees += next.trees;
   title_lines += next.title_lines;
   asides += next.asides;
   adjacent += next.adjacent;
@@ -83,6 +93,7 @@ std::optional<BracketFile::Guess> BracketFile::guess(std::string source, bool un
                                                      std::string_view text, Ending ending) {
   if (ending == Ending::kAnywhere) return std::nullopt;
   BracketFile guesser(std::move(source), unlabelled, false);
+  guesser.role_ = Role::kGuessing;
   Piece piece = guesser.feed(text, ending);
   const bool whole = guesser.pending_.empty() && !piece.fatal;
   if (!whole || !guesser.has_rows_ || guesser.layout_.title_lines) return std::nullopt;
@@ -91,10 +102,11 @@ std::optional<BracketFile::Guess> BracketFile::guess(std::string source, bool un
 
 bool BracketFile::accept(const Layout& guessed) {
   // With nothing pending, the stretch starts the file or a record at the left edge.
-  if (!pending_.empty() || (trust_margin_ && guessed.flush)) return false;
+  if (!pending_.empty() || gap_.sentences.above || (trust_margin_ && guessed.flush)) return false;
   layout_.append(guessed);
   started_ = has_rows_ = true;
   margin_ = 0;
+  gap_ = {};
   return true;
 }
 
@@ -120,7 +132,7 @@ bool BracketFile::find_first_record(Cursor& text) {
 
 bool BracketFile::read_record(Cursor& text, Piece& piece) {
   Forest& forest = piece.forest;
-  Record record{forest.rows(), !mid_record_};
+  Record record{forest.rows(), !mid_record_, gap_};
   const auto wait_for_text = [&] {
     forest.truncate(record.first_row);
     return false;
@@ -129,13 +141,14 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
     const Cursor start = at;
     const Aside aside = pass_aside(at, record, piece);
     if (aside == Aside::kNeedsText) return wait_for_text();
+    if (aside == Aside::kAlone) return give_up_companion(text, piece);
     if (aside == Aside::kPassed) {
       ++record.seen.asides;
     } else if (*at.at != '(') {
       // An extra closing bracket ends a tree early, so what came before it is no tree either.
       mid_record_ |= repeats_root(forest, record.first_row);
       forest.truncate(record.first_row);
-      return give_up_record(text, at.stray(), text, piece);
+      return give_up_record(text, at.stray(), text, piece, {});
     } else if (const auto outcome = parser_.parse(at, forest, margin_, trust_margin_);
                outcome != TreeParser::Outcome::kParsed) {
       if (!last_ &&
@@ -143,7 +156,7 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
         return wait_for_text();
       }
       forest.truncate(forest.rows());
-      if (!give_up_record(start, parser_.fault, text, piece)) return wait_for_text();
+      if (!give_up_record(start, parser_.fault, text, piece, {})) return wait_for_text();
       trust_margin_ |= parser_.margin_line != 0;
       return true;
     } else if (!keep_tree(start, at, record, piece)) {
@@ -161,7 +174,7 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
       ++(at.line == last_line + 1 ? record.seen.adjacent : record.seen.gaps);
       if (record.seen.gaps && !layout_.first_gap) layout_.first_gap = last_line + 1;
     }
-    layout_.append(record.seen);
+    close_record(record, piece);
     mid_record_ = !ends;
     if (ends) margin_ = *indent;
     text = at;
@@ -169,15 +182,27 @@ bool BracketFile::read_record(Cursor& text, Piece& piece) {
   }
 }
 
+// Keeps what the record has shown. Until now, it might have had to be read again with more text.
+void BracketFile::close_record(const Record& record, const Piece& piece) {
+  layout_.append(record.seen);
+  if (record.seen.trees && record.gap.sentences.above && !usual_sentences_) {
+    usual_sentences_ = record.gap.sentences;
+  }
+  gap_ = piece.forest.rows() > record.first_row ? Gap() : record.gap;
+}
+
 bool BracketFile::has_trees(const Record& record, const Piece& piece) const {
   return piece.forest.rows() > record.first_row || mid_record_;
 }
 
-BracketFile::Aside BracketFile::pass_aside(Cursor& text, Record& record, Piece& piece) const {
+BracketFile::Aside BracketFile::pass_aside(Cursor& text, Record& record, Piece& piece) {
+  if (*text.at == '(' && !may_be_score(text.rest())) return Aside::kNone;
   const bool after_tree = has_trees(record, piece);
-  if (*text.at == '(') return after_tree ? pass_beside_tree(text) : Aside::kNone;
-  const Aside aside =
-      record.starts_line ? pass_line(text, piece, record.seen) : pass_beside_tree(text);
+  if (record.starts_line && !after_tree) {
+    if (const Aside aside = pass_companion(text, record); aside != Aside::kNone) return aside;
+  }
+  if (*text.at == '(') return pass_beside_tree(text);
+  const Aside aside = record.starts_line ? pass_line(text, record, piece) : pass_beside_tree(text);
   if (aside != Aside::kNone || !recover_) return aside;
   return pass_text_beside_sound_tree(text, after_tree, piece);
 }
@@ -188,7 +213,7 @@ bool BracketFile::keep_tree(Cursor start, Cursor& end, Record& record, Piece& pi
   piece.forest.close_row({0, start.line});
   if (!after_tree && end.line == start.line && is_flat(piece.forest)) {
     Cursor sentence = start;
-    const Aside aside = pass_sentence_above(sentence);
+    const Aside aside = pass_sentence_above(sentence, record.gap);
     if (aside == Aside::kNeedsText) return false;
     if (aside == Aside::kPassed) {
       piece.forest.truncate(record.first_row);
@@ -204,6 +229,7 @@ bool BracketFile::keep_tree(Cursor start, Cursor& end, Record& record, Piece& pi
                  "this tree is indented under the one before, but the brackets "
                  "make it a row of its own"});
   }
+  if (piece.forest.has_fragments(piece.forest.rows() - 1)) record.seen.trees = 1;
   record.seen.one_a_line &= end.line == start.line;
   record.seen.flush |= parser_.margin_line != 0;
   return true;
@@ -213,7 +239,7 @@ bool BracketFile::keep_tree(Cursor start, Cursor& end, Record& record, Piece& pi
 std::optional<size_t> BracketFile::move_to_next_item(Cursor& text, Record& record) const {
   size_t indent = text.skip_space();
   if (!text.done() && *text.at != '(' && indent != Cursor::kMidLine && !record.tree.empty()) {
-    const Aside aside = pass_sentence_below(text, std::exchange(record.tree, {}));
+    const Aside aside = pass_sentence_below(text, std::exchange(record.tree, {}), record.gap);
     if (aside == Aside::kNeedsText) return std::nullopt;
     if (aside == Aside::kPassed) indent = text.skip_space();
   }
@@ -233,28 +259,45 @@ void BracketFile::note_tree(std::string_view tree, uint64_t line, Piece& piece) 
   }
 }
 
-// Makes one empty row of the text from `from` to the end of its record.
-bool BracketFile::give_up_record(Cursor from, Fault fault, Cursor& text, Piece& piece) {
+// Makes one empty row of the text from `from` to the end of its record, or of a companion that is
+// `alone` there.
+bool BracketFile::give_up_record(Cursor from, Fault fault, Cursor& text, Piece& piece,
+                                 Companion alone) {
   const auto line = rest_of_line(from);
   if (!line) return false;
   const bool is_mark = *from.at != '(' && is_failure_mark(*line);
-  if (is_mark) fault.cause += "; if the parser failed here, on_error zero keeps the row";
+  if (is_mark || alone.bytes)
+    fault.cause += "; if the parser failed here, on_error zero keeps the row";
   if (!recover_) {
     piece.fatal = std::move(fault);
     return false;
   }
-  const auto record = is_mark ? line : rest_of_record(from, margin_);
+  const auto record = alone.bytes ? std::optional(from.rest().substr(0, alone.bytes))
+                      : is_mark   ? line
+                                  : rest_of_record(from, margin_);
   if (!record) return false;
-  if (layout_.flush || mid_record_ || record->size() >= kLongRecord) {
+  if ((layout_.flush && !alone.bytes) || mid_record_ || record->size() >= kLongRecord) {
     fault.cause += "; the layout does not show where the next tree starts, so reading cannot go on";
     piece.fatal = std::move(fault);
     return false;
   }
   Cursor at = from;
-  at.advance(broken_length(*record));
+  at.advance(alone.bytes ? alone.bytes : broken_length(*record));
   const size_t indent = at.skip_space();
   if (at.done() && !last_) return false;
-  piece.add_bad_row(std::move(fault), from.line);
+  const bool is_text = *from.at != '(' && !contains(*record, "))");
+  const Failure failure = alone.bytes && alone.kind == kScore ? Failure::kLoneScore
+                          : is_text                           ? Failure::kText
+                                                              : Failure::kOther;
+  if (failure != Failure::kOther && gap_.unpaired != Failure::kOther && gap_.unpaired != failure) {
+    gap_.unpaired = Failure::kOther;
+  } else {
+    piece.add_bad_row(std::move(fault), from.line);
+    // A companion that is alone takes none of its own kind.
+    gap_ = {};
+    if (alone.bytes) gap_.below[alone.kind] = kAnyNumber;
+    gap_.unpaired = failure;
+  }
   if (indent != Cursor::kMidLine) margin_ = indent;
   text = at;
   return true;

@@ -178,6 +178,35 @@ void the_reader_holds_on_random_text() {
   }
 }
 
+void the_reader_holds_on_what_stands_between_trees() {
+  const char* const lines[] = {"(S (N Owls) (V nap))",
+                               "(S (N Bees) (V hum))",
+                               "Owls nap",
+                               "Bees hum",
+                               "(())",
+                               "(S (V",
+                               "(X a)",
+                               "-1.0",
+                               "-2.5 (X a)",
+                               "  -2.5",
+                               "(p=0.1)",
+                               "(p=0.1) (X a)",
+                               "null",
+                               "",
+                               "<s>",
+                               "</s>",
+                               "<s></s>",
+                               "1 s3",
+                               "# failed"};
+  for (int round = 0; round < 10000; ++round) {
+    std::string text(1, char(generator()));
+    for (size_t n = generator() % 12; n > 0; --n) {
+      (text += lines[generator() % std::size(lines)]) += '\n';
+    }
+    LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(text.data()), text.size());
+  }
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
@@ -200,5 +229,6 @@ int main(int count, char** arguments) {
   }
   a_throwing_poll_stops_every_thread();
   the_reader_holds_on_random_text();
+  the_reader_holds_on_what_stands_between_trees();
   std::printf("all checks hold on %s\n", cpu::instruction_set().name);
 }
