@@ -35,8 +35,7 @@ def shuffled_convolution(u: Tensor, v: Tensor, seed: int = 0) -> Tensor:
     signed = int(seed) - 2**64 if seed >= 2**63 else int(seed)  # an op's integers are int64
     u, v = u.to(working_dtype(dtype)), v.to(working_dtype(dtype))
     # The compiler cannot trace a Function that has a forward derivative.
-    apply: Any = _op if torch.compiler.is_compiling() else _Convolution.apply
-    result: Tensor = apply(u, v, signed)
+    result: Tensor = (_op if torch.compiler.is_compiling() else _apply)(u, v, signed)
     return result.to(dtype)
 
 
@@ -107,25 +106,23 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return _gradients(_Convolution.apply, ctx, gradient)
+        return _gradients(_apply, ctx, gradient)
 
     @staticmethod
     def jvp(ctx: Any, du: Tensor, dv: Tensor, _: None) -> Any:
-        apply: Any = _Convolution.apply
         u, v = ctx.saved_tensors
-        return apply(du, v, ctx.seed) + apply(u, dv, ctx.seed)
+        return _apply(du, v, ctx.seed) + _apply(u, dv, ctx.seed)
 
     @staticmethod
     def vmap(info: Any, axes: tuple[int | None, ...], u: Tensor, v: Tensor, seed: int) -> Any:
-        apply: Any = _Convolution.apply
-        u, v = _mapped_axis_first(u, axes[0]), _mapped_axis_first(v, axes[1])
+        u = u.unsqueeze(0) if axes[0] is None else u.movedim(axes[0], 0)
+        v = v.unsqueeze(0) if axes[1] is None else v.movedim(axes[1], 0)
         # The other axes broadcast from the last, so new ones go just after the mapped one.
         while u.ndim < v.ndim:
             u = u.unsqueeze(1)
         while v.ndim < u.ndim:
             v = v.unsqueeze(1)
-        return apply(u, v, seed), 0
+        return _apply(u, v, seed), 0
 
 
-def _mapped_axis_first(operand: Tensor, axis: int | None) -> Tensor:
-    return operand.unsqueeze(0) if axis is None else operand.movedim(axis, 0)
+_apply: Any = _Convolution.apply

@@ -118,11 +118,8 @@ class Recursion(torch.autograd.Function):
         ]
         term_rows = batch.forest.node_count() if batch.encoder.device == "cpu" else 1
         terms = None if of_decay is None else np.zeros((term_rows, 4))
-        wanted = Gradients(
-            labels=None if of_labels is None else native(of_labels),
-            words=None if of_words is None else native(of_words),
-            terms=terms,
-        )
+        tables = [None if x is None else native(x) for x in (of_labels, of_words)]
+        wanted = Gradients(labels=tables[0], words=tables[1], terms=terms)
         supplied = _supplied(ctx, labels, words)
         is_finite = backend_of(batch.encoder).passes.backward(
             batch.forest, supplied, native(direction), wanted, threads=batch.threads

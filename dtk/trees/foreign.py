@@ -85,14 +85,12 @@ def _conllu_sentence(tokens: list[Token], sentence: Any, centred: bool) -> Print
 def _nltk_graph(graph: Any, centred: bool) -> Printed:
     # Node 0 has no word, and nor has a node that nltk made because something looked it up.
     # nltk itself leaves out multiword tokens and empty nodes.
-    return print_tokens(
-        [
-            Token(address, node["word"], *map(node.get, ("ctag", "tag", "head", "rel")))
-            for address, node in sorted(graph.nodes.items())
-            if node.get("word") is not None
-        ],
-        centred,
-    )
+    tokens = [
+        Token(address, node["word"], *map(node.get, ("ctag", "tag", "head", "rel")))
+        for address, node in sorted(graph.nodes.items())
+        if node.get("word") is not None
+    ]
+    return print_tokens(tokens, centred)
 
 
 def _nltk_parts(node: Any) -> tuple[object, Iterable[Any]]:
@@ -175,7 +173,7 @@ def _document(
 
 
 def _python_parts(node: object) -> Parts:
-    """Makes a node of Python's `ast` `(Class (field values...)...)`."""
+    """Reads a node of Python's `ast` as `(Class (field values...)...)`."""
     if isinstance(node, ast.AST):
         return Parts(type(node).__name__, _python_fields(node))
     return Parts(str(node))  # a name, a number, or None for a gap in a list
@@ -241,7 +239,7 @@ def _xml_document(document: Any) -> str:
 
 
 def _xml_parts(element: Any) -> Parts:
-    """Makes an element `(tag (@attribute words...)... words and elements...)`."""
+    """Reads an element as `(tag (@attribute words...)... words and elements...)`."""
     if not callable(element.tag):
         return Parts(element.tag, _xml_content(element))
     # The tag of any other kind of node is the function that makes that kind.

@@ -249,10 +249,8 @@ class Tree:
             tree._marks = None if marks is None else marks[node:end]
             tree._order = None if order is None else order[leaves_before[node] : leaves_before[end]]
             stack.append((node, tree))
-        roots = tuple(tree for _, tree in reversed(stack))
-        self._label, self._children = (
-            (tree.label, tree.children) if len(roots) == 1 else ("", roots)
-        )
+        tops = tuple(top for _, top in reversed(stack))
+        self._label, self._children = (tree.label, tree.children) if len(tops) == 1 else ("", tops)
         return self._children
 
     def __str__(self) -> str:
