@@ -319,12 +319,12 @@ def test_tensors_cross_with_no_copy(monkeypatch):
         addresses.add(array.ctypes.data)
         return array
 
-    monkeypatch.setattr(passes, "native", watch)
     layer, words, direction = (
         TreeEncoder(dtk.Encoder(64)),
         torch.ones(4, 64).requires_grad_(),
         torch.ones(2, 64),
     )
+    monkeypatch.setattr(passes, "native", watch)
     out = layer(PAIR, words)
     gradients = torch.autograd.grad(out, [words], direction)
     tensors = [words, out, direction, *gradients]
