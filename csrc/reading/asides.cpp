@@ -122,8 +122,9 @@ bool is_count_of_parses(std::string_view line) {
 
 bool is_score_line(std::string_view line) {
   line = trimmed(line);
-  return score_length(line) && scores_and_tags(line) == line.size() && !is_heading(line) &&
-         !is_failure_mark(line);
+  if (starts_with(line, "<") || line.empty() || scores_and_tags(line) < line.size()) return false;
+  return !is_digits(line) && !is_count_of_parses(line) &&
+         !(contains(line, "<") && is_failure_mark(line));
 }
 
 std::string_view sentence_element(std::string_view line) {
@@ -135,6 +136,7 @@ std::string_view sentence_element(std::string_view line) {
 }
 
 bool closes_element(std::string_view line, std::string_view name) {
+  if (!contains(line, "/")) return false;
   const bool closes_itself =
       sentence_element(line) == name && ends_with(line.substr(0, tag_length(line)), "/>");
   return closes_itself || contains(line, "</" + std::string(name) + ">");

@@ -18,6 +18,15 @@ bool holds_tree(std::string_view line) {
   return starts_with(line.substr(scores_and_tags(line)), "(") || contains(line, "))");
 }
 
+bool has_no_row(std::string_view lines) {
+  for (Cursor text{lines.data(), lines.data() + lines.size(), 1}; !text.done(); text.skip_space()) {
+    const std::string_view line = text.rest().substr(0, text.rest().find('\n'));
+    if (holds_tree(line) || is_failure_mark(line)) return false;
+    text.skip_line();
+  }
+  return true;
+}
+
 // The lines on which sound trees start.
 std::vector<uint64_t> lines_of_trees(const Forest& forest) {
   std::vector<uint64_t> lines;
@@ -37,9 +46,11 @@ std::optional<BracketFile::Companion> BracketFile::companion_at(Cursor text) con
   if (is_score_line(*line)) return Companion{kScore, line->size()};
   const std::string_view name = sentence_element(*line);
   for (int lines = 0; !name.empty() && lines < kMostLinesAbove; ++lines) {
-    if (holds_tree(*line) || is_failure_mark(*line)) break;
     text.advance(line->size());
-    if (closes_element(*line, name)) return Companion{kElement, size_t(text.at - start)};
+    if (closes_element(*line, name)) {
+      const std::string_view element(start, text.at - start);
+      return has_no_row(element) ? Companion{kElement, element.size()} : Companion{};
+    }
     text.skip_space();
     if (text.done() && !last_) return std::nullopt;
     if (text.done() || *text.at != '<') break;
