@@ -48,35 +48,16 @@ void bind_brackets(py::module_& module) {
       .value("at_cut", Ending::kAtCut)
       .value("of_file", Ending::kOfFile);
 
-  using State = std::tuple<uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, bool, bool>;
-  const auto fields = [](auto& x) {
-    return std::tie(x.lines, x.title_lines, x.asides, x.adjacent, x.gaps, x.first_gap, x.one_a_line,
-                    x.flush);
-  };
-  const auto restore = [=](const State& state) {
-    Layout layout;
-    fields(layout) = state;
-    return layout;
-  };
   py::class_<Layout>(module, "Layout")
-      .def(py::pickle([=](const Layout& self) { return State(fields(self)); }, restore))
       .def_readonly("title_lines", &Layout::title_lines)
       .def_readonly("asides", &Layout::asides)
       .def_readonly("adjacent", &Layout::adjacent)
       .def_readonly("first_gap", &Layout::first_gap)
       .def_readonly("one_a_line", &Layout::one_a_line);
 
-  const auto guess = [](const BracketFile& self, std::string_view text, Ending ending,
-                        uint64_t first_line) {
-    auto made = BracketFile::guess(self.source(), self.unlabelled(), text, ending);
-    if (made) made->piece.move_down(first_line - 1);
-    return made ? std::optional(std::pair(std::move(made->piece), made->layout)) : std::nullopt;
-  };
   py::class_<BracketFile>(module, "BracketFile")
       .def(py::init<std::string, bool, bool>(), "source"_a, "unlabelled"_a, "recover"_a)
       .def("feed", py::overload_cast<std::string_view, Ending>(&BracketFile::feed), WithoutGil())
-      .def("guess", guess, WithoutGil())
-      .def("accept", &BracketFile::accept)
       .def_property_readonly("layout", [](const BracketFile& self) { return self.layout(); });
 
   const auto push = [](ParseAhead& self, const BracketFile& file, std::string text, Ending ending) {
