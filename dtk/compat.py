@@ -18,7 +18,7 @@ from dtk.base.arrays import Floats
 from dtk.base.errors import InputError
 from dtk.base.settings import check_choice, check_decay
 from dtk.encoding.convolution import shuffled_convolution
-from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.encoder import Encoder
 from dtk.encoding.exact_kernel import tree_kernel
 from dtk.io.objects import as_forest
 from dtk.trees.tree import Tree as NativeTree
@@ -29,7 +29,7 @@ __all__ = ["DT", "Tree", "TreeKernel", "fast_shuffled_convolution"]
 
 
 def fast_shuffled_convolution(v: ArrayLike, w: ArrayLike) -> Floats:
-    """kerMIT's binding of two vectors, in float64."""
+    """Binds two vectors as kerMIT does, in float64."""
     return shuffled_convolution(np.asarray(v, np.float64), np.asarray(w, np.float64))
 
 
@@ -64,7 +64,7 @@ class Tree:
         return bool(self.children) and all(child.isTerminal() for child in self.children or ())
 
     def allNodes(self) -> Iterator["Tree"]:
-        """Every node, in preorder."""
+        """Yields every node, in preorder."""
         stack = [self]
         while stack:
             yield (node := stack.pop())
@@ -117,11 +117,11 @@ class DT:
         return self._encoder
 
     def dt(self, tree: Any) -> Floats:
-        """The weighted sum of the vectors of all the tree's fragments."""
+        """Encodes the tree as the weighted sum of its fragments' vectors."""
         return self.encoder.encode(_native(tree))
 
     def dtf(self, tree: Any) -> Floats:
-        """The vector of the tree as one fragment, with no weight."""
+        """Encodes the tree as one fragment, with no weight."""
         x = functools.cache(self.distributedVector)
         nodes = [_native(tree)]
         for node in nodes:
@@ -134,15 +134,16 @@ class DT:
         return vectors[id(nodes[0])]
 
     def kernel(self, a: Any, b: Any) -> float:
-        """The dot product of the two trees' vectors."""
+        """Estimates the kernel by the dot product of the two trees' vectors."""
         return float(self.dt(a) @ self.dt(b))
 
     def distributedVector(self, s: str) -> Floats:
-        """The random vector of one label."""
-        vector: Floats = backend_of(self.encoder).label_vectors([s])[0]
+        """Gives the random vector of one label."""
+        vector: Floats = self.encoder._label_vectors([s])[0]
         return vector
 
     def cleanCache(self) -> None:
+        """Frees the cached vectors."""
         self._encoder = self._as_set()
 
 
@@ -153,13 +154,13 @@ class TreeKernel:
         self.LAMBDA = check_decay(LAMBDA)
 
     def evaluate(self, a: Any, b: Any) -> float:
-        """The kernel of two trees."""
+        """Computes the kernel of two trees."""
         kernel = tree_kernel(_native(a), _native(b), self.LAMBDA, "subset-tree")
         return float(kernel) / self.LAMBDA
 
 
 def _native(tree: Any) -> NativeTree:
-    """From this module's trees, kerMIT's own, or any that dtk takes."""
+    """Converts one of this module's trees, one of kerMIT's own, or any that dtk takes."""
     if hasattr(tree, "root") and hasattr(tree, "isTerminal"):
         tree = print_nested(tree, lambda node: (node.root, node.children or ()))
     forest, single = as_forest(tree, combine="join")

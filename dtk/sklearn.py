@@ -1,5 +1,6 @@
 """dtk for scikit-learn. The two vectorizers are the public interface."""
 
+import numbers
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -7,16 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from dtk.base import core
-from dtk.base.arrays import Floats
-from dtk.base.errors import InputError, import_extra
+from dtk.base.arrays import Floats, Rows
+from dtk.base.errors import InputError, count, import_extra
 from dtk.base.pickling import State, opened, stamped
-from dtk.base.settings import DEFAULT_GAP, check_flag
-from dtk.encoding.combining import read_for
-from dtk.encoding.encoder import Encoder
-from dtk.encoding.listing import DEFAULT_DETAIL
+from dtk.base.settings import DEFAULT_GAP, check_flag, check_integer
+from dtk.encoding.encoder import Encoder, read_for
 from dtk.encoding.reporting import report
-from dtk.encoding.sparse import SparseEncoder, encode_forest, rules_of
-from dtk.encoding.vocabulary import choose_vocabulary, smoothed_idf
+from dtk.encoding.sparse import DEFAULT_DETAIL, SparseEncoder, rules_of, smoothed_idf
 from dtk.trees.foreign import is_single
 from dtk.trees.treebank import Treebank
 
@@ -31,10 +29,11 @@ else:
 __all__ = ["FragmentVectorizer", "TreeVectorizer"]
 
 _LARGEST_IDF = 1e30  # so that no square overflows
+_MOST_TREES = 10**12
 
 
 class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
-    """A transformer from trees to vectors, with the settings of `dtk.Encoder`.
+    """Transforms trees into dense vectors, with the settings of `dtk.Encoder`.
 
     >>> TreeVectorizer(dim=256).fit_transform(["(NP (DT the) (NN chef))"]).shape
     (1, 256)
@@ -69,7 +68,7 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
 
     def transform(self, X: object) -> Floats:
         """Encodes the trees as an array of shape (n, dim)."""
-        return self._encoder().encode(Treebank(read_for(self, _many(X))[0]))
+        return self._encoder().encode(Treebank(_read(self, X)))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         return np.array([f"treevectorizer{i}" for i in range(self._encoder().dim)], object)
@@ -95,7 +94,7 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
 
 
 class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
-    """What `TfidfVectorizer` is for words: a column for each fragment of the trees it is fitted on.
+    """Gives each fragment of the fitted trees a column, as `TfidfVectorizer` does for words.
 
     >>> vectorizer = FragmentVectorizer(min_df=2)
     >>> vectors = vectorizer.fit_transform(["(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"])
@@ -151,18 +150,34 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
             dtype=self.dtype,
             threads=self.threads,
         )
-        forest, _ = read_for(self, _many(X))
-        kept = choose_vocabulary(
-            forest,
-            rules_of(encoder),
-            min_df=self.min_df,
-            max_df=self.max_df,
-            max_features=self.max_features,
-        )
-        self.vocabulary_ = {brackets: column for column, brackets in enumerate(kept.brackets)}
-        self._encoder, self._hashes = encoder, kept.hashes
-        self._set_idf(smoothed_idf(len(forest), kept.tree_counts) if use_idf else None)
+        forest, rules = _read(self, X), rules_of(encoder)
+        hashes, first_rows, counts = core.census(forest, rules)
+        kept = self._kept(hashes, counts, len(forest))
+        brackets = core.fragment_brackets(forest, rules, first_rows[kept], hashes[kept])
+        order = sorted(range(len(kept)), key=brackets.__getitem__)
+        self.vocabulary_ = {brackets[i]: column for column, i in enumerate(order)}
+        self._encoder, self._hashes = encoder, hashes[kept[order]]
+        self._set_idf(smoothed_idf(len(forest), counts[kept[order]]) if use_idf else None)
         return self
+
+    def _kept(self, hashes: NDArray[np.uint64], counts: Rows, trees: int) -> Rows:
+        """Chooses the fragments that get columns, by how many of the trees have each."""
+        fewest = _trees_meant("min_df", self.min_df, trees)
+        most = _trees_meant("max_df", self.max_df, trees)
+        if self.max_features is not None:
+            check_integer("max_features", self.max_features, 1, core.MAX_SPARSE_DIM)
+        if not len(hashes):
+            raise InputError(f"there are no fragments in the {count(trees, 'tree')} to fit on")
+        kept = np.flatnonzero((counts >= fewest) & (counts <= most))
+        if not len(kept):
+            raise InputError(
+                f"no fragment is in at least {fewest:g} and at most {most:g} of the "
+                f"{count(trees, 'tree')}; lower min_df or raise max_df"
+            )
+        if self.max_features is None:
+            return kept
+        # Hashes break ties, so that the order of the trees does not matter.
+        return np.sort(kept[np.lexsort((hashes[kept], -counts[kept]))[: self.max_features]])
 
     @property
     def idf_(self) -> NDArray[np.float64]:
@@ -190,23 +205,23 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
     def transform(self, X: object) -> "csr_array":
         """Encodes the trees as a CSR array, with a column for each fitted fragment."""
         validation.check_is_fitted(self)
-        forest, _ = read_for(self, _many(X))
+        forest = _read(self, X)
         encoder = replace(self._encoder, threads=self.threads)  # which may change after `fit`
-        vectors, failures = encode_forest(encoder, forest, self._columns)
+        vectors, failures = encoder._sparse_rows(forest, self._columns)
         report(forest, failures, str(encoder.dtype), encoder.kernel, normalizing="norm='l2'")
         return vectors
 
     def fit_transform(self, X: object, y: object = None) -> "csr_array":
-        trees = Treebank(read_for(self, _many(X))[0])  # X may be an iterator; it is parsed once
+        trees = Treebank(_read(self, X))  # X may be an iterator; it is parsed once
         return self.fit(trees).transform(trees)
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
-        """Each column's fragment. A node where it stops is shown as `(NP)`."""
+        """Lists each column's fragment. A node where it stops is shown as `(NP)`."""
         validation.check_is_fitted(self)
         return np.array(list(self.vocabulary_), object)
 
     def inverse_transform(self, X: Any) -> list[NDArray[np.object_]]:
-        """The fragments that each row holds."""
+        """Lists the fragments that each row holds."""
         names = self.get_feature_names_out()
         rows = validation.check_array(X, accept_sparse="csr", ensure_min_samples=0)
         if rows.shape[1] != len(names):
@@ -227,13 +242,23 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
         return _for_trees(super().__sklearn_tags__())
 
 
-def _many(trees: object) -> object:
+def _read(vectorizer: object, trees: object) -> core.Forest:
     if isinstance(trees, str) or is_single(trees):
         raise InputError("X must be a sequence of trees, not a single tree")
-    return trees
+    return read_for(vectorizer, trees)[0]
+
+
+def _trees_meant(name: str, value: object, trees: int) -> float:
+    """Turns a number of trees, or as a float a share of them, into a number."""
+    if isinstance(value, numbers.Integral):
+        return check_integer(name, value, 0, _MOST_TREES)
+    if isinstance(value, numbers.Real) and 0 <= float(value) <= 1:
+        return float(value) * trees
+    raise InputError(f"{name} must be a number of trees, or a share from 0.0 to 1.0, not {value!r}")
 
 
 def _for_trees(tags: Any) -> Any:
+    """Tells scikit-learn that the input is a sequence of strings, and not a matrix."""
     tags.input_tags.string, tags.input_tags.two_d_array = True, False
     tags.transformer_tags.preserves_dtype = []
     return tags

@@ -37,14 +37,14 @@ def csr_from(
 
 
 def stacked(parts: "Sequence[csr_array]") -> "csr_array":
-    """The rows of one part after another, in new memory."""
+    """Joins the parts' rows, in new memory."""
     from scipy.sparse import vstack
 
     return vstack(parts, format="csr")
 
 
 def summing(groups: Rows, count: int) -> "csr_array":
-    """A matrix that sums the rows of what it multiplies into `count` rows, by their `groups`."""
+    """Makes a matrix that sums the rows of what it multiplies into `count` rows, by `groups`."""
     from scipy.sparse import csc_array
 
     places = np.arange(len(groups) + 1, dtype=np.int32)

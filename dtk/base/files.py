@@ -9,8 +9,10 @@ from pathlib import Path
 
 
 def destination(path: Path) -> Path:
-    """What `path` names once its missing folders are made. Check this before writing there:
-    `new/../data` does not exist while `new` does not, and yet writing it replaces `data`.
+    """Finds what `path` will name once its missing folders are made.
+
+    Check that before writing there: `new/../data` does not exist while `new` does not, and yet
+    writing it replaces `data`.
     """
     return Path(os.path.realpath(path))
 
@@ -33,8 +35,9 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def replace(draft: Path, target: Path) -> None:
-    """Moves a finished file or folder to `target`, durably. After an error or Ctrl-C, `target` is
-    either all the old or all the new.
+    """Moves a finished file or folder to `target`, durably.
+
+    After an error or Ctrl-C, `target` is either all the old or all the new.
 
     One rename cannot replace a folder, so the old one is first moved beside `draft`, for the caller
     to delete. If the process is killed between the two renames, both are there.

@@ -33,7 +33,7 @@ class Weights(NamedTuple):
 
 
 def settings_without_kernel(method: core.Method, dim: int, seed: int) -> core.Settings:
-    """For work that encodes no tree, such as drawing labels."""
+    """Makes the core's settings for work that encodes no tree, such as drawing labels."""
     unused = Weights(node=1, stop=1, word=1, lone=1, scale=1)
     return core.Settings(
         method=method, dim=dim, seed=seed, weights=unused, normalize=False, cache_bytes=0
@@ -41,6 +41,7 @@ def settings_without_kernel(method: core.Method, dim: int, seed: int) -> core.Se
 
 
 def kernel_weights(kernel: str, decay: float, gap: float) -> Weights:
+    """Checks a kernel's settings, and gives its weights."""
     q, gap = math.sqrt(check_decay(decay)), check_gap(gap, kernel)
     return {
         "kermit": Weights(node=q, stop=q, word=1, lone=0, scale=1),
@@ -53,14 +54,14 @@ def kernel_weights(kernel: str, decay: float, gap: float) -> Weights:
 
 
 def decay_powers(kernel: str) -> Weights:
-    """Each weight grows as the decay to this power."""
+    """Finds the power of the decay that each of the kernel's weights grows as."""
     at_one, at_quarter = (kernel_weights(kernel, decay, DEFAULT_GAP) for decay in (1, 0.25))
     ratios = (a / b if b else 1 for a, b in zip(at_one, at_quarter, strict=True))
     return Weights(*(math.log2(ratio) / 2 for ratio in ratios))
 
 
 def check_shared_settings(encoder: Any) -> dict[str, Any]:
-    """The settings that the dense and the sparse encoder both have, in their plain types."""
+    """Checks the settings that both encoders have, and gives them in their plain types."""
     return {
         "decay": check_decay(encoder.decay),
         "kernel": check_choice("kernel", encoder.kernel, KERNELS),
@@ -73,7 +74,7 @@ def check_shared_settings(encoder: Any) -> dict[str, Any]:
 
 
 def show_settings(encoder: Any) -> str:
-    """A dataclass's repr, less the gap of a kernel that has none."""
+    """Prints an encoder as a dataclass, less the gap of a kernel that has none."""
     names = [x.name for x in fields(encoder) if x.name != "gap" or encoder.kernel == PARTIAL_TREE]
     settings = ", ".join(f"{name}={getattr(encoder, name)!r}" for name in names)
     return f"{type(encoder).__qualname__}({settings})"
@@ -118,7 +119,7 @@ def check_integer(name: str, value: object, lowest: int, highest: int) -> int:
 
 
 def number_in(text: object) -> int | None:
-    """The count or position that `text` spells in digits alone, if it does."""
+    """Parses a count or a position that is in digits alone. Any other text gives None."""
     digits = str(text)
     return int(digits) if digits.isdecimal() and len(digits) <= _MOST_DIGITS else None
 
@@ -145,12 +146,12 @@ def check_flag(name: str, value: object) -> bool:
 
 
 def megabytes(variable: str, default: int) -> int:
-    """A budget from the environment, in bytes."""
+    """Reads a budget in megabytes from the environment, and gives it in bytes."""
     return parse_integer(variable, os.environ.get(variable) or str(default), 0, 2**20) << 20
 
 
 def thread_count(threads: object) -> int:
-    """`threads`, or for None the number of cores that this process may use."""
+    """Checks `threads`, or for None counts the cores that this process may use."""
     if threads is not None:
         return check_integer("threads", threads, 1, 4096)
     if hasattr(os, "sched_getaffinity"):

@@ -1,1 +1,1 @@
-"""The engine: the encoder, its CPU and CUDA back ends, and the exact kernel."""
+"""The two encoders, their CPU and CUDA back ends, and the exact kernel."""

@@ -1,158 +1,239 @@
-"""An encoder's work on forests, for the layers above. `backend_of(encoder)` gives it."""
+"""The forward and backward passes of dense encoding, with one interface on the CPU and on a GPU.
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+csrc/differentiable.hpp describes the passes.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dtk.base import cached_property, core
-from dtk.base.arrays import Floats, Measures, Table
-from dtk.base.settings import Weights, megabytes, thread_count
-from dtk.encoding import cpu, fftw, gpu
-from dtk.encoding.passes import Failures, Findings, Supplied, Unreliable
-from dtk.trees.treebank import take
-from dtk.words.lookup import look_up, without_rows
-from dtk.words.projection import Projection
-from dtk.words.vectors import WordVectors
+from dtk.base import core
+from dtk.base.arrays import Floats, Measures, Rows, Table
+from dtk.base.errors import InputError
+from dtk.base.settings import Weights, megabytes, settings_without_kernel
+from dtk.encoding import devices
+from dtk.encoding.devices import export
+from dtk.encoding.reporting import Failures
 
-_DEFAULT_CACHE_MB = 192
-# Nodes times dim, for a run of trees whose word vectors are projected at once.
-_PROJECTED_AT_ONCE = 1 << 26
-# A GPU is given longer runs, which many threads can plan. Few of their nodes are distinct words.
-_NODES_FOR_EACH_WORD = 16
+if TYPE_CHECKING:
+    from dtk import _cuda
+
+_DEFAULT_TAPE_MB, _DEFAULT_CUDA_MB = 512, 2048
+_Result = TypeVar("_Result")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Backend:
-    """Owns the native objects and their caches, each made at its first use."""
+class Supplied(NamedTuple):
+    """The kernel's weights, and any vectors that take the place of hashed ones."""
 
-    method: str
-    dim: int
-    seed: int
     weights: Weights
-    normalize: bool
-    dtype: str
-    device: str
-    threads: int | None
-    word_vectors: WordVectors | None
+    labels: Table | None = None  # with a row number for each label of the forest
+    words: Table | None = None  # with a row number for each node
+    # On the CPU, the forward pass keeps its products here, and the backward pass uses them up.
+    recording: core.Recording | None = None
 
-    def encode(self, forest: core.Forest, out: Any, *, threads: int | None = None) -> Findings:
-        """Writes a vector for each row. It neither raises for what it finds nor warns."""
-        threads = thread_count(threads or self.threads)
-        measures = np.empty((len(forest), 2))
-        if self.word_vectors is not None:
-            rows = out.reshape(-1, self.dim)
-            failures = self._encode_with_word_vectors(forest, rows, threads, measures)
-        elif self.device == "cpu" and not self.weights.gap:
-            failures = self._cpu_encoder.encode(forest, threads, out, measures)
-        else:
-            supplied = Supplied(self.weights)
-            failures = self.passes.forward(
-                forest, supplied, out, threads=threads, measures=measures
-            )
-        return Findings(failures, self.unreliable_rows(forest, measures, threads=threads))
 
-    def unreliable_rows(
-        self, forest: core.Forest, measures: Measures, *, threads: int
-    ) -> list[Unreliable]:
-        flawed = core.unreliable_rows(forest, self._native_settings, measures, threads)
-        return list(map(Unreliable._make, flawed))
+class Gradients(NamedTuple):
+    """Arrays of zeros for the backward pass to fill. None is one that is not wanted."""
 
-    def label_vectors(self, labels: Sequence[str]) -> Floats:
-        """Each label's vector, as drawn from its hash."""
-        vectors = np.empty((len(labels), self.dim), self.dtype)
-        core.label_vectors(self._native_settings, labels, vectors)
-        return vectors
+    labels: Any = None
+    words: Any = None
+    # For each node, the derivatives by the logarithms of the weights node, stop, word and lone.
+    terms: NDArray[np.float64] | None = None
+    holds_norm: bool = False  # takes the norm of a normalised output for a constant, as heat does
 
-    def word_table(self, forest: core.Forest) -> Table | None:
-        """The forest's projected word vectors, if the encoder has any."""
-        return None if self.word_vectors is None else self._projection.table(forest)
 
-    def word_table_on_gpu(self, forest: core.Forest, empty: Callable[[int], Any]) -> Table | None:
-        """As `word_table`, in the array on a GPU that `empty` makes for that many vectors."""
-        if self.word_vectors is None:
-            return None
-        assert isinstance(self.passes, gpu.Passes)
-        found, node_rows = look_up(self.word_vectors, forest)
-        table = empty(len(found))
-        return table, without_rows(node_rows, self.passes.project(found, table))
+class Learned(NamedTuple):
+    """What a `dtk.nn.TreeEncoder` has learned so far, as it applies to one tree."""
 
-    @cached_property
-    def passes(self) -> cpu.Passes | gpu.Passes:
-        """The forward and backward passes with supplied vectors."""
-        if self.device != "cpu":
-            return gpu.Passes(self._native_settings, self.dtype, self.device)
-        self._load_libraries()
-        return cpu.Passes(self._native_settings, self.dtype)
+    encoder: Any  # an `Encoder`, with the learned decay
+    labels: tuple[Floats, dict[str, int]] | None  # the vectors, and each label's row
+    words: Table | None  # those that were given
 
-    def _encode_with_word_vectors(
-        self, forest: core.Forest, out: Any, threads: int, measures: Measures
+
+class CpuPasses:
+    """Runs the passes on NumPy arrays."""
+
+    def __init__(self, settings: core.Settings, dtype: str) -> None:
+        kind = core.Differentiable32 if dtype == "float32" else core.Differentiable64
+        self._native = kind(settings, megabytes("DTK_TAPE_MB", _DEFAULT_TAPE_MB))
+
+    def forward(
+        self,
+        forest: core.Forest,
+        supplied: Supplied,
+        out: Floats,
+        *,
+        threads: int,
+        measures: Measures | None = None,
     ) -> Failures:
-        assert self.word_vectors is not None
-        failures = []
-        for first, run in self._runs(forest):
-            part, measured = (x[first : first + len(run)] for x in (out, measures))
-            if isinstance(self.passes, gpu.Passes):
-                found = look_up(self.word_vectors, run)
-                failed = self.passes.forward(
-                    run,
-                    Supplied(self.weights),
-                    part,
-                    threads=threads,
-                    pretrained=found,
-                    measures=measured,
-                )
-            else:
-                supplied = Supplied(self.weights, words=self.word_table(run))
-                failed = self.passes.forward(
-                    run, supplied, part, threads=threads, measures=measured
-                )
-            failures += [(first + row, log10_norm) for row, log10_norm in failed]
-        return failures
-
-    def _runs(self, forest: core.Forest) -> Iterator[tuple[int, core.Forest]]:
-        """Runs of trees whose words can be projected at once, each after its first row's number."""
-        if self.device == "cpu":
-            most_labels = most_nodes = _PROJECTED_AT_ONCE // self.dim
-        else:
-            most_labels = gpu.room_for_words() // (self.dim * np.dtype(self.dtype).itemsize)
-            most_nodes = most_labels * _NODES_FOR_EACH_WORD
-        _, _, starts = forest.arrays()
-        _, first_rows = np.unique(starts[:-1] // max(1, most_nodes), return_index=True)
-        pending = list(itertools.pairwise([*first_rows.tolist(), len(forest)]))[::-1]
-        while pending:
-            first, end = pending.pop()
-            run = take(forest, range(first, end))
-            if end - first > 1 and run.arrays()[0].max(initial=0) >= most_labels:
-                middle = (first + end) // 2
-                pending += [(middle, end), (first, middle)]
-            else:
-                yield first, run
-
-    @cached_property
-    def _cpu_encoder(self) -> core.Encoder32 | core.Encoder64:
-        self._load_libraries()
-        kind = core.Encoder32 if self.dtype == "float32" else core.Encoder64
-        return kind(self._native_settings)
-
-    @cached_property
-    def _projection(self) -> Projection:
-        assert self.word_vectors is not None
-        return Projection(self.word_vectors, self.dim, self.seed, self.dtype)
-
-    def _load_libraries(self) -> None:
-        if self.method == "convolution":
-            fftw.load()
-
-    @cached_property
-    def _native_settings(self) -> core.Settings:
-        return core.Settings(
-            method=getattr(core.Method, self.method),
-            dim=self.dim,
-            seed=self.seed,
-            weights=self.weights,
-            normalize=self.normalize,
-            cache_bytes=megabytes("DTK_CACHE_MB", _DEFAULT_CACHE_MB),
+        """Writes each row's vector to `out`, and its measures if they are wanted."""
+        return self._native.forward(
+            forest, **supplied._asdict(), threads=threads, out=out, measures=measures
         )
+
+    def backward(
+        self,
+        forest: core.Forest,
+        supplied: Supplied,
+        directions: Floats,
+        gradients: Gradients,
+        *,
+        threads: int,
+    ) -> bool:
+        """Fills in the gradients of Σ direction·vector, and returns whether all are finite."""
+        return self._native.backward(
+            forest,
+            **supplied._asdict(),
+            threads=threads,
+            directions=directions,
+            of_labels=gradients.labels,
+            of_words=gradients.words,
+            terms=gradients.terms,
+            holds_norm=gradients.holds_norm,
+        )
+
+
+class Projection:
+    """Takes word vectors into an encoder's space, on the CPU. docs/maths.md defines how."""
+
+    def __init__(self, width: int, dim: int, seed: int) -> None:
+        signs = np.empty((width, dim), np.float32)
+        space = settings_without_kernel(core.Method.spectral, dim, seed)
+        core.label_vectors(space, [f"({row})" for row in range(width)], signs)
+        self._signs = np.sign(signs)
+        self._sums = self._signs.sum(axis=1, dtype=np.float64)
+
+    def project(self, vectors: Floats, dtype: str) -> tuple[Floats, NDArray[np.bool_]]:
+        """Gives unit vectors, and whether each has a direction."""
+        # Whole numbers this small add up exactly in float32. So the result does not depend on the
+        # order in which BLAS sums, which changes with the batch and the threads.
+        width, dim = self._signs.shape
+        peaks = np.abs(vectors).max(axis=1, keepdims=True).astype(np.float64)
+        whole = np.rint(vectors / np.where(peaks > 0, peaks, 1) * (2**24 // width))
+        projected: Floats = (whole.astype(np.float32) @ self._signs).astype(dtype, copy=False)
+        projected -= (whole @ self._sums / dim).astype(dtype)[:, None]
+        norms = np.sqrt(np.square(projected).sum(axis=1))
+        projected /= np.where(norms > 0, norms, 1)[:, None]
+        return projected, norms > 0
+
+
+class GpuPasses:
+    """Runs the passes on torch's or CuPy's arrays. `out` may be on the host too."""
+
+    def __init__(self, settings: core.Settings, dtype: str, device: str) -> None:
+        self._settings, self._dtype, self._index = settings, dtype, devices.index_of(device)
+        self._by_gpu: dict[int, _cuda.Passes32 | _cuda.Passes64] = {}
+
+    def _for(self, array: Any) -> "tuple[_cuda.Passes32 | _cuda.Passes64, int]":
+        """Finds or makes the native passes for the array's GPU, and gives the stream to use."""
+        if cause := devices.problem():  # an encoder may have been pickled on another machine
+            raise InputError(f"device 'cuda' is not available: {cause}")
+        cuda, array_gpu = devices.cuda_module(), devices.gpu_of(array)
+        if array_gpu is not None and self._index not in (None, array_gpu):
+            raise InputError(
+                f"the array is on cuda:{array_gpu}, but the device is cuda:{self._index}"
+            )
+        gpu = next(i for i in (array_gpu, self._index, cuda.current_device()) if i is not None)
+        if gpu not in self._by_gpu:
+            devices.check_device(f"cuda:{gpu}")
+            kind = cuda.Passes32 if self._dtype == "float32" else cuda.Passes64
+            self._by_gpu.setdefault(gpu, kind(self._settings, gpu, gpu_budget()))
+        return self._by_gpu[gpu], 0 if array_gpu is None else devices.stream_of(array)
+
+    def forward(
+        self,
+        forest: core.Forest,
+        supplied: Supplied,
+        out: Any,
+        *,
+        threads: int,
+        pretrained: Table | None = None,
+        measures: Measures | None = None,
+    ) -> Failures:
+        """Writes each row's vector. The GPU projects `pretrained`, from `look_up`, as the words."""
+        passes, stream = self._for(out)
+        return _with_room(
+            passes.forward,
+            forest,
+            **_export_supplied(supplied),
+            threads=threads,
+            stream=stream,
+            out=export(out),
+            pretrained=pretrained,
+            measures=measures,
+        )
+
+    def project(self, pretrained: Floats, out: Any) -> NDArray[np.bool_]:
+        """Writes each word's vector, and returns whether each has a direction."""
+        passes, stream = self._for(out)
+        return np.array(_with_room(passes.project, pretrained, stream, export(out)), bool)
+
+    def backward(
+        self,
+        forest: core.Forest,
+        supplied: Supplied,
+        directions: Any,
+        gradients: Gradients,
+        *,
+        threads: int,
+    ) -> bool:
+        """Fills in the gradients. The terms need only one row, which gets their sum over nodes."""
+        assert not gradients.holds_norm, "only heat holds the norm, and it runs on the CPU"
+        passes, stream = self._for(directions)
+        is_finite, sums = _with_room(
+            passes.backward,
+            forest,
+            **_export_supplied(supplied),
+            threads=threads,
+            stream=stream,
+            directions=export(directions),
+            of_labels=export(gradients.labels),
+            of_words=export(gradients.words),
+            wants_terms=gradients.terms is not None,
+            sums=(gradients.labels, gradients.words),
+        )
+        if gradients.terms is not None:
+            gradients.terms[:1] = sums
+        return is_finite
+
+    def planned_rows(self) -> int:
+        """Counts the rows that did not take the walk, over all passes so far."""
+        return sum(passes.planned_rows() for passes in self._by_gpu.values())
+
+    def bind(self, u: Any, u_rows: Rows, v: Any, v_rows: Rows, out: Any) -> Failures:
+        """Writes the shuffled convolution of each pair of rows."""
+        passes, stream = self._for(out)
+        return _with_room(passes.bind, export(u), u_rows, export(v), v_rows, stream, export(out))
+
+
+def gpu_budget() -> int:
+    return megabytes("DTK_CUDA_MB", _DEFAULT_CUDA_MB)
+
+
+def _export_supplied(supplied: Supplied) -> dict[str, Any]:
+    labels, words = (x and (export(x[0]), x[1]) for x in (supplied.labels, supplied.words))
+    return {"weights": supplied.weights, "labels": labels, "words": words}
+
+
+def _with_room(
+    call: Callable[..., _Result], *arguments: Any, sums: Sequence[Any] = (), **keywords: Any
+) -> _Result:
+    """Makes the call, and makes it once more if memory runs out.
+
+    By then dtk has freed its own, and torch and CuPy are asked for what they keep spare. `sums`
+    are the arrays that the call adds to, which start from zero again.
+    """
+    try:
+        return call(*arguments, **keywords)
+    except MemoryError:
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
+        if cupy := sys.modules.get("cupy"):
+            cupy.get_default_memory_pool().free_all_blocks()
+    for array in sums:
+        if array is not None:
+            array[...] = 0
+    return call(*arguments, **keywords)

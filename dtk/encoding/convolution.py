@@ -14,14 +14,15 @@ from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, RangeError
 from dtk.base.pickling import public
 from dtk.base.settings import check_integer, check_seed, settings_without_kernel, thread_count
-from dtk.encoding import fftw, gpu
+from dtk.encoding.backend import GpuPasses
+from dtk.encoding.devices import dtype_name, gpu_of, load_fftw
 
 
 @public("dtk")
 def shuffled_convolution(
     u: ArrayLike, v: ArrayLike, seed: int = 0, *, threads: int | None = None
 ) -> Floats:
-    """The circular convolution of `u[..., P1]` and `v[..., P2]`, for the permutations of `seed`.
+    """Convolves `u[..., P1]` with `v[..., P2]` circularly, for the permutations of `seed`.
 
     >>> shuffled_convolution(np.ones((5, 1, 64)), np.ones((3, 64))).shape
     (5, 3, 64)
@@ -30,8 +31,8 @@ def shuffled_convolution(
     both inputs, and otherwise float64. Two CuPy arrays give a CuPy array, computed on their GPU.
     """
     seed, threads = check_seed(seed), thread_count(threads)
-    array_gpu = gpu.gpu_of(u)
-    if array_gpu != gpu.gpu_of(v):
+    array_gpu = gpu_of(u)
+    if array_gpu != gpu_of(v):
         raise InputError("u and v do not match: they are on different devices")
     if array_gpu is not None and hasattr(u, "is_cuda"):
         raise InputError("u and v are CUDA tensors; dtk.nn.shuffled_convolution takes those")
@@ -54,18 +55,18 @@ def shuffled_convolution(
 
 
 def convolve_into(u: Any, v: Any, out: Any, *, seed: int, threads: int, strict: bool) -> None:
-    """All three are contiguous, and of one dtype and device.
+    """Writes the shuffled convolution to `out`. The arrays are contiguous, of one dtype and device.
 
     Unless `strict`, inf, NaN and underflow pass into `out` with no error.
     """
     dim = check_integer("dim, the length of the last axis,", out.shape[-1], 2, core.MAX_DIM)
-    shape, dtype = tuple(out.shape), gpu.dtype_name(out)
+    shape, dtype = tuple(out.shape), dtype_name(out)
     u_rows, v_rows = _broadcast_rows(u.shape, shape), _broadcast_rows(v.shape, shape)
 
     def place(row: int) -> str:
         return f"at index {tuple(map(int, np.unravel_index(row, shape[:-1])))}"
 
-    if gpu.gpu_of(out) is not None:
+    if gpu_of(out) is not None:
         for row, log10_norm in _gpu_passes(dim, seed, dtype).bind(u, u_rows, v, v_rows, out):
             if strict and math.isnan(log10_norm):
                 raise InputError(f"u or v holds inf or NaN, for the result {place(row)}")
@@ -84,14 +85,14 @@ def convolve_into(u: Any, v: Any, out: Any, *, seed: int, threads: int, strict: 
 
 
 @functools.lru_cache(maxsize=2)  # each may hold DTK_CUDA_MB
-def _gpu_passes(dim: int, seed: int, dtype: str) -> gpu.Passes:
+def _gpu_passes(dim: int, seed: int, dtype: str) -> GpuPasses:
     settings = settings_without_kernel(core.Method.convolution, dim, seed)
-    return gpu.Passes(settings, dtype, "cuda")
+    return GpuPasses(settings, dtype, "cuda")
 
 
 @functools.lru_cache(maxsize=8)
 def _convolver(dim: int, seed: int, dtype: str) -> core.Convolver32 | core.Convolver64:
-    fftw.load()
+    load_fftw()
     kind = core.Convolver32 if dtype == "float32" else core.Convolver64
     return kind(dim, seed)
 
@@ -110,7 +111,7 @@ def _broadcast_rows(shape: tuple[int, ...], whole: tuple[int, ...]) -> NDArray[n
 def _rescaled(
     convolver: core.Convolver32 | core.Convolver64, u: Floats, v: Floats, place: str
 ) -> Floats:
-    """One product of very large or very small numbers, with their exponents taken out first."""
+    """Convolves one pair of very large or very small vectors, with their exponents taken out."""
     for name, x in (("u", u), ("v", v)):
         if not np.isfinite(x).all():
             raise InputError(f"{name} holds inf or NaN, for the result {place}")

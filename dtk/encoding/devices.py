@@ -1,15 +1,24 @@
-"""The names of devices, and whether dtk's CUDA module can compute on them."""
+"""What this machine can compute with: its GPUs, the arrays that lie on them, and FFTW.
+
+It imports neither torch nor CuPy.
+"""
 
 import functools
 import importlib
+import importlib.machinery
 import importlib.util
+import os
 import re
 import sys
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dtk.base import core
 from dtk.base.errors import InputError
+from dtk.base.settings import check_choice
 
 _CUFFT_WHEELS = {"libcufft.so.11": "nvidia-cufft-cu12", "libcufft.so.12": "'nvidia-cufft==12.*'"}
 _OLDEST_IN_CUDA_13 = 75
@@ -25,7 +34,7 @@ def cuda_module() -> Any:
 
 @functools.cache
 def problem() -> str | None:
-    """Why no GPU can be used, if none can."""
+    """Says why no GPU can be used, or gives None if one can."""
     if cause := _module_problem():
         return cause
     causes = _card_problems()
@@ -33,7 +42,7 @@ def problem() -> str | None:
 
 
 def problem_with(index: int | None) -> str | None:
-    """Why the GPU with this index cannot be used, if it cannot. With None, any GPU will do."""
+    """Says why the GPU with this index cannot be used, if so. With None, any GPU will do."""
     if (cause := problem()) or index is None:
         return cause
     causes = _card_problems()
@@ -72,13 +81,13 @@ def _module_problem() -> str | None:
 
 
 def _why_skipped() -> str:
-    """The build leaves this file where the module would be."""
+    """Reads the cause that the build recorded where the CUDA module would be."""
     record = Path(core.__file__).with_name("cuda_skipped.txt")
     return record.read_text("utf-8", "replace") if record.exists() else "its module is missing"
 
 
 def describe() -> list[str]:
-    """A line for each GPU, or one for why there is none."""
+    """Gives a line for each GPU, or one for why there is none."""
     if cause := problem():
         return [f"no cuda: {cause}"]
     cuda = cuda_module()
@@ -105,3 +114,71 @@ def check_device(device: object) -> str:
 
 def index_of(device: str) -> int | None:
     return int(device[5:]) if ":" in device else None
+
+
+def _is_tensor(array: object) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def gpu_of(array: Any) -> int | None:
+    """Finds the GPU that holds a torch tensor or a CuPy array. It is None for anything else."""
+    if _is_tensor(array):
+        return int(array.device.index) if array.is_cuda else None
+    is_cupy = isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+    return int(array.device.id) if is_cupy else None
+
+
+def dtype_name(array: Any) -> str:
+    return str(array.dtype).removeprefix("torch.")
+
+
+def stream_of(array: Any) -> int:
+    """Finds the stream on which the array's own library would now queue work for it."""
+    if _is_tensor(array):
+        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+    with array.device:
+        return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+
+def export(array: Any) -> object:
+    """Lends an array through DLPack. dtk works on the library's stream, so nothing need wait."""
+    if array is None or isinstance(array, np.ndarray):
+        return array
+    if _is_tensor(array):
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+    with array.device:
+        return array.__dlpack__(stream=-1)
+
+
+@functools.cache
+def load_fftw() -> None:
+    """Loads FFTW into the core. It prefers pyFFTW's, which is the same on every machine."""
+    source = os.environ.get("DTK_FFTW")
+    candidates = {"pyfftw": _pyfftw_libraries(), "system": _system_libraries()}
+    if source:
+        candidates = {source: candidates[check_choice("DTK_FFTW", source, candidates)]}
+    wisdom = [
+        path.read_text()
+        for path in sorted(resources.files("dtk").joinpath("data").iterdir(), key=str)
+        if path.name.endswith(".wisdom")
+    ]
+    try:
+        core.load_fftw([paths for paths in candidates.values() if paths], wisdom)
+    except RuntimeError as error:
+        advice = "The spectral and sparse methods need no FFTW."
+        if not candidates.get("pyfftw"):
+            advice = "Run `pip install pyfftw`, or install FFTW 3."
+        raise ImportError(f"{error}. {advice}") from None
+
+
+def _pyfftw_libraries() -> list[str]:
+    """Finds pyFFTW's extension, which links to FFTW. An import would load SciPy and Dask too."""
+    package = importlib.util.find_spec("pyfftw")
+    folders = package.submodule_search_locations if package else None
+    extension = folders and importlib.machinery.PathFinder.find_spec("pyfftw", list(folders))
+    return [extension.origin] if extension and extension.origin else []
+
+
+def _system_libraries() -> list[str]:
+    suffix = "3.dylib" if sys.platform == "darwin" else "so.3"
+    return [f"libfftw3f.{suffix}", f"libfftw3.{suffix}"]

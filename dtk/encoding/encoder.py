@@ -1,31 +1,37 @@
-"""Trees to vectors."""
+"""Trees to dense vectors."""
 
-from collections.abc import Iterator
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, InitVar, dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dtk.base import core
-from dtk.base.arrays import Floats
+from dtk.base import cached_property, core
+from dtk.base.arrays import Floats, Measures, Table
 from dtk.base.errors import InputError
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import (
     DEFAULT_GAP,
     PARTIAL_TREE,
+    Weights,
     check_choice,
     check_integer,
     check_shared_settings,
     kernel_weights,
+    megabytes,
     show_settings,
+    thread_count,
 )
-from dtk.encoding import devices, gpu
-from dtk.encoding.backend import Backend
-from dtk.encoding.combining import read_for
-from dtk.encoding.reporting import report_findings
-from dtk.io.options import Options
-from dtk.words.vectors import WordVectors
+from dtk.encoding import devices
+from dtk.encoding.backend import CpuPasses, GpuPasses, Projection, Supplied, gpu_budget
+from dtk.encoding.reporting import Encoded, Failures, Unreliable, report_findings
+from dtk.io.objects import as_forest
+from dtk.io.options import COMBINE, Options
+from dtk.trees.treebank import take
+from dtk.words.vectors import WordVectors, look_up, without_rows
 
 METHODS = ("convolution", "spectral")
 # Above this decay a tree's largest fragments can outweigh the rest, and their spectral vectors come
@@ -34,6 +40,12 @@ _HIGHEST_SPECTRAL_DECAY = 0.5
 _KERNELS_OF_CONVOLUTION = ("subset-tree", PARTIAL_TREE)
 # It stands in for kerMIT's flawed seed. Seed 1 would repeat a space in a sweep over 0, 1, 2 …
 _SEED_FOR_ZERO = 2**32
+_DEFAULT_CACHE_MB = 192
+# Nodes times dim, for a run of trees whose word vectors are projected at once.
+_PROJECTED_AT_ONCE = 1 << 26
+# A GPU is given longer runs, which many threads can plan. Few of their nodes are distinct words.
+_NODES_FOR_EACH_WORD = 16
+_Reader = TypeVar("_Reader")
 
 
 @public("dtk")
@@ -127,11 +139,12 @@ class Encoder:
         shape = (self.dim,) if single else (len(forest), self.dim)
         if out is None:
             out = np.empty(shape, self.dtype)
-        elif gpu.gpu_of(out) is not None:
+        elif devices.gpu_of(out) is not None:
             _check_gpu_out(out, shape, self)
         else:
             _check_out(out, shape, np.dtype(self.dtype))
-        report_findings(forest, backend_of(self).encode(forest, out), str(self.dtype), self.kernel)
+        encoded = self._encode_forest(forest, out.reshape(1, self.dim) if single else out)
+        report_findings(forest, encoded, str(self.dtype), self.kernel)
         vectors: Floats = out
         return vectors
 
@@ -139,14 +152,127 @@ class Encoder:
         return show_settings(self)
 
     def __getstate__(self) -> State:
-        return stamped({name: x for name, x in vars(self).copy().items() if name != "_backend"})
+        state = vars(self).copy()  # another thread may be adding a cached property
+        cached = {name for name, x in vars(Encoder).items() if isinstance(x, cached_property)}
+        return stamped({name: x for name, x in state.items() if name not in cached})
 
     def __setstate__(self, state: State) -> None:
         vars(self).update(opened(self, state))
 
+    def _encode_forest(
+        self, forest: core.Forest, out: Any = None, *, threads: int | None = None
+    ) -> Encoded:
+        """Encodes each row, into the first rows of `out` if it is given. It reports nothing."""
+        if out is None:
+            out = np.empty((len(forest), self.dim), self.dtype)
+        elif out.shape[0] > len(forest):
+            out = out[: len(forest)]
+        threads, measures = thread_count(threads or self.threads), np.empty((len(forest), 2))
+        if self.word_vectors is not None:
+            failures = self._encode_with_words(forest, out, threads, measures)
+        elif self.device == "cpu" and not self._weights.gap:
+            failures = self._fused_loops.encode(forest, threads, out, measures)
+        else:
+            supplied = Supplied(self._weights)
+            failures = self._passes.forward(
+                forest, supplied, out, threads=threads, measures=measures
+            )
+        flawed = core.unreliable_rows(forest, self._settings, measures, threads)
+        return Encoded(out, failures, list(map(Unreliable._make, flawed)))
+
+    def _encode_with_words(
+        self, forest: core.Forest, out: Any, threads: int, measures: Measures
+    ) -> Failures:
+        failures = []
+        for rows, run in self._runs(forest):
+            keywords: dict[str, Any] = {"threads": threads, "measures": measures[rows]}
+            if self.device == "cpu":
+                supplied = Supplied(self._weights, words=self._word_table(run))
+            else:
+                supplied = Supplied(self._weights)
+                keywords["pretrained"] = look_up(self.word_vectors, run)
+            failed = self._passes.forward(run, supplied, out[rows], **keywords)
+            failures += [(rows.start + row, log10_norm) for row, log10_norm in failed]
+        return failures
+
+    def _runs(self, forest: core.Forest) -> Iterator[tuple[slice, core.Forest]]:
+        """Cuts the forest into runs of rows whose words can be projected at once."""
+        if self.device == "cpu":
+            most_labels = most_nodes = _PROJECTED_AT_ONCE // self.dim
+        else:  # the words may take an eighth of the budget
+            most_labels = gpu_budget() // 8 // (self.dim * np.dtype(self.dtype).itemsize)
+            most_nodes = most_labels * _NODES_FOR_EACH_WORD
+        _, _, starts = forest.arrays()
+        _, first_rows = np.unique(starts[:-1] // max(1, most_nodes), return_index=True)
+        pending = list(itertools.pairwise([*first_rows.tolist(), len(forest)]))[::-1]
+        while pending:
+            first, end = pending.pop()
+            run = take(forest, range(first, end))
+            if end - first > 1 and run.arrays()[0].max(initial=0) >= most_labels:
+                middle = (first + end) // 2
+                pending += [(middle, end), (first, middle)]
+            else:
+                yield slice(first, end), run
+
+    def _word_table(self, forest: core.Forest, empty: Any = None) -> Table | None:
+        """Projects the forest's word vectors, if the encoder has any.
+
+        On a GPU they go in `empty(n)`, which makes an array there for n vectors.
+        """
+        if self.word_vectors is None:
+            return None
+        found, node_rows = look_up(self.word_vectors, forest)
+        if self.device == "cpu":
+            table, has_direction = self._projection.project(found, str(self.dtype))
+        else:
+            assert isinstance(self._passes, GpuPasses)
+            has_direction = self._passes.project(found, table := empty(len(found)))
+        return table, without_rows(node_rows, has_direction)
+
+    def _label_vectors(self, labels: Sequence[str]) -> Floats:
+        """Draws each label's vector from its hash."""
+        vectors = np.empty((len(labels), self.dim), self.dtype)
+        core.label_vectors(self._settings, labels, vectors)
+        return vectors
+
+    # These hold the native objects and their caches. Each is made at its first use.
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return kernel_weights(self.kernel, self.decay, self.gap)
+
+    @cached_property
+    def _settings(self) -> core.Settings:
+        return core.Settings(
+            method=getattr(core.Method, str(self.method)),
+            dim=self.dim,
+            seed=self.seed,
+            weights=self._weights,
+            normalize=self.normalize,
+            cache_bytes=megabytes("DTK_CACHE_MB", _DEFAULT_CACHE_MB),
+        )
+
+    @cached_property
+    def _fused_loops(self) -> core.Encoder32 | core.Encoder64:
+        if self.method == "convolution":
+            devices.load_fftw()
+        return (core.Encoder32 if self.dtype == "float32" else core.Encoder64)(self._settings)
+
+    @cached_property
+    def _passes(self) -> CpuPasses | GpuPasses:
+        if self.device != "cpu":
+            return GpuPasses(self._settings, str(self.dtype), self.device)
+        if self.method == "convolution":
+            devices.load_fftw()
+        return CpuPasses(self._settings, str(self.dtype))
+
+    @cached_property
+    def _projection(self) -> Projection:
+        return Projection(self.word_vectors.matrix.shape[1], self.dim, self.seed)
+
 
 def _sound_space(encoder: Encoder) -> dict[str, Any]:
-    """The method and the seed for an encoder that names no method."""
+    """Picks the method and the seed for an encoder that names no method."""
     if (
         encoder.decay <= _HIGHEST_SPECTRAL_DECAY
         and encoder.kernel not in _KERNELS_OF_CONVOLUTION
@@ -174,24 +300,26 @@ def possible_spaces(encoder: Encoder) -> Iterator[Encoder]:
             yield other
 
 
-def backend_of(encoder: Encoder) -> Backend:
-    """What does the encoder's work. It is made at first use, and lives as long as the encoder."""
-    kept = vars(encoder)
-    if "_backend" not in kept:
-        made = Backend(
-            method=str(encoder.method),
-            dim=encoder.dim,
-            seed=encoder.seed,
-            weights=kernel_weights(encoder.kernel, encoder.decay, encoder.gap),
-            normalize=encoder.normalize,
-            dtype=str(encoder.dtype),
-            device=encoder.device,
-            threads=encoder.threads,
-            word_vectors=encoder.word_vectors,
-        )
-        kept.setdefault("_backend", made)  # another thread may have been faster
-    backend: Backend = kept["_backend"]
-    return backend
+def combine_of(encoder: object) -> str:
+    """Says how an encoder, or an object that holds one, reads a row of several trees.
+
+    A new one sums them. One that comes out of storage reads them as its own trees were read, so
+    that it gives the answers that it gave then. The rows of a `Treebank` are combined already.
+    """
+    return str(vars(encoder).get("_combine", Options.combine))
+
+
+def with_combine(encoder: _Reader, combine: str) -> _Reader:
+    """Gives an equal encoder that combines a row's trees in this way."""
+    if check_choice("combine", combine, COMBINE) != combine_of(encoder):
+        encoder = copy.copy(encoder)
+        vars(encoder)["_combine"] = combine
+    return encoder
+
+
+def read_for(encoder: object, trees: object) -> tuple[core.Forest, bool]:
+    """Reads the trees as the encoder does, and says whether they were a single one."""
+    return as_forest(trees, combine_of(encoder))
 
 
 def _check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -206,7 +334,7 @@ def _check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Non
 def _check_gpu_out(out: Any, shape: tuple[int, ...], encoder: Encoder) -> None:
     if encoder.device == "cpu":
         raise InputError("out is on a GPU, but the encoder's device is cpu")
-    found = f"{gpu.dtype_name(out)} of shape {tuple(out.shape)}"
+    found = f"{devices.dtype_name(out)} of shape {tuple(out.shape)}"
     if found != (wanted := f"{encoder.dtype} of shape {shape}"):
         raise InputError(f"out must be {wanted}, not {found}")
     if not (out.is_contiguous() if hasattr(out, "is_contiguous") else out.flags.c_contiguous):

@@ -11,9 +11,10 @@ from dtk.base.errors import RangeError
 from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, kernel_weights, thread_count
 from dtk.io.objects import as_forest
+from dtk.io.options import Options
+from dtk.io.reading import read_trees
 from dtk.trees.treebank import name_row
-from dtk.words.lookup import look_up, without_rows
-from dtk.words.vectors import WordVectors
+from dtk.words.vectors import WordVectors, look_up, without_rows
 
 
 @public("dtk")
@@ -27,8 +28,9 @@ def tree_kernel(
     threads: int | None = None,
     gap: float = DEFAULT_GAP,
     word_vectors: Any = None,
+    **reading: Any,
 ) -> NDArray[np.float64]:
-    """The exact Gram matrix of the trees `a` against the trees `b`, or against themselves.
+    """Computes the exact Gram matrix of the trees `a` against the trees `b`, or against themselves.
 
     >>> float(tree_kernel("(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))", decay=1))
     3.0
@@ -39,11 +41,17 @@ def tree_kernel(
 
     With `word_vectors`, given as to `Encoder`, it is the smoothed kernel: two words that have
     vectors match by their cosine.
+
+    Other keywords are those of `dtk.read` that change trees, and apply to both `a` and `b`.
+    `drop_words=True` compares syntax alone:
+
+    >>> float(tree_kernel("(NP (NN chef))", "(NP (NN soup))", normalize=True, drop_words=True))
+    1.0
     """
     weights = kernel_weights(kernel, decay, gap)
     normalize, threads = check_flag("normalize", normalize), thread_count(threads)
-    rows, single_row = as_forest(a)
-    columns, single_column = (rows, single_row) if b is None else as_forest(b)
+    rows, single_row = _read(a, reading)
+    columns, single_column = (rows, single_row) if b is None else _read(b, reading)
     gram = np.empty((len(rows), len(columns)))
     other = None if b is None else columns
     words = None if word_vectors is None else _words(WordVectors.of(word_vectors), rows, other)
@@ -56,10 +64,18 @@ def tree_kernel(
     return gram[0 if single_row else slice(None), 0 if single_column else slice(None)]
 
 
+def _read(trees: object, reading: dict[str, Any]) -> tuple[core.Forest, bool]:
+    if not reading:
+        return as_forest(trees)
+    options = Options.of_trees(reading)
+    treebank, single = read_trees(trees, options)
+    return options.transform(treebank._forest), single
+
+
 def _words(
     vectors: WordVectors, a: core.Forest, b: core.Forest | None
 ) -> tuple[NDArray[np.float64], Rows]:
-    """Unit vectors, and the row of them for each node of `a` and then of `b`, or -1."""
+    """Finds the words' unit vectors, and the row of each node of `a` and then of `b`, or -1."""
     found, node_rows = look_up(vectors, a)
     if b is not None:
         more, more_rows = look_up(vectors, b)

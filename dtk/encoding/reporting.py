@@ -1,12 +1,12 @@
-"""What every encoder says of rows that are out of range, have no fragments, or are unreliable."""
+"""What encoding gives, and the messages for rows that are out of range, empty or unreliable."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from dtk.base import core
 from dtk.base.errors import RangeError, count, notice
 from dtk.base.settings import PARTIAL_TREE
-from dtk.encoding.passes import Failures, Findings, Unreliable
 from dtk.trees.treebank import name_row, zeros_notice
 
 _NORMALIZING = "normalize=True (--normalize)"
@@ -25,6 +25,24 @@ FLAWS = {
         "use a lower gap or decay, another kernel, or the exact kernel",
     ),
 }
+# Each row that is out of range, and left as zeros, with the base 10 logarithm of its norm.
+Failures = list[tuple[int, float]]
+
+
+class Unreliable(NamedTuple):
+    """A row whose vector is a poor estimate of the kernel. See csrc/reliability.hpp."""
+
+    row: int
+    flaw: str  # one of FLAWS
+    amount: float
+
+
+class Encoded(NamedTuple):
+    """A forest's vectors, and what is wrong with its rows, in their order."""
+
+    vectors: Any  # a dense array, or a CSR one
+    failures: Failures
+    unreliable: list[Unreliable]
 
 
 def report(
@@ -42,9 +60,10 @@ def report(
         notice(empty_notice(len(empty), name_row(forest, empty[0]), kernel))
 
 
-def report_findings(forest: core.Forest, findings: Findings, dtype: str, kernel: str) -> None:
-    report(forest, findings.failures, dtype, kernel)
-    report_unreliable(forest, findings.unreliable)
+def report_findings(forest: core.Forest, encoded: Encoded, dtype: str, kernel: str) -> None:
+    """Raises and warns as `report` does, and then warns of unreliable rows."""
+    report(forest, encoded.failures, dtype, kernel)
+    report_unreliable(forest, encoded.unreliable)
 
 
 def report_unreliable(forest: core.Forest, rows: Sequence[Unreliable]) -> None:
@@ -53,7 +72,7 @@ def report_unreliable(forest: core.Forest, rows: Sequence[Unreliable]) -> None:
 
 
 def unreliable_notice(rows: Sequence[Unreliable], name: Callable[[int], str]) -> str:
-    """The count, the first row and the remedy, for each flaw that there is.
+    """Words a warning with the count, the first row and the remedy of each flaw.
 
     It gives no amount, so that Python shows it once for a loop over single trees.
     """
@@ -75,14 +94,14 @@ def flaw_notice(flaw: str, number: int, first: str) -> str:
 
 
 def empty_notice(number: int, first: str, kernel: str) -> str:
-    """The partial tree kernel counts a lone node as a fragment, so its vector is not zero."""
+    """Words the warning for empty rows. Under partial trees, a lone node's vector is not zero."""
     if kernel != PARTIAL_TREE:
         return zeros_notice(number, first)
     return f"{count(number, 'tree')} with one node or none, such as a failed parse: see {first}"
 
 
 def range_cause(log10_norm: float, dtype: str, normalizing: str = _NORMALIZING) -> str:
-    """`normalizing` is the setting that gives unit vectors."""
+    """Says why a vector is out of range. `normalizing` is the setting that gives unit vectors."""
     large = log10_norm > 0
     remedies = [f"set {normalizing}", f"use a {'lower' if large else 'higher'} decay"]
     if dtype != "float64" and abs(log10_norm) < 300:

@@ -1,7 +1,7 @@
 """Trees to sparse vectors, with a column for each small fragment."""
 
 from dataclasses import KW_ONLY, InitVar, dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,25 +15,26 @@ from dtk.base.settings import (
     PARTIAL_TREE,
     check_integer,
     check_shared_settings,
+    decay_powers,
+    kernel_weights,
     show_settings,
     thread_count,
 )
-from dtk.encoding.combining import read_for
-from dtk.encoding.encoder import Encoder
+from dtk.encoding.encoder import Encoder, read_for
 from dtk.encoding.exact_kernel import tree_kernel
-from dtk.encoding.listing import DEFAULT_DETAIL, Occurrences, brackets_in_tree, listing_rules
-from dtk.encoding.passes import Failures, Findings, Unreliable
-from dtk.encoding.reporting import report, report_findings
+from dtk.encoding.reporting import Encoded, Failures, Unreliable, report, report_findings
 from dtk.io.options import Options
 from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+DEFAULT_DETAIL = 6
+
 
 @public("dtk.results")
 class ListedFragment(NamedTuple):
-    """It adds `sign * weight` to `column`. `brackets` shows a node where it stops as `(NP)`."""
+    """A fragment that adds `sign * weight` to `column`. A node where it stops shows as `(NP)`."""
 
     brackets: str
     weight: float
@@ -112,9 +113,9 @@ class SparseEncoder:
             RangeError: if `dtype` cannot hold a vector.
         """
         forest, single = read_for(self, trees)
-        vectors, failures = encode_forest(self, forest)
-        findings = Findings(failures, unreliable_rows(self, forest))
-        report_findings(forest, findings, str(self.dtype), self.kernel)
+        encoded = self._encode_forest(forest)
+        report_findings(forest, encoded, str(self.dtype), self.kernel)
+        vectors: csr_array = encoded.vectors
         if single:
             return csr_from(vectors.data, vectors.indices, vectors.indptr, dim=self.dim, flat=True)
         return vectors
@@ -145,61 +146,112 @@ class SparseEncoder:
         )
         return sorted(map(ListedFragment, *fields), key=lambda x: (-x.weight, x.brackets))
 
+    def _encode_forest(self, forest: core.Forest, out: Any = None) -> Encoded:
+        """Encodes each row, as CSR or into the first rows of a dense `out`. It reports nothing."""
+        vectors, failures = self._sparse_rows(forest)
+        if out is not None:
+            vectors = vectors.toarray(out=out[: len(forest)])
+        short = []
+        if self.kernel == PARTIAL_TREE:  # no other kernel has vectors that are far too short
+            short = core.short_rows(forest, rules_of(self), thread_count(self.threads))
+        return Encoded(vectors, failures, list(map(Unreliable._make, short)))
+
+    def _sparse_rows(
+        self, forest: core.Forest, fitted: core.FittedColumns | None = None
+    ) -> "tuple[csr_array, Failures]":
+        """Encodes each row, without the second pass that finds unreliable ones.
+
+        `fitted` columns take the place of the hashed ones.
+        """
+        columns = core.HashedColumns(self.dim) if fitted is None else fitted
+        arrays, failures = core.encode_sparse(
+            forest,
+            rules_of(self),
+            columns,
+            normalize=self.normalize,
+            float64=self.dtype == "float64",
+            threads=thread_count(self.threads),
+        )
+        return csr_from(*arrays, dim=columns.dim), failures
+
 
 AnyEncoder = Encoder | SparseEncoder
 
 
 def rules_of(encoder: SparseEncoder) -> core.Rules:
-    return listing_rules(
-        kernel=encoder.kernel,
-        decay=encoder.decay,
-        gap=encoder.gap,
-        detail=encoder.detail,
+    """Tells the core which fragments the encoder lists, and how it weighs them."""
+    kernel, largest = encoder.kernel, encoder.detail
+    if kernel == "subset-tree":  # stops add nothing to the size, so each size has more fragments
+        largest = max(1, largest - 2)
+    elif kernel == "subtree":  # a node's rest is its one fragment
+        largest = 0
+    powers = decay_powers(kernel)
+    return core.Rules(
+        weights=kernel_weights(kernel, encoder.decay, encoder.gap),
         seed=encoder.seed,
+        stop_size=int(powers.stop > 0),
+        word_size=int(powers.word > 0),
+        largest_size=largest,
+        cap=encoder.detail**3,
     )
 
 
-def encode_forest(
-    encoder: SparseEncoder, forest: core.Forest, fitted: core.FittedColumns | None = None
-) -> "tuple[csr_array, Failures]":
-    """It neither raises for the failures nor warns. Their rows are empty.
-
-    `fitted` columns take the place of the encoder's hashed ones.
-    """
-    columns = core.HashedColumns(encoder.dim) if fitted is None else fitted
-    arrays, failures = core.encode_sparse(
-        forest,
-        rules_of(encoder),
-        columns,
-        normalize=encoder.normalize,
-        float64=encoder.dtype == "float64",
-        threads=thread_count(encoder.threads),
-    )
-    return csr_from(*arrays, dim=columns.dim), failures
-
-
-def unreliable_rows(encoder: SparseEncoder, forest: core.Forest) -> list[Unreliable]:
-    """The rows whose vectors are far too short, which only the partial tree kernel has."""
-    if encoder.kernel != PARTIAL_TREE:
-        return []
-    found = core.short_rows(forest, rules_of(encoder), thread_count(encoder.threads))
-    return list(map(Unreliable._make, found))
+def smoothed_idf(trees: int, tree_counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Computes scikit-learn's IDF, for features that each are in `tree_counts` of the `trees`."""
+    return 1 + np.log((1 + trees) / (1 + tree_counts))
 
 
 def exact_cosines(
     encoder: SparseEncoder, a: core.Forest, b: core.Forest | None = None
 ) -> NDArray[np.float64]:
-    """The normalised kernel that the encoder's unit vectors estimate."""
+    """Computes the normalised kernel that the encoder's unit vectors estimate."""
     trees = Treebank(a), None if b is None else Treebank(b)
     settings = encoder.decay, encoder.kernel
     return tree_kernel(*trees, *settings, normalize=True, gap=encoder.gap, threads=encoder.threads)
 
 
+class Occurrences(NamedTuple):
+    """Each place where a listed fragment occurs in one tree. Nodes are numbered in preorder."""
+
+    hashes: NDArray[np.uint64]
+    columns: NDArray[np.int32]
+    values: NDArray[np.float64]  # what it adds to its column, with its sign
+    is_rest: NDArray[np.bool_]  # a complete subtree that stands for its root's larger fragments
+    # Occurrence holders[i] holds the node held[i]. A rest has one such pair, for its root.
+    holders: NDArray[np.uint32]
+    held: NDArray[np.uint32]
+
+
 def occurrences_in(encoder: SparseEncoder, forest: core.Forest) -> Occurrences:
-    """For a forest of one row. The values are in float64, whatever the encoder's dtype."""
+    """Lists the occurrences in a forest of one row, in float64 whatever the encoder's dtype."""
     arrays, log10_norm = core.occurrences(
         forest, rules_of(encoder), dim=encoder.dim, normalize=encoder.normalize
     )
     if log10_norm is not None:
         report(forest, [(0, log10_norm)], "float64", encoder.kernel)
     return Occurrences(**arrays)
+
+
+def brackets_in_tree(
+    forest: core.Forest, rules: core.Rules, hashes: NDArray[np.uint64]
+) -> list[str]:
+    """Prints the fragments with these hashes, which occur in the forest's first row."""
+    return core.fragment_brackets(forest, rules, np.zeros(len(hashes), np.int64), hashes)
+
+
+class HeldNodes:
+    """Gives each occurrence's nodes, in preorder. A rest has its whole subtree here."""
+
+    def __init__(self, found: Occurrences, tree: core.Forest) -> None:
+        self._found, subtree_sizes = found, tree.arrays()[1]
+        self._bounds = np.searchsorted(
+            found.holders, np.arange(len(found.hashes) + 1, dtype=np.uint32)
+        )
+        self.roots = found.held[self._bounds[:-1]]
+        self.counts = np.where(found.is_rest, subtree_sizes[self.roots], np.diff(self._bounds))
+
+    def __getitem__(self, occurrence: int) -> NDArray[np.uint32]:
+        if self._found.is_rest[occurrence]:
+            root = int(self.roots[occurrence])
+            return np.arange(root, root + self.counts[occurrence], dtype=np.uint32)
+        return self._found.held[self._bounds[occurrence] : self._bounds[occurrence + 1]]

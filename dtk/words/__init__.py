@@ -1,1 +1,1 @@
-"""Pretrained word vectors: reading them, and projecting them into an encoder's space."""
+"""Pretrained word vectors: reading them, and looking up the words of trees."""

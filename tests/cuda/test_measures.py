@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.encoding.encoder import backend_of
-from dtk.encoding.passes import Supplied
+from dtk.encoding.backend import Supplied
 from dtk.io.objects import as_forest
 from tests.support import ALLOWS_UNRELIABLE, SENTENCE, corpus, flat
 
@@ -16,9 +15,9 @@ FLAT = "(A" + "".join(f" (NN w{i})" for i in range(25)) + ")"
 
 def measured(encoder, trees, measures=None):
     forest, _ = as_forest(trees)
-    backend, out = backend_of(encoder), np.empty((len(trees), encoder.dim), encoder.dtype)
+    out = np.empty((len(trees), encoder.dim), encoder.dtype)
     measures = np.full((len(trees), 2), np.nan) if measures is None else measures
-    backend.passes.forward(forest, Supplied(backend.weights), out, threads=2, measures=measures)
+    encoder._passes.forward(forest, Supplied(encoder._weights), out, threads=2, measures=measures)
     return measures
 
 

@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.encoding.encoder import backend_of
-from dtk.encoding.passes import Gradients, Supplied
+from dtk.encoding.backend import Gradients, Supplied
 from dtk.io.objects import as_forest
 from tests.cuda.test_runtime import growth
 from tests.support import (
@@ -35,7 +34,7 @@ def spectral(dim=64, **options):
 
 
 def planned_rows(encoder):
-    return backend_of(encoder).passes.planned_rows()
+    return encoder._passes.planned_rows()
 
 
 def unit_vectors(count, dim, seed):
@@ -59,15 +58,14 @@ def run_passes(encoder, move, forest, labels, words, directions):
     def zeros(given):
         return given and move(np.zeros(given[0].shape, encoder.dtype))
 
-    backend = backend_of(encoder)
-    supplied = Supplied(backend.weights, table(labels), table(words))
+    supplied = Supplied(encoder._weights, table(labels), table(words))
     out = np.empty(directions.shape, encoder.dtype)
-    assert not backend.passes.forward(forest, supplied, out, threads=1)
+    assert not encoder._passes.forward(forest, supplied, out, threads=1)
     wanted = Gradients(zeros(labels), zeros(words), np.zeros((max(1, forest.node_count()), 4)))
     if encoder.device == "cpu":
         wanted = wanted._replace(terms=wanted.terms[: forest.node_count()])
     along = move(directions.astype(encoder.dtype))
-    assert backend.passes.backward(forest, supplied, along, wanted, threads=1)
+    assert encoder._passes.backward(forest, supplied, along, wanted, threads=1)
     of_tables = [x if x is None or isinstance(x, np.ndarray) else x.get() for x in wanted[:2]]
     return out, *of_tables, wanted.terms.sum(axis=0)
 

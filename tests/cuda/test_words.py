@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.encoding.encoder import backend_of
 from dtk.io.objects import as_forest
 from tests.cuda.test_encoding import TOLERANCE, assert_matches
 from tests.support import SENTENCE, assert_close
@@ -42,10 +41,8 @@ def test_the_projections_are_the_hosts(cupy, words, width, dim, dtype):
         dim, seed=words, dtype=dtype, device="cuda", word_vectors=vectors, method="convolution"
     )
     forest, _ = as_forest(a_tree_for_each([*vectors, "unknown"]))
-    table, rows = backend_of(encoder).word_table_on_gpu(
-        forest, lambda count: cupy.empty((count, dim), dtype)
-    )
-    expected, expected_rows = backend_of(replace(encoder, device="cpu")).word_table(forest)
+    table, rows = encoder._word_table(forest, lambda count: cupy.empty((count, dim), dtype))
+    expected, expected_rows = replace(encoder, device="cpu")._word_table(forest)
     assert np.array_equal(rows, expected_rows)
     assert_close(table.get(), expected, TOLERANCE[dtype] / 10)
 

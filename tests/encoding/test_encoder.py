@@ -80,3 +80,27 @@ def test_what_is_not_a_tree_is_refused(trees, message):
 def test_an_unfit_out_is_refused(out):
     with pytest.raises(dtk.InputError, match=r"^out must"):
         dtk.Encoder(8).encode([SENTENCE] * 2, out=out)
+
+
+@pytest.mark.parametrize("kind", [dtk.Encoder, dtk.SparseEncoder])
+def test_both_encoders_take_a_forest_alike_and_report_nothing(kind):
+    wide = "(S" + "".join(f"(t{i} w)" for i in range(400)) + ")"
+    with pytest.warns(dtk.InputWarning, match="no fragments"):
+        trees = dtk.read(["(A (B b) (C c))", wide, "(S)"])
+    encoder = kind(64, decay=1)
+    buffer = np.full((5, 64), 7, np.float32)
+    vectors, [(row, log10_norm)], _ = encoder._encode_forest(trees._forest, buffer)
+    assert (row, log10_norm > 38) == (1, True)
+    assert vectors.shape == (3, 64)
+    assert np.shares_memory(vectors, buffer)
+    assert (buffer[3:] == 7).all()
+    assert not vectors[1:].any()
+    for rows in (encoder._encode_forest(trees._forest).vectors, encoder.encode(trees[:1])):
+        dense = rows.toarray() if kind is dtk.SparseEncoder else rows
+        assert np.array_equal(dense, vectors[: len(dense)])
+
+
+def test_a_used_encoder_pickles_as_a_new_one(method):
+    used, new = (dtk.Encoder(64, method=method, word_vectors={"b": [1, 2]}) for _ in range(2))
+    used.encode("(A b)")
+    assert used.__getstate__() == new.__getstate__()

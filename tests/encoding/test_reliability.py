@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 import dtk
 from dtk import _core
-from dtk.encoding.encoder import backend_of
-from dtk.encoding.passes import Supplied
+from dtk.encoding.backend import Supplied
 from tests import support
 from tests.support import KERNELS, SENTENCE, flat
 
@@ -20,8 +19,8 @@ from tests.support import KERNELS, SENTENCE, flat
 def unreliable(encoder, trees):
     """Each flawed row with its flaw and amount, and all the vectors."""
     trees = dtk.read(trees)
-    vectors = np.empty((len(trees), encoder.dim), encoder.dtype)
-    return backend_of(encoder).encode(trees._forest, vectors).unreliable, vectors
+    encoded = encoder._encode_forest(trees._forest)
+    return encoded.unreliable, encoded.vectors
 
 
 def joined(sample, first, count=12):
@@ -100,9 +99,7 @@ def test_both_flaws_share_one_warning(sample):
 
 def least_norm(tree, kernel, decay):
     """The bound, as it shows when the core is told of a vector whose norm is tiny."""
-    settings = backend_of(
-        dtk.Encoder(kernel=kernel, decay=decay, method="convolution")
-    )._native_settings
+    settings = dtk.Encoder(kernel=kernel, decay=decay, method="convolution")._settings
     measures = np.array([[-40.0, 0.0]])
     ((_, _, ratio),) = _core.unreliable_rows(dtk.read([tree])._forest, settings, measures, 1)
     return 1e-40 / ratio
@@ -121,10 +118,10 @@ def test_the_bound_is_the_exact_norm_unless_fragments_repeat(tree, kernel, decay
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_each_row_is_measured_as_numpy_would(sample, method, kernel):
-    backend = backend_of(dtk.Encoder(256, kernel=kernel, method=method))
+    encoder = dtk.Encoder(256, kernel=kernel, method=method)
     vectors, measures = np.empty((len(sample), 256), np.float32), np.empty((len(sample), 2))
-    supplied = Supplied(backend.weights)
-    backend.passes.forward(sample._forest, supplied, vectors, threads=2, measures=measures)
+    supplied = Supplied(encoder._weights)
+    encoder._passes.forward(sample._forest, supplied, vectors, threads=2, measures=measures)
     norms = np.linalg.norm(vectors, axis=1)
     assert measures[:, 0] == pytest.approx(np.log10(norms), abs=1e-5)
     assert measures[:, 1] == pytest.approx((vectors.sum(axis=1) / norms) ** 2 / 256, abs=1e-5)

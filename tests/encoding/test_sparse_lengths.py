@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from scipy.sparse.linalg import norm
 
 import dtk
-from dtk.encoding.sparse import encode_forest, unreliable_rows
 from tests import support
 from tests.support import SENTENCE, flat, like_parts
 
@@ -19,9 +18,9 @@ def lengths(trees, decay=0.4, gap=0.4, detail=6):
     trees, kernel = dtk.read(trees), {"kernel": "partial-tree", "decay": decay, "gap": gap}
     encoder = dtk.SparseEncoder(2**30, dtype="float64", detail=detail, **kernel)
     exact = np.sqrt([dtk.tree_kernel(tree, **kernel) for tree in trees])
-    rows = encode_forest(encoder, trees._forest)[0]
+    rows, _, unreliable = encoder._encode_forest(trees._forest)
     found = np.array([np.linalg.norm(rows[[row]].data) for row in range(len(trees))])
-    return found / exact, {x.row: x.amount for x in unreliable_rows(encoder, trees._forest)}
+    return found / exact, {x.row: x.amount for x in unreliable}
 
 
 def test_a_class_of_like_methods_gets_a_warning():

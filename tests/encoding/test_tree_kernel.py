@@ -93,3 +93,42 @@ def test_distances_suit_dbscan_and_scores_follow(sample):
         found = dtk.compare({"a": [tree] * 7, "b": [tree] * 9})
         assert (found.similarity == 1).all()
         assert (found.diversity == 0).all()
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        {"drop_words": True},
+        {"lowercase": True},
+        {"hide_labels": True, "drop_words": True},
+        {"strip_function_tags": True, "drop_traces": True},
+        {"drop_labels": ["DT"]},
+        {"combine": "join"},
+    ],
+    ids=str,
+)
+def test_label_options_equal_reading_with_them_first(reading):
+    a = ["(S (NP-SBJ (DT The) (NN chef)) (VP (VB ran) (-NONE- *)))", ["(NP (NN a))", "(X (Y b))"]]
+    b = ["(S (NP (DT the) (NN soup)) (VP (VB ran)))", "(S (NP (NN a)) (X (Y c)))"]
+    read_a, read_b = dtk.read(a, **reading), dtk.read(b, **reading)
+    expected = dtk.tree_kernel(read_a, read_b)
+    assert not np.allclose(expected, dtk.tree_kernel(a, b))
+    np.testing.assert_array_equal(dtk.tree_kernel(a, b, **reading), expected)
+    np.testing.assert_array_equal(dtk.tree_kernel(a, **reading), dtk.tree_kernel(read_a))
+    single = dtk.tree_kernel(a[0], dtk.read(b), **reading)
+    np.testing.assert_array_equal(single, dtk.tree_kernel(read_a[0], read_b), strict=True)
+
+
+def test_label_options_leave_a_treebank_as_it_is():
+    texts = ["(root (nsubj (NOUN Owls)) (VERB nap))", "(root (nsubj (NOUN Cats)) (VERB doze))"]
+    bank, reading = dtk.read(texts), {"dependencies": "words", "lowercase": True}
+    settings = {"kernel": "partial-tree", "word_vectors": {"nap": [1, 0], "doze": [0.6, 0.8]}}
+    expected = dtk.tree_kernel(dtk.read(texts, **reading), **settings)
+    np.testing.assert_array_equal(dtk.tree_kernel(bank, **settings, **reading), expected)
+    assert list(map(str, bank)) == texts
+
+
+@pytest.mark.parametrize("keyword", ["drop_word", "format", "on_error"])
+def test_a_keyword_that_changes_no_tree_is_refused(keyword):
+    with pytest.raises(TypeError, match=f"unexpected keyword '{keyword}'"):
+        dtk.tree_kernel(SENTENCE, **{keyword: True})

@@ -5,7 +5,7 @@ import json
 import re
 import xml.etree.ElementTree as ET
 
-from dtk.apps.explain.classes import Feature, write
+from dtk.apps.explain.reports import Feature, write_classes
 
 SVG = "{http://www.w3.org/2000/svg}"
 CLASSES = {
@@ -30,7 +30,7 @@ def drawn(path):
 
 
 def test_a_page_draws_each_fragment_as_a_tree_and_keeps_text_as_text(tmp_path):
-    write(CLASSES, path := tmp_path / "classes.html")
+    write_classes(CLASSES, path := tmp_path / "classes.html")
     assert list(drawn(path)) == [
         [("NP", 0, False), ("DT", 1, False), ("X", 1, False), (")", 2, True)],
         [("S", 0, False), ("… 812 nodes", 1, False)],
@@ -42,15 +42,15 @@ def test_a_page_draws_each_fragment_as_a_tree_and_keeps_text_as_text(tmp_path):
 
 def test_a_centred_fragment_has_its_words_at_inner_nodes(tmp_path):
     features = {"a": [Feature("(nap (-rrb-) VERB)", "fragment", 1, 1)]}
-    write(features, path := tmp_path / "classes.html", centred=True)
+    write_classes(features, path := tmp_path / "classes.html", centred=True)
     assert list(drawn(path)) == [[("nap", 0, True), (")", 1, True), ("VERB", 1, False)]]
 
 
 def test_json_and_csv_keep_the_trees_labels(tmp_path):
-    write(CLASSES, tmp_path / "x.json")
+    write_classes(CLASSES, tmp_path / "x.json")
     found = json.loads((tmp_path / "x.json").read_bytes())
     assert {name: [Feature(**x) for x in some] for name, some in found.items()} == CLASSES
-    write(CLASSES, tmp_path / "x.csv")
+    write_classes(CLASSES, tmp_path / "x.csv")
     rows = list(csv.reader((tmp_path / "x.csv").read_text("utf-8").splitlines()))
     assert rows[0] == ["class", "text", "kind", "score", "rows"]
     assert rows[1][1:] == ["(NP (DT) (X -rrb-))", "fragment", "0.5", "12"]
@@ -58,7 +58,7 @@ def test_json_and_csv_keep_the_trees_labels(tmp_path):
 
 
 def test_a_terminal_gets_words_as_written_and_no_control_character(capsys):
-    write(CLASSES, None)
+    write_classes(CLASSES, None)
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
         "<b>good\\x1b:",
         '+0.5 12 rows (NP (DT) (X ")"))',

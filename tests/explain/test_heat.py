@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.apps.explain.heat import figure_of, noise_of
 from dtk.nn import Kermit
 from tests import fragments
 from tests.support import ALLOWS_UNRELIABLE, BINDINGS, KERNELS, SENTENCE, trees
@@ -128,7 +127,7 @@ def test_equal_fragments_are_summed_over_all_their_places(method, kernel):
     heat, shares = dtk.heat(encoder, tree, DIRECTION), enumerated(encoder, tree, DIRECTION, "")
     assert_is_the_enumeration(heat, shares)
     places = collections.Counter(printed(tree, nodes) for nodes in shares)
-    assert {x.fragment.brackets: x.places for x in figure_of(heat, 10**6).fragments} == places
+    assert {x.fragment.brackets: x.places for x in heat._listed(10**6)} == places
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -167,7 +166,7 @@ def test_noise_follows_the_squared_weights_that_hold_a_node(kernel, rule, tree, 
     squares = np.zeros(len(heat.labels))
     for nodes, (weight, _) in weighted_vectors(encoder, tree, rule).items():
         squares[list(nodes)] += weight**2
-    np.testing.assert_allclose(noise_of(heat), np.sqrt(squares * np.mean(DIRECTION**2)), 1e-9)
+    np.testing.assert_allclose(heat._shares.noise(), np.sqrt(squares * np.mean(DIRECTION**2)), 1e-9)
 
 
 @pytest.mark.parametrize("kernel", ["kermit", "partial-tree"])
@@ -177,7 +176,7 @@ def test_noise_is_the_spread_of_a_score_over_seeds(method, kernel):
     for seed in range(1, 201):
         encoder = dtk.Encoder(256, 0.4, kernel, method, seed=seed)
         heat = dtk.heat(encoder, "(S (A a) (B (C c) d))", encoder.encode("(X (Y y) (Z z))"))
-        ratios.append(heat.scores / noise_of(heat))
+        ratios.append(heat.scores / heat._shares.noise())
     np.testing.assert_allclose(np.std(ratios, axis=0), 1, atol=0.2)
 
 

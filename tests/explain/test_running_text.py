@@ -68,6 +68,28 @@ def test_one_sentence_is_not_taken_for_several(tree):
     assert len(paragraphs(heat_of(tree))) == 1
 
 
+@pytest.mark.parametrize("combine", ["join", "sum"])
+def test_the_text_follows_the_words_order_and_the_tree_keeps_each_word_in_place(
+    combine, monkeypatch
+):
+    """The core is made to give the order of a sentence whose arcs cross."""
+    crossing = "(root (nsubj (DET A) (NOUN man) (acl (PRON who) (VERB sang))) (VERB came))"
+    heat = heat_of(dtk.read([[crossing, DEPENDENCIES[0]]], combine=combine)[0])
+    boxes = re.findall('<g class="node".*</g>', heat.to_svg())
+    nodes, starts = heat._shares.forest.words()
+    monkeypatch.setattr(dtk._core.Forest, "words", lambda _: (nodes[[0, 1, 4, 2, 3, 5, 6]], starts))
+    assert paragraphs(heat) == [
+        "A man came who sang Owls nap",
+        "1. A man came who sang",
+        "2. Owls nap",
+    ]
+    assert "Sentence 1: A man came who sang" in heat.to_svg()
+    assert re.findall('<g class="node".*</g>', heat.to_svg()) == boxes
+    attach_text(heat, text := "a man came who sang owls nap")
+    assert paragraphs(heat)[0] == text
+    assert re.findall('<g class="node".*</g>', heat.to_svg().lower()) == list(map(str.lower, boxes))
+
+
 def test_a_centred_sentence_whose_head_is_the_word_s_is_one():
     tree = dtk.read(["(root (det (DET an)) (NOUN S))"], dependencies="words")[0]
     assert paragraphs(heat_of(tree)) == ["an S"]
@@ -109,7 +131,7 @@ def test_the_summary_counts_places_and_spells_out_control_characters(capsys):
     heat = heat_of("(S (X \x1b[2J) (X \x1b[2J) (Y -rrb-))")
     parts = {"syntax": 1, "transformer": 0, "bias": 0}
     heat.prediction = {"label": "\x07", "probability": 0.5, "logit": 1, **parts}
-    reports.write([heat], None, 99)
+    reports.write_heats([heat], None, 99)
     out = capsys.readouterr().out
     assert "(X \\x1b[2J)  2 places\n" in out
     assert '(Y ")")\n' in out

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.words.lookup import look_up
-from dtk.words.vectors import WordVectors
+from dtk.words.vectors import WordVectors, look_up
 from tests.support import assert_close
 
 

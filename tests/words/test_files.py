@@ -11,7 +11,6 @@ import struct
 import tarfile
 import tracemalloc
 import warnings
-import zlib
 
 import numpy as np
 import pytest
@@ -120,23 +119,30 @@ def test_many_odd_words_give_one_warning(write, layout):
 
 
 @pytest.mark.parametrize("layout", ["word2vec text", "word2vec binary", "gensim binary"])
-def test_a_file_with_a_header_may_be_cut_at_any_byte(write, layout):
+def test_a_file_with_a_header_is_refused_wherever_it_is_cut(write, layout):
     pieces = pieces_of(layout)
     for size in range(len(pieces[4])):
-        path = write(f"v{size}", b"".join(pieces[:4]) + pieces[4][:size])
-        vectors, [note] = load(path)
-        kept = 4 if layout == "word2vec binary" and size == len(pieces[4]) - 1 else 3
-        assert_holds(vectors, WORDS[:kept], MATRIX[:kept])
-        assert f"cut short; kept {kept} words, of the 306" in note
+        with pytest.raises(dtk.InputError, match=rf"v{size}\b.*cut short"):
+            load(write(f"v{size}", b"".join(pieces[:4]) + pieces[4][:size]))
 
 
-def test_a_file_with_no_header_may_be_cut_inside_a_line(write):
+def test_a_cut_file_loads_once_its_header_is_corrected(write):
+    lines = pieces_of("word2vec text")[:4]
+    with pytest.raises(dtk.InputError, match=r"line 1: it promises 306 words, not 3; .* header"):
+        load(write("cut", b"".join(lines)))
+    assert_holds(load(write("v", b"".join([b"3 12\n", *lines[1:]])))[0], WORDS[:3], MATRIX[:3])
+
+
+def test_a_file_with_no_header_is_refused_or_doubted_if_it_is_cut_inside_a_line(write):
     whole, last = content_of("glove", WORDS[:3], MATRIX[:3]), "日 -1e-05".encode() + b" -0.125" * 11
-    for size in range(1, len(last)):
+    first_with_all_numbers = len(last) - len("0.125") + 1
+    for size in range(1, first_with_all_numbers):
+        with pytest.raises(dtk.InputError, match=r"line 4: .*the file may be cut short"):
+            load(write(f"v{size}", whole + last[:size]))
+    for size in range(first_with_all_numbers, len(last)):
         vectors, [note] = load(write(f"v{size}", whole + last[:size]))
         assert np.array_equal(vectors.matrix[:3], MATRIX[:3])
-        assert "line 4: the file " in note
-        assert "cut short" in note
+        assert "line 4: the file may be cut short inside its last number" in note
 
 
 def test_a_last_line_needs_no_line_feed(write):
@@ -145,19 +151,16 @@ def test_a_last_line_needs_no_line_feed(write):
     assert not notes
 
 
-def test_a_compressed_file_may_be_cut(write, layout):
-    cut = gzip.compress(content_of(layout))[:-3000]
-    size = len(zlib.decompressobj(31).decompress(cut))
-    kept = int((np.cumsum([len(x) for x in pieces_of(layout)])[1:] <= size).sum())
-    vectors, [note] = load(write("v.gz", cut))
-    assert_holds(vectors, WORDS[:kept], MATRIX[:kept])
-    assert f"{place_of(layout, kept)}: the file is cut short" in note
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize("missing", [1, 3000])
+def test_a_cut_compressed_file_is_refused(write, layout, compress, missing):
+    with pytest.raises(dtk.InputError, match="packed: the file is damaged or cut short"):
+        load(write("packed", compress(content_of(layout))[:-missing]))
 
 
-def test_utf16_may_be_cut_inside_a_character(write):
-    vectors, [note] = load(write("v", content_of("glove").decode().encode("utf-16")[:-101]))
-    assert_holds(vectors, WORDS[:-1], MATRIX[:-1])
-    assert "line 306: the file is cut short" in note
+def test_utf16_that_is_cut_inside_a_character_is_refused(write):
+    with pytest.raises(dtk.InputError, match="cut short"):
+        load(write("v", content_of("glove").decode().encode("utf-16")[:-101]))
 
 
 def as_npy(matrix):
@@ -173,23 +176,29 @@ def test_an_array_may_have_any_type_and_order(write, dtype, order):
     assert_holds(load(write("v.npy", as_npy(matrix)))[0], WORDS, matrix.astype(np.float32))
 
 
-def test_an_array_may_be_cut_and_have_an_odd_word(write):
+def test_an_array_may_have_an_odd_word(write):
     words = ["caf\udce9", *WORDS[1:]]
     write("v.vocab", b"\n".join(map(as_bytes, words)))
-    vectors, [odd, cut] = load(write("v.npy", as_npy(MATRIX)[:-50]))
-    assert_holds(vectors, words[:-2], MATRIX[:-2])
-    assert "v.vocab, line 1" in odd
-    assert "v.npy, word 305: the file is cut short" in cut
+    vectors, [note] = load(write("v.npy", as_npy(MATRIX)))
+    assert_holds(vectors, words, MATRIX)
+    assert "v.vocab, line 1" in note
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_cut_array_is_refused(write, order):
+    write("v.vocab", "\n".join(WORDS))
+    with pytest.raises(dtk.InputError, match=r"v\.npy: it is cut short"):
+        load(write("v.npy", as_npy(MATRIX.copy(order))[:-1]))
 
 
 @pytest.mark.parametrize(
     "content",
-    [b"", b"text", as_npy(MATRIX.T)[:-1], as_npy(np.array([[{}]] * 12)), as_npy([["x"]] * 12)],
-    ids=["empty", "text", "cut by column", "objects", "strings"],
+    [b"", b"text", as_npy(np.array([[{}]] * 12)), as_npy([["x"]] * 12)],
+    ids=["empty", "text", "objects", "strings"],
 )
 def test_a_bad_array_is_refused(write, content):
     write("v.vocab", "\n".join(WORDS[:12]))
-    with pytest.raises(dtk.InputError, match=r"v\.npy: it is"):
+    with pytest.raises(dtk.InputError, match=r"v\.npy: .* not .*numbers"):
         load(write("v.npy", content))
 
 
@@ -210,7 +219,9 @@ REFUSED = [
     ("a 1 2\nb 1 nan\n", "'b' is not finite"),
     ("1 2\na 1 2\nb 1 2\n", "line 1: it promises 1 words, not 2"),
     ("2 2\na 1 2 3\nb 1 2 3\n", "line 1: it promises 2 numbers for each word, not 3"),
-    (BINARY[:30], "cut short before the first one ends"),
+    ("306 12", "holds no word vectors"),
+    (BINARY[:30], "promises 306 words, not 0; the file is cut short"),
+    ("a 1 2\n" * 5000 + "b 1 x\n" + "a 1 2\n" * 5000, "line 5001: a value is not a number"),
     (BINARY.replace(b"306", b"300", 1), "goes on after the 300 words"),
     (BINARY.replace(b" 12", b" 6", 1), "not words with 6 float32 each"),
     (gzip.compress(BINARY)[:-8] + bytes(8), "damaged"),

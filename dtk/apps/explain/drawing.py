@@ -1,4 +1,4 @@
-"""Trees, lines of text and legends as SVG.
+"""Draws trees, lines of text and legends as SVG.
 
 Every label is forced to a width that is worked out here, so labels cannot overlap, whatever fonts
 the reader has.
@@ -7,10 +7,10 @@ the reader has.
 import html
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from dtk.apps.explain.layout import Strip, strips
+from dtk.trees.spelling import as_written, readable, summary_in
 
 ROOM = 1160  # with its margins, a picture fits a page in a window of 1,280 pixels
 
@@ -20,17 +20,22 @@ _SMALLEST, _LARGEST, _NOTE = 12, 19, 13  # font sizes
 _WORD_BONUS = 1
 _GAP, _LEVEL, _MARGIN = 6, 46, 8
 _LONGEST_LABEL = 760  # pixels at the largest font; hovering shows the rest
+_LEAST_FILL = 0.6  # of a strip's leaves; it may end this early, to break between larger phrases
 _LEGEND_STEPS, _LEGEND_STEP = 21, 12
 _FONTS = "ui-monospace,'DejaVu Sans Mono',Menlo,Consolas,monospace"
 # XML cannot hold the first kinds at all, and the others would turn the text around them.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
 
 
-class Node(NamedTuple):
-    label: str
-    is_word: bool
-    share: float  # its place on the colour scale, from -1 to 1
-    hover: str
+class Box:
+    """A node as it is drawn. `share` is its place on the colour scale, from -1 to 1."""
+
+    def __init__(self, label: str, is_word: bool, share: float, hover: str) -> None:
+        self.label, self.is_word, self.share, self.hover = label, is_word, share, hover
+        self.shown = _shortened(label, _LARGEST, _LONGEST_LABEL)
+        font = _SMALLEST + (_LARGEST - _SMALLEST) * abs(share) + _WORD_BONUS * is_word
+        self.font, self.width = round(font, 1), _width(self.shown, font) + font * 0.7
+        self.half_height = self.font * 0.75
 
 
 class Block(NamedTuple):
@@ -42,24 +47,24 @@ class Block(NamedTuple):
 
 
 def as_text(text: str) -> str:
-    """For HTML and SVG, in an element or an attribute."""
+    """Escapes text for HTML and SVG, in an element or an attribute."""
     return html.escape(_UNPRINTABLE.sub("\ufffd", text))
 
 
 def colour(share: float) -> str:
-    """`share` is from -1 to 1."""
+    """Picks the colour of a share from -1 to 1."""
     end = _FOR if share > 0 else _AGAINST
     mixed = (round(a + (b - a) * abs(share)) for a, b in zip(_NEUTRAL, end, strict=True))
     return "#{:02x}{:02x}{:02x}".format(*mixed)
 
 
 def ink(share: float) -> str:
-    """The colour of text on `colour(share)`."""
+    """Picks the colour of text on `colour(share)`."""
     return "#fff" if abs(share) > 0.8 else "#000"
 
 
 def picture(blocks: Iterable[Block], description: str) -> str:
-    """The blocks below each other. On a narrower page it shrinks."""
+    """Puts the blocks below each other, in an SVG that shrinks to fit a narrower page."""
     groups, widest, top = [], 0.0, float(_MARGIN)
     for block in blocks:
         groups.append(f'<g transform="translate({_MARGIN} {top:.0f})">\n{block.elements}</g>\n')
@@ -94,31 +99,121 @@ def legend(peak: float) -> Block:
     return Block(f'<g class="legend">{steps}{texts}</g>\n', right + _width(towards, _NOTE), 24)
 
 
-def tree(nodes: Sequence[Node], parents: Sequence[int]) -> list[Block]:
-    """A block for each strip. The nodes are in preorder, and the root's parent is -1."""
-    boxes = list(map(_Box.of, nodes))
+def tree(boxes: Sequence[Box], parents: Sequence[int]) -> list[Block]:
+    """Draws a block for each strip of a tree. The boxes are in preorder, and -1 is no parent."""
     widths = [box.width + _GAP for box in boxes]
-    return [_draw_strip(strip, boxes) for strip in strips(parents, widths, ROOM)]
+    return [_draw_strip(strip, boxes) for strip in _strips(parents, widths)]
 
 
-class _Box(NamedTuple):
-    node: Node
-    shown: str
-    font: float
+def fragment(brackets: str, *, centred: bool, has_words: bool = True) -> str:
+    """Draws a fragment as a picture. The words of a `centred` tree are its inner nodes."""
+    boxes: list[Box] = []
+    parents: list[int] = []
+
+    def add(label: str, parent: int, *, is_word: bool) -> None:
+        shown = as_written(label) if is_word else label
+        boxes.append(Box(shown, is_word and has_words, share=0, hover=shown))
+        parents.append(parent)
+
+    if summary := summary_in(brackets):
+        add(summary[0], -1, is_word=centred)
+        add(f"… {summary[1]:,} nodes", 0, is_word=False)
+    else:
+        open_nodes = [-1]  # `Tree.parse` would take a stop for a word
+        for token in re.findall(r"\(?[^ ()]+|\)", brackets):
+            if token == ")":
+                open_nodes.pop()
+                continue
+            is_inner = token.startswith("(")
+            add(token.removeprefix("("), open_nodes[-1], is_word=is_inner == centred)
+            if is_inner:
+                open_nodes.append(len(boxes) - 1)
+    return picture(tree(boxes, parents), readable(brackets, centred=centred))
+
+
+class Strip(NamedTuple):
+    """Some nodes that follow each other in preorder, under their parents from earlier strips."""
+
+    nodes: list[int]
+    repeated: int  # how many of the first nodes are from earlier strips; each is above the next
+    parents: list[int]  # as positions in `nodes`; -1 for the top
+    centres: list[float]
+    depths: list[int]
     width: float
 
-    @classmethod
-    def of(cls, node: Node) -> "_Box":
-        font = _SMALLEST + (_LARGEST - _SMALLEST) * abs(node.share) + _WORD_BONUS * node.is_word
-        shown = _shortened(node.label, _LARGEST, _LONGEST_LABEL)
-        return cls(node, shown, round(font, 1), _width(shown, font) + font * 0.7)
 
-    @property
-    def half_height(self) -> float:
-        return self.font * 0.75
+def _strips(parents: Sequence[int], widths: Sequence[float]) -> Iterator[Strip]:
+    """Wraps a tree over strips that fit the room, as text is wrapped. `widths` include the gaps."""
+    count = len(parents)
+    depths = _depths(parents)
+    # A strip ends after a leaf.
+    ends = [node for node in range(1, count) if parents[node] != node - 1] + [count]
+    start, first = 0, 0  # the first node and the first of `ends` that are in no strip yet
+    while start < count:
+        last = _last_that_fits(parents, widths, start, ends, first)
+        if ends[last] < count:
+            earliest = first + int(_LEAST_FILL * (last - first + 1))
+            last = min(range(earliest, last + 1), key=lambda i: (depths[ends[i]], -i))
+        yield _strip(parents, widths, start, ends[last])
+        start, first = ends[last], last + 1
 
 
-def _draw_strip(strip: Strip, boxes: Sequence[_Box]) -> Block:
+def _last_that_fits(
+    parents: Sequence[int], widths: Sequence[float], start: int, ends: list[int], first: int
+) -> int:
+    """Finds the last of `ends`, from `first`, that fits. A strip has a leaf, however wide."""
+    low, high, leaves = first, first, widths[ends[first] - 1]
+    while high + 1 < len(ends) and (leaves := leaves + widths[ends[high + 1] - 1]) <= ROOM:
+        high += 1
+    while low < high:
+        middle = (low + high + 1) // 2
+        if _strip(parents, widths, start, ends[middle]).width <= ROOM:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def _strip(parents: Sequence[int], widths: Sequence[float], start: int, end: int) -> Strip:
+    repeated = sorted({parent for parent in parents[start:end] if 0 <= parent < start})
+    nodes = [*repeated, *range(start, end)]
+    position = {node: index for index, node in enumerate(nodes)} | {-1: -1}
+    above = [*range(-1, len(repeated) - 1), *(position[parent] for parent in parents[start:end])]
+    centres, width = _centres(above, [widths[node] for node in nodes])
+    return Strip(nodes, len(repeated), above, centres, _depths(above), width)
+
+
+def _depths(parents: Sequence[int]) -> list[int]:
+    depths: list[int] = []
+    for parent in parents:
+        depths.append(0 if parent < 0 else depths[parent] + 1)
+    return depths
+
+
+def _centres(parents: Sequence[int], widths: Sequence[float]) -> tuple[list[float], float]:
+    """Gives each node's x, and the width of all. Each subtree has a range of x to itself."""
+    count = len(parents)
+    below = [0.0] * (count + 1)  # the ranges of a node's children together; the last is for the top
+    ranges = [0.0] * count
+    for node in reversed(range(count)):
+        ranges[node] = max(widths[node], below[node])
+        below[parents[node]] += ranges[node]
+    starts, free = [0.0] * count, [0.0] * (count + 1)
+    for node, parent in enumerate(parents):
+        starts[node] = free[parent]
+        free[parent] += ranges[node]
+        free[node] = starts[node] + (ranges[node] - below[node]) / 2
+    centres = [0.0] * count
+    outer: dict[int, tuple[float, float]] = {}  # the centres of a node's first and last child
+    for node in reversed(range(count)):
+        low, high, half = starts[node], starts[node] + ranges[node], widths[node] / 2
+        centre = min(max(sum(outer.get(node, (low, high))) / 2, low + half), high - half)
+        centres[node] = centre
+        outer[parents[node]] = centre, outer.get(parents[node], (0, centre))[1]
+    return centres, below[-1]
+
+
+def _draw_strip(strip: Strip, boxes: Sequence[Box]) -> Block:
     placed = [boxes[node] for node in strip.nodes]
     xs, ys = strip.centres, [_LEVEL / 2 + depth * _LEVEL for depth in strip.depths]
 
@@ -138,15 +233,14 @@ def _draw_strip(strip: Strip, boxes: Sequence[_Box]) -> Block:
     return Block("\n".join(elements) + "\n", strip.width, max(ys) + _LEVEL / 2 + _GAP)
 
 
-def _draw_box(box: _Box, x: float, y: float, *, is_repeated: bool) -> str:
-    """A word is bold, in a square box. A tag's box is round, and a repeated node's is dashed."""
-    node = box.node
-    kind, hover, fill, text_colour = "node", node.hover, colour(node.share), ink(node.share)
-    outline = 'stroke="#555"' if node.is_word else 'rx="9" stroke="#bbb"'
+def _draw_box(box: Box, x: float, y: float, *, is_repeated: bool) -> str:
+    """Draws a word bold in a square box, a tag in a round one, and a repeated node dashed."""
+    kind, hover, fill, text_colour = "node", box.hover, colour(box.share), ink(box.share)
+    outline = 'stroke="#555"' if box.is_word else 'rx="9" stroke="#bbb"'
     if is_repeated:
         kind, hover, fill, text_colour = "repeated", f"{hover} (continued)", "#fff", "#666"
         outline += ' stroke-dasharray="3 3"'
-    weight = ' font-weight="bold"' if node.is_word else ""
+    weight = ' font-weight="bold"' if box.is_word else ""
     return (
         f'<g class="{kind}"{weight}><title>{as_text(hover)}</title>'
         f'<rect x="{x - box.width / 2:.1f}" y="{y - box.half_height:.1f}" width="{box.width:.1f}" '

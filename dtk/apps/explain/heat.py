@@ -1,47 +1,35 @@
-"""Each node's part in the dot product of a tree's vector with a direction."""
+"""Heat trees: each node's part in the dot product of a tree's vector with a direction."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from dataclasses import fields, replace
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk.apps.explain import pages, pictures
-from dtk.apps.explain.dense_shares import OVERFLOW, DenseShares
-from dtk.apps.explain.figure import Figure, make_figure
-from dtk.apps.explain.fragments import Fragment, children, parents_of
-from dtk.apps.explain.shares import Shares
-from dtk.base import cached_property, core
-from dtk.base.arrays import Floats, Table, is_sparse
+from dtk.apps.explain.fragments import Fragment, Listed
+from dtk.apps.explain.pages import Figure, page
+from dtk.apps.explain.shares import OVERFLOW, DenseShares, SparseShares, cpu_twin
+from dtk.base import core
+from dtk.base.arrays import is_sparse
 from dtk.base.errors import InputError, RangeError
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.base.settings import (
-    PARTIAL_TREE,
-    check_choice,
-    check_integer,
-)
+from dtk.base.settings import PARTIAL_TREE, Weights, check_choice, check_integer
 from dtk.base.terminal import printable
-from dtk.encoding.combining import read_for
-from dtk.encoding.encoder import Encoder
-from dtk.encoding.sparse import AnyEncoder, SparseEncoder
+from dtk.encoding.backend import Learned
+from dtk.encoding.encoder import Encoder, read_for
+from dtk.encoding.sparse import AnyEncoder, Occurrences, SparseEncoder, occurrences_in
+from dtk.trees.spelling import readable
 from dtk.trees.tree import Tree, tree_at
+from dtk.trees.treebank import restored_forest
 
 RULES = ("default", "paper")
 _CANDIDATES = 2000
 
 
-class Learned(NamedTuple):
-    """A `dtk.nn.TreeEncoder` as it is now, for one tree."""
-
-    encoder: Encoder  # with the learned decay
-    labels: tuple[Floats, dict[str, int]] | None  # the vectors, and each label's row
-    words: Table | None  # those that were given
-
-
 @runtime_checkable
 class Layer(Protocol):
-    """`dtk.nn.TreeEncoder`, which cannot be named here without importing torch."""
+    """Stands for `dtk.nn.TreeEncoder`, which cannot be named here without importing torch."""
 
     encoder: Encoder
 
@@ -119,30 +107,24 @@ class Heat:
             Otherwise None.
     """
 
-    def __init__(self, shares: DenseShares | Shares, rule: str) -> None:
-        self.rule, self._shares, self._forest = rule, shares, shares.forest
+    def __init__(self, shares: DenseShares | SparseShares, rule: str) -> None:
+        self.rule, self._shares = rule, shares
         self.prediction: dict[str, Any] | None = None
         self._text: str | None = None  # see attach_text
         with np.errstate(over="ignore", invalid="ignore"):
-            self.scores: NDArray[np.float64] = shares.by_node(self._parents)
+            self.scores: NDArray[np.float64] = shares.by_node()
         if not np.isfinite(self.scores).all():
             raise RangeError(OVERFLOW)
 
     @property
     def tree(self) -> Tree:
         """The tree that is explained."""
-        return tree_at(self._forest, 0)
+        return tree_at(self._shares.forest, 0)
 
-    @cached_property
+    @property
     def labels(self) -> list[str]:
         """The label of each node that has a score, in preorder."""
-        names = self._forest.labels()
-        return [names[i] for i in self._forest.nodes(0)[0]]
-
-    @cached_property
-    def _parents(self) -> list[int]:
-        """-1 for a root."""
-        return parents_of(children(self._forest.nodes(0)[1]))
+        return self._shares.shape.labels
 
     @property
     def total(self) -> float:
@@ -150,7 +132,7 @@ class Heat:
         return self._shares.total()
 
     def fragments(self, top: int = 10, *, candidates: int = _CANDIDATES) -> list[Fragment]:
-        """The `top` fragments that count most, for or against. Repeats of one are summed.
+        """Lists the `top` fragments that count most, for or against. Repeats of one are summed.
 
         The scores are exact. Under a `SparseEncoder` so is the list, and `candidates` is not used.
 
@@ -164,16 +146,16 @@ class Heat:
         return [listed.fragment for listed in self._shares.largest(top, limit)]
 
     def to_svg(self) -> str:
-        """The picture, as SVG. Sentences stand below each other, and a wide tree is wrapped."""
-        return pictures.whole(figure_of(self, 0))
+        """Draws the tree as SVG. Sentences stand below each other, and a wide tree is wrapped."""
+        return self._figure().svg()
 
     def to_html(self, top: int = 10) -> str:
-        """One page that needs no other file: the highlighted text, trees and `top` fragments."""
-        return "".join(pages.page([figure_of(self, top)]))
+        """Makes a self-contained page, with the highlighted text, trees and `top` fragments."""
+        return "".join(page([self._section(top)]))
 
     def to_dict(self, top: int = 10) -> dict[str, Any]:
-        """The scores and the `top` fragments, as a dict that `json` can write."""
-        nodes = zip(self.labels, self._parents, self.scores.tolist(), strict=True)
+        """Gives the scores and the `top` fragments, as a dict that `json` can write."""
+        nodes = zip(self.labels, self._shares.shape.parents, self.scores.tolist(), strict=True)
         return {
             "tree": str(self.tree),
             "rule": self.rule,
@@ -184,43 +166,89 @@ class Heat:
         }
 
     def _repr_html_(self) -> str:
-        return pages.section(figure_of(self, 5))
+        return self._section(5)
 
     def __repr__(self) -> str:
-        return f"<Heat of {len(self.scores):,} nodes: {printable(caption_of(self))}>"
+        return f"<Heat of {len(self.scores):,} nodes: {printable(self._caption())}>"
 
     def __getstate__(self) -> State:
+        shares = {x.name: getattr(self._shares, x.name) for x in fields(self._shares)}
+        shares |= {name: tuple(shares[name]) for name in ("found", "weights") if name in shares}
+        shares["forest"] = self._shares.forest.__getstate__()
         state = {name: vars(self)[name] for name in ("rule", "scores", "prediction")}
-        return stamped(state | {"shares": self._shares.as_plain(), "text": self._text})
+        return stamped(state | {"shares": shares, "text": self._text})
 
     def __setstate__(self, state: State) -> None:
         state = opened(self, state)
-        is_sparse = isinstance(state["shares"]["encoder"], SparseEncoder)
-        self._shares = (Shares if is_sparse else DenseShares).from_plain(state.pop("shares"))
-        self._forest, self._text = self._shares.forest, state.pop("text")
+        self._text, shares = state.pop("text"), dict(state.pop("shares"))
+        shares["forest"] = restored_forest(shares["forest"])
+        if isinstance(shares["encoder"], SparseEncoder):
+            self._shares = SparseShares(**shares | {"found": Occurrences(*shares["found"])})
+        else:
+            self._shares = DenseShares(**shares | {"weights": Weights(*shares["weights"])})
         vars(self).update(state)
+
+    def _caption(self) -> str:
+        rule = "" if self.rule == "default" else " (the paper's rule)"
+        about = self.prediction
+        if not about:
+            return f"all fragments {self.total:+.3g}{rule}"
+        parts = [name for name in ("syntax", "ngrams", "transformer", "bias") if name in about]
+        if not about["transformer"]:
+            parts.remove("transformer")
+        terms = ", ".join(f"{name} {about[name]:+.2f}" for name in parts)
+        total = f"{'decision value' if 'ngrams' in about else 'logit'} {about['logit']:+.2f}"
+        return f"{about['label']} ({about['probability']:.0%}), {total}: {terms}{rule}"
+
+    def _listed(self, top: int) -> list[Listed]:
+        """Lists the `top` fragments for a reader, with their words as they are written."""
+        found = self._shares.largest(check_integer("top", top, 0, 10**9), _CANDIDATES)
+        centred = bool(self._shares.forest.centred_rows())
+        return [
+            Listed(Fragment(readable(brackets, centred=centred), score, nodes), places, noise)
+            for (brackets, score, nodes), places, noise in found
+        ]
+
+    def _figure(self) -> Figure:
+        return Figure(self._shares, self.scores, self._text, self._caption())
+
+    def _section(self, top: int) -> str:
+        return self._figure().html(self._listed(top))
 
 
 def dense_heat(
     encoder: Encoder, forest: core.Forest, direction: Any, rule: str, learned: Learned | None = None
 ) -> Heat:
+    """Makes the heat tree of a forest's one row, from arguments that are checked already."""
     _, labels, words = learned or (None, None, None)
-    shares = DenseShares.along(encoder, forest, direction, labels, words, weighted=rule != "paper")
+    weights, normalize = encoder._weights, encoder.normalize
+    if rule == "paper":
+        weights, normalize = Weights(*(float(weight > 0) for weight in weights)), False
+    if encoder.device != "cpu" or normalize != encoder.normalize:
+        encoder = cpu_twin(encoder, normalize=normalize)
+    size = float(np.abs(direction).max()) or 1.0
+    direction = (direction / size).astype(encoder.dtype)
+    words = words or encoder._word_table(forest)
+    shares = DenseShares(encoder, forest, weights, direction, size, labels, words)
+    shares.terms = shares.measure(encoder, forest, weights, words)
     return Heat(shares, rule)
 
 
 def _sparse_heat(encoder: SparseEncoder, forest: core.Forest, direction: Any, rule: str) -> Heat:
+    if rule == "paper":
+        gap = 1 if encoder.kernel == PARTIAL_TREE else encoder.gap
+        encoder = replace(encoder, decay=1, gap=gap, normalize=False)
+    try:
+        found = occurrences_in(encoder, forest)
+    except RangeError:
+        if rule == "default":
+            raise
+        raise RangeError(OVERFLOW) from None  # advice on decay and normalize would not help
     with np.errstate(over="ignore", invalid="ignore"):
-        try:
-            listing = encoder if rule == "default" else _unweighted(encoder)
-            shares = Shares.along(listing, forest, direction)
-        except RangeError:
-            if rule == "default":
-                raise
-            raise RangeError(OVERFLOW) from None  # advice on decay and normalize would not help
-        if not np.isfinite(shares.total()):
+        values = direction[found.columns] * found.values
+        if not np.isfinite(values.sum()):
             raise RangeError(OVERFLOW)
-    return Heat(shares, rule)
+    return Heat(SparseShares(encoder, forest, found, values, np.ones(len(values), bool)), rule)
 
 
 def heat_of_shares(
@@ -229,53 +257,26 @@ def heat_of_shares(
     fragment_shares: Mapping[int, float],
     ngram_shares: Sequence[Fragment],
 ) -> Heat:
-    """The heat tree of a forest's one row, under a model that has worked out its features' shares.
+    """Makes the heat tree of a forest's one row, from the shares of a model's features.
 
     Args:
         encoder: lists the row's fragments.
         forest: the row.
-        fragment_shares: by a fragment's hash, its share over all of its places. Other fragments
-            have none, and are not listed.
+        fragment_shares: by a fragment's hash, its share over all of its places, which divide it
+            by their weights. Other fragments have none, and are not listed.
         ngram_shares: one for each place of a word n-gram, with its words in double quotes.
     """
-    return Heat(Shares.spread(encoder, forest, fragment_shares, ngram_shares), "default")
-
-
-def caption_of(heat: Heat) -> str:
-    rule = "" if heat.rule == "default" else " (the paper's rule)"
-    about = heat.prediction
-    if not about:
-        return f"all fragments {heat.total:+.3g}{rule}"
-    parts = [name for name in ("syntax", "ngrams", "transformer", "bias") if name in about]
-    if not about["transformer"]:
-        parts.remove("transformer")
-    terms = ", ".join(f"{name} {about[name]:+.2f}" for name in parts)
-    total = f"{'decision value' if 'ngrams' in about else 'logit'} {about['logit']:+.2f}"
-    return f"{about['label']} ({about['probability']:.0%}), {total}: {terms}{rule}"
+    found = occurrences_in(replace(encoder, normalize=True), forest)  # so that none overflows
+    hashes, group = np.unique(found.hashes, return_inverse=True)
+    wholes = np.array([fragment_shares.get(key, 0.0) for key in hashes.tolist()], np.float64)
+    is_known = np.array([key in fragment_shares for key in hashes.tolist()], bool)
+    # Places whose weights all underflow get equal parts.
+    weights = np.maximum(np.abs(found.values), np.finfo(np.float64).tiny)
+    values = wholes[group] * (weights / np.bincount(group, weights)[group])
+    shares = SparseShares(encoder, forest, found, values, is_known[group], tuple(ngram_shares))
+    return Heat(shares, "default")
 
 
 def attach_text(heat: Heat, text: str | None) -> None:
-    """Pictures and pages will spell and space the words as `text` does, if it has the same ones."""
+    """Makes pictures and pages spell and space the words as `text` does, if it has them."""
     heat._text = text
-
-
-def noise_of(heat: Heat) -> NDArray[np.float64] | None:
-    """The standard deviation of each node's score. None under a sparse encoder."""
-    return heat._shares.noise()
-
-
-def figure_of(heat: Heat, top: int) -> Figure:
-    return make_figure(
-        heat._forest,
-        labels=heat.labels,
-        scores=heat.scores,
-        noise=noise_of(heat),
-        text=heat._text,
-        caption=caption_of(heat),
-        fragments=heat._shares.largest(check_integer("top", top, 0, 10**9), _CANDIDATES),
-    )
-
-
-def _unweighted(encoder: SparseEncoder) -> SparseEncoder:
-    gap = 1 if encoder.kernel == PARTIAL_TREE else encoder.gap
-    return replace(encoder, decay=1, gap=gap, normalize=False)

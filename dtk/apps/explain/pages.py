@@ -1,12 +1,18 @@
-"""Heat trees as HTML. A section has styles of its own, so that it also stands in a notebook."""
+"""Lays out a heat tree, sentence by sentence, as a picture or as HTML."""
 
+import bisect
+import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from dtk.apps.explain import pictures
-from dtk.apps.explain.drawing import as_text, colour, ink
-from dtk.apps.explain.figure import Figure, Word
-from dtk.apps.explain.fragments import Listed
-from dtk.apps.explain.noise import is_clear
+import numpy as np
+from numpy.typing import NDArray
+
+from dtk.apps.explain import drawing
+from dtk.apps.explain.drawing import Block, Box, as_text, colour, ink
+from dtk.apps.explain.fragments import CLEAR, Listed, Shape, is_clear
+from dtk.apps.explain.shares import DenseShares, SparseShares
+from dtk.trees.spelling import as_written, spans_in
 
 FOOT = "</body></html>\n"
 _INTRODUCTION = (
@@ -15,10 +21,14 @@ _INTRODUCTION = (
 )
 _TEXT_STYLE = "font:17px/1.7 system-ui,sans-serif;overflow-wrap:anywhere;margin:.5em 8px"
 _SENTENCE_STYLE = "border-top:1px solid #e4e4e4;margin-top:.8em"
+_JOINING_LABEL = "S"
+_WRAPPERS = {"root", "top", "s1"}  # what parsers put above each sentence
+_FINAL_MARK = re.compile("[.!?…。\uff01\uff1f]+")
+_CLOSING_MARK = re.compile("[])}'\"\u2019\u201d»]+")
 
 
 def head(title: str, introduction: str, style: str = "") -> str:
-    """The start of a page that has no scripts and needs no other file."""
+    """Starts a page that has no scripts and needs no other file."""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -32,40 +42,151 @@ h2{{font-size:1.1em;border-top:2px solid #999;padding-top:1em;overflow-wrap:anyw
 """
 
 
-def page(figures: Iterable[Figure]) -> Iterator[str]:
+def page(sections: Iterable[str]) -> Iterator[str]:
+    """Yields a page of heat trees, from each one's `Figure.html`."""
     yield head("Heat trees", _INTRODUCTION)
-    for row, figure in enumerate(figures):
-        yield f"<h2>Row {row}</h2>\n"
-        yield section(figure)
+    for row, section in enumerate(sections):
+        yield f"<h2>Row {row}</h2>\n{section}"
     yield FOOT
 
 
-def section(figure: Figure) -> str:
-    parts = [_running_text([word for sentence in figure.sentences for word in sentence.words])]
-    if len(figure.sentences) < 2:
-        parts += [pictures.whole(figure), _table(figure.fragments)]
-    else:
-        parts += [pictures.key(figure), _table(figure.fragments)]
-        for number, sentence in enumerate(figure.sentences, 1):
-            text = _running_text(sentence.words, f'<span style="color:#666">{number}.</span> ')
-            parts.append(f'<div style="{_SENTENCE_STYLE}">{text}{pictures.tree(sentence)}</div>\n')
-        parts.append(pictures.joining_root(figure))
-    return f'<div style="color:#111;background:#fff">{"".join(parts)}</div>\n'
+class Figure:
+    """Shows one heat tree. Its words are spelt and spaced as in `text`, if that has them."""
+
+    def __init__(
+        self,
+        shares: DenseShares | SparseShares,
+        scores: NDArray[np.float64],
+        text: str | None,
+        caption: str,
+    ) -> None:
+        self._shape, self._caption, noise = shares.shape, caption, shares.noise()
+        words = shares.forest.words()[0].tolist()  # in the sentence's order, which is not preorder
+        self._roots = _sentence_roots(self._shape, words, bool(shares.forest.centred_rows()))
+        in_order = list(itertools.chain.from_iterable(_by_sentence(words, self._roots)))
+        self._written = _written(in_order, self._shape.labels, text)
+        self._sentences = _by_sentence(self._written, self._roots)
+
+        values, deviations = (
+            scores.tolist(),
+            [0.0] * len(scores) if noise is None else noise.tolist(),
+        )
+        clear = list(map(is_clear, values, deviations))
+        peak = max(map(abs, itertools.compress(values, clear)), default=0.0)
+        self._boxes = []
+        for node, (score, deviation) in enumerate(zip(values, deviations, strict=True)):
+            is_word = node in self._written
+            label = self._written[node][1] if is_word else self._shape.labels[node]
+            hover = f"{label}: {score:+.4g}" + ("" if noise is None else f" ± {deviation:.2g}")
+            share = score / peak if peak and clear[node] else 0.0
+            self._boxes.append(Box(label, is_word, share, hover))
+
+        self._key = [drawing.line(caption), *([drawing.legend(peak)] if peak else [])]
+        if noise is not None and values:
+            note = (
+                f"Neutral: {clear.count(False):,} of {len(values):,} scores, too small to tell "
+                f"from the encoding's noise (under {CLEAR} standard deviations)."
+            )
+            self._key.append(drawing.line(note))
+
+    def svg(self) -> str:
+        """Draws the key and all sentences as one picture."""
+        blocks = list(self._key)
+        for number, (root, words) in enumerate(zip(self._roots, self._sentences, strict=True), 1):
+            if len(self._roots) > 1:
+                blocks.append(drawing.line(f"Sentence {number}: {self._plain_text(words)}"))
+            blocks += self._tree(root)
+        return drawing.picture([*blocks, *self._joining_root()], self._caption)
+
+    def html(self, fragments: Sequence[Listed]) -> str:
+        """Makes a page's section. It has its own styles, so that it also stands in a notebook."""
+        parts = [self._running_text(itertools.chain.from_iterable(self._sentences))]
+        if len(self._roots) < 2:
+            parts += [self.svg(), _table(fragments)]
+        else:
+            parts += [drawing.picture(self._key, self._caption), _table(fragments)]
+            for number, (root, words) in enumerate(
+                zip(self._roots, self._sentences, strict=True), 1
+            ):
+                text = self._running_text(words, f'<span style="color:#666">{number}.</span> ')
+                tree = drawing.picture(self._tree(root), self._plain_text(words))
+                parts.append(f'<div style="{_SENTENCE_STYLE}">{text}{tree}</div>\n')
+            if blocks := self._joining_root():
+                parts.append(drawing.picture(blocks, "the node that joins the sentences"))
+        return f'<div style="color:#111;background:#fff">{"".join(parts)}</div>\n'
+
+    def _tree(self, root: int) -> list[Block]:
+        end = root + self._shape.sizes[root]
+        parents = [-1, *(parent - root for parent in self._shape.parents[root + 1 : end])]
+        return drawing.tree(self._boxes[root:end], parents)
+
+    def _joining_root(self) -> list[Block]:
+        if not self._roots or self._roots[0] == 0:
+            return []
+        title = drawing.line("The node that joins the sentences:")
+        return [title, *drawing.tree(self._boxes[:1], [-1])]
+
+    def _plain_text(self, words: Iterable[int]) -> str:
+        return " ".join("".join("".join(self._written[node]) for node in words).split())
+
+    def _running_text(self, words: Iterable[int], prefix: str = "") -> str:
+        parts: list[str] = []
+        for node in words:
+            (space, word), box = self._written[node], self._boxes[node]
+            if parts and space:
+                parts.append("<br>\n" if "\n" in space else " ")
+            style = f"background:{colour(box.share)};color:{ink(box.share)};border-radius:3px"
+            coloured = f' style="{style}"' if box.share else ""
+            parts.append(f'<span title="{as_text(box.hover)}"{coloured}>{as_text(word)}</span>')
+        return f'<p class="text" dir="auto" style="{_TEXT_STYLE}">{prefix}{"".join(parts)}</p>\n'
 
 
-def _running_text(words: Sequence[Word], prefix: str = "") -> str:
-    parts: list[str] = []
-    for space, node in words:
-        if parts and space:
-            parts.append("<br>\n" if "\n" in space else " ")
-        style = f"background:{colour(node.share)};color:{ink(node.share)};border-radius:3px"
-        coloured = f' style="{style}"' if node.share else ""
-        parts.append(f'<span title="{as_text(node.hover)}"{coloured}>{as_text(node.label)}</span>')
-    return f'<p class="text" dir="auto" style="{_TEXT_STYLE}">{prefix}{"".join(parts)}</p>\n'
+def _sentence_roots(shape: Shape, words: list[int], centred: bool) -> list[int]:
+    """Finds the sentences by shape, as a row does not record that a root was added to join them."""
+    labels, below = shape.labels, shape.below
+    roots = [node for node, parent in enumerate(shape.parents) if parent < 0]
+    if len(roots) != 1 or labels[0] != _JOINING_LABEL or len(parts := below[0]) < 2:
+        return roots
+    if centred:  # a sentence's own root is a word
+        return roots if 0 in words else parts
+    if not all(below[part] for part in parts):
+        return roots
+    if all(labels[part].lower() in _WRAPPERS for part in parts):
+        return parts
+
+    def ends_sentence(nodes: list[int]) -> bool:
+        last_first = (as_written(labels[node]) for node in reversed(nodes))
+        last = next((word for word in last_first if not _CLOSING_MARK.fullmatch(word)), "")
+        return bool(_FINAL_MARK.fullmatch(last))
+
+    # A clause has a verb phrase or a tag among its children, and no full stop before its last one.
+    is_clause = any(labels[part] == "VP" or not below[below[part][0]] for part in parts)
+    ends = map(ends_sentence, _by_sentence(words, parts)[:-1])
+    return parts if not is_clause and all(ends) else roots
+
+
+def _by_sentence(words: Iterable[int], roots: list[int]) -> list[list[int]]:
+    """Groups the words by the root that each lies under, and keeps their order."""
+    sentences: list[list[int]] = [[] for _ in roots]
+    for node in words:
+        sentences[bisect.bisect_right(roots, node) - 1].append(node)
+    return sentences
+
+
+def _written(words: list[int], labels: list[str], text: str | None) -> dict[int, tuple[str, str]]:
+    """Gives each word's node the space before it and its spelling, in the order of reading."""
+    spans = spans_in(text, [labels[node] for node in words]) if isinstance(text, str) else None
+    if text is None or spans is None:
+        return {node: (" ", as_written(labels[node])) for node in words}
+    written, position = {}, 0
+    for (start, end), node in sorted(zip(spans, words, strict=True), key=lambda pair: pair[0]):
+        written[node] = text[position:start], text[start:end]
+        position = end
+    return written
 
 
 def remarks(listed: Listed) -> str:
-    """What follows a fragment in a list."""
+    """Words what follows a fragment in a list: its places, and whether it is mere noise."""
     places = [f"{listed.places:,} places"] if listed.places > 1 else []
     noise = [] if is_clear(listed.fragment.score, listed.noise) else ["within the noise"]
     return ", ".join(places + noise)

@@ -1,18 +1,45 @@
-"""The outputs of `dtk explain`: a page, a picture, JSON, a table or plain text."""
+"""Writes the outputs of `dtk explain`: heat trees, or the features that count most for each class.
+
+The path's suffix names the format, and no path means text on standard output.
+"""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from dtk.apps.explain.heat import Heat, figure_of
-from dtk.apps.explain.pages import page, remarks
+from dtk.apps.explain import drawing, pages
+from dtk.apps.explain.drawing import as_text, colour, ink
+from dtk.apps.explain.heat import Heat
+from dtk.base.errors import count
 from dtk.base.terminal import printable
 from dtk.storage.writing import table_writer, whole_file
+from dtk.trees.spelling import ngram_as_written, readable
 
-SUFFIXES = (".html", ".svg", ".json", ".csv")
+HEAT_SUFFIXES = (".html", ".svg", ".json", ".csv")
+CLASS_SUFFIXES = (".html", ".json", ".csv")
+_INTRODUCTION = (
+    "A feature's score is how much more it adds to the class's decision value in that class's "
+    "training rows than in the others, on average. Beside it stands the number of training rows "
+    "that hold it. Words are in bold."
+)
+_STYLE = """
+h3{font-size:1em}.cards{display:flex;flex-wrap:wrap;gap:10px;align-items:stretch}
+figure{margin:0;max-width:100%;border:1px solid #ccc;text-align:center}
+figcaption{font-size:13px;padding:2px 8px}
+figure b{display:block;padding:8px;overflow-wrap:anywhere}"""
 
 
-def write(heats: Iterable[Heat], path: Path | None, top: int) -> None:
+class Feature(NamedTuple):
+    """A feature of a sparse model, with how much it counts for one class."""
+
+    text: str  # a fragment's brackets, or an n-gram's words
+    kind: str  # "fragment" or "n-gram"
+    score: float  # its mean share of the class's decision value in its rows, less that in others
+    rows: int  # the training rows that hold it
+
+
+def write_heats(heats: Iterable[Heat], path: Path | None, top: int) -> None:
     suffix = path.suffix.lower() if path else None
     if suffix == ".csv":
         with table_writer(path, ["row", "node", "label", "parent", "score"]) as add:
@@ -22,7 +49,7 @@ def write(heats: Iterable[Heat], path: Path | None, top: int) -> None:
         return
     with whole_file(path) as file:
         if suffix == ".html":
-            file.writelines(page(figure_of(heat, top) for heat in heats))
+            file.writelines(pages.page(heat._section(top) for heat in heats))
         elif suffix == ".svg":
             file.writelines(heat.to_svg() for heat in heats)
         elif suffix == ".json":
@@ -30,9 +57,61 @@ def write(heats: Iterable[Heat], path: Path | None, top: int) -> None:
             file.write("[\n" + ",\n".join(lines) + "\n]\n")
         else:
             for row, heat in enumerate(heats):
-                figure = figure_of(heat, top)
-                print(printable(f"{row}: {figure.caption}"), file=file)
-                for listed in figure.fragments:
+                print(printable(f"{row}: {heat._caption()}"), file=file)
+                for listed in heat._listed(top):
                     brackets, score, _ = listed.fragment
-                    line = f"{score:+12.3g}  {brackets}  {remarks(listed)}"
+                    line = f"{score:+12.3g}  {brackets}  {pages.remarks(listed)}"
                     print(printable(line.rstrip()), file=file)
+
+
+def write_classes(
+    classes: Mapping[str, Sequence[Feature]], path: Path | None, *, centred: bool = False
+) -> None:
+    """Writes each class's features. A `centred` model's trees have their words at inner nodes."""
+    suffix = path.suffix.lower() if path else None
+    if suffix == ".csv":
+        with table_writer(path, ["class", *Feature._fields]) as add:
+            for name, features in classes.items():
+                for feature in features:
+                    add({"class": name, **feature._asdict()})
+        return
+    with whole_file(path) as file:
+        if suffix == ".json":
+            plain = {name: [f._asdict() for f in features] for name, features in classes.items()}
+            print(json.dumps(plain, ensure_ascii=False, indent=1), file=file)
+        elif suffix == ".html":
+            file.writelines(_page(classes, centred))
+        else:
+            for name, features in classes.items():
+                print(printable(f"{name}:"), file=file)
+                for feature in features:
+                    rows, text = count(feature.rows, "row"), _readable(feature, centred)
+                    print(printable(f"{feature.score:+12.3g}  {rows:>12}  {text}"), file=file)
+
+
+def _readable(feature: Feature, centred: bool) -> str:
+    brackets = feature.text if feature.kind == "fragment" else f'"{feature.text}"'
+    return readable(brackets, centred=centred)
+
+
+def _page(classes: Mapping[str, Sequence[Feature]], centred: bool) -> Iterator[str]:
+    yield pages.head("What counts for each class", _INTRODUCTION, _STYLE)
+    for name, features in classes.items():
+        yield f"<h2>Class <bdi>{as_text(name)}</bdi></h2>\n"
+        peak = max((abs(feature.score) for feature in features), default=0) or 1
+        for kind, heading in (("fragment", "Fragments"), ("n-gram", "Word n-grams")):
+            if cards := [_card(x, x.score / peak, centred) for x in features if x.kind == kind]:
+                yield f'<h3>{heading}</h3>\n<div class="cards">\n{"".join(cards)}</div>\n'
+        if not features:
+            yield "<p>No feature speaks for this class.</p>\n"
+    yield pages.FOOT
+
+
+def _card(feature: Feature, share: float, centred: bool) -> str:
+    if feature.kind == "fragment":
+        body = drawing.fragment(feature.text, centred=centred)
+    else:
+        body = f'<b dir="auto">{as_text(ngram_as_written(feature.text))}</b>'
+    style = f"background:{colour(share)};color:{ink(share)}"
+    caption = f"{feature.score:+.3g}, {count(feature.rows, 'row')}"
+    return f'<figure><figcaption style="{style}">{caption}</figcaption>{body}</figure>\n'

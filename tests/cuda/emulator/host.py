@@ -13,7 +13,7 @@ from ctypes import c_int32, c_int64, c_size_t, c_void_p
 
 import numpy as np
 
-from dtk.encoding import devices, gpu
+from dtk.encoding import devices
 
 TO_DEVICE, TO_HOST = 0, 1
 runtime = controls = None
@@ -131,7 +131,7 @@ class DeviceArray:
         return DeviceArray(self._twin.reshape(*shape).shape, self.dtype, self)
 
     def __getitem__(self, rows):
-        offset = rows.start * self._twin.strides[0]
+        offset = (rows.start or 0) * self._twin.strides[0]
         return DeviceArray(self._twin[rows].shape, self.dtype, self, offset)
 
     def __dlpack__(self, stream=None):
@@ -161,7 +161,7 @@ def tensors_on_gpu(monkeypatch):
 
     from dtk.nn import _layer
 
-    lent, export, gpu_of = [], torch.utils.dlpack.to_dlpack, gpu.gpu_of
+    lent, export, gpu_of = [], torch.utils.dlpack.to_dlpack, devices.gpu_of
 
     def take_back(_=None):
         while lent:
@@ -179,7 +179,7 @@ def tensors_on_gpu(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "current_stream", take_back)  # each call asks this first
         patch.setattr(torch.utils.dlpack, "to_dlpack", lend)
-        patch.setattr(gpu, "gpu_of", lambda x: 0 if torch.is_tensor(x) else gpu_of(x))
+        patch.setattr(devices, "gpu_of", lambda x: 0 if torch.is_tensor(x) else gpu_of(x))
         patch.setattr(_layer, "replace", on_gpu)
         try:
             yield
