@@ -1,4 +1,4 @@
-"""The forward and backward passes of dense encoding, with one interface on the CPU and on a GPU.
+"""The forward and backward passes of dense encoding, on the CPU and on a GPU.
 
 csrc/differentiable.hpp describes the passes.
 """
@@ -41,6 +41,7 @@ class Gradients(NamedTuple):
     labels: Any = None
     words: Any = None
     # For each node, the derivatives by the logarithms of the weights node, stop, word and lone.
+    # A GPU needs only one row, which gets their sum over all nodes.
     terms: NDArray[np.float64] | None = None
     holds_norm: bool = False  # takes the norm of a normalised output for a constant, as heat does
 
@@ -53,79 +54,19 @@ class Learned(NamedTuple):
     words: Table | None  # those that were given
 
 
-class CpuPasses:
-    """Runs the passes on NumPy arrays."""
+class Passes:
+    """Runs the passes on NumPy arrays, or on a GPU on torch's or CuPy's.
 
-    def __init__(self, settings: core.Settings, dtype: str) -> None:
-        kind = core.Differentiable32 if dtype == "float32" else core.Differentiable64
-        self._native = kind(settings, megabytes("DTK_TAPE_MB", _DEFAULT_TAPE_MB))
-
-    def forward(
-        self,
-        forest: core.Forest,
-        supplied: Supplied,
-        out: Floats,
-        *,
-        threads: int,
-        measures: Measures | None = None,
-    ) -> Failures:
-        """Writes each row's vector to `out`, and its measures if they are wanted."""
-        return self._native.forward(
-            forest, **supplied._asdict(), threads=threads, out=out, measures=measures
-        )
-
-    def backward(
-        self,
-        forest: core.Forest,
-        supplied: Supplied,
-        directions: Floats,
-        gradients: Gradients,
-        *,
-        threads: int,
-    ) -> bool:
-        """Fills in the gradients of Σ direction·vector, and returns whether all are finite."""
-        return self._native.backward(
-            forest,
-            **supplied._asdict(),
-            threads=threads,
-            directions=directions,
-            of_labels=gradients.labels,
-            of_words=gradients.words,
-            terms=gradients.terms,
-            holds_norm=gradients.holds_norm,
-        )
-
-
-class Projection:
-    """Takes word vectors into an encoder's space, on the CPU. docs/maths.md defines how."""
-
-    def __init__(self, width: int, dim: int, seed: int) -> None:
-        signs = np.empty((width, dim), np.float32)
-        space = settings_without_kernel(core.Method.spectral, dim, seed)
-        core.label_vectors(space, [f"({row})" for row in range(width)], signs)
-        self._signs = np.sign(signs)
-        self._sums = self._signs.sum(axis=1, dtype=np.float64)
-
-    def project(self, vectors: Floats, dtype: str) -> tuple[Floats, NDArray[np.bool_]]:
-        """Gives unit vectors, and whether each has a direction."""
-        # Whole numbers this small add up exactly in float32. So the result does not depend on the
-        # order in which BLAS sums, which changes with the batch and the threads.
-        width, dim = self._signs.shape
-        peaks = np.abs(vectors).max(axis=1, keepdims=True).astype(np.float64)
-        whole = np.rint(vectors / np.where(peaks > 0, peaks, 1) * (2**24 // width))
-        projected: Floats = (whole.astype(np.float32) @ self._signs).astype(dtype, copy=False)
-        projected -= (whole @ self._sums / dim).astype(dtype)[:, None]
-        norms = np.sqrt(np.square(projected).sum(axis=1))
-        projected /= np.where(norms > 0, norms, 1)[:, None]
-        return projected, norms > 0
-
-
-class GpuPasses:
-    """Runs the passes on torch's or CuPy's arrays. `out` may be on the host too."""
+    A GPU's `out` may be on the host too. `project`, `bind` and `planned_rows` are only for a GPU.
+    """
 
     def __init__(self, settings: core.Settings, dtype: str, device: str) -> None:
         self._settings, self._dtype, self._index = settings, dtype, devices.index_of(device)
         self._by_gpu: dict[int, _cuda.Passes32 | _cuda.Passes64] = {}
+        self._cpu = None
+        if device == "cpu":
+            kind = core.Differentiable32 if dtype == "float32" else core.Differentiable64
+            self._cpu = kind(settings, megabytes("DTK_TAPE_MB", _DEFAULT_TAPE_MB))
 
     def _for(self, array: Any) -> "tuple[_cuda.Passes32 | _cuda.Passes64, int]":
         """Finds or makes the native passes for the array's GPU, and gives the stream to use."""
@@ -153,7 +94,11 @@ class GpuPasses:
         pretrained: Table | None = None,
         measures: Measures | None = None,
     ) -> Failures:
-        """Writes each row's vector. The GPU projects `pretrained`, from `look_up`, as the words."""
+        """Writes each row's vector. A GPU projects `pretrained`, from `look_up`, as the words."""
+        if self._cpu is not None:
+            return self._cpu.forward(
+                forest, **supplied._asdict(), threads=threads, out=out, measures=measures
+            )
         passes, stream = self._for(out)
         return _with_room(
             passes.forward,
@@ -180,7 +125,18 @@ class GpuPasses:
         *,
         threads: int,
     ) -> bool:
-        """Fills in the gradients. The terms need only one row, which gets their sum over nodes."""
+        """Fills in the gradients of Σ direction·vector, and returns whether all are finite."""
+        if self._cpu is not None:
+            return self._cpu.backward(
+                forest,
+                **supplied._asdict(),
+                threads=threads,
+                directions=directions,
+                of_labels=gradients.labels,
+                of_words=gradients.words,
+                terms=gradients.terms,
+                holds_norm=gradients.holds_norm,
+            )
         assert not gradients.holds_norm, "only heat holds the norm, and it runs on the CPU"
         passes, stream = self._for(directions)
         is_finite, sums = _with_room(
@@ -237,3 +193,27 @@ def _with_room(
         if array is not None:
             array[...] = 0
     return call(*arguments, **keywords)
+
+
+class Projection:
+    """Takes word vectors into an encoder's space, on the CPU. docs/maths.md defines how."""
+
+    def __init__(self, width: int, dim: int, seed: int) -> None:
+        signs = np.empty((width, dim), np.float32)
+        space = settings_without_kernel(core.Method.spectral, dim, seed)
+        core.label_vectors(space, [f"({row})" for row in range(width)], signs)
+        self._signs = np.sign(signs)
+        self._sums = self._signs.sum(axis=1, dtype=np.float64)
+
+    def project(self, vectors: Floats, dtype: str) -> tuple[Floats, NDArray[np.bool_]]:
+        """Gives unit vectors, and whether each has a direction."""
+        # Whole numbers this small add up exactly in float32. So the result does not depend on the
+        # order in which BLAS sums, which changes with the batch and the threads.
+        width, dim = self._signs.shape
+        peaks = np.abs(vectors).max(axis=1, keepdims=True).astype(np.float64)
+        whole = np.rint(vectors / np.where(peaks > 0, peaks, 1) * (2**24 // width))
+        projected: Floats = (whole.astype(np.float32) @ self._signs).astype(dtype, copy=False)
+        projected -= (whole @ self._sums / dim).astype(dtype)[:, None]
+        norms = np.sqrt(np.square(projected).sum(axis=1))
+        projected /= np.where(norms > 0, norms, 1)[:, None]
+        return projected, norms > 0

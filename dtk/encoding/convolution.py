@@ -14,7 +14,7 @@ from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, RangeError
 from dtk.base.pickling import public
 from dtk.base.settings import check_integer, check_seed, settings_without_kernel, thread_count
-from dtk.encoding.backend import GpuPasses
+from dtk.encoding.backend import Passes
 from dtk.encoding.devices import dtype_name, gpu_of, load_fftw
 
 
@@ -85,9 +85,9 @@ def convolve_into(u: Any, v: Any, out: Any, *, seed: int, threads: int, strict: 
 
 
 @functools.lru_cache(maxsize=2)  # each may hold DTK_CUDA_MB
-def _gpu_passes(dim: int, seed: int, dtype: str) -> GpuPasses:
+def _gpu_passes(dim: int, seed: int, dtype: str) -> Passes:
     settings = settings_without_kernel(core.Method.convolution, dim, seed)
-    return GpuPasses(settings, dtype, "cuda")
+    return Passes(settings, dtype, "cuda")
 
 
 @functools.lru_cache(maxsize=8)

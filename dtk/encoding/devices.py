@@ -68,7 +68,9 @@ def _card_problem(index: int) -> str | None:
 
 def _module_problem() -> str | None:
     if "dtk._cuda" not in sys.modules and importlib.util.find_spec("dtk._cuda") is None:
-        return f"dtk was built without CUDA, as {_why_skipped()}. {_HOW_TO_BUILD}"
+        record = Path(core.__file__).with_name("cuda_skipped.txt")  # left there by the build
+        why = record.read_text("utf-8", "replace") if record.exists() else "its module is missing"
+        return f"dtk was built without CUDA, as {why}. {_HOW_TO_BUILD}"
     try:
         cuda_module().device_count()
     except ImportError as error:
@@ -78,12 +80,6 @@ def _module_problem() -> str | None:
     except OSError as error:
         return str(error)
     return None
-
-
-def _why_skipped() -> str:
-    """Reads the cause that the build recorded where the CUDA module would be."""
-    record = Path(core.__file__).with_name("cuda_skipped.txt")
-    return record.read_text("utf-8", "replace") if record.exists() else "its module is missing"
 
 
 def describe() -> list[str]:
@@ -154,7 +150,9 @@ def export(array: Any) -> object:
 def load_fftw() -> None:
     """Loads FFTW into the core. It prefers pyFFTW's, which is the same on every machine."""
     source = os.environ.get("DTK_FFTW")
-    candidates = {"pyfftw": _pyfftw_libraries(), "system": _system_libraries()}
+    suffix = "3.dylib" if sys.platform == "darwin" else "so.3"
+    system = [f"libfftw3f.{suffix}", f"libfftw3.{suffix}"]
+    candidates = {"pyfftw": _pyfftw_libraries(), "system": system}
     if source:
         candidates = {source: candidates[check_choice("DTK_FFTW", source, candidates)]}
     wisdom = [
@@ -177,8 +175,3 @@ def _pyfftw_libraries() -> list[str]:
     folders = package.submodule_search_locations if package else None
     extension = folders and importlib.machinery.PathFinder.find_spec("pyfftw", list(folders))
     return [extension.origin] if extension and extension.origin else []
-
-
-def _system_libraries() -> list[str]:
-    suffix = "3.dylib" if sys.platform == "darwin" else "so.3"
-    return [f"libfftw3f.{suffix}", f"libfftw3.{suffix}"]

@@ -26,7 +26,7 @@ from dtk.base.settings import (
     thread_count,
 )
 from dtk.encoding import devices
-from dtk.encoding.backend import CpuPasses, GpuPasses, Projection, Supplied, gpu_budget
+from dtk.encoding.backend import Passes, Projection, Supplied, gpu_budget
 from dtk.encoding.reporting import Encoded, Failures, Unreliable, report_findings
 from dtk.io.objects import as_forest
 from dtk.io.options import COMBINE, Options
@@ -139,10 +139,8 @@ class Encoder:
         shape = (self.dim,) if single else (len(forest), self.dim)
         if out is None:
             out = np.empty(shape, self.dtype)
-        elif devices.gpu_of(out) is not None:
-            _check_gpu_out(out, shape, self)
         else:
-            _check_out(out, shape, np.dtype(self.dtype))
+            _check_out(out, shape, self)
         encoded = self._encode_forest(forest, out.reshape(1, self.dim) if single else out)
         report_findings(forest, encoded, str(self.dtype), self.kernel)
         vectors: Floats = out
@@ -185,13 +183,15 @@ class Encoder:
     ) -> Failures:
         failures = []
         for rows, run in self._runs(forest):
-            keywords: dict[str, Any] = {"threads": threads, "measures": measures[rows]}
-            if self.device == "cpu":
-                supplied = Supplied(self._weights, words=self._word_table(run))
-            else:
-                supplied = Supplied(self._weights)
-                keywords["pretrained"] = look_up(self.word_vectors, run)
-            failed = self._passes.forward(run, supplied, out[rows], **keywords)
+            on_cpu = self.device == "cpu"  # a GPU projects the words within its pass
+            failed = self._passes.forward(
+                run,
+                Supplied(self._weights, words=self._word_table(run) if on_cpu else None),
+                out[rows],
+                threads=threads,
+                pretrained=None if on_cpu else look_up(self.word_vectors, run),
+                measures=measures[rows],
+            )
             failures += [(rows.start + row, log10_norm) for row, log10_norm in failed]
         return failures
 
@@ -225,7 +225,6 @@ class Encoder:
         if self.device == "cpu":
             table, has_direction = self._projection.project(found, str(self.dtype))
         else:
-            assert isinstance(self._passes, GpuPasses)
             has_direction = self._passes.project(found, table := empty(len(found)))
         return table, without_rows(node_rows, has_direction)
 
@@ -259,12 +258,10 @@ class Encoder:
         return (core.Encoder32 if self.dtype == "float32" else core.Encoder64)(self._settings)
 
     @cached_property
-    def _passes(self) -> CpuPasses | GpuPasses:
-        if self.device != "cpu":
-            return GpuPasses(self._settings, str(self.dtype), self.device)
-        if self.method == "convolution":
+    def _passes(self) -> Passes:
+        if self.method == "convolution" and self.device == "cpu":
             devices.load_fftw()
-        return CpuPasses(self._settings, str(self.dtype))
+        return Passes(self._settings, str(self.dtype), self.device)
 
     @cached_property
     def _projection(self) -> Projection:
@@ -322,22 +319,19 @@ def read_for(encoder: object, trees: object) -> tuple[core.Forest, bool]:
     return as_forest(trees, combine_of(encoder))
 
 
-def _check_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    if not isinstance(out, np.ndarray):
+def _check_out(out: Any, shape: tuple[int, ...], encoder: Encoder) -> None:
+    on_gpu = devices.gpu_of(out) is not None
+    if not on_gpu and not isinstance(out, np.ndarray):
         raise InputError(f"out must be a NumPy array, not {type(out).__name__}")
-    if out.shape != shape or out.dtype != dtype:
-        raise InputError(f"out must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}")
-    if not (out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
-        raise InputError("out must be C-contiguous, aligned and writeable")
-
-
-def _check_gpu_out(out: Any, shape: tuple[int, ...], encoder: Encoder) -> None:
-    if encoder.device == "cpu":
+    if on_gpu and encoder.device == "cpu":
         raise InputError("out is on a GPU, but the encoder's device is cpu")
-    found = f"{devices.dtype_name(out)} of shape {tuple(out.shape)}"
-    if found != (wanted := f"{encoder.dtype} of shape {shape}"):
-        raise InputError(f"out must be {wanted}, not {found}")
+    dtype = devices.dtype_name(out) if on_gpu else out.dtype
+    if tuple(out.shape) != shape or dtype != encoder.dtype:
+        found = f"{dtype} of shape {tuple(out.shape)}"
+        raise InputError(f"out must be {encoder.dtype} of shape {shape}, not {found}")
     if not (out.is_contiguous() if hasattr(out, "is_contiguous") else out.flags.c_contiguous):
         raise InputError("out must be C-contiguous")
+    if not on_gpu and not (out.flags.writeable and out.flags.aligned):
+        raise InputError("out must be aligned and writeable")
     if getattr(out, "requires_grad", False):
         raise InputError("out must not require gradients; dtk.nn.TreeEncoder has those")

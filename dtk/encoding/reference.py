@@ -34,7 +34,7 @@ def encode(
     *,
     gap: float = DEFAULT_GAP,
 ) -> Vector:
-    """D(tree)."""
+    """Computes D(tree), the dense vector."""
     weights = kernel_weights(kernel, decay, gap)
     if kernel == PARTIAL_TREE:
         return encode_partial(tree, binding, decay, gap)
@@ -67,7 +67,7 @@ def encode_partial(tree: Tree, binding: Binding, decay: float, gap: float) -> Ve
 
 
 def bottom_up(tree: Tree) -> list[Tree]:
-    """The nodes, with children before their parent."""
+    """Lists the nodes, with children before their parent."""
     nodes = [tree]
     for node in nodes:
         nodes.extend(node.children)
@@ -126,8 +126,8 @@ class Spectral:
         return reals * math.sqrt(self.dim / 2)
 
 
-class Part(NamedTuple):
-    """A fragment, or a label where one stops."""
+class Hashed(NamedTuple):
+    """A part of a fragment: a smaller fragment, or a label where it stops."""
 
     hash: int
     size: int
@@ -142,7 +142,7 @@ def encode_sparse(
     detail: int = 6,
     gap: float = DEFAULT_GAP,
 ) -> dict[int, float]:
-    """The sparse vector's value in each column that a fragment falls into."""
+    """Computes the sparse vector's value in each column that a fragment falls into."""
     weights = kernel_weights(kernel, decay, gap)
     floor = {"subset-tree": max(1, detail - 2), "subtree": 0}.get(kernel, detail)
     stop_size = int(kernel != "subset-tree")
@@ -157,16 +157,16 @@ def encode_sparse(
             add(hash, weight)
         return dict(vector)
 
-    offers: dict[int, list[Part]] = {}  # what a parent's fragment can hold of each node
-    subtrees: dict[int, Part] = {}
+    offers: dict[int, list[Hashed]] = {}  # what a parent's fragment can hold of each node
+    subtrees: dict[int, Hashed] = {}
     squares: dict[int, float] = {}  # of the weights of all that it can hold, listed or not
     for node in bottom_up(tree):
         key, children = label_key(node.label, seed), list(map(id, node.children))
         if not children:
-            subtrees[id(node)] = Part(key, word_size)
-            offers[id(node)], squares[id(node)] = [Part(key, word_size)], weights.word**2
+            subtrees[id(node)] = Hashed(key, word_size)
+            offers[id(node)], squares[id(node)] = [Hashed(key, word_size)], weights.word**2
             continue
-        listed: list[Part] = []
+        listed: list[Hashed] = []
         for limit in range(1, floor + 1):
             choices = choose([offers[child] for child in children], limit - 1)
             if len(choices) > detail**3:
@@ -180,7 +180,7 @@ def encode_sparse(
             add(subtree.hash, math.sqrt(max(0, delta - sum(decay**x.size for x in listed))))
         if weights.lone:
             add(key, weights.lone)
-        offers[id(node)] = [Part(key, stop_size), *listed]
+        offers[id(node)] = [Hashed(key, stop_size), *listed]
         squares[id(node)] = weights.stop**2 + delta
     return dict(vector)
 
@@ -188,16 +188,16 @@ def encode_sparse(
 def list_partial(
     tree: Tree, decay: float, gap: float, seed: int, detail: int
 ) -> Iterator[tuple[int, float]]:
-    """The hash and the weight of each listed occurrence, and of each rest."""
-    listed: dict[int, list[tuple[Part, float]]] = {}
-    subtrees: dict[int, Part] = {}
+    """Yields the hash and the weight of each listed occurrence, and of each rest."""
+    listed: dict[int, list[tuple[Hashed, float]]] = {}
+    subtrees: dict[int, Hashed] = {}
     squares: dict[int, float] = {}  # of the weights of all occurrences, listed or not
     for node in bottom_up(tree):
         key, children = label_key(node.label, seed), list(map(id, node.children))
-        lone = Part(key, 3)
+        lone = Hashed(key, 3)
         candidates = [(lone, math.sqrt(decay) * gap)]
         # Each has its parts, its size, its weight and the place of its last child.
-        drafts: list[tuple[list[Part], int, float, int]] = [([], 1, math.sqrt(decay), 0)]
+        drafts: list[tuple[list[Hashed], int, float, int]] = [([], 1, math.sqrt(decay), 0)]
         total, b = gap**2, 0.0
         for place, child in enumerate(children):
             for (parts, size, weight, last), (part, factor) in product(drafts, listed[child]):
@@ -206,7 +206,7 @@ def list_partial(
                     drafts.append(([*parts, part], larger, weight * gap**gaps * factor, place))
             a = (1 + b) * squares[child]
             total, b = total + a, a + gap**2 * b
-        candidates += [(Part(expand(key, x).hash, size), w) for x, size, w, _ in drafts[1:]]
+        candidates += [(Hashed(expand(key, x).hash, size), w) for x, size, w, _ in drafts[1:]]
         limit = detail + 3
         while len(kept := [x for x in candidates if x[0].size <= limit]) > detail**3 * max(
             1, len(children)
@@ -219,20 +219,20 @@ def list_partial(
             yield subtree.hash, math.sqrt(max(0, decay * total - sum(w**2 for _, w in kept)))
 
 
-def choose(offers: list[list[Part]], room: int) -> list[list[Part]]:
-    """Each way to take one part from each list, with sizes that add up to at most `room`."""
-    choices: list[list[Part]] = [[]]
+def choose(offers: list[list[Hashed]], room: int) -> list[list[Hashed]]:
+    """Lists each way to take one part from each list, with sizes that add up to at most `room`."""
+    choices: list[list[Hashed]] = [[]]
     for parts in offers:
         longer = ([*chosen, part] for chosen in choices for part in parts)
         choices = [chosen for chosen in longer if sum(part.size for part in chosen) <= room]
     return choices
 
 
-def expand(key: int, parts: list[Part]) -> Part:
-    """The fragment that has these parts below a node with this key."""
+def expand(key: int, parts: list[Hashed]) -> Hashed:
+    """Makes the fragment that has these parts below a node with this key."""
     total = key + sum(int(stream(part.hash, i + 1)[i]) for i, part in enumerate(parts))
     hash = int(mix(np.array([total % 2**64], np.uint64))[0])
-    return Part(hash, 1 + sum(part.size for part in parts))
+    return Hashed(hash, 1 + sum(part.size for part in parts))
 
 
 def kermit_hash(label: str) -> int:
@@ -250,7 +250,7 @@ def mix(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 
 def stream(key: int, count: int) -> NDArray[np.uint64]:
-    """The first `count` outputs of SplitMix64 from the state `key`."""
+    """Gives the first `count` outputs of SplitMix64 from the state `key`."""
     steps = np.arange(1, count + 1, dtype=np.uint64)
     return mix(np.uint64(key) + steps * np.uint64(0x9E3779B97F4A7C15))
 

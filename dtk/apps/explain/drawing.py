@@ -4,6 +4,7 @@ Every label is forced to a width that is worked out here, so labels cannot overl
 the reader has.
 """
 
+import bisect
 import html
 import re
 import unicodedata
@@ -149,29 +150,21 @@ def _strips(parents: Sequence[int], widths: Sequence[float]) -> Iterator[Strip]:
     # A strip ends after a leaf.
     ends = [node for node in range(1, count) if parents[node] != node - 1] + [count]
     start, first = 0, 0  # the first node and the first of `ends` that are in no strip yet
+
+    def width_until(end: int) -> float:
+        return _strip(parents, widths, start, end).width
+
     while start < count:
-        last = _last_that_fits(parents, widths, start, ends, first)
+        # The leaves alone bound what can fit. A strip has at least one, however wide.
+        high, leaves = first, widths[ends[first] - 1]
+        while high + 1 < len(ends) and (leaves := leaves + widths[ends[high + 1] - 1]) <= ROOM:
+            high += 1
+        last = bisect.bisect_right(ends, float(ROOM), first + 1, high + 1, key=width_until) - 1
         if ends[last] < count:
             earliest = first + int(_LEAST_FILL * (last - first + 1))
             last = min(range(earliest, last + 1), key=lambda i: (depths[ends[i]], -i))
         yield _strip(parents, widths, start, ends[last])
         start, first = ends[last], last + 1
-
-
-def _last_that_fits(
-    parents: Sequence[int], widths: Sequence[float], start: int, ends: list[int], first: int
-) -> int:
-    """Finds the last of `ends`, from `first`, that fits. A strip has a leaf, however wide."""
-    low, high, leaves = first, first, widths[ends[first] - 1]
-    while high + 1 < len(ends) and (leaves := leaves + widths[ends[high + 1] - 1]) <= ROOM:
-        high += 1
-    while low < high:
-        middle = (low + high + 1) // 2
-        if _strip(parents, widths, start, ends[middle]).width <= ROOM:
-            low = middle
-        else:
-            high = middle - 1
-    return low
 
 
 def _strip(parents: Sequence[int], widths: Sequence[float], start: int, end: int) -> Strip:

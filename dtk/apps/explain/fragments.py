@@ -51,9 +51,8 @@ class Shape:
         names, (ids, self.sizes) = forest.labels(), forest.nodes(0)
         self.labels = [names[i] for i in ids]
         # Nodes with one vector have one identity. A word may have a vector that a like tag lacks.
-        self.identities: Sequence[Hashable] = ids
-        if word_rows is not None:
-            self.identities = list(zip(ids, word_rows.tolist(), strict=True))
+        rows = [-1] * len(ids) if word_rows is None else word_rows.tolist()
+        self.identities = list(zip(ids, rows, strict=True))
         self.below: list[list[int]] = [[] for _ in ids]
         self.parents = [-1] * len(ids)  # which stays for a root
         for node, size in enumerate(self.sizes):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dtk.apps.explain.fragments import Fragment, Listed
 from dtk.apps.explain.pages import Figure, page
-from dtk.apps.explain.shares import OVERFLOW, DenseShares, SparseShares, cpu_twin
+from dtk.apps.explain.shares import OVERFLOW, DenseShares, Shares, SparseShares, cpu_twin
 from dtk.base import core
 from dtk.base.arrays import is_sparse
 from dtk.base.errors import InputError, RangeError
@@ -107,7 +107,7 @@ class Heat:
             Otherwise None.
     """
 
-    def __init__(self, shares: DenseShares | SparseShares, rule: str) -> None:
+    def __init__(self, shares: Shares, rule: str) -> None:
         self.rule, self._shares = rule, shares
         self.prediction: dict[str, Any] | None = None
         self._text: str | None = None  # see attach_text
@@ -183,9 +183,9 @@ class Heat:
         self._text, shares = state.pop("text"), dict(state.pop("shares"))
         shares["forest"] = restored_forest(shares["forest"])
         if isinstance(shares["encoder"], SparseEncoder):
-            self._shares = SparseShares(**shares | {"found": Occurrences(*shares["found"])})
+            self._shares = replace(SparseShares(**shares), found=Occurrences(*shares["found"]))
         else:
-            self._shares = DenseShares(**shares | {"weights": Weights(*shares["weights"])})
+            self._shares = replace(DenseShares(**shares), weights=Weights(*shares["weights"]))
         vars(self).update(state)
 
     def _caption(self) -> str:

@@ -5,13 +5,11 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from dtk.apps.explain import drawing
 from dtk.apps.explain.drawing import Block, Box, as_text, colour, ink
 from dtk.apps.explain.fragments import CLEAR, Listed, Shape, is_clear
-from dtk.apps.explain.shares import DenseShares, SparseShares
+from dtk.apps.explain.shares import Shares
+from dtk.base.arrays import Floats
 from dtk.trees.spelling import as_written, spans_in
 
 FOOT = "</body></html>\n"
@@ -53,24 +51,16 @@ def page(sections: Iterable[str]) -> Iterator[str]:
 class Figure:
     """Shows one heat tree. Its words are spelt and spaced as in `text`, if that has them."""
 
-    def __init__(
-        self,
-        shares: DenseShares | SparseShares,
-        scores: NDArray[np.float64],
-        text: str | None,
-        caption: str,
-    ) -> None:
+    def __init__(self, shares: Shares, scores: Floats, text: str | None, caption: str) -> None:
         self._shape, self._caption, noise = shares.shape, caption, shares.noise()
-        words = shares.forest.words()[0].tolist()  # in the sentence's order, which is not preorder
-        self._roots = _sentence_roots(self._shape, words, bool(shares.forest.centred_rows()))
-        in_order = list(itertools.chain.from_iterable(_by_sentence(words, self._roots)))
+        words = shares.forest.words()[0].tolist()  # in the sentence's order, not always preorder
+        roots = _sentence_roots(self._shape, words, bool(shares.forest.centred_rows()))
+        in_order = [node for some in _by_sentence(words, roots).values() for node in some]
         self._written = _written(in_order, self._shape.labels, text)
-        self._sentences = _by_sentence(self._written, self._roots)
+        self._sentences = _by_sentence(self._written, roots)
 
-        values, deviations = (
-            scores.tolist(),
-            [0.0] * len(scores) if noise is None else noise.tolist(),
-        )
+        values = scores.tolist()
+        deviations = [0.0] * len(values) if noise is None else noise.tolist()
         clear = list(map(is_clear, values, deviations))
         peak = max(map(abs, itertools.compress(values, clear)), default=0.0)
         self._boxes = []
@@ -92,22 +82,20 @@ class Figure:
     def svg(self) -> str:
         """Draws the key and all sentences as one picture."""
         blocks = list(self._key)
-        for number, (root, words) in enumerate(zip(self._roots, self._sentences, strict=True), 1):
-            if len(self._roots) > 1:
+        for number, (root, words) in enumerate(self._sentences.items(), 1):
+            if len(self._sentences) > 1:
                 blocks.append(drawing.line(f"Sentence {number}: {self._plain_text(words)}"))
             blocks += self._tree(root)
         return drawing.picture([*blocks, *self._joining_root()], self._caption)
 
     def html(self, fragments: Sequence[Listed]) -> str:
         """Makes a page's section. It has its own styles, so that it also stands in a notebook."""
-        parts = [self._running_text(itertools.chain.from_iterable(self._sentences))]
-        if len(self._roots) < 2:
+        parts = [self._running_text(itertools.chain.from_iterable(self._sentences.values()))]
+        if len(self._sentences) < 2:
             parts += [self.svg(), _table(fragments)]
         else:
             parts += [drawing.picture(self._key, self._caption), _table(fragments)]
-            for number, (root, words) in enumerate(
-                zip(self._roots, self._sentences, strict=True), 1
-            ):
+            for number, (root, words) in enumerate(self._sentences.items(), 1):
                 text = self._running_text(words, f'<span style="color:#666">{number}.</span> ')
                 tree = drawing.picture(self._tree(root), self._plain_text(words))
                 parts.append(f'<div style="{_SENTENCE_STYLE}">{text}{tree}</div>\n')
@@ -121,7 +109,7 @@ class Figure:
         return drawing.tree(self._boxes[root:end], parents)
 
     def _joining_root(self) -> list[Block]:
-        if not self._roots or self._roots[0] == 0:
+        if not self._sentences or 0 in self._sentences:
             return []
         title = drawing.line("The node that joins the sentences:")
         return [title, *drawing.tree(self._boxes[:1], [-1])]
@@ -161,15 +149,15 @@ def _sentence_roots(shape: Shape, words: list[int], centred: bool) -> list[int]:
 
     # A clause has a verb phrase or a tag among its children, and no full stop before its last one.
     is_clause = any(labels[part] == "VP" or not below[below[part][0]] for part in parts)
-    ends = map(ends_sentence, _by_sentence(words, parts)[:-1])
+    ends = map(ends_sentence, list(_by_sentence(words, parts).values())[:-1])
     return parts if not is_clause and all(ends) else roots
 
 
-def _by_sentence(words: Iterable[int], roots: list[int]) -> list[list[int]]:
+def _by_sentence(words: Iterable[int], roots: list[int]) -> dict[int, list[int]]:
     """Groups the words by the root that each lies under, and keeps their order."""
-    sentences: list[list[int]] = [[] for _ in roots]
+    sentences: dict[int, list[int]] = {root: [] for root in roots}
     for node in words:
-        sentences[bisect.bisect_right(roots, node) - 1].append(node)
+        sentences[roots[bisect.bisect_right(roots, node) - 1]].append(node)
     return sentences
 
 

@@ -40,6 +40,7 @@ class Feature(NamedTuple):
 
 
 def write_heats(heats: Iterable[Heat], path: Path | None, top: int) -> None:
+    """Writes the heat trees, each with its `top` fragments."""
     suffix = path.suffix.lower() if path else None
     if suffix == ".csv":
         with table_writer(path, ["row", "node", "label", "parent", "score"]) as add:
@@ -84,14 +85,10 @@ def write_classes(
         else:
             for name, features in classes.items():
                 print(printable(f"{name}:"), file=file)
-                for feature in features:
-                    rows, text = count(feature.rows, "row"), _readable(feature, centred)
-                    print(printable(f"{feature.score:+12.3g}  {rows:>12}  {text}"), file=file)
-
-
-def _readable(feature: Feature, centred: bool) -> str:
-    brackets = feature.text if feature.kind == "fragment" else f'"{feature.text}"'
-    return readable(brackets, centred=centred)
+                for text, kind, score, rows in features:
+                    shown = readable(text if kind == "fragment" else f'"{text}"', centred=centred)
+                    line = f"{score:+12.3g}  {count(rows, 'row'):>12}  {shown}"
+                    print(printable(line), file=file)
 
 
 def _page(classes: Mapping[str, Sequence[Feature]], centred: bool) -> Iterator[str]:

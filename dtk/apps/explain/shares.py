@@ -144,17 +144,9 @@ class DenseShares:
 
     def largest(self, top: int, candidates: int) -> list[Listed]:
         """Lists the `top` fragments by the size of their scores, as `Heat.fragments` describes."""
-        if top == 0:
-            return []
         try:
-            found = [] if self.weights.gap else self._subtrees(candidates)
-            subtree_roots = {subtree.nodes[0] for _, subtree in found}
-            if self.weights.lone:
-                found += self._scored(fragments.lone_labels(self.shape, self.weights))[0]
             listed = []
-            for score, x in self._with_heaviest(
-                _largest(found, top), subtree_roots, top, candidates
-            ):
+            for score, x in self._search(top, candidates) if top else []:
                 fragment = Fragment(self.shape.brackets(x.nodes), score, tuple(x.nodes))
                 listed.append(Listed(fragment, x.places, self._weight(x) * self._deviation))
             return listed
@@ -176,15 +168,18 @@ class DenseShares:
         factor = math.exp(self._log_factor)
         return [(own[x.nodes[0]] * x.places * factor, x) for x in chosen]
 
-    def _with_heaviest(
-        self, found: list[_Scored], subtree_roots: set[int], top: int, limit: int
-    ) -> list[_Scored]:
-        """Keeps the `top` of `found` and of the other fragments.
+    def _search(self, top: int, limit: int) -> list[_Scored]:
+        """Finds the `top` of the complete subtrees, the lone labels and the other fragments.
 
         A score is a fragment's weight times the dot product of its vector with the direction.
         Weights are cheap and fall quickly, so fragments are tried from the heaviest, until one is
         so light that it would need an implausible dot product to get on the list.
         """
+        found = [] if self.weights.gap else self._subtrees(limit)
+        subtree_roots = {subtree.nodes[0] for _, subtree in found}
+        if self.weights.lone:
+            found += self._scored(fragments.lone_labels(self.shape, self.weights))[0]
+        found = _largest(found, top)
         batch: list[Candidate] = []
         plausible_product = _PLAUSIBLE * self._deviation
         room = _WORK_PER_CANDIDATE * (limit + len(self.shape.sizes))
@@ -194,9 +189,8 @@ class DenseShares:
                 return False
             return self._weight(candidate) * plausible_product < abs(found[-1][0])
 
-        for candidate in itertools.islice(
-            fragments.heaviest_first(self.shape, self.weights), limit
-        ):
+        heaviest = fragments.heaviest_first(self.shape, self.weights)
+        for candidate in itertools.islice(heaviest, limit):
             if batch and (len(batch) >= _BATCH or is_too_light(candidate)):
                 scored, products = self._scored(batch)
                 plausible_product = max(plausible_product, *map(abs, products))
@@ -221,9 +215,8 @@ class DenseShares:
                 listed = [candidates[i].nodes for i in chosen]
                 nodes = np.fromiter(itertools.chain.from_iterable(listed), np.int64)
                 roots = list(itertools.accumulate(map(len, listed[:-1]), initial=0))
-                products[chosen] = self._expanding(self._forest_of(listed), nodes, unweighted)[
-                    roots
-                ]
+                forest = self._forest_of(listed)
+                products[chosen] = self._expanding(forest, nodes, unweighted)[roots]
         pairs = zip(products.tolist(), candidates, strict=True)
         return [(product * self._weight(x), x) for product, x in pairs], products.tolist()
 
@@ -299,6 +292,9 @@ class DenseShares:
     def _deviation(self) -> float:
         """The standard deviation of the direction's dot product with a random unit vector."""
         return float(np.linalg.norm(self.direction) / np.sqrt(self.encoder.dim)) * self.size
+
+
+Shares = SparseShares | DenseShares
 
 
 @functools.lru_cache(maxsize=4)
