@@ -14,8 +14,8 @@ from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, RangeError
 from dtk.base.pickling import public
 from dtk.base.settings import check_integer, check_seed, settings_without_kernel, thread_count
+from dtk.encoding import devices
 from dtk.encoding.backend import Passes
-from dtk.encoding.devices import dtype_name, gpu_of, load_fftw
 
 
 @public("dtk")
@@ -31,8 +31,8 @@ def shuffled_convolution(
     both inputs, and otherwise float64. Two CuPy arrays give a CuPy array, computed on their GPU.
     """
     seed, threads = check_seed(seed), thread_count(threads)
-    array_gpu = gpu_of(u)
-    if array_gpu != gpu_of(v):
+    array_gpu = devices.gpu_of(u)
+    if array_gpu != devices.gpu_of(v):
         raise InputError("u and v do not match: they are on different devices")
     if array_gpu is not None and hasattr(u, "is_cuda"):
         raise InputError("u and v are CUDA tensors; dtk.nn.shuffled_convolution takes those")
@@ -60,13 +60,13 @@ def convolve_into(u: Any, v: Any, out: Any, *, seed: int, threads: int, strict: 
     Unless `strict`, inf, NaN and underflow pass into `out` with no error.
     """
     dim = check_integer("dim, the length of the last axis,", out.shape[-1], 2, core.MAX_DIM)
-    shape, dtype = tuple(out.shape), dtype_name(out)
+    shape, dtype = tuple(out.shape), devices.dtype_name(out)
     u_rows, v_rows = _broadcast_rows(u.shape, shape), _broadcast_rows(v.shape, shape)
 
     def place(row: int) -> str:
         return f"at index {tuple(map(int, np.unravel_index(row, shape[:-1])))}"
 
-    if gpu_of(out) is not None:
+    if devices.gpu_of(out) is not None:
         for row, log10_norm in _gpu_passes(dim, seed, dtype).bind(u, u_rows, v, v_rows, out):
             if strict and math.isnan(log10_norm):
                 raise InputError(f"u or v holds inf or NaN, for the result {place(row)}")
@@ -92,7 +92,7 @@ def _gpu_passes(dim: int, seed: int, dtype: str) -> Passes:
 
 @functools.lru_cache(maxsize=8)
 def _convolver(dim: int, seed: int, dtype: str) -> core.Convolver32 | core.Convolver64:
-    load_fftw()
+    devices.load_fftw()
     kind = core.Convolver32 if dtype == "float32" else core.Convolver64
     return kind(dim, seed)
 
