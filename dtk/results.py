@@ -3,8 +3,8 @@
 You do not make these yourself. The names in `__all__` are the public interface.
 """
 
-from dtk.apps.comparison.compare import Comparison
-from dtk.apps.comparison.findings import Construction, Example, Summary
+from dtk.apps.comparison.constructions import Construction, Example
+from dtk.apps.comparison.report import Comparison, Summary
 from dtk.apps.explain.fragments import Fragment
 from dtk.apps.search.index import Hit
 from dtk.encoding.sparse import ListedFragment

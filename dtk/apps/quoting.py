@@ -1,14 +1,12 @@
-"""Rows as a reader wants them: the sentence, and where it stands."""
+"""Quotes rows for a reader: the sentence, and where it stands."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dtk.io import texts
-from dtk.io.cells import TEXT_NAMES
+from dtk.io.cells import TEXT_NAMES, named, text_of
 from dtk.io.options import Options
-from dtk.trees.carried import origin_columns
 from dtk.trees.spelling import Span, as_written, spans_in
-from dtk.trees.treebank import Cells, Treebank, cells_of, is_missing, word_lists
+from dtk.trees.treebank import Cells, Treebank, is_missing, word_lists
 
 WITHOUT_TRACES = Options(drop_traces=True)
 _ID_NAMES = ("sent_id", "id")
@@ -16,43 +14,38 @@ _ID_NAMES = ("sent_id", "id")
 
 class Quote(NamedTuple):
     sentence: str
-    spans: list[Span]  # of its words
-    file: str | None
-    line: int | None
-    id: Any
-    columns: Cells
+    spans: list[Span]  # of its words, in the order of `Forest.words`
+    place: tuple[str | None, int | None, Any]  # its file, line and id
 
 
 def quotes_of(trees: Treebank) -> Iterator[Quote]:
-    forest = trees._forest
-    origins = origin_columns(forest, taken=())
-    words = word_lists(WITHOUT_TRACES.transform(forest))
-    for row, cells in enumerate(rows_of_cells(trees)):
-        name = texts.named([name for name in cells if cells[name] is not None], _ID_NAMES)
-        place = origins["file"][row], origins["line"][row], cells[name] if name else None
-        yield Quote(*_sentence(words[row], cells), *place, cells)
+    sentences = word_lists(WITHOUT_TRACES.transform(trees._forest))
+    rows = zip(sentences, trees._cells, trees._files(), trees._lines(), strict=True)
+    for words, cells, file, line in rows:
+        name = named(list(filled(cells)), _ID_NAMES)
+        yield Quote(*_sentence(words, cells), (file, line, cells[name] if name else None))
 
 
-def rows_of_cells(trees: Treebank) -> list[Cells]:
-    """None stands for NaN and the like too."""
-    columns = cells_of(trees).items()
-    return [
-        {name: None if is_missing(cells[row]) else cells[row] for name, cells in columns}
-        for row in range(len(trees))
-    ]
+def filled(cells: Cells) -> Cells:
+    """Leaves out the cells that hold None, NaN or the like."""
+    return {name: cell for name, cell in cells.items() if not is_missing(cell)}
 
 
 def place_of(file: str | None, line: int | None, id: object, row: int) -> str:
+    """Names a row in a report: "a.conllu:12 (its id)", or "row 3" if it has no file."""
     place = f"{file}:{line}" if file else f"row {row}"
     return place if id in (None, "") else f"{place} ({id})"
 
 
 def _sentence(words: Sequence[str], cells: Cells) -> tuple[str, list[Span]]:
-    """A column's text if that has just these words, since it also has their case and spacing."""
+    """Gives a row's sentence, and each word's span in it.
+
+    A column's text is preferred if it has just these words, as it has their case and spacing too.
+    """
     usual = [name for name in cells if name.casefold() in TEXT_NAMES]
     title = [name for name in cells if name.casefold() == "title"]
     for columns in ([*before, name] for name in usual for before in ([], title)):
-        text = texts.text_of(cells, columns).replace("\n", " ")
+        text = text_of(cells, columns).replace("\n", " ")
         if spans := spans_in(text, words):
             return text, spans
     written, spans, start = list(map(as_written, words)), [], 0

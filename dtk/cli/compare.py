@@ -9,10 +9,12 @@ from pathlib import Path
 
 from dtk.apps.labels import NamedLabels
 from dtk.base.errors import InputError, held_notices, notice
-from dtk.cli import corpora
-from dtk.cli.flags import examples_from
+from dtk.base.settings import thread_count
+from dtk.cli.corpora import add_corpus_flags, kernel_from
+from dtk.cli.flags import reading_from
 from dtk.io import paths
-from dtk.io.paths import shown_name
+from dtk.io.parsers import parser_files
+from dtk.io.reading import read_inputs
 from dtk.storage.writing import check_output, show, whole_file
 
 MEMORY_ADVICE = "compare samples of the corpora, or give --top 0"
@@ -24,52 +26,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("inputs", metavar="INPUT", nargs="+", help=about)
     add("-o", "--output", type=Path, help="also write a full report, as .html or .json")
     add("--overwrite", action="store_true", help="replace an existing output")
-    add(
-        "--split-by",
-        metavar="COLUMN",
-        help="split the input into corpora by this column, or by 'file' or 'folder'",
-    )
-    add(
-        "--split-pattern",
-        metavar="REGEX",
-        help="split by the part of that value which this pattern's first group matches",
-    )
-    about = (
-        "what marks a document, for the intervals: a column, 'file', 'folder' or 'none' "
-        "(default: detected)"
-    )
-    add("--documents", metavar="COLUMN", help=about)
+    about = "split the input into corpora by this column, or by 'file' or 'folder'"
+    add("--split-by", metavar="COLUMN", help=about)
+    about = "split by the part of that value which this pattern's first group matches"
+    add("--split-pattern", metavar="REGEX", help=about)
+    about = "what marks a document, for the intervals: a column, 'file', 'folder' or 'none'"
+    add("--documents", metavar="COLUMN", help=f"{about} (default: detected)")
     about = "compare parts of the corpora that have the same sentence lengths"
     add("--equal-length", action="store_true", help=about)
-    add(
-        "--top",
-        metavar="N",
-        type=int,
-        default=10,
-        help="constructions to list for each corpus (default: 10)",
-    )
+    about = "constructions to list for each corpus (default: 10)"
+    add("--top", metavar="N", type=int, default=10, help=about)
     add("--seed", type=int, default=0, help="the seed of the random draws (default: 0)")
-    corpora.add_corpus_flags(parser, drops_words=True)
+    add_corpus_flags(parser, drops_words=True)
 
 
 def execute(flags: argparse.Namespace) -> None:
     from dtk.apps.comparison.compare import compare  # it loads SciPy
 
-    reading = examples_from(flags)
-    corpora.check_kernel(flags)
-    inputs = [*flags.inputs, *reading.parser_files()]
+    options, settings = reading_from(flags), kernel_from(flags)
+    inputs = [*flags.inputs, *parser_files(options)]
     check_output(flags.output, (".html", ".json"), flags.overwrite, inputs)
+    # Examples quote their words, so it is `compare` that applies the label options.
+    reading, threads = options.before_transform(), thread_count(flags.threads)
     trees: object
     if flags.split_by is None:
         named = zip(_names(flags.inputs), flags.inputs, strict=True)
-        trees = {name: corpora.read_corpus([given], reading) for name, given in named}
+        trees = {name: read_inputs([given], reading, threads) for name, given in named}
     else:
         _check_disjoint(flags.inputs)
-        trees = corpora.read_corpus(flags.inputs, reading)
+        trees = read_inputs(flags.inputs, reading, threads)
     names = ("split_by", "split_pattern", "documents", "equal_length", "top", "seed", "threads")
-    settings = {name: getattr(flags, name) for name in names} | corpora.kernel_from(flags)
+    settings |= {name: getattr(flags, name) for name in names}
     with held_notices() as notices:
-        found = compare(trees, **settings, **reading.options.tree_keywords())
+        found = compare(trees, **settings, **options.tree_keywords())
     for message in notices:
         if message not in found.notes:  # the summary has those
             notice(message)
@@ -85,11 +74,11 @@ def execute(flags: argparse.Namespace) -> None:
 
 
 def _names(inputs: Sequence[str]) -> list[str]:
-    """Those of the files or folders, or where these are alike, the inputs as they were given."""
+    """Names each corpus by its file or folder, or if two would be alike, by the whole input."""
     if repeated := [given for given in inputs if inputs.count(given) > 1]:
         raise InputError(f"{repeated[0]} is given twice")
     short = list(map(_short_name, inputs))
-    return list(map(shown_name, short if len(set(short)) == len(inputs) else inputs))
+    return list(map(paths.shown_name, short if len(set(short)) == len(inputs) else inputs))
 
 
 def _short_name(given: str) -> str:

@@ -1,26 +1,24 @@
 """Find the sentences of a corpus whose syntax is most like a query's."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from dtk.apps.quoting import quotes_of
+from dtk.apps.search.contents import FOLDER, is_index
+from dtk.apps.search.index import Index, print_hits, write_hits
 from dtk.base.errors import InputError, count, notice
 from dtk.base.files import destination
-from dtk.base.settings import check_integer
+from dtk.base.settings import check_integer, thread_count
 from dtk.base.terminal import progress_bar
-from dtk.cli import corpora
-from dtk.cli.flags import examples_from
-from dtk.io.examples import Reading
-from dtk.io.given import read_given
+from dtk.cli.corpora import add_corpus_flags, kernel_from
+from dtk.cli.flags import reading_from
 from dtk.io.options import Options
+from dtk.io.parsers import parser_files
 from dtk.io.paths import is_file, protect_inputs
-from dtk.io.reading import is_tree
+from dtk.io.reading import is_tree, read_argument, read_inputs
 from dtk.storage.writing import TABLE_SUFFIXES, check_output, show
 from dtk.trees.treebank import Treebank
-
-if TYPE_CHECKING:
-    from dtk.apps.search.index import Index
 
 MEMORY_ADVICE = "lower -k or --decay, or split the corpus"
 
@@ -37,35 +35,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--save", metavar="FOLDER", type=Path, help="save the index, to give as CORPUS later")
     add("--overwrite", action="store_true", help="replace an existing output or index")
     add("--query-format", metavar="FORMAT", help="the format of a file of queries")
-    add(
-        "--query-column",
-        metavar="COLUMN",
-        help="the column of a table of queries that has the trees or texts",
-    )
-    corpora.add_corpus_flags(parser)
+    about = "the column of a table of queries that has the trees or texts"
+    add("--query-column", metavar="COLUMN", help=about)
+    add_corpus_flags(parser)
 
 
 def execute(flags: argparse.Namespace) -> None:
-    from dtk.apps.search import folder  # it loads SciPy
-    from dtk.apps.search.index import Index
-
-    reading, is_saved = examples_from(flags), folder.is_index(flags.corpus)
-    _check_flags(flags, reading)
-    inputs = folder.files_of(flags.corpus) if is_saved else [flags.corpus]
+    options, is_saved = reading_from(flags), is_index(flags.corpus)
+    _check_flags(flags, options)
+    inputs = [str(Path(flags.corpus, x)) for x in FOLDER.entries] if is_saved else [flags.corpus]
     inputs += [flags.query] if flags.query and is_file(flags.query) else []
-    check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs + reading.parser_files())
+    check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs + parser_files(options))
     if flags.save:
         protect_inputs(flags.save, inputs)
-        folder.check_target(flags.save, flags.overwrite)
+        FOLDER.check_target(flags.save, flags.overwrite)
     if is_saved:
         index = Index.load(flags.corpus, threads=flags.threads)
-        _check_against_saved(flags, reading, index.settings)
-        queries = _queries(flags, index.settings)
+        _check_against_saved(flags, options, index)
+        queries = _queries(flags, replace(options, **index._options.tree_keywords()))
     else:
-        corpora.check_kernel(flags)
-        settings = corpora.kernel_from(flags) | reading.options.tree_keywords()
-        queries = _queries(flags, settings)  # first, as a mistake in them is quick to find
-        trees = corpora.read_corpus([flags.corpus], reading)
+        settings = kernel_from(flags) | options.tree_keywords()
+        queries = _queries(flags, options)  # first, as a mistake in them is quick to find
+        # Hits quote their words, so it is the index that applies the label options.
+        trees = read_inputs([flags.corpus], options.before_transform(), thread_count(flags.threads))
         index = Index(trees, threads=flags.threads, **settings)
     if flags.save:
         index.save(flags.save, overwrite=flags.overwrite)
@@ -74,16 +66,12 @@ def execute(flags: argparse.Namespace) -> None:
         _answer(flags, index, queries)
 
 
-def _check_flags(flags: argparse.Namespace, reading: Reading) -> None:
+def _check_flags(flags: argparse.Namespace, options: Options) -> None:
     check_integer("-k", flags.k, 1, 10**12)
     check_integer("--top", flags.top, 0, 10**6)
-    if (
-        flags.save
-        and flags.output
-        and destination(flags.output).is_relative_to(destination(flags.save))
-    ):
+    output, query = flags.output and destination(flags.output), flags.query
+    if flags.save and output and output.is_relative_to(destination(flags.save)):
         raise InputError(f"{flags.save} is for the index alone; give -o a name outside it")
-    query = flags.query
     if query is None:
         if flags.output or not flags.save:
             raise InputError("give a QUERY, or save the index with --save FOLDER and no -o")
@@ -93,22 +81,20 @@ def _check_flags(flags: argparse.Namespace, reading: Reading) -> None:
         raise InputError("standard input can be the corpus or the query, but not both")
     elif not is_file(query) and (flags.query_format or flags.query_column):
         raise InputError("--query-format and --query-column go with a file of queries")
-    elif not (is_file(query) or is_tree(query, reading) or reading.parser):
+    elif not (is_file(query) or is_tree(query, options) or options.parser):
         raise InputError(
             f"the query {query[:60]!r} is neither a file nor a tree in brackets; "
             "if it is raw text, name a --parser"
         )
 
 
-def _check_against_saved(
-    flags: argparse.Namespace, reading: Reading, saved: dict[str, Any]
-) -> None:
-    """A flag may repeat one of the index's settings, but cannot change it."""
+def _check_against_saved(flags: argparse.Namespace, options: Options, index: Index) -> None:
+    """Refuses a flag that would change a saved index's settings. One may repeat them."""
     defaults = Options().tree_keywords()
-    given = {k: v for k, v in reading.options.tree_keywords().items() if v != defaults[k]}
-    given |= {"combine": flags.combine} if flags.combine else {}
-    for name, value in (corpora.kernel_from(flags) | given).items():
-        if value != saved.get(name):
+    given = {name: x for name, x in options.tree_keywords().items() if x != defaults[name]}
+    given |= {name: getattr(flags, name) for name in ("kernel", "decay", "gap", "combine")}
+    for name, value in given.items():
+        if value not in (None, index.settings[name]):
             raise InputError(
                 f"{flags.corpus}: --{name.replace('_', '-')} differs from how the index was built; "
                 "leave out that flag, or build it again from the corpus"
@@ -120,33 +106,25 @@ def _check_against_saved(
         )
 
 
-def _queries(flags: argparse.Namespace, of_index: dict[str, Any]) -> Treebank | None:
+def _queries(flags: argparse.Namespace, options: Options) -> Treebank | None:
+    """Reads the queries with the corpus's options, but with their own format and column."""
     if flags.query is None:
         return None
-    names_text = flags.query_column is not None and flags.parser is not None
-    own = {
-        "format": flags.query_format,
-        "column": None if names_text else flags.query_column,
-        "text_column": [flags.query_column] if names_text else [],
-    }
-    settings = vars(flags) | of_index | own
-    reading = examples_from(argparse.Namespace(**settings))
-    if is_file(flags.query):
-        return corpora.read_corpus([flags.query], reading)
-    return corpora.treebank_of(read_given(flags.query, corpora.as_written(reading)))
+    column, texts = flags.query_column, []
+    if column is not None and options.parser:
+        column, texts = None, [column]
+    options = replace(options, format=flags.query_format, column=column, text_column=texts)
+    return read_argument(flags.query, options.before_transform())
 
 
-def _answer(flags: argparse.Namespace, index: "Index", queries: Treebank) -> None:
-    from dtk.apps.search import output
-    from dtk.apps.search.index import column_names, hits_by_query
-
+def _answer(flags: argparse.Namespace, index: Index, queries: Treebank) -> None:
+    """Prints the hits, or writes them to the output."""
     sentences = (quote.sentence for quote in quotes_of(queries))
-    answers = zip(sentences, hits_by_query(index, queries, flags.k, flags.top), strict=True)
+    answers = zip(sentences, index._hits_by_query(queries, flags.k, flags.top), strict=True)
     if flags.output is None:
-        output.print_table(answers, centred=index.settings.get("dependencies") == "words")
+        print_hits(answers, centred=index._options.centred)
         return
-    watched = progress_bar(answers, "queries", len(queries))
-    counts = output.write_rows(watched, flags.output, column_names(index))
+    counts = write_hits(progress_bar(answers, "queries", len(queries)), flags.output, index)
     if 0 in counts:
         notice(f"no hits for {counts.count(0):,} of the queries; the first is {counts.index(0)}")
     asked = "1 query" if len(counts) == 1 else f"{len(counts):,} queries"

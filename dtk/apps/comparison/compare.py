@@ -1,65 +1,29 @@
-"""`dtk.compare`."""
+"""`dtk.compare`, and its notes on what could mislead a reader of the figures."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from dtk.apps.comparison import notes, page, summary
 from dtk.apps.comparison.constructions import marking_constructions
-from dtk.apps.comparison.corpus import Corpus
-from dtk.apps.comparison.correction import corrections
-from dtk.apps.comparison.findings import Findings, Summary
-from dtk.apps.comparison.lengths import length_note, with_equal_lengths
-from dtk.apps.comparison.means import Doubles, kernel_means
-from dtk.apps.comparison.splitting import Splitter
-from dtk.apps.comparison.tag_sets import tag_note
-from dtk.base.errors import InputError, errors_at, notice
+from dtk.apps.comparison.corpus import SAME_LENGTH, Corpus, read_corpora, with_equal_lengths
+from dtk.apps.comparison.means import FEWEST_FOR_AN_INTERVAL, kernel_means
+from dtk.apps.comparison.report import Comparison, Summary
+from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, check_integer, check_seed
 from dtk.encoding.sparse import SparseEncoder
-from dtk.io.options import Options
-from dtk.io.reading import read_trees
-from dtk.trees.treebank import Treebank
+from dtk.io.options import Options, without_function_tags
+from dtk.trees.treebank import name_row, seems_wordless, take
 
-_MOST_CORPORA = 200
-_DIGITS = 10
-_POOLED = "all"  # the name of the input that is to be split
-
-
-@public("dtk.results")
-class Comparison(Findings):
-    """What `dtk.compare` returns. Printing it gives a summary, and a notebook shows its report.
-
-    Attributes:
-        names: the corpora, in the order of the arrays.
-        similarity: (n, n) means of the normalised kernel over all pairs of trees from two corpora.
-        diversity: (n,) 1 minus that mean over the pairs of distinct rows of one corpus.
-        similarity_interval, diversity_interval: 95% bootstrap intervals, with a last axis of 2.
-            They are NaN for a corpus of fewer than five documents or sentences.
-        corpora: by name, its `sentences`, `documents`, `mean_length`, `failed` parses and `rows`.
-        constructions: by name, the fragments that mark it, from the most to the least.
-        notes: what a reader of these figures should know.
-        settings: the keywords that gave them.
-    """
-
-    def to_html(self) -> str:
-        """A whole page, which needs no other file and has no scripts."""
-        return page.whole(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The same for JSON, with None for NaN."""
-        return summary.as_dict(self)
-
-    def _repr_html_(self) -> str:
-        return page.section(self)
-
-    def __str__(self) -> str:
-        return summary.as_text(self)
-
-    def __repr__(self) -> str:
-        return f"<Comparison of {', '.join(map(repr, self.names))}>"
+_FEW_DOCUMENTS = 10
+_LARGE_ERROR = 0.001
+_TREES_FOR_WORDS, _TREES_FOR_TAGS = 1000, 20_000  # of each corpus, that the notes look at
+_EXPECTED = 10  # a tag is missed only where its rate in the other corpus would give this many
+_MOST_MISSING = 0.05  # of a corpus's nodes
+_QUANTILES = np.arange(0.5, 100) / 100
 
 
 @public("dtk")
@@ -78,7 +42,7 @@ def compare(
     threads: int | None = None,
     **reading: Any,
 ) -> Comparison:
-    """How alike corpora are in syntax, how varied each is, and which constructions mark it.
+    """Measures how alike corpora are in syntax and how varied, and finds what marks each.
 
     >>> varied = ["(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"]
     >>> found = compare({"varied": varied, "same": ["(NP (DT a) (NN cook))"] * 2})
@@ -112,108 +76,155 @@ def compare(
             raise InputError(f"{name} must be text, not {type(value).__name__}")
     if split_by is None and split_pattern is not None:
         raise InputError("--split-pattern needs --split-by (split_pattern and split_by in Python)")
-    banks = _read(corpora, options, is_split=split_by is not None)
-    if any(bank._forest.centred_rows() for bank in banks.values()):  # then so must all be
-        options = replace(options, dependencies="words")
-        banks = _read(banks, options, is_split=False)
-    if split_by is None:
-        given = [_whole(name, bank, documents, options) for name, bank in banks.items()]
-    else:
-        given = _split(banks[_POOLED], split_by, split_pattern, documents, options)
-
+    given, options = read_corpora(corpora, options, split_by, split_pattern, documents)
     random = np.random.default_rng(seed)
     compared = with_equal_lengths(given, random) if equal_length else given
-    figures, error = _figures(compared, encoder, random)
-    warned = [
-        notes.failure_note(given),
-        notes.wordless_note(given, options),
-        tag_note(compared, options),
-        notes.error_note(error),
-    ]
-    for note in filter(None, warned):
+
+    similarity, ends, error = kernel_means(compared, encoder, random)
+    diagonal = np.diag_indices(len(compared))
+    diversity, diversity_ends = 1 - similarity[diagonal], 1 - ends[diagonal][:, ::-1]
+    # So far no row was paired with itself. A corpus's similarity to itself has those pairs too.
+    distinct = np.array([1 - 1 / len(corpus) for corpus in compared])  # their share of all pairs
+    similarity[diagonal] = 1 - distinct * np.nan_to_num(diversity)
+    ends[diagonal] = 1 - distinct[:, None] * diversity_ends[:, ::-1]
+
+    notes = list(_warnings(given, compared, options, error))
+    for note in notes:
         notice(note)
-    remarks = [
-        notes.kept_note(given, compared) if equal_length else length_note(compared),
-        notes.few_documents_note(compared),
-        notes.no_documents_note(compared) if documents is None else None,
-    ]
+    if equal_length:
+        notes.append(
+            f"To hold length equal, each corpus gave {count(len(compared[0]), 'sentence')}, "
+            f"drawn at random. The smallest has {min(map(len, given)):,}."
+        )
+    else:
+        notes += _length_note(compared)
+    notes += _document_notes(compared, were_named=documents is not None)
     settings = {name: getattr(encoder, name) for name in ("decay", "kernel", "gap")}
     settings |= {"equal_length": equal_length, "top": top, "seed": seed}
     return Comparison(
         names=[corpus.name for corpus in compared],
-        **figures,
+        similarity=similarity,
+        similarity_interval=ends,
+        diversity=diversity,
+        diversity_interval=diversity_ends,
         corpora={corpus.name: _summary(corpus) for corpus in compared},
         constructions=marking_constructions(compared, encoder, top, random),
-        notes=list(filter(None, [*warned, *remarks])),
+        notes=notes,
         settings=settings | options.tree_keywords(),
     )
-
-
-def _read(corpora: object, options: Options, *, is_split: bool) -> dict[str, Treebank]:
-    if is_split:
-        if isinstance(corpora, Mapping):
-            raise InputError("split_by takes the trees of all corpora, not a dict of corpora")
-        return {_POOLED: read_trees(corpora, options)[0]}
-    if not isinstance(corpora, Mapping) or not corpora:
-        raise InputError("give a dict from the corpora's names to their trees, or give split_by")
-    _check_count(len(corpora))
-    banks = {}
-    for name, trees in corpora.items():
-        with errors_at(f"the corpus {str(name)!r}"):
-            banks[str(name)], _ = read_trees(trees, options)
-    if len(banks) < len(corpora):
-        raise InputError("two of the corpora have the same name")
-    return banks
-
-
-def _whole(name: str, bank: Treebank, documents: str | None, options: Options) -> Corpus:
-    numbers = Splitter(bank, f"the corpus {name!r}").documents(documents) if len(bank) else None
-    return Corpus.of(name, bank, np.arange(len(bank)), numbers, options)
-
-
-def _split(
-    bank: Treebank, by: str, pattern: str | None, documents: str | None, options: Options
-) -> list[Corpus]:
-    if not len(bank):
-        raise InputError("there are no trees to split")
-    splitter = Splitter(bank, "the input")
-    parts, numbers = splitter.corpora(by, pattern), splitter.documents(documents)
-    _check_count(len(parts))
-    return [Corpus.of(name, bank, rows, numbers, options) for name, rows in parts.items()]
-
-
-def _check_count(corpora: int) -> None:
-    if corpora > _MOST_CORPORA:
-        raise InputError(
-            f"that makes {corpora:,} corpora, and the limit is {_MOST_CORPORA}; "
-            "group them by another column, or with --split-pattern"
-        )
-
-
-def _figures(
-    corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
-) -> tuple[dict[str, Doubles], float]:
-    """Similarity and diversity with their intervals; and their standard error."""
-    means, intervals = kernel_means(corpora, encoder, random)
-    missing, error = corrections(corpora, encoder, random)
-    # Rounding the sums' last digits away gives equal trees exactly 1.
-    similarity = np.clip(means + missing, 0, 1).round(_DIGITS)
-    ends = np.clip(intervals + missing[..., None], 0, 1).round(_DIGITS)
-    diagonal = np.diag_indices(len(corpora))
-    diversity, diversity_ends = 1 - similarity[diagonal], 1 - ends[diagonal][:, ::-1]
-    # So far no row was paired with itself. A corpus's similarity to itself has those pairs too.
-    distinct = np.array([1 - 1 / len(corpus) for corpus in corpora])  # their share of all pairs
-    similarity[diagonal] = 1 - distinct * np.nan_to_num(diversity)
-    ends[diagonal] = 1 - distinct[:, None] * diversity_ends[:, ::-1]
-    figures = {
-        "similarity": similarity,
-        "similarity_interval": ends,
-        "diversity": diversity,
-        "diversity_interval": diversity_ends,
-    }
-    return figures, error
 
 
 def _summary(corpus: Corpus) -> Summary:
     length = float(corpus.lengths.mean())
     return Summary(len(corpus), corpus.document_count, length, len(corpus.failed), corpus.rows)
+
+
+def _warnings(
+    given: Sequence[Corpus], compared: Sequence[Corpus], options: Options, error: float
+) -> Iterator[str]:
+    """Yields the notes that are warnings too: on failed parses, words, tags and precision."""
+    if failing := [corpus for corpus in given if len(corpus.failed)]:
+        failed, first = count(sum(len(x.failed) for x in failing), "tree"), failing[0]
+        yield (
+            f"Left out {failed} with no fragments, such as a failed parse: "
+            f"see {name_row(first.given._forest, int(first.failed[0]))}, of {first.name!r}."
+        )
+    for corpus in given if options.drop_words else ():
+        if seems_wordless(take(corpus.given._forest, corpus.rows[:_TREES_FOR_WORDS].tolist())):
+            yield (
+                f"The leaves of {corpus.name!r} look like tags, and were dropped as words. If its "
+                "words are gone already, give --keep-words (leave out drop_words in Python)."
+            )
+            break
+    if difference := _tag_difference(compared, options):
+        yield f"The tag sets differ: {difference}"
+    if error > _LARGE_ERROR:
+        yield (
+            f"Similarity and diversity may be up to {2 * error:.3f} from the exact kernel's means, "
+            "since large fragments count much here. A lower decay helps."
+        )
+
+
+def _tag_difference(corpora: Sequence[Corpus], options: Options) -> str | None:
+    """Describes how two corpora's tags differ, if they seem to come from different parsers.
+
+    A genre may lack some tags of another. Under two schemes, each lacks some of the other's.
+    """
+    tags = {}
+    for corpus in corpora:
+        some = corpus.rows[:: 1 + len(corpus) // _TREES_FOR_TAGS].tolist()
+        tags[corpus.name] = options.tags_in(take(corpus.given._forest, some))
+    missing = {(a, b): _missing(tags[a], tags[b]) for a, b in itertools.permutations(tags, 2)}
+
+    def share(a: str, b: str) -> float:
+        return missing[a, b].total() / max(tags[a].total(), 1)
+
+    def described(a: str, b: str) -> str:
+        some = ", ".join(tag for tag, _ in missing[a, b].most_common(3))
+        return f"{share(a, b):.0%} of the nodes of {a!r} have tags that {b!r} lacks ({some})"
+
+    by_overlap = sorted(missing, key=lambda pair: -min(share(*pair), share(*pair[::-1])))
+    for a, b in by_overlap:
+        if min(share(a, b), share(b, a)) > _MOST_MISSING:
+            return (
+                f"{described(a, b)}, and {described(b, a)}. If the two come "
+                "from different parsers or schemes, the figures show that and not their syntax."
+            )
+    stripped = [name for name in tags if all(x == without_function_tags(x) for x in tags[name])]
+    for a, b in by_overlap:
+        lacked = sum(n for tag, n in missing[a, b].items() if without_function_tags(tag) in tags[b])
+        if b in stripped and lacked > _MOST_MISSING * tags[a].total():
+            return (
+                f"{described(a, b)}. "
+                "--strip-function-tags (strip_function_tags=True) brings them closer."
+            )
+    return None
+
+
+def _missing(own: Counter[str], other: Counter[str]) -> Counter[str]:
+    """Counts the tags that `other` lacks, less those that a small corpus would lack by chance."""
+    lacked = Counter({tag: number for tag, number in own.items() if tag not in other})
+    if 2 * lacked.total() > own.total():  # chance hardly explains most of the nodes
+        return lacked
+    fewest = _EXPECTED * own.total() / max(other.total(), 1)
+    return Counter({tag: number for tag, number in lacked.items() if number >= fewest})
+
+
+def _length_note(corpora: Sequence[Corpus]) -> Iterator[str]:
+    """Names the pair whose lengths differ most, rank by rank, as equal means can hide that."""
+    logs = [np.quantile(np.log(corpus.lengths), _QUANTILES) for corpus in corpora]
+    pairs = itertools.combinations(range(len(corpora)), 2)
+    gap, a, b = max(((abs(logs[a] - logs[b]).mean(), a, b) for a, b in pairs), default=(0, 0, 0))
+    if gap > np.log(SAME_LENGTH):
+        yield (
+            f"Sentence lengths differ enough to move these figures: by {np.expm1(gap):.0%} between "
+            f"{_with_length(corpora[a])} and {_with_length(corpora[b])}. "
+            "--equal-length (equal_length=True) holds them equal."
+        )
+
+
+def _with_length(corpus: Corpus) -> str:
+    low, high = np.percentile(corpus.lengths, [25, 75], method="nearest")
+    words = count(high, "word")
+    return f"{corpus.name!r} (mostly {words if low == high else f'{low} to {words}'})"
+
+
+def _document_notes(corpora: Sequence[Corpus], *, were_named: bool) -> Iterator[str]:
+    """Points out a corpus of few documents, and those in which none were detected."""
+    counts = {x.name: x.document_count for x in corpora if x.document_count}
+    if counts and counts[name := min(counts, key=counts.__getitem__)] < _FEW_DOCUMENTS:
+        has_none = counts[name] < FEWEST_FOR_AN_INTERVAL
+        yield (
+            f"{name!r} has only {counts[name]} documents, so "
+            f"{'it gets no intervals' if has_none else 'its intervals are rough'}, and few of its "
+            "constructions can pass the threshold. If those are only parts of one collection, "
+            '--documents none (documents="none") resamples sentences.'
+        )
+    if not were_named and (names := [x.name for x in corpora if x.documents is None]):
+        others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+        yield (
+            f"No separate documents were found in {names[0]!r}{others}, so sentences count as "
+            "independent there. If they come from a few texts, the intervals are too narrow, and "
+            "the constructions may be those texts' own. --documents (documents=) names a column "
+            "for them."
+        )

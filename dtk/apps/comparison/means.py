@@ -13,8 +13,9 @@ from scipy.sparse import csr_array, diags_array
 from scipy.special import ndtr, stdtrit
 
 from dtk.apps.comparison.corpus import Corpus
+from dtk.base import core
 from dtk.base.arrays import Rows, stacked, summing
-from dtk.encoding.sparse import SparseEncoder, encode_forest
+from dtk.encoding.sparse import SparseEncoder, encode_forest, exact_cosines
 from dtk.trees.treebank import batches_of
 
 Doubles = NDArray[np.float64]
@@ -27,16 +28,15 @@ _REPLICATES = 1000
 _MOST_BLOCKS = 256
 _DENSE_FROM = 0.06  # the share of all blocks that have a column
 _DENSE_NUMBERS = 2**21  # at once
-
-
-class Means(NamedTuple):
-    """Over pairs of distinct rows, so a corpus of one row has NaN with itself."""
-
-    values: Doubles  # (corpora, corpora)
-    intervals: Doubles  # (corpora, corpora, 2); NaN where there is too little to resample
+_TREES_IN_A_ROUND, _FEWEST_OF_A_CORPUS, _MOST_OF_A_CORPUS = 384, 4, 96
+_FEWEST_ROUNDS, _MOST_ROUNDS = 10, 400
+_STANDARD_ERROR = 0.0003  # rounds go on until each mean's is below this
+_DIGITS = 10
 
 
 class _Blocks(NamedTuple):
+    """A corpus, summed into the blocks that the bootstrap resamples."""
+
     sums: csr_array  # of unit vectors
     sizes: Doubles  # in rows
     draws: Doubles  # how often each replicate has each block; the first row is the corpus itself
@@ -44,16 +44,23 @@ class _Blocks(NamedTuple):
 
 def kernel_means(
     corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
-) -> Means:
+) -> tuple[Doubles, Doubles, float]:
+    """Estimates the mean over the pairs of distinct rows, for each pair of corpora.
+
+    It returns the (n, n) means, their (n, n, 2) intervals and their largest standard error. A
+    corpus of one row has NaN with itself, and so has an interval with too little to resample.
+    """
     blocks = [_blocks_of(corpus, encoder, random) for corpus in corpora]
-    values, intervals = np.empty((len(blocks),) * 2), np.empty((len(blocks), len(blocks), 2))
+    figures = np.empty((len(blocks), len(blocks), 3))  # each mean, and then its interval
     for a, (own, products) in enumerate(zip(blocks, _products(blocks), strict=True)):
         for b in range(a, len(blocks)):
             means = _within(products[a], own) if a == b else _between(products[b], own, blocks[b])
-            values[a, b] = values[b, a] = means[0]
             fewest = min(len(own.sizes), len(blocks[b].sizes))
-            intervals[a, b] = intervals[b, a] = _interval(means[1:], fewest)
-    return Means(values, intervals)
+            figures[a, b] = figures[b, a] = means[0], *_interval(means[1:], fewest)
+    missing, error = _corrections(corpora, encoder, random)
+    # Rounding the sums' last digits away gives equal trees exactly 1.
+    figures = np.clip(figures + missing[..., None], 0, 1).round(_DIGITS)
+    return figures[..., 0].copy(), figures[..., 1:].copy(), error
 
 
 def _blocks_of(corpus: Corpus, encoder: SparseEncoder, random: np.random.Generator) -> _Blocks:
@@ -71,7 +78,7 @@ def _blocks_of(corpus: Corpus, encoder: SparseEncoder, random: np.random.Generat
 
 
 def _products(blocks: Sequence[_Blocks]) -> Iterator[list[Doubles]]:
-    """For each corpus, its blocks' dot products with those of each corpus.
+    """Yields, for each corpus, its blocks' dot products with those of each corpus.
 
     Nearly all the work is in the columns that many blocks have, so those are multiplied as dense.
     """
@@ -90,12 +97,13 @@ def _products(blocks: Sequence[_Blocks]) -> Iterator[list[Doubles]]:
 
 
 def _between(products: Doubles, a: _Blocks, b: _Blocks) -> Doubles:
+    """Gives each replicate's mean between two corpora."""
     sums: Doubles = ((a.draws @ products) * b.draws).sum(axis=1)
     return sums / ((a.draws @ a.sizes) * (b.draws @ b.sizes))
 
 
 def _within(products: Doubles, own: _Blocks) -> Doubles:
-    """No row is paired with itself, and no block with a copy of itself that was drawn too."""
+    """Gives each replicate's mean in one corpus, pairing no row or drawn block with its copy."""
 
     def over_pairs(between_blocks: Doubles) -> Doubles:
         diagonal = between_blocks.diagonal()
@@ -107,9 +115,43 @@ def _within(products: Doubles, own: _Blocks) -> Doubles:
 
 
 def _interval(replicates: Doubles, blocks: int) -> Doubles:
-    """Percentiles, widened as Student's t is wider than the normal distribution."""
+    """Takes percentiles, widened as Student's t is wider than the normal distribution."""
     if blocks < FEWEST_FOR_AN_INTERVAL:
         return np.full(2, np.nan)
     tail = ndtr(stdtrit(blocks - 1, (100 - CONFIDENCE) / 200))
     ends: Doubles = np.quantile(replicates[~np.isnan(replicates)], [tail, 1 - tail])
     return ends
+
+
+def _corrections(
+    corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
+) -> tuple[Doubles, float]:
+    """Measures what each mean lacks, in rounds of random rows, and the largest standard error.
+
+    Sparse vectors miss some of the large fragments. That hardly shows at a low decay on varied
+    text, but sentences that follow one pattern share many of those.
+    """
+    size = min(max(_TREES_IN_A_ROUND // len(corpora), _FEWEST_OF_A_CORPUS), _MOST_OF_A_CORPUS)
+    rounds = [_round(corpora, size, encoder, random)]
+    if max(map(len, corpora)) <= size:  # it had every pair
+        return rounds[0], 0.0
+    while True:
+        rounds += [_round(corpora, size, encoder, random) for _ in range(_FEWEST_ROUNDS)]
+        error = float(np.std(rounds, axis=0, ddof=1).max() / np.sqrt(len(rounds)))
+        if error <= _STANDARD_ERROR or len(rounds) >= _MOST_ROUNDS:
+            return np.mean(rounds, axis=0), error
+
+
+def _round(
+    corpora: Sequence[Corpus], size: int, encoder: SparseEncoder, random: np.random.Generator
+) -> Doubles:
+    """Gives the mean gap between the exact kernel and the vectors, on `size` rows of each."""
+    forest, sizes = core.Forest(), np.array([min(size, len(corpus)) for corpus in corpora])
+    for corpus, own in zip(corpora, sizes, strict=True):
+        forest.extend(corpus.forest, random.choice(len(corpus), own, replace=False).tolist())
+    vectors, _ = encode_forest(encoder, forest)
+    missing = exact_cosines(encoder, forest) - (vectors @ vectors.T).toarray()
+    by_corpus = summing(np.repeat(np.arange(len(sizes)), sizes), len(sizes))
+    pairs: Doubles = np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1)
+    sums: Doubles = by_corpus @ missing @ by_corpus.T
+    return sums / pairs

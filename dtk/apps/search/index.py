@@ -1,47 +1,54 @@
-"""`dtk.Index`: sparse vectors pick a shortlist, and the exact kernel ranks it."""
+"""`dtk.Index` and its hits: sparse vectors pick a shortlist, and the exact kernel ranks it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.typing import NDArray
 
-from dtk.apps.quoting import quotes_of
-from dtk.apps.search import folder
-from dtk.apps.search.mismatch import check_queries, tags_of_corpus
-from dtk.apps.search.postings import Postings
-from dtk.apps.search.ranking import Scores, best_rows
-from dtk.apps.search.shared import SharedFragments
+from dtk.apps.quoting import filled, place_of, quotes_of
+from dtk.apps.search import contents
+from dtk.apps.search.contents import FOLDER, Postings, StoredTrees, damaged
 from dtk.base import core
-from dtk.base.arrays import Rows
+from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import DEFAULT_GAP, check_integer, thread_count
-from dtk.encoding.listing import DEFAULT_DETAIL
+from dtk.base.terminal import one_line
+from dtk.encoding.listing import DEFAULT_DETAIL, HeldNodes, brackets_in_tree
 from dtk.encoding.reporting import empty_notice, report
-from dtk.encoding.sparse import SparseEncoder, encode_forest, exact_cosines
+from dtk.encoding.sparse import (
+    SparseEncoder,
+    encode_forest,
+    exact_cosines,
+    occurrences_in,
+    rules_of,
+)
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage import manifest
+from dtk.storage.writing import show, table_writer
+from dtk.trees.spelling import readable
 from dtk.trees.tree import Tree
-from dtk.trees.treebank import (
-    Treebank,
-    batches_of,
-    cells_of,
-    name_row,
-    take,
-)
+from dtk.trees.treebank import Treebank, batches_of, name_row, seems_wordless, strange_tags, take
+
+Scores = NDArray[np.float64]
 
 # Up to this decay large fragments hardly count. Smaller vectors and a shorter shortlist do then.
 _LOW_DECAY, _DETAIL_AT_LOW_DECAY = 0.5, 4
-_SHORTLIST_AT_LOW_DECAY, _SHORTLIST = 128, 1024
+_SHORTLIST_AT_LOW_DECAY, _SHORTLIST, _LONGEST_SHORTLIST = 128, 1024, 8192
+_MARGIN = 8  # a shortlist is at least this many times as long as the place of its last hit
 _COLUMNS_FOR_EACH_NODE, _FEWEST_COLUMNS, _MOST_COLUMNS = 2, 2**10, 2**23
 _QUERIES_AT_ONCE = 256
 _MOST_HITS = 10**12
+_TREES_LOOKED_AT, _MOST_TAGS = 20_000, 1000  # for the corpus's tags; more tags are no tag set
+# A corpus of this many trees has all the usual tags, so even a few strange ones tell.
+_MANY_TREES, _FEW_STRANGE, _MOSTLY_STRANGE = 500, 0.03, 0.5
+_LONGEST_LINE = 300  # characters on a terminal; a file of hits has the whole text
 
 
 @public("dtk.results")
@@ -79,7 +86,7 @@ class Index:
             to the corpus and to each query, so give both unchanged. Hits keep their words.
     """
 
-    _trees: Treebank | folder.StoredTrees
+    _trees: Treebank | StoredTrees
 
     def __init__(
         self,
@@ -106,21 +113,24 @@ class Index:
             dim=min(max(dim, _FEWEST_COLUMNS), _MOST_COLUMNS),
             detail=_DETAIL_AT_LOW_DECAY if encoder.decay <= _LOW_DECAY else DEFAULT_DETAIL,
         )
-        empty: set[int] = set()
-        self._postings = Postings.of(lambda: self._vectors(forest, empty), self._encoder.dim)
+        empty: set[int] = set()  # the rows that have no fragments
+
+        def vectors() -> Iterator[Any]:
+            for rows, given in batches_of(forest):
+                batch = self._options.transform(given)
+                empty.update(rows[row] for row in batch.rows_without_fragments())
+                yield encode_forest(self._encoder, batch)[0]
+
+        self._postings = Postings.of(vectors, self._encoder.dim)
         if len(empty) == len(forest):
             cause = f"no fragments in its {count(len(forest), 'tree')}" if empty else "no trees"
             raise InputError(f"the corpus has {cause}, so there is nothing to search")
         if empty:
             notice(empty_notice(len(empty), name_row(forest, min(empty)), encoder.kernel))
-        self._tags = tags_of_corpus(forest, self._options)
-
-    def _vectors(self, forest: core.Forest, empty: set[int]) -> Iterator[csr_array]:
-        """In batches. Also gathers the rows that are `empty` of fragments."""
-        for rows, given in batches_of(forest):
-            batch = self._options.transform(given)
-            empty.update(rows[row] for row in batch.rows_without_fragments())
-            yield encode_forest(self._encoder, batch)[0]
+        some = take(forest, range(0, len(forest), 1 + len(forest) // _TREES_LOOKED_AT))
+        self._warn_if_wordless(some, "corpus")
+        tags = self._options.tags_in(some)
+        self._tags = sorted(tags) if len(tags) <= _MOST_TAGS else None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -136,7 +146,7 @@ class Index:
         return f"<Index of {count(len(self), 'tree')}, kernel={kernel!r}, decay={decay}>"
 
     def search(self, queries: object, k: int = 10) -> tuple[Scores, Rows]:
-        """The best scores and their rows in the corpus, as two arrays of shape (queries, k).
+        """Finds the best scores and their rows in the corpus, as two arrays of shape (queries, k).
 
         A single tree has no axis, and `k` is cut to the size of the corpus. A score of 0 means that
         the row only fills the array.
@@ -146,12 +156,12 @@ class Index:
         return (scores[0], rows[0]) if single else (scores, rows)
 
     def hits(self, queries: object, k: int = 10, *, top: int = 3) -> list[Hit]:
-        """The hits of `search` as named tuples, by query and rank, without those that score 0.
+        """Lists the hits of `search` as named tuples, by query and rank, less those that score 0.
 
         Each hit has its `query`, `rank`, `score`, `row`, `sentence`, `file`, `line`, `id`, `tree`
         and `columns`, and the `top` largest `fragments` that it shares with the query.
         """
-        return [hit for hits in hits_by_query(self, queries, k, top) for hit in hits]
+        return [hit for hits in self._hits_by_query(queries, k, top) for hit in hits]
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes a folder that holds the trees too, so it needs no other file."""
@@ -160,15 +170,16 @@ class Index:
             "reading": self._options.tree_keywords(),
             "tags": self._tags,
         }
-        target = Path(os.path.expanduser(path))
-        folder.save(target, settings, self._trees, self._postings, overwrite=overwrite)
+        with FOLDER.saving(Path(os.path.expanduser(path)), overwrite=overwrite) as draft:
+            FOLDER.describe(draft, settings | contents.write(draft, self._trees, self._postings))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, threads: int | None = None) -> "Index":
         """Opens a saved index memory-mapped. A search reads only the parts that it needs."""
         thread_count(threads)
         index = cls.__new__(cls)
-        saved, index._trees, index._postings = folder.load(path)
+        folder, saved = FOLDER.read(path)
+        index._trees, index._postings = contents.mapped(folder, saved)
         try:
             encoder = manifest.restore_any_encoder(saved)
             index._options = Options.of_trees(saved["reading"])
@@ -176,7 +187,7 @@ class Index:
             if not isinstance(encoder, SparseEncoder) or encoder.dim + 1 != len(index._postings[0]):
                 raise ValueError("its encoder does not fit its arrays")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise folder.damaged(index._trees.folder / folder.DESCRIPTION, error) from None
+            raise damaged(folder / FOLDER.description, error) from None
         index._encoder = replace(encoder, threads=threads)
         return index
 
@@ -186,7 +197,7 @@ class Index:
             "encoder": self._encoder,
             "reading": self._options.keywords(),
             "tags": self._tags,
-            "trees": trees if isinstance(trees, Treebank) else trees.as_plain(),
+            "trees": trees if isinstance(trees, Treebank) else tuple(vars(trees).values()),
             "postings": tuple(self._postings),
         }
         return stamped(state)
@@ -195,75 +206,160 @@ class Index:
         state = opened(self, state)
         self._encoder, self._tags, trees = state["encoder"], state["tags"], state["trees"]
         self._options, self._postings = Options(**state["reading"]), Postings(*state["postings"])
-        self._trees = trees if isinstance(trees, Treebank) else folder.StoredTrees(*trees)
+        self._trees = trees if isinstance(trees, Treebank) else StoredTrees(*trees)
 
     def _read(self, queries: object) -> tuple[core.Forest, bool]:
+        """Reads queries as the corpus was read, and says whether there was a single one.
+
+        It warns of a query from another parser or other options, which would only score low.
+        """
         trees, single = read_trees(queries, self._options)
-        forest = self._options.transform(trees._forest)
+        given, forest = trees._forest, self._options.transform(trees._forest)
         report(forest, [], "float32", self._encoder.kernel)
-        check_queries(trees._forest, self._options, self._tags, len(self))
+        self._warn_if_wordless(given, "query")
+        if given.centred_rows() and not self._options.centred:
+            cause = "the index was built without dependencies='words'"
+            notice(f"the query is centred on words, and {cause}")
+        most = _FEW_STRANGE if len(self) >= _MANY_TREES else _MOSTLY_STRANGE
+        if self._tags and (some := strange_tags(self._options.tags_in(given), self._tags, most)):
+            notice(
+                f"the query has tags that are rare or missing in the corpus, such as {some}; "
+                "are the parser and the reading options the same?"
+            )
         return forest, single
 
+    def _warn_if_wordless(self, forest: core.Forest, side: str) -> None:
+        if self._options.drop_words and seems_wordless(forest):
+            notice(
+                f"the leaves of the {side} look like tags, and the index drops them as words; give "
+                "each tag a word, as in (NN x), or leave out --drop-words (drop_words in Python)"
+            )
+
     def _nearest(self, queries: core.Forest, k: int) -> tuple[Scores, Rows]:
-        k = min(k, len(self))
+        """Finds each query's `k` best scores and their rows. Each query has one thread."""
+        k, encoder = min(k, len(self)), replace(self._encoder, threads=1)
+        shortest = _SHORTLIST_AT_LOW_DECAY if encoder.decay <= _LOW_DECAY else _SHORTLIST
         scores, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
-        def answer(query: int) -> None:
-            scores[query], rows[query] = self._nearest_to_one(take(queries, [query]), k)
+        def answer(number: int) -> None:
+            def exact(some: Rows) -> Scores:
+                candidates = self._options.transform(self._trees[some.tolist()]._forest)
+                return exact_cosines(encoder, query, candidates).ravel()
 
-        if (threads := min(thread_count(self._encoder.threads), len(queries))) <= 1:
-            list(map(answer, range(len(queries))))
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(answer, range(len(queries))))
+            query = take(queries, [number])
+            vector, _ = encode_forest(encoder, query)
+            try:
+                estimates = self._postings.dot(vector.indices, vector.data, len(self))
+            except ValueError as error:
+                assert isinstance(self._trees, StoredTrees)
+                raise damaged(self._trees.folder, error) from None
+            scores[number], rows[number] = best_rows(estimates, exact, k, shortest=shortest)
+
+        threads = min(thread_count(self._encoder.threads), len(queries))
+        with ThreadPoolExecutor(max(threads, 1)) as pool:
+            list((pool.map if threads > 1 else map)(answer, range(len(queries))))
         return scores, rows
 
-    def _nearest_to_one(self, query: core.Forest, k: int) -> tuple[Scores, Rows]:
-        def exact(rows: Rows) -> Scores:
-            candidates = self._options.transform(self._trees[rows.tolist()]._forest)
-            return exact_cosines(replace(self._encoder, threads=1), query, candidates).ravel()
-
-        vector, _ = encode_forest(self._encoder, query)
-        try:
-            estimates = self._postings.dot(vector.indices, vector.data, len(self))
-        except ValueError as error:
-            assert isinstance(self._trees, folder.StoredTrees)
-            raise folder.damaged(self._trees.folder, error) from None
-        shortest = _SHORTLIST_AT_LOW_DECAY if self._encoder.decay <= _LOW_DECAY else _SHORTLIST
-        return best_rows(estimates, exact, k, shortest=shortest)
-
-
-def hits_by_query(index: Index, queries: object, k: int, top: int) -> Iterator[list[Hit]]:
-    k, top = check_integer("k", k, 1, _MOST_HITS), check_integer("top", top, 0, 10**6)
-    forest, _ = index._read(queries)
-    describing = replace(index._encoder, detail=DEFAULT_DETAIL)
-    for first in range(0, len(forest), _QUERIES_AT_ONCE):
-        numbers = range(len(forest))[first : first + _QUERIES_AT_ONCE]
-        for query, scores, rows in zip(
-            numbers, *index._nearest(take(forest, numbers), k), strict=True
-        ):
-            rows = rows[scores > 0].tolist()
-            found = index._trees[rows]
-            compared = index._options.transform(found._forest)
-            shared = SharedFragments(describing, take(forest, [query]))
-            yield [
-                Hit(
-                    query=query,
-                    rank=i + 1,
-                    score=float(scores[i]),
-                    row=rows[i],
-                    sentence=quote.sentence,
-                    file=quote.file,
-                    line=quote.line,
-                    id=quote.id,
-                    tree=found[i],
-                    fragments=shared.with_tree(take(compared, [i]), top),
-                    columns={name: x for name, x in quote.columns.items() if x is not None},
-                )
-                for i, quote in enumerate(quotes_of(found))
-            ]
+    def _hits_by_query(self, queries: object, k: int, top: int) -> Iterator[list[Hit]]:
+        k, top = check_integer("k", k, 1, _MOST_HITS), check_integer("top", top, 0, 10**6)
+        forest, _ = self._read(queries)
+        for first in range(0, len(forest), _QUERIES_AT_ONCE):
+            numbers = range(len(forest))[first : first + _QUERIES_AT_ONCE]
+            nearest = self._nearest(take(forest, numbers), k)
+            for query, scores, rows in zip(numbers, *nearest, strict=True):
+                rows, hits = rows[scores > 0].tolist(), []
+                found = self._trees[rows]
+                compared = self._options.transform(found._forest)
+                shared = _shared_fragments(self._encoder, take(forest, [query]), compared, top)
+                for i, (sentence, _, place) in enumerate(quotes_of(found)):
+                    ranking = query, i + 1, float(scores[i]), rows[i]
+                    cells = filled(found._cells[i])
+                    hits.append(Hit(*ranking, sentence, *place, found[i], next(shared), cells))
+                yield hits
 
 
-def column_names(index: Index) -> list[str]:
-    trees = index._trees
-    return list(cells_of(trees)) if isinstance(trees, Treebank) else trees.column_names
+def best_rows(
+    estimates: Floats, exact: Callable[[Rows], Scores], k: int, *, shortest: int
+) -> tuple[Scores, Rows]:
+    """Finds the `k` best exact scores and their rows, with equal scores in the rows' order.
+
+    The rows with the best estimates are scored. If a hit was far down that shortlist, the
+    estimates are poor for this query, and the shortlist grows.
+    """
+    longest = min(max(_LONGEST_SHORTLIST, _MARGIN * k), len(estimates))
+    wanted, scores = max(shortest, _MARGIN * k), np.empty(0)
+    while True:
+        rows = _first(estimates, min(wanted, longest))
+        scores = np.append(scores, exact(rows[len(scores) :]))
+        best = np.lexsort((rows, -scores))[:k]
+        # Of many rows with one score, any will do.
+        needed = _MARGIN * (1 + np.argsort(-scores, kind="stable")[:k].max())
+        if needed <= len(rows) or len(rows) == longest:
+            return scores[best], rows[best]
+        wanted = max(needed, 2 * wanted)
+
+
+def _first(estimates: Floats, count: int) -> Rows:
+    """Lists the `count` rows with the best estimates in order, without sorting all rows."""
+    least = np.partition(estimates, -count)[-count]
+    above = np.flatnonzero(estimates > least)
+    above = above[np.argsort(-estimates[above], kind="stable")]
+    return np.append(above, np.flatnonzero(estimates == least)[: count - len(above)])
+
+
+def _shared_fragments(
+    encoder: SparseEncoder, query: core.Forest, trees: core.Forest, top: int
+) -> Iterator[list[str]]:
+    """Lists the largest fragments that each tree shares with the query.
+
+    One that lies mostly within the larger ones is left out.
+    """
+    encoder = replace(encoder, detail=DEFAULT_DETAIL)
+    found = occurrences_in(encoder, query)
+    held = HeldNodes(found, query)
+    for row in range(len(trees)):
+        in_tree = occurrences_in(encoder, take(trees, [row])).hashes
+        shared = np.flatnonzero(np.isin(found.hashes, in_tree))
+        covered, chosen = np.zeros(query.node_count(), bool), dict[int, None]()
+        for occurrence in shared[np.argsort(-held.counts[shared], kind="stable")].tolist():
+            if len(chosen) == top:
+                break
+            nodes = held[occurrence]
+            if 2 * covered[nodes].sum() <= len(nodes):
+                covered[nodes] = True
+                chosen[int(found.hashes[occurrence])] = None
+        yield brackets_in_tree(query, rules_of(encoder), np.array(list(chosen), np.uint64))
+
+
+def print_hits(answers: Iterable[tuple[str, list[Hit]]], *, centred: bool) -> None:
+    """Prints each query's sentence, and a table of its hits."""
+    for query, (sentence, hits) in enumerate(answers):
+        lines = [""] if query else []
+        lines.append(f"query {query}: {one_line(sentence, _LONGEST_LINE)}")
+        lines.append("rank  score  sentence" if hits else "No tree shares a fragment with it.")
+        for hit in hits:
+            lines.append(f"{hit.rank:4}  {hit.score:.3f}  {one_line(hit.sentence, _LONGEST_LINE)}")
+            lines.append(f"{'':13}at {one_line(place_of(hit.file, hit.line, hit.id, hit.row))}")
+            for number, brackets in enumerate(hit.fragments):
+                fragment = one_line(readable(brackets, centred=centred), _LONGEST_LINE)
+                lines.append(f"{'':13}{'' if number else 'shares':7}{fragment}")
+        show("\n".join(lines))
+
+
+def write_hits(answers: Iterable[tuple[str, list[Hit]]], path: Path, index: Index) -> list[int]:
+    """Writes a row for each hit, with the corpus's columns last. Returns each query's count."""
+    names, renamed = ["query", "query_sentence", *Hit._fields[1:-1]], {}
+    for name in contents.column_names(index._trees):
+        renamed[name] = name
+        while renamed[name] in names:
+            renamed[name] = "corpus_" + renamed[name]
+        names.append(renamed[name])
+    counts = []
+    with table_writer(path, names) as write:
+        for sentence, hits in answers:
+            counts.append(len(hits))
+            for hit in hits:
+                row = hit._asdict() | {"query_sentence": sentence, "tree": str(hit.tree)}
+                row |= {new: hit.columns.get(name) for name, new in renamed.items()}
+                write({name: row[name] for name in names})
+    return counts

@@ -1,0 +1,166 @@
+"""An index's postings and trees, and their files, which docs/formats.md describes."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dtk.apps.quoting import filled
+from dtk.base import core
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError
+from dtk.storage.folder_format import FolderFormat
+from dtk.storage.manifest import Manifest
+from dtk.storage.npy import HEADER_BYTES, npy_header, open_npy
+from dtk.trees.treebank import Treebank, names_in
+
+# Readers pass over these suffixes, so an index may lie in its corpus's folder.
+_ARRAYS = {
+    "trees.npy": "uint8",
+    "tree_starts.npy": "int64",
+    "posting_starts.npy": "int64",
+    "posting_rows.npy": "int32",
+    "posting_values.npy": "float32",
+}
+FOLDER = FolderFormat("dtk-index", 2, "an index", "index.json", {"index.json", *_ARRAYS})
+_BATCH_ROWS = 4096
+
+
+class Postings(NamedTuple):
+    """An inverted index: for each column of the sparse vectors, its rows, in the CSC format."""
+
+    starts: NDArray[np.int64]
+    rows: NDArray[np.int32]
+    values: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, batches: Callable[[], Iterable[Any]], dim: int) -> "Postings":
+        """Inverts batches of CSR rows. It asks for them twice, as holding all doubles memory."""
+        starts = np.zeros(dim + 1, np.int64)
+        for vectors in batches():
+            starts[1:] += np.bincount(vectors.indices, minlength=dim)
+        np.cumsum(starts, out=starts)
+        rows, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+        free, first_row = starts[:-1].copy(), 0
+        for vectors in batches():
+            by_column = vectors.tocsc()
+            lengths = np.diff(by_column.indptr)
+            places = np.repeat(free - by_column.indptr[:-1], lengths) + np.arange(vectors.nnz)
+            rows[places], values[places] = by_column.indices + first_row, by_column.data
+            free += lengths
+            first_row += vectors.shape[0]
+        return cls(starts, rows, values)
+
+    def dot(self, columns: NDArray[Any], weights: Floats, row_count: int) -> Floats:
+        """Gives each row's dot product with one vector, reading only that vector's columns.
+
+        It raises a ValueError if the arrays are damaged, since SciPy would not check them.
+        """
+        from scipy.sparse import csc_array
+
+        bounds = zip(self.starts[columns].tolist(), self.starts[columns + 1].tolist(), strict=True)
+        parts = [slice(0, 0), *(slice(*pair) for pair in bounds)]
+        rows = [self.rows[part] for part in parts]
+        ends, joined = np.cumsum(list(map(len, rows))), np.concatenate(rows)
+        if joined.view(np.uint32).max(initial=0) >= row_count:
+            raise ValueError("it lists a row that it does not have")
+        if ends[-1] <= np.iinfo(np.int32).max:
+            ends = ends.astype(np.int32)  # or SciPy would widen the rows to match
+        values = np.concatenate([self.values[part] for part in parts])
+        products: Floats = csc_array((values, joined, ends), (row_count, len(columns))) @ weights
+        if not np.isfinite(products.sum()):
+            raise ValueError("it holds NaN or inf")
+        return products
+
+
+@dataclass
+class StoredTrees:
+    """A saved index's trees: a line of JSON for each, which is parsed when it is asked for."""
+
+    folder: Path
+    text: NDArray[np.uint8]
+    starts: NDArray[np.int64]
+    column_names: list[str]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, rows: Sequence[int]) -> Treebank:
+        forest, cells = core.Forest(), []
+        try:
+            for row in rows:
+                record = json.loads(self.text[self.starts[row] : self.starts[row + 1]].tobytes())
+                origin = record["source"], record["line"]
+                if fault := forest.add(record["tree"], *origin, core.Combine.sum, False):
+                    raise ValueError(fault[1])
+                if "marks" in record:
+                    forest.mark_last_row(np.array(record["marks"], np.int32))
+                order = record.get("word_order")
+                if order and not forest.set_word_order(len(forest) - 1, order):
+                    raise ValueError("its word order does not fit its words")
+                cells.append(dict(record["columns"]))
+        except (KeyError, OverflowError, TypeError, ValueError) as error:
+            raise damaged(self.folder, f"tree {row}: {error}") from None
+        return Treebank(forest, cells=cells.copy)
+
+
+def column_names(trees: Treebank | StoredTrees) -> list[str]:
+    return names_in(trees._cells) if isinstance(trees, Treebank) else trees.column_names
+
+
+def _json_lines(trees: Treebank | StoredTrees) -> Iterator[bytes]:
+    """Yields the line that `StoredTrees` reads for each row."""
+    for first in range(0, len(trees), _BATCH_ROWS):
+        batch = trees[range(len(trees))[first : first + _BATCH_ROWS]]
+        forest = batch._forest
+        for row, cells in enumerate(map(filled, batch._cells)):
+            source, line = forest.origin(row)
+            record = {"tree": forest.print(row), "source": source, "line": line, "columns": cells}
+            if (marks := forest.marks(row)) is not None:
+                record["marks"] = marks.tolist()
+            if order := forest.word_order(row):
+                record["word_order"] = order
+            yield json.dumps(record, separators=(",", ":"), default=_plain).encode() + b"\n"
+
+
+def _plain(cell: object) -> object:
+    return cell.tolist() if isinstance(cell, np.generic | np.ndarray) else str(cell)
+
+
+def write(draft: Path, trees: Treebank | StoredTrees, postings: Postings) -> Manifest:
+    """Writes the arrays into a folder, and returns what its description must say of them."""
+    with open(draft / "trees.npy", "wb") as file:
+        file.seek(HEADER_BYTES)
+        starts = np.cumsum([0, *map(file.write, _json_lines(trees))], dtype=np.int64)
+        file.seek(0)
+        file.write(npy_header((int(starts[-1]),), np.uint8))
+    lengths = {"trees.npy": int(starts[-1])}
+    for name, array in zip(list(_ARRAYS)[1:], (starts, *postings), strict=True):
+        np.save(draft / name, array)
+        lengths[name] = len(array)
+    return {"columns": column_names(trees), "lengths": lengths}
+
+
+def mapped(folder: Path, description: Manifest) -> tuple[StoredTrees, Postings]:
+    """Opens a saved index's arrays, memory-mapped."""
+    try:
+        shapes = {name: (description["lengths"][name],) for name in _ARRAYS}
+        names = list(map(str, description["columns"]))
+    except (KeyError, TypeError) as error:
+        raise damaged(folder / FOLDER.description, f"it lacks {error}") from None
+    # As plain arrays they are still mapped, and a slice of them costs far less.
+    arrays: list[Any] = [np.asarray(open_npy(folder / x, shapes[x], _ARRAYS[x])) for x in _ARRAYS]
+    text, starts, *postings = arrays
+    return StoredTrees(folder, text, starts, names), Postings(*postings)
+
+
+def is_index(path: str) -> bool:
+    return Path(path, FOLDER.description).is_file() and Path(path, "posting_rows.npy").is_file()
+
+
+def damaged(place: Path, cause: object) -> InputError:
+    return InputError(f"{place}: the index is damaged, so build it again: {cause}")
