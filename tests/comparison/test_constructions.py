@@ -70,6 +70,28 @@ def test_candidates_may_come_from_a_sample_but_counts_do_not(monkeypatch):
     assert dtk.compare({"a": a, "b": sentences(800, 1)}).constructions["a"][0].occurrences == 80
 
 
+@pytest.mark.parametrize("drop_words", [False, True])
+def test_an_example_follows_its_sentence_where_arcs_cross(write, drop_words):
+    def conllu(*words):
+        rows = (f"{i} {w} _ {tag} _ _ {arc} _ _\n" for i, (w, tag, arc) in enumerate(words, 1))
+        return "".join(rows).replace(" ", "\t") + "\n"
+
+    start = ("A", "DET", "2 det"), ("man", "NOUN", "3 nsubj"), ("came", "VERB", "0 root")
+    crossing = conllu(*start, ("who", "PRON", "5 nsubj"), ("sang", "VERB", "2 acl"))
+    # With many different sentences around it, only the clause itself recurs.
+    around = [crossing.replace("DET", f"D{i}").replace("NOUN", f"N{i}") for i in range(30)]
+    around = [x.replace("det", f"d{i}") for i, x in enumerate(around)]
+    corpora = {
+        "a": dtk.read(write("a.conllu", "".join(around))),
+        "b": dtk.read(write("b.conllu", "".join(x[: x.index("4\twho")] + "\n" for x in around))),
+    }
+    best = dtk.compare(corpora, drop_words=drop_words).constructions["a"][0]
+    (example,) = best.examples
+    assert best.brackets.startswith("(acl ")
+    assert example.sentence == "A man came who sang"
+    assert example.sentence[slice(*example.span)] == "who sang"
+
+
 def test_one_document_cannot_mark_its_corpus():
     def corpus(trees):
         return pd.DataFrame({"doc": np.arange(800) // 40, "tree": trees})

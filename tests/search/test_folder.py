@@ -1,6 +1,7 @@
 """A saved index."""
 
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -10,6 +11,8 @@ import dtk
 from tests.support import CASES, SENTENCE
 
 CONLLU = CASES / "format-3" / "trees.conllu"
+# The arcs of its third sentence cross, and it has no column of text.
+CROSSING = "A talk starts on bread"
 
 
 @pytest.fixture
@@ -54,7 +57,7 @@ def test_rows_of_several_trees_failed_parses_and_odd_cells_survive(tmp_path):
 
 def test_it_is_mapped_and_holds_no_pickle(folder):
     index = dtk.Index.load(folder)
-    arrays = [*index._postings, index._trees._text, index._trees._starts]
+    arrays = [*index._postings, index._trees.text, index._trees.starts]
     assert all(isinstance(array.base, np.memmap) for array in arrays)
     for file in folder.iterdir():
         if file.name != "index.json":
@@ -73,6 +76,37 @@ def test_format_1_opens_and_answers_as_it_did():
     vectors = index._encoder.encode(compared)
     estimates = index._postings.dot(vectors[[0]].indices, vectors[[0]].data, len(index))
     np.testing.assert_allclose(estimates, (vectors @ vectors.T).toarray()[0], atol=1e-6)
+
+
+def test_format_2_opens_and_answers_as_it_did():
+    index, trees = dtk.Index.load(CASES / "index-2"), dtk.read(CONLLU)
+    exact = dtk.tree_kernel(trees, normalize=True)
+    np.testing.assert_allclose(index.search(trees, 99)[0], -np.sort(-exact))
+    (hit,) = index.hits(trees[2], k=1)
+    assert (hit.sentence, hit.file, hit.line) == (CROSSING, "trees.conllu", 16)
+    vectors = index._encoder.encode(trees)
+    estimates = index._postings.dot(vectors[[0]].indices, vectors[[0]].data, len(index))
+    np.testing.assert_allclose(estimates, (vectors @ vectors.T).toarray()[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("reading", [{}, {"drop_words": True}, {"dependencies": "words"}], ids=str)
+def test_a_hit_follows_its_sentence_where_arcs_cross(tmp_path, reading):
+    trees = dtk.read(CONLLU)
+    built = dtk.Index(trees, **reading)
+    built.save(tmp_path / "a")
+    dtk.Index.load(tmp_path / "a").save(tmp_path / "b")
+    indexes = [built, dtk.Index.load(tmp_path / "a"), dtk.Index.load(tmp_path / "b")]
+    for index in indexes + pickle.loads(pickle.dumps(indexes)):
+        (hit,) = index.hits(trees[2], k=1)
+        assert (hit.sentence, " ".join(hit.tree.words)) == (CROSSING, CROSSING)
+
+
+def test_a_word_order_that_does_not_fit_is_damage(tmp_path):
+    folder = shutil.copytree(CASES / "index-2", tmp_path / "index")
+    file = folder / "trees.npy"
+    file.write_bytes(file.read_bytes().replace(b'"word_order":[0,', b'"word_order":[9,'))
+    with pytest.raises(dtk.InputError, match=r"damaged.*tree 2: its word order"):
+        dtk.Index.load(folder).search(dtk.read(CONLLU))
 
 
 def test_saving_replaces_only_an_index_and_only_if_told_to(folder):
@@ -104,7 +138,7 @@ def describe(**changes):
         (lambda folder: (folder / "index.json").unlink(), "not an index's folder"),
         (lambda folder: (folder / "trees.npy").unlink(), "trees.npy: it is missing"),
         (lambda folder: (folder / "posting_rows.npy").write_bytes(b"\x93NUMPY"), "cut short"),
-        (describe(format_version=2), "upgrade dtk"),
+        (describe(format_version=3), "upgrade dtk"),
         (describe(lengths={}), "damaged"),
         (describe(reading={"format": "csv"}), "damaged"),
         (describe(encoder={"method": "sparse", "dim": 5}), "does not fit"),
