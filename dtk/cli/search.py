@@ -112,7 +112,7 @@ def _queries(flags: argparse.Namespace, options: Options) -> Treebank | None:
         return None
     column, texts = flags.query_column, []
     if column is not None and options.parser:
-        column, texts = None, [column]
+        column, texts = None, [flags.query_column]
     options = replace(options, format=flags.query_format, column=column, text_column=texts)
     return read_argument(flags.query, options.before_transform())
 

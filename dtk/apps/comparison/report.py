@@ -113,10 +113,18 @@ class Comparison:
             }
             for number, name in enumerate(self.names)
         ]
-        head = {"dtk_version": __version__, "settings": self.settings}
-        head |= {"confidence": CONFIDENCE / 100, "threshold": THRESHOLD}
-        names = ("notes", "names", "similarity", "similarity_interval")
-        return dict(_plain(head | {x: getattr(self, x) for x in names} | {"corpora": corpora}))
+        report = {
+            "dtk_version": __version__,
+            "settings": self.settings,
+            "confidence": CONFIDENCE / 100,
+            "threshold": THRESHOLD,
+            "notes": self.notes,
+            "names": self.names,
+            "similarity": self.similarity,
+            "similarity_interval": self.similarity_interval,
+            "corpora": corpora,
+        }
+        return dict(_plain(report))
 
     def _repr_html_(self) -> str:
         """Renders the page's body. It has styles of its own, so that it stands in a notebook."""

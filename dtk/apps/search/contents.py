@@ -139,7 +139,8 @@ def write(draft: Path, trees: Treebank | StoredTrees, postings: Postings) -> Man
         file.seek(0)
         file.write(npy_header((int(starts[-1]),), np.uint8))
     lengths = {"trees.npy": int(starts[-1])}
-    for name, array in zip(list(_ARRAYS)[1:], (starts, *postings), strict=True):
+    arrays: list[NDArray[Any]] = [starts, *postings]
+    for name, array in zip(list(_ARRAYS)[1:], arrays, strict=True):
         np.save(draft / name, array)
         lengths[name] = len(array)
     return {"columns": column_names(trees), "lengths": lengths}
