@@ -20,8 +20,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_sco
 
 import dtk
 from dtk import cli
-from dtk.apps.senteval import encoders, folders, protocol, report
-from dtk.apps.senteval.features import dense_features
+from dtk.apps.senteval import encoders, protocol, sweep, tasks
 from dtk.apps.senteval.logistic import Logistic
 from dtk.words.vectors import WordVectors
 
@@ -63,15 +62,15 @@ def table(flags: argparse.Namespace) -> None:
         records = senteval(flags, *common, seeds) if seeds else []
         records = [record for record in records if record["task"] != "TREC"]
         records += senteval(flags, *common, on_trec, "--tasks", "TREC")
-        (row,) = report.accuracies(records).values()
-        cells = [report.mean_and_deviation(row[x]) if x in row else "" for x in folders.TASKS]
+        (row,) = sweep.accuracies(records).values()
+        cells = [sweep.mean_and_deviation(row[x]) if x in row else "" for x in tasks.TASKS]
         print(f"| {name} | {dim} | {seeds}, {on_trec} | {' | '.join(cells)} |", flush=True)
 
 
 def figure(flags: argparse.Namespace) -> None:
     cells = ["--encoders", FIGURE, "--dim", "64,256,1024", "--tasks", "CR,TREC,SICK-E"]
     records = senteval(flags, *cells, "--seeds", 2, "--plot", flags.plot, "--overwrite")
-    print(report.table(records))
+    print(sweep.table(records))
 
 
 def trec(flags: argparse.Namespace) -> None:
@@ -91,7 +90,7 @@ def trec(flags: argparse.Namespace) -> None:
     partners.append(syntax.replace("dtk-words", "dtk"))
     chosen = best([syntax, *(f"{syntax}+{partner}" for partner in partners)])
     records = senteval(flags, "--tasks", "TREC", "--seeds", 5, "--encoders", chosen)
-    print(report.table(records), [record["accuracy"] for record in records], sep="\n")
+    print(sweep.table(records), [record["accuracy"] for record in records], sep="\n")
 
 
 def speed(flags: argparse.Namespace) -> None:
@@ -108,12 +107,13 @@ def speed(flags: argparse.Namespace) -> None:
 
 def classifier(flags: argparse.Namespace) -> None:
     """Nested 5-fold scores on the same features, with the same six penalties on offer."""
-    (task,) = folders.read_folder(Path(flags.folder), ["CR"])
-    vectors = dtk.priors.BOREP(flags.word_vectors)([sentence.words for sentence in task.numbers])
-    features, labels = dense_features(task, [vectors], 1), np.array(task.labels, int)
+    (task,) = tasks.read_folder(Path(flags.folder), ["CR"])
+    vectors = dtk.priors.BOREP(flags.word_vectors)(task.words)
+    labels = np.array(task.labels, int)
+    features = protocol.dense_features([vectors], task.examples, len(labels), 1)
 
     def ours() -> float:
-        model = Logistic(features, torch.from_numpy(labels), 2)
+        model = Logistic(protocol.Features(features), torch.from_numpy(labels), 2)
         model.penalties = Logistic.penalties[:6]
         trials = protocol.make_trials(labels, task.splits, 5, 0)
         return protocol.evaluate(model, torch.from_numpy(labels), trials).accuracy

@@ -14,16 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtk.apps.priors._sentences import Sentences
-from dtk.apps.priors.cache import Cache
-from dtk.apps.priors.tree_source import TreeSource
-from dtk.apps.senteval import folders, protocol
-from dtk.apps.senteval.features import dense_features
+from dtk.apps.priors.prior import Sentences
+from dtk.apps.priors.tree_source import Cache, TreeSource
+from dtk.apps.senteval import protocol
 from dtk.apps.senteval.logistic import Logistic
-from dtk.apps.senteval.report import mean_and_deviation
-from dtk.apps.senteval.tasks import Task
-from dtk.io.examples import Reading, read_examples
+from dtk.apps.senteval.sweep import mean_and_deviation
+from dtk.apps.senteval.tasks import Task, read_folder
 from dtk.io.options import Options
+from dtk.io.reading import read_inputs
 from dtk.priors import BOREP, CNN, Prior, SelfAttention, TreeLSTM
 from dtk.words.vectors import WordVectors
 
@@ -63,7 +61,8 @@ TRIALS: dict[str, Make] = {
 
 def own_score(task: Task, vectors: Tensor, labels: Tensor, seed: int) -> protocol.Score:
     trained, labels = task.splits.count("train"), labels.to(vectors.device)
-    model = Logistic(dense_features(task, [vectors], 1), labels[:trained], int(labels.max()) + 1)
+    features = protocol.Features(protocol.dense_features([vectors], task.examples, trained, 1))
+    model = Logistic(features, labels[:trained], int(labels.max()) + 1)
     trials = protocol.make_trials(labels.cpu().numpy(), task.splits, FOLDS, seed)
     return protocol.evaluate(model, labels, trials)
 
@@ -93,11 +92,10 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     flags = parser.parse_args()
 
-    (task,) = folders.read_folder(flags.folder, ["TREC"])
+    (task,) = read_folder(flags.folder, ["TREC"])
     labels = torch.from_numpy(np.unique(task.labels, return_inverse=True)[1])
-    source, given = TreeSource(None, 1, Cache(None)), read_examples(flags.trees, Reading(Options()))
-    source.add(given.trees, given.cells)
-    sentences = Sentences([x.words for x in task.numbers], source.forest(task.places))
+    source = TreeSource(read_inputs(flags.trees, Options()), Options(), Cache(None))
+    sentences = Sentences(task.words, source.forest(task.sentences))
     words = WordVectors.of(flags.word_vectors)
     print("| Trial | Folds | Test | Test, under SentEval's classifier |")
     for name in flags.trials:

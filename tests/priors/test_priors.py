@@ -11,8 +11,7 @@ import torch
 
 import dtk
 from dtk import priors
-from dtk.apps.priors import tree_source
-from dtk.io.parsing import Parsed
+from dtk.io import parsing
 from tests.support import CASES
 
 WIDTH, DIM = 5, 16
@@ -113,8 +112,8 @@ def attention(w, prior, tree):
     return x
 
 
-def treelstm(w, prior, tree):
-    words, states = iter(lstm(w, prior, tree)), []
+def treelstm(w, prior, tree, leaf_states=None):
+    words, states = iter(lstm(w, prior, tree) if leaf_states is None else leaf_states), []
 
     def cell(sums, *memories):
         i, u, o, *forgets = np.split(sums + w["tree_bias"][: len(sums)], len(sums) // DIM)
@@ -161,6 +160,33 @@ def test_an_encoder_equals_a_loop_over_its_equations(loop, options):
         assert expected.shape == (len(TREES), prior.dim)
         np.testing.assert_allclose(prior.encode(TREES), expected, atol=2e-5)
         np.testing.assert_allclose(prior.double().encode(TREES), expected, atol=1e-12)
+
+
+@pytest.fixture
+def crossing(write):
+    """A sentence whose arcs cross, since the soup depends on the chef."""
+    heads = {"the": 2, "chef": 3, "cooks": 0, "a": 5, "soup": 2}
+    rows = [
+        f"{number}\t{word}\t_\tN\t_\t_\t{head}\t{'dep' if head else 'root'}\t_\t_\n"
+        for number, (word, head) in enumerate(heads.items(), 1)
+    ]
+    return dtk.read(write("crossing.conllu", "".join(rows) + "\n"))
+
+
+def test_an_encoder_of_words_follows_the_sentence_where_arcs_cross(crossing):
+    prior = MAKERS["lstm"]()
+    assert words_of(crossing[0]) == ["the", "chef", "a", "soup", "cooks"]
+    for given in (crossing, list(crossing)):
+        np.testing.assert_array_equal(prior.encode(given), prior.encode(["the chef cooks a soup"]))
+
+
+def test_the_tree_lstm_gives_each_leaf_its_own_words_state_where_arcs_cross(crossing):
+    prior = MAKERS["treelstm"](pooling="sum").double()
+    weights = {name: x.numpy() for name, x in prior.state_dict().items()}
+    in_order = lstm(weights, prior, dtk.Tree.parse("(X the chef cooks a soup)"))
+    expected = np.sum(treelstm(weights, prior, crossing[0], in_order[[0, 1, 3, 4, 2]]), axis=0)
+    among_others = prior.encode(dtk.read(TREES[:2]) + crossing + dtk.read(TREES[2:]))
+    np.testing.assert_allclose(among_others[2], expected, atol=1e-12)
 
 
 def test_the_lstm_is_torchs():
@@ -380,10 +406,7 @@ def test_the_batcher_takes_words_as_bytes(name):
 
 def test_the_batcher_centres_given_and_parsed_trees_alike(monkeypatch):
     given, parsed = "(root (det (D the)) (N chef))", "(root (det (D a)) (N soup))"
-    monkeypatch.setattr(
-        tree_source, "parse_all", lambda _, texts, __: (Parsed(parsed) for _ in texts)
-    )
-    monkeypatch.setattr(tree_source, "version_of", lambda _: "1")
+    monkeypatch.setattr(parsing, "parse_texts", lambda _, x: [parsing.Parsed(parsed)] * len(x))
     prior = priors.DTK(dim=DIM, kernel="partial-tree")
     centred = dtk.read([given, parsed], dependencies="words")
     batcher = priors.batcher(prior, trees=[given], parser="spacy", dependencies="words")

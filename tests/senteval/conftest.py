@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dtk.apps.priors import tree_source
+from dtk.io import parsing
 from dtk.io.parsing import Parsed
 from tests.senteval.support import CLASSES, FILLERS, saying
 
@@ -55,10 +55,10 @@ def parsed(monkeypatch):
     """A stand-in parser that makes flat trees. It lists the texts that it is given."""
     texts = []
 
-    def parse_all(parser, given, processes):
-        for text in given:
-            texts.append(text)
-            yield Parsed("()", "too hard") if text == "is was bad" else Parsed(f"(S (X {text}))")
+    def parse_texts(parser, given):
+        texts.extend(given)
+        failed = Parsed("()", "too hard")
+        return [failed if text == "is was bad" else Parsed(f"(S (X {text}))") for text in given]
 
-    monkeypatch.setattr(tree_source, "parse_all", parse_all)
+    monkeypatch.setattr(parsing, "parse_texts", parse_texts)
     return texts

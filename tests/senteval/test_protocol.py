@@ -5,11 +5,10 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from dtk.apps.senteval import logistic, protocol, weight_spaces
-from dtk.apps.senteval.features import dense_features
+from dtk.apps.senteval import logistic, protocol
 from dtk.apps.senteval.logistic import Logistic
 from dtk.apps.senteval.mlp import MLP
-from dtk.apps.senteval.tasks import Task
+from dtk.apps.senteval.protocol import Features, dense_features
 
 
 def problem(rows, width, classes, noise=1.0):
@@ -25,6 +24,10 @@ def problem(rows, width, classes, noise=1.0):
     return x, y
 
 
+def dense(x):
+    return Features(torch.as_tensor(x, dtype=torch.float32))
+
+
 def splits_of(train, validation=0, test=0):
     return ["train"] * train + ["validation"] * validation + ["test"] * test
 
@@ -36,10 +39,10 @@ def theirs(x, y, penalty):
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize(("rows", "width"), [(300, 40), (50, 120)])
 def test_each_fit_is_scikit_learns(rows, width, classes, monkeypatch):
-    monkeypatch.setattr(weight_spaces, "_RANK", 16)
+    monkeypatch.setattr(logistic, "_RANK", 16)
     x, y = problem(rows, width, classes)
     masks, penalties = np.random.RandomState(1).rand(3, rows) < 0.8, [10, 0.3, 0.01]
-    ours = Logistic(torch.tensor(x, dtype=torch.float32), torch.tensor(y), classes)
+    ours = Logistic(dense(x), torch.tensor(y), classes)
     start = torch.zeros(3, 1 if classes == 2 else classes, width + 1)
     fits = ours.fit(torch.tensor(masks), torch.tensor(penalties), start, logistic._TOLERANCE)
     assert ours.unfinished_fits == 0
@@ -67,7 +70,7 @@ class ScikitLearn:
 @pytest.mark.parametrize("sizes", [(600,), (400, 0, 200), (300, 150, 150)])
 def test_the_protocol_scores_as_with_scikit_learn(sizes):
     (x, y), splits = problem(600, 30, 3), splits_of(*sizes)
-    ours = Logistic(torch.tensor(x, dtype=torch.float32), torch.tensor(y[: sizes[0]]), 3)
+    ours = Logistic(dense(x), torch.tensor(y[: sizes[0]]), 3)
     a, b = (
         protocol.evaluate(classifier, torch.tensor(y), protocol.make_trials(y, splits, 4, 0))
         for classifier in (ours, ScikitLearn(x, y))
@@ -109,7 +112,7 @@ def test_the_test_labels_have_no_part_in_choosing_or_fitting(sizes):
     for flipped in (False, True):
         trial = protocol.make_trials(y, splits_of(*sizes), 5, 0)[0]
         labels = torch.tensor(y ^ (trial.outer.scored & flipped))
-        classifier = Logistic(torch.tensor(x, dtype=torch.float32), labels[: sizes[0]], 2)
+        classifier = Logistic(dense(x), labels[: sizes[0]], 2)
         seen.append(protocol.evaluate(classifier, labels, [trial]))
     assert seen[0][1:] == seen[1][1:]
     assert seen[0].accuracy == pytest.approx(100 - seen[1].accuracy)
@@ -119,7 +122,7 @@ def test_random_labels_score_at_chance_though_they_can_be_memorised():
     random = np.random.RandomState(0)
     x, y = torch.tensor(random.randn(400, 900) / 30).float(), random.permutation(400) % 2
     trials = protocol.make_trials(y, splits_of(400), 5, 0)
-    score = protocol.evaluate(Logistic(x, torch.tensor(y), 2), torch.tensor(y), trials)
+    score = protocol.evaluate(Logistic(dense(x), torch.tensor(y), 2), torch.tensor(y), trials)
     assert 42 < score.accuracy < 58
 
 
@@ -141,7 +144,7 @@ def test_a_search_ends_past_its_peak(merits, goes_on):
 
 def test_constant_features_and_a_missing_class_give_the_most_common_label():
     y = torch.tensor([0, 2, 2, 2, 0, 2])
-    classifier = Logistic(torch.zeros(6, 3), y, 3)
+    classifier = Logistic(dense(torch.zeros(6, 3)), y, 3)
     predicted = classifier.predict(torch.ones(1, 6, dtype=torch.bool), torch.tensor([1e-4]), False)
     assert predicted.tolist() == [[2] * 6]
 
@@ -155,7 +158,7 @@ def test_the_mlp_learns_what_no_line_can_and_leaves_global_state_alone(monkeypat
     y, state = torch.tensor(signs.prod(axis=1) > 0).long(), torch.get_rng_state()
     line, network = (
         protocol.evaluate(c, y, protocol.make_trials(y.numpy(), splits_of(300, 100, 100), 3, 0))
-        for c in (Logistic(x, y[:300], 2), MLP(x, y[:300], 2, 20, 0))
+        for c in (Logistic(dense(x), y[:300], 2), MLP(dense(x), y[:300], 2, 20, 0))
     )
     assert line.accuracy < 80
     assert network.accuracy > 95
@@ -164,14 +167,13 @@ def test_the_mlp_learns_what_no_line_can_and_leaves_global_state_alone(monkeypat
 
 def test_pair_features_are_the_difference_and_the_product_with_each_encoder_scaled_alike():
     vectors = torch.tensor(np.random.RandomState(0).randn(4, 3))
-    pairs = [[0, 1], [2, 1], [3, 0], [2, 2]]
-    task = Task("", examples=pairs, splits=splits_of(3, 0, 1))
+    pairs = np.array([[0, 1], [2, 1], [3, 0], [2, 2]])
     plain = np.array(
         [[*abs(vectors[u] - vectors[v]), *(vectors[u] * vectors[v])] for u, v in pairs]
     )
     plain -= plain[:3].mean(axis=0)
     plain /= np.sqrt(plain[:3].var(axis=0).sum())
-    np.testing.assert_allclose(dense_features(task, [vectors.float()], 1), plain, atol=1e-5)
-    joined = dense_features(task, [vectors.float(), 50 * vectors[:, :2].float()], 2)[:3]
+    np.testing.assert_allclose(dense_features([vectors.float()], pairs, 3, 1), plain, atol=1e-5)
+    joined = dense_features([vectors.float(), 50 * vectors[:, :2].float()], pairs, 3, 2)[:3]
     variances = [block.var(dim=0, correction=0).sum() for block in joined.split(6, dim=1)]
     np.testing.assert_allclose(variances, 0.5, rtol=1e-4)

@@ -9,8 +9,7 @@ import warnings
 import pytest
 
 import dtk
-from dtk.apps.priors.sentence import Sentence
-from dtk.apps.senteval import folders, logistic, mlp, protocol, sweep, tables
+from dtk.apps.senteval import logistic, mlp, protocol, sweep, tasks
 from tests.senteval.support import FILLERS, QUICK, records_in, saying
 
 pytestmark = pytest.mark.usefixtures("own_cache", "vectors")
@@ -23,8 +22,8 @@ def test_all_eight_tasks_are_read_and_solved(run, folder, tmp_path):
     assert out.split() == ["encoder", "dim", *names, "boe", "12", *["100.0"] * 8]
     wanted = [{"encoder": "boe", "task": x, "dim": 12, "seed": 0, "accuracy": 100} for x in names]
     assert [{key: x[key] for key in wanted[0]} for x in records_in(tmp_path / "r.json")] == wanted
-    for task in folders.read_folder(tmp_path / folder, None):
-        assert any("café" in sentence.words for sentence in task.numbers)
+    for task in tasks.read_folder(tmp_path / folder, None):
+        assert any("café" in words for words in task.words)
 
 
 @pytest.mark.slow
@@ -143,7 +142,7 @@ def test_a_table_is_scored_on_its_test_table_and_its_text_is_split_into_words(ru
     ],
 )
 def test_raw_text_is_split_into_words(text, words):
-    assert tables.split_words(text) == words.split()
+    assert tasks.split_words(text) == words.split()
 
 
 def test_a_label_that_only_the_test_table_has_changes_no_choice(run, write, tmp_path):
@@ -180,11 +179,11 @@ def test_a_pair_may_be_two_trees_and_a_named_text_column_gives_the_words(run, wr
 def test_a_folder_is_read_in_the_encoding_that_is_named(folder, write, tmp_path):
     write("data/CR/custrev.pos", "фильм".encode("cp1251"))
     write("data/CR/custrev.neg", "bad")
-    (task,) = folders.read_folder(tmp_path / folder, ["CR"], "cp1251")
-    assert Sentence("фильм") in task.numbers
+    (task,) = tasks.read_folder(tmp_path / folder, ["CR"], "cp1251")
+    assert ["фильм"] in task.words
     write("data/CR/custrev.pos", "café".encode() + b" \xe9")
     with pytest.warns(dtk.InputWarning, match="as Latin-1, though some of it looks like UTF-8"):
-        folders.read_folder(tmp_path / folder, ["CR"])
+        tasks.read_folder(tmp_path / folder, ["CR"])
 
 
 @pytest.mark.parametrize(
@@ -217,7 +216,7 @@ def test_a_table_of_pairs_under_each_classifier(run, write, classifier):
 def test_a_blank_line_stays_an_example_where_senteval_keeps_it(run, folder, write, tmp_path):
     write("data/CR/custrev.pos", "good\n\ngood\n")
     with pytest.warns(dtk.InputWarning, match="zeros for 1 empty sentence: .*pos, line 2"):
-        (task,) = folders.read_folder(tmp_path / folder, ["CR"])
+        (task,) = tasks.read_folder(tmp_path / folder, ["CR"])
     assert task.labels.count("1") == 3
 
 
@@ -266,7 +265,7 @@ def test_a_fault_is_one_line_and_comes_before_the_work(
 def test_the_real_tasks_have_their_published_sizes(data):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dtk.InputWarning)
-        found = folders.read_folder(data / "senteval", None)
+        found = tasks.read_folder(data / "senteval", None)
     assert {x.name: [x.splits.count(s) for s in dict.fromkeys(x.splits)] for x in found} == {
         "MR": [10662],
         "CR": [3775],

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from dtk.apps.senteval import features, sweep
+from dtk.apps.senteval import protocol, sweep
 from dtk.apps.senteval.encoders import parts_of
 from tests.senteval.support import FILLERS, QUICK, records_in
 
@@ -38,9 +38,9 @@ def test_the_mlp_takes_sparse_features_beside_dense_ones(run, tree_pairs, monkey
 
 
 def test_idf_counts_no_row_that_is_tested(run, write, monkeypatch):
-    counted, fit = [], features.IDF.fit
+    counted, fit = [], protocol.IDF.fit
     monkeypatch.setattr(
-        features.IDF, "fit", lambda rows: counted.append(rows.shape[0]) or fit(rows)
+        protocol.IDF, "fit", lambda rows: counted.append(rows.shape[0]) or fit(rows)
     )
     for name, numbers in {"train": range(12), "test": range(12, 17)}.items():
         write(f"{name}.tsv", "label\ttree\n" + "".join(f"{i % 2}\t(S x{i})\n" for i in numbers))

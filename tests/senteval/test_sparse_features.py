@@ -6,12 +6,10 @@ import torch
 from scipy.sparse import csr_array, hstack
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from dtk.apps.senteval import mlp, protocol, weight_spaces
-from dtk.apps.senteval.features import SparseBlock, sparse_features
+from dtk.apps.senteval import logistic, mlp, protocol
 from dtk.apps.senteval.logistic import Logistic
-from dtk.apps.senteval.sparse_layer import SparseLayer
-from dtk.apps.senteval.sparse_matrices import SparseFeatures
-from dtk.apps.senteval.tasks import Task
+from dtk.apps.senteval.mlp import SparseLayer
+from dtk.apps.senteval.protocol import Features, sparse_features
 from tests.senteval.test_protocol import splits_of, theirs
 
 
@@ -21,15 +19,14 @@ def mostly_zeros(rows, width, share=0.2):
 
 
 def without_dense_columns(rows):
-    return SparseFeatures(torch.empty(len(rows), 0), csr_array(rows))
+    return Features(torch.empty(len(rows), 0), csr_array(rows))
 
 
 @pytest.mark.parametrize("uses_idf", [False, True])
 def test_pair_features_are_weighted_and_scaled_by_the_trained_rows_alone(uses_idf):
     vectors, pairs = mostly_zeros(6, 30, share=0.5), [[0, 1], [2, 1], [3, 4], [2, 0], [5, 3]]
-    task = Task("", examples=pairs, splits=splits_of(4, 0, 1))
     trained = np.array([True, True, False, True])  # these hold sentences 0, 1 and 2
-    ours = sparse_features(task, [SparseBlock(csr_array(vectors), uses_idf)], 2, trained)
+    ours = sparse_features([(csr_array(vectors), uses_idf)], np.array(pairs), trained, 2)
     if uses_idf:
         vectors = TfidfTransformer().fit(vectors[:3]).transform(vectors).toarray()
     plain = np.array(
@@ -41,16 +38,17 @@ def test_pair_features_are_weighted_and_scaled_by_the_trained_rows_alone(uses_id
 
 @pytest.mark.parametrize(("classes", "dense_columns"), [(2, 0), (4, 0), (3, 10)])
 def test_each_fit_has_scikit_learns_probabilities(classes, dense_columns, monkeypatch):
-    monkeypatch.setattr(weight_spaces, "_SPARSE_RANK", 16)
+    monkeypatch.setattr(logistic, "_SPARSE_RANK", 16)
     random = np.random.RandomState(1)
     sparse, dense = mostly_zeros(120, 200) / 9, np.float32(random.randn(120, dense_columns) / 4)
     x = np.hstack([dense, sparse]).astype(np.float64)
     y = (x @ random.randn(x.shape[1], classes)).argmax(axis=1)[:100]
-    features = SparseFeatures(torch.tensor(dense), csr_array(sparse))
-    ours, space = Logistic(features, torch.tensor(y), classes), weight_spaces.ByRows(features, 100)
+    features = Features(torch.tensor(dense), csr_array(sparse))
+    ours, space = Logistic(features, torch.tensor(y), classes), logistic.ByRows(*features, 100)
     masks, penalties = random.rand(3, 100) < 0.8, [10, 0.3, 0.01]
     start = torch.zeros(3, 1 if classes == 2 else classes, len(space.axes) + 1)
-    logits = space.all_logits(ours.fit(torch.tensor(masks), torch.tensor(penalties), start, 1e-5))
+    weights = ours.fit(torch.tensor(masks), torch.tensor(penalties), start, 1e-5)
+    logits = space.logits(weights, of_all=True)
     chances = logits.sigmoid() if classes == 2 else logits.softmax(dim=1)
     for fit, mask, penalty in zip(chances, masks, penalties, strict=True):
         expected = theirs(x[:100][mask], y[mask], penalty).predict_proba(x)
@@ -89,6 +87,6 @@ def test_the_mlp_learns_what_no_line_can(monkeypatch):
     bits = np.random.RandomState(0).randint(2, size=(300, 2))
     marks = np.float32(np.hstack([bits, 1 - bits]).repeat(50, axis=1)) / 7
     rows = hstack([csr_array(marks), csr_array(mostly_zeros(300, 500, 0.01) / 9)], format="csr")
-    features, y = SparseFeatures(torch.empty(300, 0), rows), torch.tensor(bits.sum(axis=1) % 2)
+    features, y = Features(torch.empty(300, 0), rows), torch.tensor(bits.sum(axis=1) % 2)
     trials = protocol.make_trials(y.numpy(), splits_of(200, 50, 50), 3, 0)
     assert protocol.evaluate(mlp.MLP(features, y[:200], 2, 20, 0), y, trials).accuracy > 95

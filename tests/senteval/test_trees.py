@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.apps.priors import tree_source
-from dtk.apps.priors.cache import Cache
-from dtk.apps.priors.sentence import Sentence
+from dtk.apps.priors.tree_source import Cache, TreeSource, digest, without_trees
+from dtk.apps.senteval.tasks import read_tables, tree_keys
+from dtk.io import parsing
+from dtk.io.options import Options
+from dtk.io.parsers import Parser, version_of
+from dtk.trees.treebank import word_lists
 from tests.models import tiny_spacy
 from tests.senteval.support import FILLERS, QUICK, saying
 
@@ -69,10 +72,41 @@ def test_trees_whose_labels_are_the_answers_are_refused(run, write):
     assert run(*command, "--hide-labels")[1].split()[-1] == "50.0"
 
 
-def test_a_trees_own_words_are_a_better_match_than_a_cell_beside_another():
-    source = tree_source.TreeSource(None, 1, Cache(None))
-    source.add(["(A the film)", "(B very good)"], [{"label": "very good"}, {}])
-    assert source.forest({Sentence("very good"): ""}).print(0) == "(B very good)"
+def test_a_trees_own_words_are_a_better_match_than_a_cell_beside_another(write):
+    table = write("t.tsv", "label\ttree\nvery good\t(A the film)\nb\t(B very good)\n")
+    source = TreeSource(dtk.read(table), Options(), Cache(None))
+    assert source.forest(without_trees("", {0: ["very", "good"]})).print(0) == "(B very good)"
+
+
+def test_own_given_and_parsed_trees_keep_their_rows(write, parsed):
+    pairs = "label\ttree\ttwo\na\t(A (B x))\tthe plot\nb\t(A (B y))\tthe film\n"
+    task = read_tables({"train": str(write("t.tsv", pairs))}, Options(), "two")
+    source = TreeSource(dtk.read(["(G the film)"]), Options(parser="spacy"), Cache(None))
+    with pytest.warns(dtk.InputWarning, match="3 sentences and the parser's for 1, .* line 2"):
+        forest = source.forest(task.sentences)
+    assert [[forest.print(row) for row in pair] for pair in task.examples] == [
+        ["(A (B x))", "(S (X the plot))"],
+        ["(A (B y))", "(G the film)"],
+    ]
+
+
+def test_a_cached_parse_keeps_its_word_order_and_one_without_is_not_used(monkeypatch):
+    results, words = [[parsing.Parsed("(S (X a c) b)", None, [0, 2, 1])]], ["a", "b", "c"]
+    monkeypatch.setattr(parsing, "parse_texts", lambda *_: results.pop())
+    options, cache = Options(parser="spacy"), Cache(None)
+    cache.put([(digest("parse", version_of(Parser.of(options)), "a b c"), "(S (X a c) b)")])
+    source = TreeSource(dtk.read([]), options, cache)
+    for _ in ("parsed", "cached"):
+        assert word_lists(source.forest(without_trees("", {0: words}))) == [words]
+
+
+def test_trees_that_differ_only_in_word_order_are_two_sentences_with_two_keys(write):
+    rows = [f"a\t(S (X a c) b)\t(S (X a c) b)\t{order}\n" for order in ("0 2 1", "", "0 2 1")]
+    table = write("t.tsv", "label\tone\ttwo\ttwo_word_order\n" + "".join(rows))
+    task = read_tables({"train": str(table)}, Options(column="one"), "two")
+    assert task.words == [["a", "c", "b"], ["a", "b", "c"]]
+    assert task.examples.tolist() == [[0, 1], [0, 0], [0, 1]]
+    assert len(set(tree_keys(task.sentences._forest))) == 2
 
 
 def test_word_vectors_reach_the_words_of_centred_trees(run, write):

@@ -1,145 +1,171 @@
-"""A tree for each sentence: its own, a given one that has its words, or a parser's."""
+"""Finds a tree for each sentence: its own, a given one that has its words, or a parser's."""
 
 import contextlib
+import hashlib
 import itertools
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dtk.apps.classify.leaks import are_sentiment_grades
-from dtk.apps.priors.cache import Cache, digest
-from dtk.apps.priors.sentence import Sentence
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
-from dtk.base.terminal import progress_bar
-from dtk.io.batches import Record
+from dtk.io import parsing
+from dtk.io.batches import Batcher, Record
 from dtk.io.options import Options
 from dtk.io.parsers import Parser, version_of
-from dtk.io.parsing import FAILED, Parsed, parse_all, report_failures
-from dtk.io.pieces import forest_from_records, record_of_tree
-from dtk.io.reading import as_forest
-from dtk.trees.tree import Tree, tree_at, unescape
-from dtk.trees.treebank import note_unknown_word_order, tag_counts, word_lists
+from dtk.trees.tree import add_text, unescape
+from dtk.trees.treebank import Treebank, note_unknown_word_order, tag_counts, take, word_lists
 
-_KEPT_AT_ONCE = 256
+_KEPT_AT_ONCE = 256  # parses that go to the cache in one transaction
 
 
-class _Lookup:
-    """Trees by a text. The first that is added for a text stays."""
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
-    def __init__(self) -> None:
-        self.exactly: dict[str, Tree] = {}
-        self.loosely: dict[str, Tree] = {}
 
-    def add(self, text: str, tree: Tree) -> None:
-        self.exactly.setdefault(" ".join(text.split()), tree)
-        self.loosely.setdefault(_loosely(text), tree)
+class Cache:
+    """Keeps JSON values by key, in a folder that processes may share, or with none in memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._path = ":memory:" if folder is None else folder / "senteval.sqlite"
+        if folder is not None:
+            if folder.is_file():
+                raise InputError(f"{folder}: the cache must be a folder, not a file")
+            folder.mkdir(parents=True, exist_ok=True)
+        with self._named_errors():
+            self._database = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
+            self._database.execute("CREATE TABLE IF NOT EXISTS kept (key TEXT PRIMARY KEY, value)")
+
+    def get(self, key: str) -> Any:
+        with self._named_errors():
+            rows = self._database.execute("SELECT value FROM kept WHERE key = ?", [key]).fetchall()
+            return json.loads(rows[0][0]) if rows else None
+
+    def put(self, items: Iterable[tuple[str, object]]) -> None:
+        rows = [(key, json.dumps(value)) for key, value in items]
+        with self._named_errors(), self._database:
+            self._database.executemany("REPLACE INTO kept VALUES (?, ?)", rows)
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextlib.contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (json.JSONDecodeError, sqlite3.Error) as error:
+            raise OSError(f"{self._path}: {error}; delete it, or name another --cache") from None
+
+
+def without_trees(source: str, sentences: Mapping[int, Sequence[str]]) -> Treebank:
+    """Makes rows for `TreeSource.forest` from the words on each line of `source`."""
+    forest = core.Forest()
+    for line in sentences:
+        add_text(forest, "", source, line, core.Combine.sum)
+    cells = [{"words": words, "text": " ".join(words)} for words in sentences.values()]
+    return Treebank(forest, cells=cells.copy)
 
 
 class TreeSource:
-    def __init__(
-        self, parser: Parser | None, processes: int, cache: Cache, options: Options | None = None
-    ) -> None:
-        self._parser, self._processes, self._cache = parser, processes, cache
-        self._options = replace(options or Options(), unlabelled=False)
-        # Given trees by their own words, and by the texts that stood beside them.
-        self._by_words, self._by_text = _Lookup(), _Lookup()
+    """Looks sentences up among the `given` trees, and sends the others to the options' parser.
+
+    A tree is found by its words, or else by a text in its row. Of equal matches, the first wins.
+    """
+
+    def __init__(self, given: Treebank, options: Options, cache: Cache) -> None:
+        self._given, self._options, self._cache = given._forest, options, cache
+        self._parser = Parser.of(options) if options.parser else None
+        note_unknown_word_order(
+            self._given, "it is found only by a text that stands beside it in a table"
+        )
+        own = {row: " ".join(words) for row, words in enumerate(word_lists(self._given)) if words}
+        cells = ((row, cell) for row in own for cell in given._cells[row].values())
+        beside = [(row, cell) for row, cell in cells if isinstance(cell, str) and " " in cell]
+        self._exactly, self._loosely = dict[str, int](), dict[str, int]()
+        for row, text in [*own.items(), *beside]:
+            self._exactly.setdefault(" ".join(text.split()), row)
+            self._loosely.setdefault(_loosely(text), row)
 
     @property
     def is_empty(self) -> bool:
-        return not (self._parser or self._by_words.exactly)
+        return not (self._parser or self._exactly)
 
-    def add(self, trees: object, rows: Iterable[Mapping[str, Any]] = ()) -> None:
-        """Each tree is found by its words, and by any text that stood beside it in `rows`."""
-        forest = as_forest(trees)[0]
-        note_unknown_word_order(
-            forest, "it is found only by a text that stands beside it in a table"
-        )
-        for row, (words, cells) in enumerate(itertools.zip_longest(word_lists(forest), rows)):
-            if not words:
-                continue
-            tree = tree_at(forest, row)
-            self._by_words.add(" ".join(words), tree)
-            for cell in (cells or {}).values():
-                if isinstance(cell, str) and " " in cell:
-                    self._by_text.add(cell, tree)
+    def forest(self, sentences: Treebank) -> core.Forest:
+        """Gives each row a tree. Its cells are its "words", and the "text" that a parser gets.
 
-    def forest(self, places: Mapping[Sentence, str]) -> core.Forest:
-        """A row for each of the sentences."""
-        given = {sentence: self._find(sentence) for sentence in places}
-        missing = [sentence for sentence, tree in given.items() if tree is None]
-        if missing and not self._parser:
-            raise InputError(
-                f"{places[missing[0]]}: {missing[0].text[:60]!r} has no tree "
-                f"({count(len(missing), 'sentence')} in all); "
-                "give --trees or a --parser (trees= or parser= in Python)"
-            )
-        if missing and (
-            own := sum(tree is not None and str(tree) != FAILED for tree in given.values())
-        ):
-            notice(
-                f"given trees for {count(own, 'sentence')} and the parser's for {len(missing):,}, "
-                f"such as {places[missing[0]]}; their labels may not agree"
-            )
-        self._check_sizes(missing, places)
-        parsed = self._parse(missing)
-        failures = [f"{places[x]}: {parsed[x].fault}" for x in missing if parsed[x].fault]
-        report_failures(failures, len(places))
-        new = forest_from_records(
-            (Record(0, parsed[x].brackets) for x in missing), "", self._options
-        )
-        given |= {sentence: tree_at(new, row) for row, sentence in enumerate(missing)}
-        as_given = Options(combine="sum", dependencies=self._options.dependencies)
-        forest = forest_from_records(map(_record, given.values()), "", as_given)
+        A row whose text is empty keeps the tree that it has.
+        """
+        own, found, missing = list[int](), dict[int, int](), list[int]()
+        for row, cells in enumerate(sentences._cells):
+            if not cells["text"]:
+                own.append(row)
+            elif (match := self._find(" ".join(cells["words"]))) is not None:
+                found[row] = match
+            else:
+                missing.append(row)
+        forest = take(sentences._forest, own)
+        forest.extend(self._given, list(found.values()))
+        if missing:
+            if self._parser and (given := np.count_nonzero(np.diff(forest.arrays()[2]))):
+                notice(
+                    f"given trees for {count(int(given), 'sentence')} and the parser's for "
+                    f"{len(missing):,}, such as {sentences._place(missing[0])}; "
+                    "their labels may not agree"
+                )
+            parsed = self._parsed(sentences._take(missing))
+            parsing.report_failures(list(parsed._failures.values()), len(sentences))
+            forest.extend(parsed._forest)
         if are_sentiment_grades(tag_counts(forest)):
             raise InputError(
                 "some trees have labels from 0 to 4, which in SST are the answers; "
                 "give --hide-labels (hide_labels=True in dtk.read)"
             )
-        return forest
+        return take(forest, np.argsort([*own, *found, *missing]).tolist())
 
-    def _find(self, sentence: Sentence) -> Tree | str | None:
-        if sentence.tree or not sentence.text:
-            return sentence.tree or FAILED
-        text, loose = sentence.text, _loosely(sentence.text)
-        return (
-            self._by_words.exactly.get(text)
-            or self._by_text.exactly.get(text)
-            or self._by_words.loosely.get(loose)
-            or self._by_text.loosely.get(loose)
-        )
+    def _find(self, text: str) -> int | None:
+        return self._exactly[text] if text in self._exactly else self._loosely.get(_loosely(text))
 
-    def _check_sizes(self, sentences: Sequence[Sentence], places: Mapping[Sentence, str]) -> None:
-        """Unless errors raise, a text that is too long becomes a failed parse."""
-        if not self._parser or self._options.on_error != "raise":
-            return
-        for sentence in sentences:
-            if fault := self._parser.oversize(sentence.raw or sentence.text):
-                raise InputError(f"{places[sentence]}: {fault}")
+    def _parsed(self, sentences: Treebank) -> Treebank:
+        """Parses the rows' texts. Unless errors raise, one that is too long is a failed parse."""
+        if not self._parser:
+            raise InputError(
+                f"{sentences._place(0)}: {' '.join(sentences._cells[0]['words'])[:60]!r} has no "
+                f"tree ({count(len(sentences), 'sentence')} in all); "
+                "give --trees or a --parser (trees= or parser= in Python)"
+            )
+        texts = [cells["text"] for cells in sentences._cells]
+        for row, fault in enumerate(map(self._parser.oversize, texts)):
+            if fault and self._options.on_error == "raise":
+                raise InputError(f"{sentences._place(row)}: {fault}")
+        parses = self._cached_parses(texts, version_of(self._parser))
+        return parsing.with_parses(sentences, [parses[text] for text in texts], self._options)
 
-    def _parse(self, sentences: Sequence[Sentence]) -> dict[Sentence, Parsed]:
-        if not (sentences and self._parser):
-            return {}
-        version = version_of(self._parser)
-        keys = {x: digest("parse", version, x.raw or x.text) for x in sentences}
-        done = {x: Parsed(kept) for x in sentences if (kept := self._cache.get(keys[x]))}
-        todo = [sentence for sentence in sentences if sentence not in done]
-        running = parse_all(self._parser, (x.raw or x.text for x in todo), self._processes)
+    def _cached_parses(self, texts: Sequence[str], version: object) -> dict[str, parsing.Parsed]:
+        """Parses the texts that the cache lacks, and keeps each result that is no failure."""
+        # Older entries, under "parse", lack the order of the words.
+        keys = {text: digest("ordered parse", version, text) for text in texts}
+        done = {x: parsing.Parsed(*kept) for x in keys if (kept := self._cache.get(keys[x]))}
+        if not (todo := [text for text in keys if text not in done]):
+            return done
+        rows = ((Record(row, {}), text) for row, text in enumerate(todo))
+        batches = parsing.raw_batches(rows, (), Batcher("", self._options))
+        running = parsing.parse_batches(batches, self._options, None, 0, len(todo))
         with contextlib.closing(running):
-            results = zip(todo, progress_bar(running, "parses", len(todo)), strict=True)
+            results = zip(todo, (x for batch in running for x in batch._parses), strict=True)
             while some := dict(itertools.islice(results, _KEPT_AT_ONCE)):
-                # A failure may be the machine's, so it is tried again.
-                self._cache.put((keys[x], y.brackets) for x, y in some.items() if not y.fault)
+                # A failure may be the machine's, so the next run tries it again.
+                self._cache.put((keys[text], x) for text, x in some.items() if not x.fault)
                 done |= some
         return done
 
 
-def _record(tree: Tree | str | None) -> Record:
-    return record_of_tree(0, tree) if isinstance(tree, Tree) else Record(0, str(tree))
-
-
 def _loosely(text: str) -> str:
-    """Parsers split words and rewrite quotes in their own ways, and corpora lower the case."""
+    """Strips a text of spaces, quotation marks and case, which parsers and corpora rewrite."""
     tight = re.sub(r"""[\s\\`'"‘’“”]""", "", unescape(text))
     return unescape(tight.upper()).casefold()

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import pkgutil
 import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -9,59 +10,46 @@ from typing import TYPE_CHECKING, Any
 from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.settings import check_choice, check_flag, check_integer
-from dtk.encoding.sparse import SparseEncoder
 from dtk.words.vectors import WordVectors
 
 if TYPE_CHECKING:
-    from dtk.priors import Prior
+    from dtk.apps.priors.prior import Prior
 
-CLASSES = {
-    "boe": "BOE",
-    "borep": "BOREP",
-    "randlstm": "RandLSTM",
-    "esn": "ESN",
-    "cnn": "CNN",
-    "attention": "SelfAttention",
-    "treelstm": "TreeLSTM",
-    "dtk": "DTK",
-    "dtk-words": "DTK",
-    "sparse": "SparseDTK",
+CLASSES = {  # by their places in dtk.apps.priors, so that `--help` needs no torch
+    "boe": "pooled:BOE",
+    "borep": "pooled:BOREP",
+    "randlstm": "recurrent:RandLSTM",
+    "esn": "recurrent:ESN",
+    "cnn": "pooled:CNN",
+    "attention": "pooled:SelfAttention",
+    "treelstm": "recurrent:TreeLSTM",
+    "dtk": "kernels:DTK",
+    "dtk-words": "kernels:DTK",
+    "sparse": "kernels:SparseDTK",
 }
 _WITHOUT_WORD_VECTORS = ("dtk", "sparse")
 _SET_BY_THE_SWEEP = ("word_vectors", "seed", "idf_from")
 
 
 @dataclass(frozen=True)
-class Part:
-    """One encoder with all its arguments but the seed."""
+class EncoderPart:
+    """One prior with all its arguments but the seed."""
 
     name: str
-    options: dict[str, Any]
+    kind: "type[Prior]"
+    options: dict[str, Any]  # the sweep applies "idf" itself, as that depends on the training rows
     dim: int
     word_vectors: WordVectors | None
-
-    @property
-    def needs_trees(self) -> bool:
-        return _class_of(self.name).needs_trees
-
-    @property
-    def is_sparse(self) -> bool:
-        return _class_of(self.name).is_sparse
-
-    @property
-    def uses_idf(self) -> bool:
-        """The sweep applies it, and not the prior, because it depends on the training rows."""
-        return bool(self.options.get("idf"))
 
     def make(self, seed: int) -> "Prior":
         drawn = {} if self.name == "boe" else {"dim": self.dim, "seed": seed}
         words = {"word_vectors": self.word_vectors} if self.word_vectors else {}
         options = {key: value for key, value in self.options.items() if key != "idf"}
-        return _class_of(self.name)(**words, **options, **drawn)
+        return self.kind(**words, **options, **drawn)
 
     def check(self) -> None:
         """Raises what `make` would, without drawing weights of the full size."""
-        if self.is_sparse:
+        if self.kind.is_sparse:
             check_flag("idf", self.options["idf"])
             self.make(0)  # it has no weights
             return
@@ -73,64 +61,54 @@ class Part:
             self.make(0)  # for the message with the true dim
 
     def identity(self) -> list[object]:
+        """Lists what its vectors depend on, for the cache."""
         words = self.word_vectors.sha256 if self.word_vectors else None
         return [self.name, self.options, self.dim, words]
 
 
-def parts_of(text: str, dim: int, pooling: str | None, vectors: WordVectors | None) -> list[Part]:
-    """Parts that have no `dim` of their own share what the others leave of it.
+def parts_of(
+    text: str, dim: int, pooling: str | None, vectors: WordVectors | None
+) -> list[EncoderPart]:
+    """Reads one encoder. Parts that have no `dim` of their own share what the others leave of it.
 
     A sparse part stands outside that sum, as its width costs nothing.
     """
-    named = [_parse(part, pooling) for part in re.split(r"\+(?=[a-zA-Z])", text)]
-    for name, options in named:
-        if vectors is None and name not in _WITHOUT_WORD_VECTORS:
-            raise InputError(f"the encoder {name} needs --word-vectors")
-        if vectors is not None and name == "boe":
-            options["dim"] = vectors.matrix.shape[1]
-        if name == "sparse":
-            options.setdefault("dim", SparseEncoder.dim)
-    dense = [options for name, options in named if name != "sparse"]
-    fixed = [check_integer("dim", x["dim"], 1, 2**31) for x in dense if "dim" in x]
-    if free := len(dense) - len(fixed):
-        share, rest = divmod(dim - sum(fixed), free)
+    parts = [_part(part, pooling, vectors) for part in re.split(r"\+(?=[a-zA-Z])", text)]
+    dense = [part.dim for part in parts if not part.kind.is_sparse]
+    if free := dense.count(0):
+        share, rest = divmod(dim - sum(dense), free)
         if share < 1 or rest:
             raise InputError(
                 f"{text}: its parts cannot share dim {dim}; give each, as in cnn:dim=99"
             )
-        dim = share
-    return [
-        Part(
-            name,
-            options,
-            options.pop("dim", dim),
-            None if name in _WITHOUT_WORD_VECTORS else vectors,
-        )
-        for name, options in named
-    ]
+        parts = [x if x.dim or x.kind.is_sparse else replace(x, dim=share) for x in parts]
+    return parts
 
 
-def _class_of(name: str) -> "type[Prior]":
-    from dtk import priors
-
-    kind: type[Prior] = getattr(priors, CLASSES[name])
-    return kind
-
-
-def _parse(text: str, pooling: str | None) -> tuple[str, dict[str, Any]]:
+def _part(text: str, pooling: str | None, vectors: WordVectors | None) -> EncoderPart:
+    """Reads a name and its options. A dense part's `dim` is 0 if it has none of its own."""
     name, *given = text.split(":")
     name = check_choice("an encoder", name.lower(), CLASSES)
-    parameters = inspect.signature(_class_of(name)).parameters
+    kind = pkgutil.resolve_name(f"dtk.apps.priors.{CLASSES[name]}")
+    parameters = inspect.signature(kind).parameters
     known = {key: x.default for key, x in parameters.items() if key not in _SET_BY_THE_SWEEP}
-    if name == "sparse":
+    if kind.is_sparse:
         known["idf"] = True
-    options = {key: default for key, default in known.items() if key != "dim"}
+    options = {key: default for key, default in known.items() if key != "dim" or kind.is_sparse}
     if pooling and "pooling" in known:
         options["pooling"] = pooling
     for key, _, value in (option.partition("=") for option in given):
         key = check_choice(f"an option of {name}", key.replace("-", "_"), known)
         options[key] = _value(value)
-    return name, options
+    if name in _WITHOUT_WORD_VECTORS:
+        vectors = None
+    elif vectors is None:
+        raise InputError(f"the encoder {name} needs --word-vectors")
+    elif name == "boe":
+        options["dim"] = vectors.matrix.shape[1]
+    if "dim" in options and not kind.is_sparse:
+        check_integer("dim", options["dim"], 1, 2**31)
+    return EncoderPart(name, kind, options, options.pop("dim", 0), vectors)
 
 
 def _value(text: str) -> object:

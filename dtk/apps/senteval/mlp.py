@@ -7,11 +7,11 @@ minibatches, so that all their first layers are one matrix product.
 import math
 
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn import functional
 
-from dtk.apps.senteval.sparse_layer import SparseLayer
-from dtk.apps.senteval.sparse_matrices import SparseFeatures
+from dtk.apps.senteval.protocol import Features, multiplier, without_empty_columns
 
 _BATCH = 64
 _HELD_OUT = 0.05  # of a fit's own training rows, to stop on
@@ -19,25 +19,69 @@ _STEPS_A_ROUND = 100  # at least, so that a small task is not stopped before it 
 _PATIENCE = 5  # rounds
 _MAX_ROUNDS = 200
 _SPARSE_WEIGHTS_AT_ONCE = 1 << 25  # of all the fits that run together, at 16 bytes each
+_RATE, _MEAN_DECAY, _SQUARE_DECAY, _EPSILON = 1e-3, 0.9, 0.999, 1e-8  # torch's defaults for Adam
+
+
+class SparseLayer:
+    """Holds and trains the weights from sparse columns to the hidden units of many networks.
+
+    A step moves and decays only the columns that its minibatch has, as `torch.optim.SparseAdam`
+    does, so its cost does not follow the width. Weights start at 0, so a column that no training
+    row has adds nothing. The next layer's random weights make the hidden units differ.
+    """
+
+    def __init__(self, features: csr_array, hidden: int, decays: Tensor) -> None:
+        """Makes one network for each of the weight `decays`."""
+        self._features, self._decays = features, decays[:, None]
+        shape = features.shape[1], len(decays), hidden
+        self._weights, self._kept, self._means, self._squares = decays.new_zeros(4, *shape)
+        self._steps = 0
+
+    def sums(self, rows: Tensor) -> Tensor:
+        """Computes what the rows add to the hidden units: (networks, hidden, rows)."""
+        batch, used = without_empty_columns(self._features[rows.cpu().numpy()])
+        columns = torch.from_numpy(used).to(self._weights.device, torch.int64)
+        weights = self._weights.index_select(0, columns)
+        sums = multiplier(batch, like=weights)(weights.flatten(1)).requires_grad_()
+        self._last = batch, columns, weights, sums
+        return sums.view(len(rows), *weights.shape[1:]).permute(1, 2, 0)
+
+    def step(self) -> None:
+        """Takes a step of Adam, after a backward pass through the last `sums`."""
+        batch, columns, used, sums = self._last
+        assert sums.grad is not None
+        gradient = multiplier(batch.T.tocsr(), like=used)(sums.grad)
+        gradient = gradient.view_as(used).addcmul_(self._decays, used)
+        means = self._means.index_select(0, columns).lerp_(gradient, 1 - _MEAN_DECAY)
+        squares = self._squares.index_select(0, columns).lerp_(
+            gradient.square_(), 1 - _SQUARE_DECAY
+        )
+        self._means.index_copy_(0, columns, means)
+        self._squares.index_copy_(0, columns, squares)
+        self._steps += 1
+        rate = _RATE * (1 - _SQUARE_DECAY**self._steps) ** 0.5 / (1 - _MEAN_DECAY**self._steps)
+        used.addcdiv_(means, squares.sqrt_().add_(_EPSILON), value=-rate)
+        self._weights.index_copy_(0, columns, used)
+
+    def keep(self, networks: Tensor) -> None:
+        """Remembers the weights of the networks in this mask."""
+        torch.where(networks[:, None], self._weights, self._kept, out=self._kept)
+
+    def restore_kept(self) -> None:
+        self._weights.copy_(self._kept)
 
 
 class MLP:
     penalties = (1e-2, 1e-3, 1e-4, 1e-5)  # Adam's weight decay
 
     def __init__(
-        self,
-        features: Tensor | SparseFeatures,
-        labels: Tensor,
-        classes: int,
-        hidden: int,
-        seed: int,
+        self, features: Features, labels: Tensor, classes: int, hidden: int, seed: int
     ) -> None:
-        """Only the first rows have `labels`, and can be trained on."""
-        self._sparse = None
-        if isinstance(features, SparseFeatures):
-            features, sparse = features
-            self._sparse = sparse * _gain(sparse.indptr[len(labels)] / len(labels))
-        self._features, self._gain = features, _gain(features.shape[1])
+        """Takes `labels` for the first rows, which alone can be trained on."""
+        self._features, self._sparse = features
+        self._gain = _gain(self._features.shape[1])
+        if self._sparse is not None:
+            self._sparse = self._sparse * _gain(self._sparse.indptr[len(labels)] / len(labels))
         self._labels, self._classes = labels, classes
         self._hidden, self._seed = hidden, seed
         self.unfinished_fits = 0
@@ -123,7 +167,7 @@ class MLP:
     def _losses(
         self, weights: list[Tensor], layer: SparseLayer | None, rows: Tensor, counted: Tensor
     ) -> Tensor:
-        """Each fit's mean over those of `rows` that count for it."""
+        """Gives each fit's mean loss over those of `rows` that count for it."""
         logits, shares = self._logits(weights, layer, rows), counted[:, rows]
         wanted = self._labels[rows].expand(len(logits), -1)
         losses = functional.cross_entropy(logits, wanted, reduction="none")
@@ -131,5 +175,5 @@ class MLP:
 
 
 def _gain(inputs: float) -> float:
-    """A row's `inputs` have a total variance of 1. Adam's rate suits about 1/16 for each."""
+    """Scales `inputs` whose total variance is 1 to about 1/16 each, which suits Adam's rate."""
     return max(1, float(inputs**0.5) / 4)

@@ -1,21 +1,102 @@
-"""SentEval's protocol: which rows choose the penalty, which train, and which are scored."""
+"""SentEval's protocol: a task's features, and which rows choose the penalty, train and score."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
 from torch import Tensor
+from torch.nn import functional
 
-# Cached scores are keyed by it. Raise it with any change here, in the features or in a classifier
-# that can alter a score.
+from dtk.apps.priors.kernels import IDF
+from dtk.base.arrays import Rows
+
+# Cached scores are keyed by it. Raise it with any change, here or in a classifier, that can alter
+# a score.
 VERSION = 1
 
 Mask = NDArray[np.bool_]
 _FEW_ROWS = 1000  # below this, scores are too noisy to end a search on, and it is quick anyway
+
+
+class Features(NamedTuple):
+    """A row for each example: the dense encoders' columns, if any, beside the sparse ones'.
+
+    Only `dense` is centred, since centring would fill `sparse`.
+    """
+
+    dense: Tensor
+    sparse: csr_array | None = None
+
+
+def dense_features(blocks: list[Tensor], examples: Rows, trained: int, encoders: int) -> Tensor:
+    """Turns each encoder's vectors of the sentences into centred rows. It empties `blocks`.
+
+    One factor gives each encoder's block a variance of 1 / `encoders`. Only the first `trained`
+    examples count, and not their labels.
+    """
+    sentences, scaled = torch.as_tensor(examples, device=blocks[0].device), []
+    train = torch.arange(len(examples), device=sentences.device) < trained
+    shares = train / train.sum()
+    while blocks:
+        vectors = blocks.pop(0)
+        block = vectors[sentences[:, 0]]
+        if sentences.shape[1] == 2:
+            other = vectors[sentences[:, 1]]
+            block = torch.cat([(block - other).abs_(), block * other], dim=1)
+        block -= shares @ block
+        variance = float(shares @ torch.linalg.vector_norm(block, dim=1).square())
+        scaled.append(block.div_((encoders * variance) ** 0.5 or 1))
+    return scaled[0] if len(scaled) == 1 else torch.cat(scaled, dim=1)
+
+
+def sparse_features(
+    blocks: Sequence[tuple[csr_array, bool]], examples: Rows, trained: Mask, encoders: int
+) -> csr_array:
+    """Does what `dense_features` does, but does not centre. Each block says if it uses an IDF.
+
+    The IDF and the factor come from the `trained` ones among the training rows alone.
+    """
+    fitted, scaled = np.flatnonzero(trained), []
+    for vectors, uses_idf in blocks:
+        if uses_idf:
+            vectors = IDF.fit(vectors[np.unique(examples[fitted])]).unit_rows(vectors)
+        block = vectors[examples[:, 0]]
+        if examples.shape[1] == 2:
+            other = vectors[examples[:, 1]]
+            block = hstack([abs(block - other), block * other], format="csr")
+        block.data /= (encoders * _total_variance(block[fitted])) ** 0.5 or 1
+        scaled.append(block)
+    return hstack(scaled, format="csr")
+
+
+def _total_variance(rows: csr_array) -> float:
+    values, count = rows.data.astype(np.float64), rows.shape[0]
+    means = np.bincount(rows.indices, values) / count
+    mean_square = values @ values / count
+    variance = float(mean_square - means @ means)
+    return variance if variance > 1e-9 * mean_square else 0  # equal rows leave only rounding
+
+
+def multiplier(rows: csr_array, like: Tensor) -> Callable[[Tensor], Tensor]:
+    """Makes `lambda x: rows @ x` for any device. torch's own CSR is in beta, and warns of it."""
+    values = torch.from_numpy(rows.data).to(like)
+    columns, starts = (
+        torch.from_numpy(x.astype(np.int64)).to(like.device) for x in (rows.indices, rows.indptr)
+    )
+    options: Any = {"mode": "sum", "per_sample_weights": values, "include_last_offset": True}
+    return lambda x: functional.embedding_bag(columns, x.contiguous(), starts, **options)
+
+
+def without_empty_columns(rows: csr_array) -> tuple[csr_array, Rows]:
+    """Keeps only the columns that the rows use, but one at least, and says which those are."""
+    used, columns = np.unique(rows.indices, return_inverse=True)
+    used = used if len(used) else np.zeros(1, used.dtype)
+    return csr_array((rows.data, columns, rows.indptr), shape=(rows.shape[0], len(used))), used
 
 
 class Classifier(Protocol):
@@ -24,7 +105,7 @@ class Classifier(Protocol):
     @property
     def penalties(self) -> Sequence[float]: ...
     def predict(self, trained_on: Tensor, penalties: Tensor, rough: bool) -> Tensor:
-        """For a mask (fits, training rows) and a penalty each, every fit's class for every row."""
+        """Fits a model to each mask of the training rows, and gives its class for every row."""
 
 
 class Split(NamedTuple):
@@ -42,7 +123,7 @@ class Trial:
 
     @property
     def is_searching(self) -> bool:
-        """It ends one standard error below its best, or after two penalties in a row below it."""
+        """Whether to go on. It stops one standard error below its best, or twice below it."""
         if not self.merits or len(self.outer.trained) < _FEW_ROWS:
             return True
         best, rows = max(self.merits), sum(split.scored.sum() for split in self.inner)
@@ -58,7 +139,7 @@ class Score(NamedTuple):
 
 
 def mean_score(scores: Sequence[Score]) -> Score:
-    """Of trials that were evaluated one by one."""
+    """Combines the scores of trials that were evaluated one by one."""
     return Score(
         float(np.mean([score.accuracy for score in scores])),
         float(np.mean([score.validation for score in scores])),
@@ -68,7 +149,7 @@ def mean_score(scores: Sequence[Score]) -> Score:
 
 
 def make_trials(labels: NDArray[np.int64], splits: Sequence[str], k: int, seed: int) -> list[Trial]:
-    """The training rows must come first."""
+    """Makes one trial, or without test rows one for each fold. Training rows must come first."""
     train, validation, test = (np.array(splits) == x for x in ("train", "validation", "test"))
     whole = np.ones(train.sum(), bool)
     if validation.any():
@@ -88,12 +169,14 @@ def make_trials(labels: NDArray[np.int64], splits: Sequence[str], k: int, seed: 
 
 
 def stratified_folds(labels: NDArray[np.int64], k: int, seed: int) -> NDArray[np.int64]:
-    """Each class is shuffled and dealt round, going on where the class before it ended."""
+    """Shuffles each class and deals it round, going on where the class before it ended."""
     order = np.lexsort([np.random.PCG64(seed).random_raw(len(labels)), labels])
     return np.argsort(order) % k
 
 
 def evaluate(classifier: Classifier, labels: Tensor, trials: Sequence[Trial]) -> Score:
+    """Chooses each trial's penalty on its inner splits, and scores its outer one with that."""
+
     def accuracies(splits: Sequence[Split], penalties: Sequence[float], rough: bool) -> list[float]:
         keys = [(x.trained.tobytes(), p) for x, p in zip(splits, penalties, strict=True)]
         fits = dict(zip(keys, splits, strict=True))

@@ -1,43 +1,48 @@
-"""Every encoder on every task, at each dim and seed. One such cell is one record."""
+"""Scores every encoder on every task, at each dim and seed, and shows the scores."""
 
+import math
+import statistics
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from dtk._version import __version__
-from dtk.apps.priors._sentences import Sentences
-from dtk.apps.priors.cache import Cache, digest
-from dtk.apps.priors.tree_source import TreeSource
+from dtk.apps.priors.prior import Prior, Sentences
+from dtk.apps.priors.tree_source import Cache, TreeSource, digest
 from dtk.apps.senteval import protocol
-from dtk.apps.senteval.encoders import Part
-from dtk.apps.senteval.features import SparseBlock, dense_features, sparse_features
+from dtk.apps.senteval.encoders import EncoderPart
 from dtk.apps.senteval.logistic import Logistic
 from dtk.apps.senteval.mlp import MLP
-from dtk.apps.senteval.sparse_matrices import SparseFeatures, without_empty_columns
-from dtk.apps.senteval.tasks import Task
-from dtk.base import core
-from dtk.base.errors import InputError, count, notice
-from dtk.priors import Prior
-from dtk.trees.printed import print_row
+from dtk.apps.senteval.protocol import Features, dense_features, sparse_features
+from dtk.apps.senteval.tasks import Task, tree_keys
+from dtk.base.errors import InputError, count, import_extra, notice
+from dtk.base.files import replacing
 from dtk.words.vectors import WordVectors
+
+Cell = dict[str, Any]  # the record of one encoder, task, dim and seed
 
 
 @dataclass
 class Sweep:
+    """Computes the cells that the cache lacks. Call `prepare`, and then `records`."""
+
     tasks: Sequence[Task]
-    encoders: Sequence[tuple[str, list[Part]]]
+    encoders: Sequence[tuple[str, list[EncoderPart]]]
     seeds: Sequence[int]
     folds: int
     hidden: int  # 0 for logistic regression
     device: str
     trees: TreeSource
     cache: Cache
+    # By task: its sentences, and the digests of its content and of its trees.
     _inputs: dict[str, tuple[Sentences, str, str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -50,57 +55,54 @@ class Sweep:
             part.check()
         for task in self.tasks:
             _check_labels(task, self.folds)
-        vectors = next(_vectors_of(parts), None)
+        vectors, needs_trees = _vectors_of(parts), any(part.kind.needs_trees for part in parts)
         for task in self.tasks:
-            words = [sentence.words for sentence in task.numbers]
             if vectors:
-                _check_coverage(task, words, vectors)
-            forest = self.trees.forest(task.places) if any(x.needs_trees for x in parts) else None
-            trees = _digest_of(forest) if forest else ""
-            content = digest(words, task.examples, task.labels, task.splits)
-            self._inputs[task.name] = Sentences(words, forest), content, trees
+                _check_coverage(task, vectors)
+            forest = self.trees.forest(task.sentences) if needs_trees else None
+            trees = digest(*tree_keys(forest)) if forest else ""
+            content = digest(task.words, task.examples.tolist(), task.labels, task.splits)
+            self._inputs[task.name] = Sentences(task.words, forest), content, trees
 
-    def records(self) -> Iterator[dict[str, Any]]:
+    def records(self) -> Iterator[Cell]:
         for name, parts in self.encoders:
+            poolings, vectors = [x.options.get("pooling") for x in parts], _vectors_of(parts)
             for seed in self.seeds:
                 priors: list[Prior] = []  # made when a cell first needs them
                 for task in self.tasks:
-                    sentences, content, trees = self._inputs[task.name]
-                    trees = trees if any(part.needs_trees for part in parts) else ""
+                    _, content, trees = self._inputs[task.name]
+                    trees = trees if any(part.kind.needs_trees for part in parts) else ""
                     settings = [[x.identity() for x in parts], seed, self.folds, self.hidden]
                     key = digest("cell", __version__, protocol.VERSION, content, trees, settings)
                     if (cell := self.cache.get(key)) is None:
                         priors = priors or [part.make(seed).to(self.device) for part in parts]
-                        cell = self._cell(task, sentences, parts, priors, seed)
+                        cell = self._cell(task, parts, priors, seed)
                         self.cache.put([(key, cell)])
-                    if cell["unfinished_fits"]:
-                        _note_unfinished(f"{name} on {task.name}, seed {seed}", cell)
+                    if fits := cell["unfinished_fits"]:
+                        notice(
+                            f"{name} on {task.name}, seed {seed}: {count(fits, 'fit')} of the "
+                            "classifier stopped at the limit of steps before converging, so the "
+                            "score may be too low"
+                        )
                     yield {
                         "encoder": name,
                         "task": task.name,
                         "dim": sum(part.dim for part in parts),
                         "seed": seed,
                         **cell,
-                        "pooling": "+".join(filter(None, (x.options.get("pooling") for x in parts)))
-                        or None,
+                        "pooling": "+".join(filter(None, poolings)) or None,
                         "classifier": "mlp" if self.hidden else "logistic",
                         "hidden": self.hidden or None,
                         "folds": None if "validation" in task.splits else self.folds,
-                        "word_vectors": next((x.source for x in _vectors_of(parts)), None),
+                        "word_vectors": vectors.source if vectors else None,
                     }
 
-    def _cell(
-        self,
-        task: Task,
-        sentences: Sentences,
-        parts: Sequence[Part],
-        priors: Sequence[Prior],
-        seed: int,
-    ) -> dict[str, Any]:
+    def _cell(self, task: Task, parts: list[EncoderPart], priors: list[Prior], seed: int) -> Cell:
+        sentences = self._inputs[task.name][0]
         started = time.perf_counter()
         dense = [prior(sentences) for prior in priors if not prior.is_sparse]
         sparse = [
-            SparseBlock(without_empty_columns(prior.encode(sentences))[0], part.uses_idf)
+            (protocol.without_empty_columns(prior.encode(sentences))[0], part.options["idf"])
             for part, prior in zip(parts, priors, strict=True)
             if prior.is_sparse
         ]
@@ -116,7 +118,7 @@ class Sweep:
         }
 
     def _score(
-        self, task: Task, dense: list[Tensor], sparse: Sequence[SparseBlock], seed: int
+        self, task: Task, dense: list[Tensor], sparse: list[tuple[csr_array, bool]], seed: int
     ) -> protocol.Score:
         trained, encoders = task.splits.count("train"), len(dense) + len(sparse)
         names = {name: number for number, name in enumerate(sorted(set(task.labels[:trained])))}
@@ -124,45 +126,24 @@ class Sweep:
         wanted = torch.from_numpy(labels).to(self.device)
         trials = protocol.make_trials(labels, task.splits, self.folds, seed)
 
-        def score(
-            features: Tensor | SparseFeatures, trials: Sequence[protocol.Trial]
-        ) -> protocol.Score:
-            classifier: protocol.Classifier = (
-                MLP(features, wanted[:trained], len(names), self.hidden, seed)
-                if self.hidden
-                else Logistic(features, wanted[:trained], len(names))
-            )
+        centred = torch.empty(len(labels), 0, device=self.device)
+        if dense:
+            centred = dense_features(dense, task.examples, trained, encoders)
+
+        def score(trials: Sequence[protocol.Trial], fitted: protocol.Mask) -> protocol.Score:
+            rows = sparse_features(sparse, task.examples, fitted, encoders) if sparse else None
+            problem = Features(centred, rows), wanted[:trained], len(names)
+            classifier = MLP(*problem, self.hidden, seed) if self.hidden else Logistic(*problem)
             return protocol.evaluate(classifier, wanted, trials)
 
-        no_columns = torch.empty(len(labels), 0, device=self.device)
-        centred = dense_features(task, dense, encoders) if dense else no_columns
-        if not sparse:
-            return score(centred, trials)
-
-        def joined(fitted_on: protocol.Mask) -> SparseFeatures:
-            return SparseFeatures(centred, sparse_features(task, sparse, encoders, fitted_on))
-
-        if not any(block.uses_idf for block in sparse):
-            return score(joined(np.ones(trained, bool)), trials)
+        if not any(uses_idf for _, uses_idf in sparse):
+            return score(trials, np.ones(trained, bool))
         # A trial's IDF must not count its test rows, so each trial has features of its own.
-        return protocol.mean_score([score(joined(x.outer.trained), [x]) for x in trials])
+        return protocol.mean_score([score([trial], trial.outer.trained) for trial in trials])
 
 
-def _note_unfinished(place: str, cell: dict[str, Any]) -> None:
-    notice(
-        f"{place}: {count(cell['unfinished_fits'], 'fit')} of the classifier stopped at the "
-        "limit of steps before converging, so the score may be too low"
-    )
-
-
-def _digest_of(forest: core.Forest) -> str:
-    """Brackets do not show which nodes of a centred tree are its words."""
-    rows = [print_row(forest, row) for row in range(len(forest))]
-    return digest([text if marks is None else [text, marks.tolist()] for text, marks, _ in rows])
-
-
-def _vectors_of(parts: Sequence[Part]) -> Iterator[WordVectors]:
-    return (part.word_vectors for part in parts if part.word_vectors)
+def _vectors_of(parts: Sequence[EncoderPart]) -> WordVectors | None:
+    return next((part.word_vectors for part in parts if part.word_vectors), None)
 
 
 def _check_labels(task: Task, folds: int) -> None:
@@ -180,9 +161,9 @@ def _check_labels(task: Task, folds: int) -> None:
         )
 
 
-def _check_coverage(task: Task, sentences: Sequence[Sequence[str]], vectors: WordVectors) -> None:
+def _check_coverage(task: Task, vectors: WordVectors) -> None:
     vectors.coverage.is_reported = True  # this check, made for each task, replaces the encoders'
-    words = Counter(word for sentence in sentences for word in sentence)
+    words = Counter(word for sentence in task.words for word in sentence)
     unknown = Counter(
         {x: words[x] for x, row in zip(words, vectors.rows(words), strict=True) if row < 0}
     )
@@ -190,3 +171,56 @@ def _check_coverage(task: Task, sentences: Sequence[Sequence[str]], vectors: Wor
         some = ", ".join(repr(word) for word, _ in unknown.most_common(3))
         share = unknown.total() / words.total()
         notice(f"{task.name}: {share:.0%} of the words have no vector, such as {some}")
+
+
+# Showing the records
+
+
+def accuracies(records: Iterable[Cell]) -> dict[tuple[str, int], dict[str, list[float]]]:
+    """Groups the accuracies by encoder and dim, and then by task."""
+    rows: dict[tuple[str, int], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for record in records:
+        rows[record["encoder"], record["dim"]][record["task"]].append(record["accuracy"])
+    return rows
+
+
+def mean_and_deviation(values: Sequence[float]) -> str:
+    deviation = f" ({statistics.stdev(values):.1f})" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.1f}{deviation}"
+
+
+def table(records: Sequence[Cell]) -> str:
+    tasks = list(dict.fromkeys(record["task"] for record in records))
+    lines = [["encoder", "dim", *tasks]]
+    for (encoder, dim), row in accuracies(records).items():
+        lines.append([encoder, str(dim), *(mean_and_deviation(row[task]) for task in tasks)])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def plot(records: Sequence[Cell], path: Path) -> None:
+    """Plots accuracy against dim: a panel a task, a line an encoder, and bars of one deviation."""
+    rows, tasks = accuracies(records), list(dict.fromkeys(record["task"] for record in records))
+    encoders, columns = list(dict.fromkeys(name for name, _ in rows)), min(4, len(tasks))
+    lines = math.ceil(len(tasks) / columns)
+    figure = import_extra("matplotlib.figure", "plot").Figure(
+        (3.2 * columns + 2, 3 * lines), layout="constrained"
+    )
+    for number, task in enumerate(tasks, 1):
+        axes = figure.add_subplot(lines, columns, number)
+        for index, encoder in enumerate(encoders):
+            dims = sorted(dim for name, dim in rows if name == encoder and rows[name, dim][task])
+            values = [rows[encoder, dim][task] for dim in dims]
+            means = list(map(statistics.mean, values))
+            spreads = [statistics.stdev(x) if len(x) > 1 else 0 for x in values]
+            style = {"color": f"C{index % 10}", "marker": "osD^v<>PX*h"[index % 11], "ms": 4}
+            label = encoder if number == 1 else None
+            axes.errorbar(dims, means, spreads, label=label, capsize=2, linewidth=1.2, **style)
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:.0f}")
+        axes.set_title(task, parse_math=False)
+        axes.set(xlabel="dim", ylabel="accuracy (%)" if (number - 1) % columns == 0 else "")
+        axes.grid(alpha=0.3)
+    figure.legend(loc="outside right center", frameon=False)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=110)
