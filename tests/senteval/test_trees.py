@@ -29,6 +29,13 @@ def test_a_sentence_is_parsed_once_but_a_failure_is_tried_and_named_each_time(ru
     assert len(parsed) == 63 + 61
 
 
+def test_a_text_that_is_too_long_is_named_before_any_parsing(run, folder, parsed):
+    command = ["senteval", folder, *QUICK, "--tasks", "CR", "--encoders", "dtk-words"]
+    status, _, errors = run(*command, "--parser", "spacy", "--max-chars", 13)
+    assert (status, parsed) == (1, [])
+    assert "custrev.pos, line 7: the text has 14 characters" in errors
+
+
 @pytest.mark.slow
 def test_a_real_parser_serves_the_command_and_the_batcher(run, folder, tmp_path):
     model = tiny_spacy(tmp_path / "model")
@@ -75,7 +82,7 @@ def test_trees_whose_labels_are_the_answers_are_refused(run, write):
 def test_a_trees_own_words_are_a_better_match_than_a_cell_beside_another(write):
     table = write("t.tsv", "label\ttree\nvery good\t(A the film)\nb\t(B very good)\n")
     source = TreeSource(dtk.read(table), Options(), Cache(None))
-    assert source.forest(without_trees("", {0: ["very", "good"]})).print(0) == "(B very good)"
+    assert source.forest(without_trees("", {0: "very good"})).print(0) == "(B very good)"
 
 
 def test_own_given_and_parsed_trees_keep_their_rows(write, parsed):
@@ -97,7 +104,7 @@ def test_a_cached_parse_keeps_its_word_order_and_one_without_is_not_used(monkeyp
     cache.put([(digest("parse", version_of(Parser.of(options)), "a b c"), "(S (X a c) b)")])
     source = TreeSource(dtk.read([]), options, cache)
     for _ in ("parsed", "cached"):
-        assert word_lists(source.forest(without_trees("", {0: words}))) == [words]
+        assert word_lists(source.forest(without_trees("", {0: "a b c"}))) == [words]
 
 
 def test_trees_that_differ_only_in_word_order_are_two_sentences_with_two_keys(write):

@@ -19,7 +19,7 @@ from dtk.base.pickling import public
 from dtk.base.settings import POOLINGS, check_choice, check_flag, check_integer, check_seed
 from dtk.words.vectors import WordVectors
 
-_POOLS = {"max": torch.amax, "mean": torch.mean, "min": torch.amin, "sum": torch.sum}
+_POOLS: Any = {"max": torch.amax, "mean": torch.mean, "min": torch.amin, "sum": torch.sum}
 
 
 @dataclass

@@ -247,7 +247,7 @@ def batcher(
         words = [_words(row, _decoded(row, sentence)) for row, sentence in enumerate(batch)]
         forest = None
         if prior.needs_trees:
-            forest = source.forest(without_trees("sentence", dict(enumerate(words))))
+            forest = source.forest(without_trees("sentence", dict(enumerate(map(" ".join, words)))))
         vectors = prior.encode(Sentences(words, forest))
         dense: Floats = vectors if isinstance(vectors, np.ndarray) else vectors.toarray()
         return dense

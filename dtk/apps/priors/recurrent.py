@@ -114,7 +114,7 @@ class ESN(Recurrent):
 
 
 def _check_number(name: str, value: object, below: float) -> float:
-    if isinstance(value, numbers.Real) and type(value) is not bool and 0 <= float(value) < below:
+    if type(value) is not bool and isinstance(value, numbers.Real) and 0 <= float(value) < below:
         return float(value)
     limit = f" and below {below}" if math.isfinite(below) else ""
     raise InputError(f"{name} must be a number, at least 0{limit}, not {value!r}")

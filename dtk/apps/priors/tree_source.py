@@ -63,12 +63,12 @@ class Cache:
             raise OSError(f"{self._path}: {error}; delete it, or name another --cache") from None
 
 
-def without_trees(source: str, sentences: Mapping[int, Sequence[str]]) -> Treebank:
+def without_trees(source: str, sentences: Mapping[int, str]) -> Treebank:
     """Makes rows for `TreeSource.forest` from the words on each line of `source`."""
     forest = core.Forest()
     for line in sentences:
         add_text(forest, "", source, line, core.Combine.sum)
-    cells = [{"words": words, "text": " ".join(words)} for words in sentences.values()]
+    cells = [{"words": words, "text": words} for words in sentences.values()]
     return Treebank(forest, cells=cells.copy)
 
 
@@ -97,15 +97,16 @@ class TreeSource:
         return not (self._parser or self._exactly)
 
     def forest(self, sentences: Treebank) -> core.Forest:
-        """Gives each row a tree. Its cells are its "words", and the "text" that a parser gets.
+        """Gives each row a tree.
 
-        A row whose text is empty keeps the tree that it has.
+        A row's cells are its "words", with spaces between, and the "text" that a parser gets. If
+        that is empty, the row keeps the tree that it has.
         """
         own, found, missing = list[int](), dict[int, int](), list[int]()
         for row, cells in enumerate(sentences._cells):
             if not cells["text"]:
                 own.append(row)
-            elif (match := self._find(" ".join(cells["words"]))) is not None:
+            elif (match := self._find(cells["words"])) is not None:
                 found[row] = match
             else:
                 missing.append(row)
@@ -135,8 +136,8 @@ class TreeSource:
         """Parses the rows' texts. Unless errors raise, one that is too long is a failed parse."""
         if not self._parser:
             raise InputError(
-                f"{sentences._place(0)}: {' '.join(sentences._cells[0]['words'])[:60]!r} has no "
-                f"tree ({count(len(sentences), 'sentence')} in all); "
+                f"{sentences._place(0)}: {sentences._cells[0]['words'][:60]!r} has no tree "
+                f"({count(len(sentences), 'sentence')} in all); "
                 "give --trees or a --parser (trees= or parser= in Python)"
             )
         texts = [cells["text"] for cells in sentences._cells]

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 
 from dtk.apps.labels import Classes, label_column, labels_of
 from dtk.apps.priors.tree_source import without_trees
-from dtk.base import core
+from dtk.base import cached_property, core
 from dtk.base.errors import InputError, count, notice
 from dtk.io.batches import Batcher, Record
 from dtk.io.cells import holds_trees, text_of
@@ -22,7 +22,6 @@ from dtk.io.paths import shown_name
 from dtk.io.reading import read_inputs
 from dtk.io.source import Source
 from dtk.trees.treebank import (
-    Cells,
     Treebank,
     concatenated,
     names_in,
@@ -46,22 +45,25 @@ class Task:
         sides = list(zip(*files, strict=True))
         by_example = np.arange(len(sides) * len(labels)).reshape(len(sides), -1).T.ravel()
         rows = concatenated(itertools.chain(*sides))._take(by_example.tolist())
-        texts = ((*cells["words"], cells["text"]) for cells in rows._cells)
+        texts = ((cells["words"], cells["text"]) for cells in rows._cells)
         numbers = numbered(zip(texts, tree_keys(rows._forest), strict=True))
         self.examples = numbers.reshape(-1, len(sides))
         self.sentences = rows._take(np.unique(numbers, return_index=True)[1].tolist())
-        self.words = [cells["words"] for cells in self.sentences._cells]
         if empty := [row for row, cells in enumerate(rows._cells) if not cells["words"]]:
             first = rows._place(empty[0])
             notice(f"{name}: zeros for {count(len(empty), 'empty sentence')}: see {first}")
 
+    @cached_property
+    def words(self) -> list[list[str]]:
+        return [x["words"].split(" ") if x["words"] else [] for x in self.sentences._cells]
 
-def tree_keys(forest: core.Forest) -> Iterator[Hashable]:
+
+def tree_keys(forest: core.Forest) -> Iterator[str]:
     """Identifies each row. Brackets alone do not show which nodes are words, or their order."""
     (nodes, starts), roots = forest.words(), forest.arrays()[2]
     within = (nodes - np.repeat(roots[:-1].astype(np.int64), np.diff(starts))).tolist()
     for row, (start, end) in enumerate(itertools.pairwise(starts.tolist())):
-        yield forest.print(row), *within[start:end]
+        yield f"{forest.print(row)} {within[start:end]}"
 
 
 # SentEval's eight tasks
@@ -132,20 +134,19 @@ def read_folder(
 def _read_task(folder: Path, name: str, encoding: str | None) -> Task:
     layout, parts, labels, splits = _TASKS[name], [], list[str](), list[str]()
     for part, file in layout.files.items():
-        path, examples = folder / layout.folder / file, {}
+        path, examples = folder / layout.folder / file, dict[int, tuple[str, ...]]()
         if not path.is_file():
             raise InputError(f"{path}: there is no such file, and {name} needs it")
         origin = f"{shown_name(str(path))}, line"
         for number, line in _lines(path, encoding, name in _IN_LATIN_1):
             if not layout.columns:  # as in SentEval, a blank line is an example here
-                examples[number] = part, [line.split()]
+                examples[number] = part, " ".join(line.split())
             elif line.strip() and not (layout.header and line.startswith(layout.header + "\t")):
                 examples[number] = _example(f"{origin} {number}", line, layout)
         if not examples:
             raise InputError(f"{path}: it holds no examples")
-        own_labels, sentences = zip(*examples.values(), strict=True)
-        sides = (dict(zip(examples, side, strict=True)) for side in zip(*sentences, strict=True))
-        parts.append([without_trees(origin, side) for side in sides])
+        own_labels, *sides = zip(*examples.values(), strict=True)
+        parts.append([without_trees(origin, dict(zip(examples, x, strict=True))) for x in sides])
         labels += own_labels
         splits += [part if layout.columns else "train"] * len(examples)
     return Task(name, parts, labels, splits)
@@ -164,8 +165,8 @@ def _lines(path: Path, encoding: str | None, is_latin_1: bool) -> Iterator[tuple
         yield from Source(str(path), stream, encoding).lines()
 
 
-def _example(place: str, line: str, layout: _TaskFiles) -> tuple[str, list[list[str]]]:
-    """Splits a line into its label and the words of each sentence."""
+def _example(place: str, line: str, layout: _TaskFiles) -> tuple[str, ...]:
+    """Splits a line into its label and its one or two sentences."""
     cells = line.split("\t")
     if layout.folder == "TREC":
         if not (found := re.fullmatch(r"([^\s:]+):\S+\s(.*)", line)):
@@ -177,7 +178,7 @@ def _example(place: str, line: str, layout: _TaskFiles) -> tuple[str, list[list[
     if label not in layout.labels:
         raise InputError(f"{place}: the label {label!r} is not one of {', '.join(layout.labels)}")
     roles = zip(layout.columns, cells, strict=True)
-    return label, [cell.split() for role, cell in roles if role == "text"]
+    return label, *(" ".join(cell.split()) for role, cell in roles if role == "text")
 
 
 # The user's own tables
@@ -192,8 +193,8 @@ def read_tables(files: dict[str, str], options: Options, pair_column: str | None
     name = shown_name(Path(files["train"]).name.partition(".")[0] or files["train"])
     if len(set(map(os.path.realpath, files.values()))) < len(files):
         notice(f"{name}: one file is given for two splits, so the score is too high")
-    options, parts, labels, splits = replace(options, wants_trees=False), [], [], []
-    classes = None
+    options, classes = replace(options, wants_trees=False), None
+    parts, labels, splits = [], list[str](), list[str]()
     for split, file in files.items():
         table = read_inputs([file], options)
         first = [*map(table._column, options.text_column)] or [*table._text_columns]
@@ -219,14 +220,14 @@ def _sentences(table: Treebank, columns: Sequence[str], *, has_trees: bool) -> T
     """Gives each row the words of its text in `columns`, or with none, those of its tree."""
     if not columns:
         note_unknown_word_order(table._forest, "any encoder of words reads each head first")
-        rows: list[Cells] = [{"words": x, "text": ""} for x in word_lists(table._forest)]
+        rows = [{"words": " ".join(x), "text": ""} for x in word_lists(table._forest)]
         return Treebank(table._forest, cells=rows.copy)
     rows = []
     texts = table._texts or [text_of(cells, columns) for cells in table._cells]
     for text, cells in zip(texts, table._cells, strict=True):
         is_split = all(isinstance(cells.get(name), list) for name in columns)
         words = text.split() if is_split else split_words(text)
-        rows.append({"words": words, "text": "" if has_trees else text})
+        rows.append({"words": " ".join(words), "text": "" if has_trees else text})
     return Treebank(table._forest, cells=rows.copy)
 
 
