@@ -19,8 +19,8 @@ import dtk
 from benchmarks import contenders
 from benchmarks.contenders import DECAY, DIM
 from dtk.base import core
-from dtk.encoding.encoder import METHODS, backend_of
-from dtk.encoding.passes import Gradients, Supplied
+from dtk.encoding.backend import Gradients, Supplied
+from dtk.encoding.encoder import METHODS
 from dtk.trees.treebank import tag_counts, word_lists
 from tests.cuda.emulator import host
 
@@ -54,15 +54,15 @@ def median_laps(timed: dict[Key, Call], rounds: int) -> dict[Key, Lap]:
 
 def backward_pass(encoder: dtk.Encoder, trees: dtk.Treebank) -> Call:
     """For learned tags and a learned decay, on the emulator's arrays."""
-    forest, backend = trees._forest, backend_of(encoder)
+    forest = trees._forest
     tags = {tag: row for row, tag in enumerate(tag_counts(forest))}
     rows = forest.label_rows(tags)
-    labels = host.asarray(backend.label_vectors(list(tags)))
+    labels = host.asarray(encoder._label_vectors(list(tags)))
     of_labels = host.asarray(np.zeros(labels.shape, "float32"))
     directions = host.asarray(np.random.default_rng(0).normal(size=(len(trees), DIM)), "float32")
-    supplied = Supplied(backend.weights, labels=(labels, rows))
+    supplied = Supplied(encoder._weights, labels=(labels, rows))
     wanted = Gradients(labels=of_labels, terms=np.zeros((1, 4)))
-    return lambda: backend.passes.backward(
+    return lambda: encoder._passes.backward(
         forest, supplied, directions, wanted, threads=encoder.threads
     )
 

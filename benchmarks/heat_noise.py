@@ -8,8 +8,7 @@ import tempfile
 import numpy as np
 
 import dtk
-from dtk.apps.explain.heat import noise_of
-from dtk.apps.explain.noise import CLEAR
+from dtk.apps.explain.fragments import CLEAR
 from dtk.nn import Kermit
 
 
@@ -26,7 +25,7 @@ def word_scores(training: str, test: str, rows: int, seed: int):
         parents = [node["parent"] for node in heat.to_dict(0)["nodes"]]
         words = np.setdiff1d(np.arange(len(parents)), parents)
         scores.append(heat.scores[words])
-        noise.append(noise_of(heat)[words])
+        noise.append(heat._shares.noise()[words])
     return np.concatenate(scores), np.concatenate(noise)
 
 

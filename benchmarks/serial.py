@@ -16,8 +16,9 @@ import dtk
 from benchmarks import contenders
 from benchmarks.contenders import DECAY, DIM
 from dtk import _core
-from dtk.encoding.encoder import METHODS, backend_of
-from dtk.encoding.passes import Supplied
+from dtk.base import core
+from dtk.encoding.backend import Supplied
+from dtk.encoding.encoder import METHODS
 
 CORES = (16, 64)
 
@@ -37,10 +38,12 @@ def encode(trees: dtk.Treebank, method: str, threads: int) -> object:
 
 def checking(trees: dtk.Treebank, method: str) -> Callable[[], object]:
     """The search for unreliable rows."""
-    backend, forest = backend_of(dtk.Encoder(DIM, DECAY, method=method)), trees._forest
+    encoder, forest = dtk.Encoder(DIM, DECAY, method=method), trees._forest
     vectors, measures = np.empty((len(trees), DIM), np.float32), np.empty((len(trees), 2))
-    backend.passes.forward(forest, Supplied(backend.weights), vectors, threads=1, measures=measures)
-    return functools.partial(backend.unreliable_rows, forest, measures, threads=1)
+    encoder._passes.forward(
+        forest, Supplied(encoder._weights), vectors, threads=1, measures=measures
+    )
+    return functools.partial(core.unreliable_rows, forest, encoder._settings, measures, 1)
 
 
 def speedup(serial_share: float, cores: int) -> float:

@@ -1,4 +1,4 @@
-"""The CUDA back end, if built. csrc/cuda/engine.hpp describes it, and encoding/gpu.py wraps it.
+"""The CUDA back end, if built. csrc/cuda/engine.hpp describes it, and encoding/backend.py wraps it.
 
 An array on the GPU is a DLPack capsule. Only the `out` of `forward` may be either kind of array.
 """

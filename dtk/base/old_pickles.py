@@ -19,6 +19,7 @@ _OLD_MODULES = {
     "classify comparison examples explain search store",
     "dtk.classify": "linear ngrams sparse_classifier sparse_inputs sparse_model",
     "dtk.comparison": "compare findings",
+    "dtk.encoding": "listing",
     "dtk.examples": "training_input",
     "dtk.explain": "classes fragments heat shares",
     "dtk.nn": "_bags _collate _collator _convolution _kermit _layer _pooling _transformer",
@@ -29,11 +30,11 @@ _OLD_MODULES = {
 }
 # The private names that still need today's code, by the module that has it.
 _MOVED_NAMES = {
-    "Feature": "dtk.apps.explain.classes",
-    "IDF": "dtk.apps.priors._idf",
-    "Occurrences": "dtk.encoding.listing",
-    "Pooled": "dtk.apps.priors._pooled",
-    "Postings": "dtk.apps.search.postings",
+    "Feature": "dtk.apps.explain.reports",
+    "IDF": "dtk.apps.priors.kernels",
+    "Occurrences": "dtk.encoding.sparse",
+    "Pooled": "dtk.apps.priors.pooled",
+    "Postings": "dtk.apps.search.contents",
     "SentenceState": "dtk.apps.classify.transformer",
     "Weights": "dtk.base.settings",
     "from_printed": "dtk.trees.tree",

@@ -8,7 +8,7 @@ import numpy as np
 from dtk._version import __version__
 from dtk.base import core
 from dtk.base.settings import thread_count
-from dtk.encoding import devices, fftw
+from dtk.encoding import devices
 from dtk.storage.manifest import FORMAT_VERSION
 from dtk.storage.writing import show
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(flags: argparse.Namespace) -> None:
     try:
-        fftw.load()
+        devices.load_fftw()
         library = core.fftw_description()
     except ImportError as error:
         library = str(error)

@@ -173,7 +173,7 @@ def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
     shared.start_torch(flags.threads, flags.device)
     import_extra("safetensors", "torch")
     from dtk.apps.classify.experiment import Experiment
-    from dtk.nn._devices import encoder_for
+    from dtk.nn.passes import encoder_for
 
     first_seed = flags.seed % 2**32
     return Experiment(

@@ -28,8 +28,8 @@ from dtk.base.settings import (
 from dtk.encoding import devices
 from dtk.encoding.backend import Passes, Projection, Supplied, gpu_budget
 from dtk.encoding.reporting import Encoded, Failures, Unreliable, report_findings
-from dtk.io.objects import as_forest
 from dtk.io.options import COMBINE, Options
+from dtk.io.reading import as_forest
 from dtk.trees.treebank import take
 from dtk.words.vectors import WordVectors, look_up, without_rows
 

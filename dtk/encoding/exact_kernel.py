@@ -10,9 +10,8 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import RangeError
 from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, kernel_weights, thread_count
-from dtk.io.objects import as_forest
 from dtk.io.options import Options
-from dtk.io.reading import read_trees
+from dtk.io.reading import as_forest, read_trees
 from dtk.trees.treebank import name_row
 from dtk.words.vectors import WordVectors, look_up, without_rows
 

@@ -7,8 +7,7 @@ from dtk.base import core
 from dtk.base.errors import InputError, notice
 from dtk.io.cells import brackets_in, choose_column, text_and_fault
 from dtk.io.options import Options
-from dtk.trees.printed import Printed
-from dtk.trees.tree import add_text
+from dtk.trees.tree import Printed, add_printed, add_text
 from dtk.trees.treebank import Cells, Treebank, is_missing
 
 # After the name of a column of trees, this names the column that has the order of their words.
@@ -154,14 +153,3 @@ class Batcher:
                     f"{self.place(batch._forest.origin(row)[1])}: {column!r} does not give a "
                     "place for each word of the tree; if the tree was changed, empty that cell"
                 )
-
-
-def add_printed(
-    forest: core.Forest, printed: Printed, source: str, line: int, combine: core.Combine
-) -> _Fault | None:
-    fault = add_text(forest, printed.text, source, line, combine)
-    if not fault and printed.marks is not None:
-        forest.mark_last_row(printed.marks)
-    if not fault and printed.is_reordered:
-        forest.set_reordered(len(forest) - 1, True)
-    return fault

@@ -8,8 +8,7 @@ from dtk.base import core
 from dtk.io.batches import Batcher, Record
 from dtk.io.formats import PARSE_BIT, conll_columns, has_parse_bits
 from dtk.io.source import Source
-from dtk.trees.printed import Printed
-from dtk.trees.tree import escape
+from dtk.trees.tree import Printed, escape
 from dtk.trees.treebank import Cells, Treebank
 
 

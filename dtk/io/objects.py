@@ -10,8 +10,7 @@ from dtk.io.batches import Batcher, Record
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, tree_columns
 from dtk.io.options import Options
 from dtk.trees.foreign import is_single, print_object
-from dtk.trees.printed import Printed, print_row, side_by_side
-from dtk.trees.tree import Tree, add_text, print_tree
+from dtk.trees.tree import Printed, Tree, add_printed, add_text, print_row, print_tree, side_by_side
 from dtk.trees.treebank import Cells, Treebank, is_missing, rows_of
 
 
@@ -83,21 +82,18 @@ def _record(index: int, item: Any, options: Options) -> Record:
 
 
 def _printed(item: Any, options: Options) -> Printed:
+    """Prints one object as the options say, so that it can stand beside others in a row."""
     if is_missing(item):
         return Printed("()")  # a failed parse
-    if isinstance(item, str):
-        return _reprinted(brackets_in(item), options)
-    printed = print_object(item, options.centred)
-    needs_centring = options.centred and printed.text and printed.marks is None
-    if not needs_centring:
-        return printed
-    return _reprinted(printed.text, options)._replace(is_reordered=printed.is_reordered)
-
-
-def _reprinted(text: str, options: Options) -> Printed:
-    """Reads brackets as the options say, so that they can stand beside other trees."""
     forest = core.Forest()
-    if fault := add_text(forest, text, "", 0, core.Combine.sum, options.unlabelled):
+    if isinstance(item, str):
+        fault = add_text(forest, brackets_in(item), "", 0, core.Combine.sum, options.unlabelled)
+    else:
+        printed = print_object(item, options.centred)
+        if not (options.centred and printed.text and printed.marks is None):
+            return printed
+        fault = add_printed(forest, printed, "", 0, core.Combine.sum)
+    if fault:
         raise InputError(fault[1])
     if options.centred and (misfits := core.centre_rows(forest, 0)):
         raise InputError(misfits[0][1])

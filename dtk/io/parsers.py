@@ -14,8 +14,7 @@ from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_choice
 from dtk.io.options import MAX_CHARS, Options
 from dtk.trees.foreign import print_object
-from dtk.trees.printed import Printed, side_by_side
-from dtk.trees.tree import escape, unescape
+from dtk.trees.tree import Printed, escape, side_by_side, unescape
 
 # Gives the sentences of each text side by side. It raises if any text cannot be parsed whole.
 Parse = Callable[[Sequence[str]], list[Printed]]

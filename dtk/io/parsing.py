@@ -16,12 +16,11 @@ from typing import Any, NamedTuple, Protocol
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
 from dtk.base.terminal import progress_counter
-from dtk.io.batches import Batcher, Record, add_printed
+from dtk.io.batches import Batcher, Record
 from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, choose_text, text_of
 from dtk.io.options import MAX_CHARS, Options
 from dtk.io.parsers import Parse, Parser, load
-from dtk.trees.printed import Printed
-from dtk.trees.tree import add_text
+from dtk.trees.tree import Printed, add_printed, add_text
 from dtk.trees.treebank import Treebank, names_in, note_unknown_word_order, words_of
 
 FAILED = "()"
@@ -49,11 +48,7 @@ class Workers(Protocol):
 
 
 def text_batches(rows: Iterator[Record], batcher: Batcher) -> Iterator[Treebank]:
-    """Cuts a table of raw text into the batches that a parser gets. Their trees are still empty.
-
-    A batch needs no more memory than one text of the default limit, or else holds one text. A
-    parser's trees may depend on what else is in the batch, so the cuts depend on the input alone.
-    """
+    """Finds the texts in a table, and gives its rows in batches whose trees are still empty."""
     options, name = batcher.options, batcher.name or "the table"
     first = list(itertools.islice(rows, SAMPLE_ROWS))
     if not first:
@@ -63,12 +58,26 @@ def text_batches(rows: Iterator[Record], batcher: Batcher) -> Iterator[Treebank]
     head = _raw_batch([(row, "") for row in first if not row.fault], (), batcher)
     columns = _text_columns(head, name, options)
     parser = Parser.of(options) if options.wants_trees else None
+
+    def with_text(row: Record) -> tuple[Record, str]:
+        text = text_of(row.cells, columns)
+        fault = row.fault or (parser and parser.oversize(text))
+        return (row._replace(fault=fault), "") if fault else (row, text)
+
+    yield from raw_batches(map(with_text, itertools.chain(first, rows)), columns, batcher)
+
+
+def raw_batches(
+    rows: Iterable[tuple[Record, str]], columns: Sequence[str], batcher: Batcher
+) -> Iterator[Treebank]:
+    """Cuts rows, each with its text, into the batches that a parser gets.
+
+    A batch needs no more memory than one text of the default limit, or else holds one text. A
+    parser's trees may depend on what else is in the batch, so the cuts depend on the input alone.
+    """
     held: list[tuple[Record, str]] = []
     characters = 0
-    for row in itertools.chain(first, rows):
-        text = text_of(row.cells, columns)
-        if fault := row.fault or (parser and parser.oversize(text)):
-            row, text = row._replace(fault=fault), ""
+    for row, text in rows:
         if held and (len(held) == _TEXTS_AT_ONCE or characters + len(text) > MAX_CHARS):
             yield _raw_batch(held, columns, batcher)
             held, characters = [], 0
@@ -166,7 +175,7 @@ def with_parses(batch: Treebank, parses: Sequence[Parsed], options: Options) -> 
     if options.centred and (misfits := core.centre_rows(forest, 0)):
         raise InputError(f"{batch._place(misfits[0][0])}: {misfits[0][1]}")
     batch = batch._with_forest(options.transform(forest))
-    batch._failures = failures
+    batch._failures, batch._parses = failures, parses
     return batch
 
 
@@ -248,4 +257,4 @@ def _checked(printed: Printed) -> Parsed:
         raise InputError(f"the parser's tree is malformed: {fault[1]}")
     if forest.rows_without_fragments():
         raise InputError("the parser gave no tree")
-    return Parsed(forest.print(0))
+    return Parsed(forest.print(0), None, forest.word_order(0))

@@ -15,8 +15,8 @@ from dtk.base.arrays import is_sparse, stacked
 from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_choice, check_flag, check_integer
-from dtk.encoding.combining import read_for
-from dtk.io.objects import as_forest
+from dtk.encoding.encoder import read_for
+from dtk.io.reading import as_forest
 from dtk.trees.foreign import is_single
 from dtk.trees.spelling import Span, as_written, word_spans
 from dtk.trees.treebank import Treebank, note_unknown_word_order, word_lists

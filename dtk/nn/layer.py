@@ -11,14 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dtk.apps.explain.heat import Learned
 from dtk.base import core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, RangeError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_flag
-from dtk.encoding.combining import combine_of, read_for, with_combine
-from dtk.encoding.encoder import Encoder, backend_of, possible_spaces
+from dtk.encoding.backend import Learned
+from dtk.encoding.encoder import (
+    Encoder,
+    backend_of,
+    combine_of,
+    possible_spaces,
+    read_for,
+    with_combine,
+)
 from dtk.encoding.reporting import report_findings
 from dtk.nn.passes import (
     AtLengths,

@@ -15,8 +15,8 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, RangeError
 from dtk.base.settings import Weights, decay_powers, kernel_weights
 from dtk.encoding import devices, gpu
+from dtk.encoding.backend import Gradients, Supplied
 from dtk.encoding.encoder import Encoder, backend_of
-from dtk.encoding.passes import Gradients, Supplied
 from dtk.encoding.reporting import report
 from dtk.trees.treebank import name_row
 

@@ -9,8 +9,7 @@ from dtk.base import core
 from dtk.base.arrays import Floats
 from dtk.base.errors import RangeError
 from dtk.encoding.encoder import backend_of
-from dtk.encoding.passes import Unreliable
-from dtk.encoding.reporting import range_cause
+from dtk.encoding.reporting import Unreliable, range_cause
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder, encode_forest, unreliable_rows
 from dtk.trees.treebank import name_row
 

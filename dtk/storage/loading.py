@@ -7,7 +7,7 @@ from typing import Any
 
 from dtk.base.errors import InputError, errors_at
 from dtk.base.pickling import public
-from dtk.encoding.combining import with_combine
+from dtk.encoding.encoder import with_combine
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io.paths import MissingInputError
 from dtk.storage import manifest

@@ -8,7 +8,7 @@ from typing import Any
 from dtk.base.errors import InputError
 from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.encoder import Encoder
-from dtk.encoding.passes import Unreliable
+from dtk.encoding.reporting import Unreliable
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.words.vectors import WordVectors
 

@@ -57,6 +57,7 @@ class Treebank(Sequence[Tree]):
     _is_raw = False  # whether all its rows came as raw text
     # Only a batch that comes straight from `read_batches` has these.
     _failures: Mapping[int, str] = {}  # why the parser gave no tree, by row
+    _parses: Sequence[Any] = ()  # the parser's own results, before the options were applied
     _arrow: Any = None  # its cells as an Arrow table, if its input had such types
     _input = 0  # the number of its file among those that are read
     _bytes_read = 0  # of that file, so far

@@ -17,8 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.errors import InputError, count, import_extra, notice
-from dtk.io.containers import decompressed
-from dtk.io.decoding import text_layer
+from dtk.io.source import decompressed, text_layer
 
 Matrix = NDArray[np.float32]
 Lexicon = tuple[dict[str, int], Matrix]  # each word's row, and the rows

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dtk
-from dtk.apps.priors.cache import Cache
+from dtk.apps.priors.tree_source import Cache
 from dtk.cli import info
 from tests.support import CASES, command
 

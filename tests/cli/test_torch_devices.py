@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from dtk.encoding import devices
-from dtk.nn import _devices
+from dtk.nn import passes
 from tests.models import tiny_transformer
 from tests.support import CASES, SAMPLE, SENTENCE
 
@@ -37,7 +37,7 @@ class PretendedGpu(torch.overrides.TorchFunctionMode):
 def on_gpu(run, monkeypatch):
     """Runs a command with `--device`, and checks that torch was sent there if it succeeded."""
     monkeypatch.setattr(devices, "problem", lambda: "dtk was built without CUDA")
-    _devices._warn_once.cache_clear()
+    passes._warn_once.cache_clear()
 
     def on_gpu(*arguments, device="cuda"):
         with monkeypatch.context() as patch, PretendedGpu() as gpu:
@@ -51,7 +51,7 @@ def on_gpu(run, monkeypatch):
         return status, out, err
 
     yield on_gpu
-    _devices._warn_once.cache_clear()
+    passes._warn_once.cache_clear()
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 
 import dtk
 from dtk.encoding.backend import Supplied
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from tests.support import ALLOWS_UNRELIABLE, SENTENCE, corpus, flat
 
 FLAT = "(A" + "".join(f" (NN w{i})" for i in range(25)) + ")"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import dtk
 from dtk.encoding.backend import Gradients, Supplied
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from tests.cuda.test_runtime import growth
 from tests.support import (
     ALLOWS_UNRELIABLE,

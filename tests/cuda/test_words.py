@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.io.objects import as_forest
+from dtk.io.reading import as_forest
 from tests.cuda.test_encoding import TOLERANCE, assert_matches
 from tests.support import SENTENCE, assert_close
 

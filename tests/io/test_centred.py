@@ -12,10 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.apps.priors.cache import Cache
-from dtk.apps.priors.sentence import Sentence
-from dtk.apps.priors.tree_source import TreeSource
+from dtk.apps.priors.tree_source import Cache, TreeSource, without_trees
 from dtk.io import brackets
+from dtk.io.options import Options
 from dtk.trees.treebank import Treebank
 from tests.io.test_objects import conll, from_libraries, from_stanza, spacy_document
 from tests.support import SENTENCE, nested, texts
@@ -80,9 +79,11 @@ def test_files_objects_and_brackets_agree_with_conllu(write, text):
     assert_as_conllu_reads(trees := centred(path), text)
     assert_as_conllu_reads(centred(conllu.parse(text)), text)
     plain = dtk.read(path)
-    for converted in (centred(plain), centred(texts(plain)), centred("\n".join(texts(plain)))):
+    for source in (plain, texts(plain), "\n".join(texts(plain))):
+        converted, given = centred(source), dtk.read(source)
         assert texts(converted) == texts(trees)
-        assert [tree.words for tree in converted] == [tree.words for tree in plain]
+        # Bare brackets have only the order of their leaves.
+        assert [tree.words for tree in converted] == [tree.words for tree in given]
     again = centred(texts(trees))
     assert texts(again) == texts(trees)
     assert [sorted(tree.words) for tree in again] == [sorted(tree.words) for tree in trees]
@@ -242,9 +243,8 @@ def test_the_words_survive_copies_and_mixing():
 
 
 def test_a_sentence_finds_its_tree_by_the_words():
-    source = TreeSource(None, 1, Cache(None))
-    source.add(talk())
-    (tree,) = Treebank(source.forest({Sentence(" ".join(WORDS)): ""}))
+    source = TreeSource(talk(), Options(), Cache(None))
+    (tree,) = Treebank(source.forest(without_trees("", {0: " ".join(WORDS)})))
     assert (str(tree), tree.words) == (TALK, WORDS)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import dtk
 from dtk.io import parsing
-from dtk.trees.printed import Printed
+from dtk.trees.tree import Printed
 from tests.support import texts
 
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}

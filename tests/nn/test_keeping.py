@@ -9,8 +9,7 @@ import torch
 
 import dtk
 from dtk import _core
-from dtk.encoding.encoder import backend_of
-from dtk.encoding.passes import Supplied
+from dtk.encoding.backend import Supplied
 from dtk.nn import TreeEncoder
 from tests.support import SAMPLE, flat, python
 
@@ -46,13 +45,13 @@ def test_a_second_backward_pass_gives_the_same(sample, method):
 
 def test_all_graphs_of_a_layer_share_the_budget(sample, monkeypatch):
     monkeypatch.setenv("DTK_TAPE_MB", "4")
-    backend = backend_of(dtk.Encoder(512, method="convolution"))
+    encoder = dtk.Encoder(512, method="convolution")
 
     def record():
         recording = _core.Recording(labels=False, words=False, terms=True)
         out = np.empty((len(sample), 512), np.float32)
-        supplied = Supplied(backend.weights, recording=recording)
-        backend.passes.forward(sample._forest, supplied, out, threads=2)
+        supplied = Supplied(encoder._weights, recording=recording)
+        encoder._passes.forward(sample._forest, supplied, out, threads=2)
         return recording
 
     first, second = record(), record()

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from dtk.apps.classify.linear import Inputs, Weighting
 from dtk.base.arrays import Floats, Rows
-from dtk.encoding.vocabulary import smoothed_idf
+from dtk.encoding.sparse import smoothed_idf
 
 # A fragment of one row only is no help, and most fragments are such. A rare word does help.
 FEWEST_ROWS_OF_A_FRAGMENT = 2

@@ -18,10 +18,9 @@ from dtk.apps.explain.heat import Heat
 from dtk.base.errors import InputError, count
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_choice, check_integer
-from dtk.encoding.combining import combine_of
-from dtk.encoding.encoder import Encoder
+from dtk.encoding.encoder import Encoder, combine_of
 from dtk.io.options import Options
-from dtk.nn._layer import TreeEncoder
+from dtk.nn.layer import TreeEncoder
 
 MLPS = {"none": (), "funnel": (300, 200), "diamond": (5000, 8000, 5000, 4000)}
 _DROPOUT = 0.25

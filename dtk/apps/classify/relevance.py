@@ -9,8 +9,7 @@ from dtk.apps.classify.stages import Stages
 from dtk.apps.explain.heat import RULES, Heat, attach_text, dense_heat
 from dtk.base.errors import InputError
 from dtk.base.settings import PARTIAL_TREE, check_choice
-from dtk.encoding.combining import read_for
-from dtk.encoding.encoder import Encoder
+from dtk.encoding.encoder import Encoder, read_for
 from dtk.trees.treebank import Treebank, words_of
 
 EPSILON = 1e-9

@@ -12,8 +12,7 @@ from torch import nn
 from dtk.apps.classify.training_input import TrainingInput
 from dtk.apps.classify.transformer import SentenceState
 from dtk.base.errors import InputError, errors_at, import_extra
-from dtk.encoding.combining import with_combine
-from dtk.encoding.encoder import Encoder
+from dtk.encoding.encoder import Encoder, with_combine
 from dtk.storage import manifest, model_folder
 from dtk.storage.model_folder import DESCRIPTION, TRANSFORMER, WEIGHTS
 

@@ -10,9 +10,9 @@ from dtk.apps.classify.linear import Inputs, Linear
 from dtk.apps.classify.ngrams import Ngrams, Words
 from dtk.apps.classify.sparse_inputs import Vectorizer
 from dtk.apps.classify.sparse_model import SparseModel
-from dtk.apps.explain.classes import Feature
 from dtk.apps.explain.fragments import Fragment
 from dtk.apps.explain.heat import Heat, attach_text, heat_of_shares
+from dtk.apps.explain.reports import Feature
 from dtk.base import core
 from dtk.base.arrays import Floats, Rows
 from dtk.encoding.sparse import rules_of

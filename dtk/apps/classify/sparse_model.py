@@ -15,7 +15,7 @@ from dtk.apps.classify.linear import Linear, Weighting
 from dtk.apps.classify.ngrams import Ngrams
 from dtk.apps.classify.sparse_inputs import Vectorizer
 from dtk.apps.classify.training_input import TrainingInput
-from dtk.apps.explain.classes import Feature
+from dtk.apps.explain.reports import Feature
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, errors_at, import_extra
 from dtk.base.pickling import State

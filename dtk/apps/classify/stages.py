@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dtk.apps.classify.transformer import SentenceState
 from dtk.base.errors import InputError
-from dtk.nn._layer import TreeEncoder
+from dtk.nn.layer import TreeEncoder
 
 
 class Stages(NamedTuple):

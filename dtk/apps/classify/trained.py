@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from dtk.apps.classify.training_input import TrainingInput
-from dtk.apps.explain.classes import Feature
 from dtk.apps.explain.heat import Heat
+from dtk.apps.explain.reports import Feature
 from dtk.base.arrays import Floats
 from dtk.base.errors import Tally
 from dtk.encoding.sparse import AnyEncoder

@@ -8,13 +8,13 @@ import torch
 
 from dtk.apps.classify import features
 from dtk.apps.classify.kermit import Kermit, stages_of, training_input_of
-from dtk.apps.explain.classes import Feature
 from dtk.apps.explain.heat import Heat
+from dtk.apps.explain.reports import Feature
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputWarning, Tally
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io.examples import Examples
-from dtk.nn._devices import encoder_for
+from dtk.nn.passes import encoder_for
 from dtk.trees.tree import Tree
 
 

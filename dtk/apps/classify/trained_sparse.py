@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from dtk.apps.classify import sparse_model
 from dtk.apps.classify.sparse_classifier import SparseClassifier
-from dtk.apps.explain.classes import Feature
 from dtk.apps.explain.heat import Heat
+from dtk.apps.explain.reports import Feature
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, Tally
 from dtk.encoding.sparse import AnyEncoder

@@ -17,8 +17,7 @@ from dtk.apps.quoting import quotes_of
 from dtk.base import core
 from dtk.base.arrays import Rows, csr_from, stacked, summing
 from dtk.base.pickling import public
-from dtk.encoding.listing import HeldNodes
-from dtk.encoding.sparse import SparseEncoder, occurrences_in, rules_of
+from dtk.encoding.sparse import HeldNodes, SparseEncoder, occurrences_in, rules_of
 from dtk.trees.spelling import Span
 from dtk.trees.treebank import batches_of, take
 

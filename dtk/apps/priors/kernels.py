@@ -13,11 +13,9 @@ from dtk.base.arrays import Rows, csr_from
 from dtk.base.errors import InputError, errors_at, notice
 from dtk.base.pickling import State, public
 from dtk.base.settings import check_seed
-from dtk.encoding.combining import combine_of
-from dtk.encoding.encoder import Encoder
+from dtk.encoding.encoder import Encoder, combine_of
 from dtk.encoding.reporting import empty_notice, report_unreliable
-from dtk.encoding.sparse import SparseEncoder, encode_forest, unreliable_rows
-from dtk.encoding.vocabulary import smoothed_idf
+from dtk.encoding.sparse import SparseEncoder, encode_forest, smoothed_idf, unreliable_rows
 from dtk.io.reading import as_forest
 from dtk.nn import TreeEncoder
 from dtk.trees.treebank import Treebank, name_row, take

@@ -15,7 +15,7 @@ from dtk.base import core
 from dtk.base.arrays import Floats, csr_from
 from dtk.base.errors import InputError, RangeError
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.encoding.combining import combine_of
+from dtk.encoding.encoder import combine_of
 from dtk.io.options import Options
 from dtk.io.reading import as_forest, read_trees
 from dtk.trees.foreign import is_single

@@ -19,10 +19,12 @@ from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import DEFAULT_GAP, check_integer, thread_count
 from dtk.base.terminal import one_line
-from dtk.encoding.listing import DEFAULT_DETAIL, HeldNodes, brackets_in_tree
 from dtk.encoding.reporting import empty_notice, report
 from dtk.encoding.sparse import (
+    DEFAULT_DETAIL,
+    HeldNodes,
     SparseEncoder,
+    brackets_in_tree,
     encode_forest,
     exact_cosines,
     occurrences_in,

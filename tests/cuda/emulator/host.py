@@ -159,7 +159,7 @@ def tensors_on_gpu(monkeypatch):
     """Within it, torch's CPU tensors pass for cuda:0's, through torch's own DLPack capsules."""
     import torch
 
-    from dtk.nn import _layer
+    from dtk.nn import layer
 
     lent, export, gpu_of = [], torch.utils.dlpack.to_dlpack, devices.gpu_of
 
@@ -180,7 +180,7 @@ def tensors_on_gpu(monkeypatch):
         patch.setattr(torch.cuda, "current_stream", take_back)  # each call asks this first
         patch.setattr(torch.utils.dlpack, "to_dlpack", lend)
         patch.setattr(devices, "gpu_of", lambda x: 0 if torch.is_tensor(x) else gpu_of(x))
-        patch.setattr(_layer, "replace", on_gpu)
+        patch.setattr(layer, "replace", on_gpu)
         try:
             yield
         finally:
