@@ -1,146 +1,295 @@
-"""Encodes batches on a Dask cluster, one shard a batch.
+"""Dask: its workers, and the job that has them encode batches into shards.
 
-Workers read the inputs that they can see, and the client sends them the trees of the others. Each
-worker writes its shards to the run's inbox, so the output's folder must be one that all of them
-share. The client alone moves them from there into the output.
+The inputs form groups of whole files. A worker reads and encodes a group by itself if it can. The
+client reads any other group, and sends out each batch. Either way a batch becomes the same shard.
+
+Workers write their shards to the run's inbox, so all of them must share the output's folder. The
+client alone moves shards from there into the output, in order, and numbers their examples.
 """
 
+import contextlib
 import functools
+import os
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dtk.base.errors import InputError, held_notices
-from dtk.base.files import replacing, sync
-from dtk.encoding.sparse import AnyEncoder, SparseEncoder
-from dtk.io.parts import NotSeenError, Part
-from dtk.storage.batches import Outcome, Storing, encode_batch
-from dtk.storage.cutting import Cut, assembled, without_parts, without_spare_rows
-from dtk.storage.local import CHECKPOINT_SECONDS
-from dtk.storage.npz import save_npz
-from dtk.storage.plan import Plan, State
-from dtk.storage.shards import shard_name
-from dtk.storage.staging import Staging
-from dtk.storage.workers import DaskWorkers
+from dtk._version import __version__
+from dtk.base import cached_property, core
+from dtk.base.errors import InputError, held_notices, import_extra, notice
+from dtk.base.files import sync
+from dtk.io.options import Options
+from dtk.io.paths import Files, is_regular
+from dtk.io.reading import read_batches
+from dtk.storage.loading import shard_name
+from dtk.storage.manifest import Manifest
+from dtk.storage.output import Outcome, Results, fingerprint, last_input
+from dtk.storage.vectors import BatchEncoder, VectorJob, in_turn, regrouped, write_npz
+from dtk.trees.treebank import Treebank
 
-_MAX_IN_FLIGHT = 1024
-# A task costs the client a millisecond or two, and a sparse batch takes a worker not much longer.
-_SPARSE_BATCHES_A_TASK = 16
+_GROUP_BYTES = 4 << 20  # a group ends with the file that brings it to this size
+_MOST_BYTES_A_TASK = 256 << 20
+_MOST_IN_FLIGHT = 1024
+_RECOUNT_SECONDS = 1.0
 
-
-def write_on_cluster(
-    workers: DaskWorkers,
-    cuts: Iterable[Cut],
-    plan: Plan,
-    staging: Staging,
-    state: State,
-    report: Callable[[], None],
-) -> None:
-    staging.vectors.mkdir(exist_ok=True)
-    folder, inbox = staging.vectors.resolve(), staging.new_inbox().resolve()
-    # Dask already runs one task on each of a worker's threads.
-    encoder = replace(plan.encoder, threads=plan.encoder.threads or 1)
-    suffix = plan.output.suffix.lower()
-    pending: deque[tuple[_Task, Callable[[], list[Outcome]]]] = deque()
-    checkpointed = -CHECKPOINT_SECONDS
-
-    def checkpoint() -> None:
-        nonlocal checkpointed
-        sync(folder)
-        staging.write(staging.state, state.dumps())
-        checkpointed = time.monotonic()
-
-    def collect_oldest() -> None:
-        task, result = pending.popleft()
-        outcomes = result() or workers.start(task.read_here())()
-        for shard, outcome in zip(task.shards, outcomes, strict=True):
-            shard.replace(folder / shard.name)
-            state.add(outcome)
-        if time.monotonic() - checkpointed >= CHECKPOINT_SECONDS:
-            checkpoint()
-        report()
-
-    index = len(state.shard_rows)
-    for some in _grouped(cuts, _SPARSE_BATCHES_A_TASK if isinstance(encoder, SparseEncoder) else 1):
-        shards = [inbox / shard_name(index + i, suffix) for i in range(len(some))]
-        task = _Task(list(map(without_spare_rows, some)), shards, encoder, plan.storing)
-        index += len(some)
-        pending.append((task, workers.start(task)))
-        while len(pending) > min(_MAX_IN_FLIGHT, 3 * workers.threads()):
-            collect_oldest()
-    while pending:
-        collect_oldest()
-    checkpoint()
-    wanted = {shard_name(index, suffix) for index in range(len(state.shard_rows))}
-    present = {path.name for path in folder.iterdir()}
-    if wanted - present:
-        raise InputError(f"{folder} lacks shards that were written; start again with --overwrite")
-    for name in present - wanted:  # from an earlier try with smaller batches
-        (folder / name).unlink()
+_Result = TypeVar("_Result")
+_Shard = tuple[Path, Outcome]
 
 
-def _grouped(cuts: Iterable[Cut], full_size: int) -> Iterator[list[Cut]]:
-    """The first groups are small, so that a small input has work for many workers too.
+class DaskWorkers(contextlib.ExitStack):
+    """A cluster's workers. It connects when it is first used, and disconnects as a context."""
 
-    Batches that start in one whole file stay together, since it is read from its start.
-    """
-    group: list[Cut] = []
-    for number, cut in enumerate(cuts):
-        source = cut.slices[0].source
-        is_whole_file = isinstance(source, Part) and source.span is None
-        is_full = len(group) >= min(full_size, 1 + number // 4)
-        if is_full and not (is_whole_file and source is group[-1].slices[0].source):
-            yield group
-            group = []
-        group.append(cut)
-    if group:
-        yield group
+    def __init__(self, scheduler: str) -> None:
+        super().__init__()
+        self._scheduler, self._started = scheduler, 0
+        self._threads, self._counted = 0, -_RECOUNT_SECONDS
+
+    @cached_property
+    def _client(self) -> Any:
+        distributed = import_extra("distributed", "dask")
+        try:
+            client = distributed.Client(self._scheduler, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise OSError(f"cannot reach the scheduler at {self._scheduler}: {error}") from None
+        self.callback(client.close)
+        if not client.nthreads():
+            notice(f"the scheduler at {self._scheduler} has no workers yet; waiting for one")
+        return client
+
+    def threads(self) -> int:
+        """Counts the threads of the workers, who come and go. It gives at least one."""
+        if time.monotonic() - self._counted >= _RECOUNT_SECONDS:
+            self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
+        return max(self._threads, 1)
+
+    def start(self, task: Callable[[], _Result]) -> Callable[[], _Result]:
+        """Queues a task after the earlier ones. It returns a function that waits for the result."""
+        self._started += 1
+        key = f"dtk-{uuid.uuid4().hex}"
+        future = self._client.submit(_Opaque(task), key=key, priority=-self._started)
+
+        def result() -> _Result:
+            distributed = import_extra("distributed", "dask")
+            try:
+                value: _Result = future.result()
+            except (distributed.KilledWorker, distributed.CancelledError) as error:
+                raise OSError(f"the cluster lost a batch: {error}") from None
+            return value
+
+        return result
 
 
-@dataclass
-class _Task:
-    cuts: list[Cut]
-    shards: list[Path]
-    encoder: AnyEncoder
-    storing: Storing
+class _Opaque:
+    """Wraps a task, or Dask would look for more tasks in its arguments. It checks dtk's version."""
 
-    def __call__(self) -> list[Outcome]:
-        """Empty if this worker cannot see an input that another did."""
-        inbox = self.shards[0].parent
-        if not inbox.is_dir():
-            raise OSError(
-                f"a worker cannot see this run's files in {inbox.parent}; "
-                "unless the run has ended, write to a shared file system"
+    def __init__(self, task: Callable[[], Any]) -> None:
+        self._task, self._version = task, __version__  # the client's
+
+    def __call__(self) -> Any:
+        if self._version != __version__:
+            raise OSError(f"a worker has dtk {__version__}, but the client has {self._version}")
+        return self._task()
+
+
+class _SharedFile(NamedTuple):
+    """An input, with what lets a worker tell whether it sees the same file."""
+
+    number: int
+    name: str  # as the user gave it
+    path: str
+    size: int
+    modified: int | None  # None for a pipe
+
+    @classmethod
+    def of(cls, number: int, name: str) -> "_SharedFile":
+        if not is_regular(name):
+            return cls(number, name, name, 0, None)
+        status = os.stat(name)
+        return cls(
+            number, name, os.path.join(os.getcwd(), name), status.st_size, status.st_mtime_ns
+        )
+
+    def is_seen(self) -> bool:
+        if self.modified is None or not os.access(self.path, os.R_OK):
+            return False
+        status = os.stat(self.path)
+        return (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
+
+
+class ShardJob(VectorJob):
+    """Encodes on a cluster, into a folder with one shard for each batch."""
+
+    lists = (*VectorJob.lists, "shard_rows")
+
+    def __init__(self, scheduler: str, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._workers = DaskWorkers(scheduler)
+        if self.suffix == ".parquet":
+            wanted = ".npz" if self.coder.is_sparse else ".npy"
+            raise InputError(
+                f"{self.output}: --scheduler writes {wanted} shards, "
+                f"so the name must end in {wanted}"
             )
-        outcomes = []
-        try:
-            with held_notices():  # the client has given them
-                for batch, shard in zip(assembled(self.cuts), self.shards, strict=True):
-                    vectors, outcome = encode_batch(batch, _warm(self.encoder), self.storing)
-                    outcomes.append(outcome)
-                    # A task may run twice. Each try has its own draft, and both give one shard.
-                    with replacing(shard) as draft:
-                        if isinstance(vectors, np.ndarray):
-                            np.save(draft, vectors)
-                        else:
-                            save_npz(draft, vectors)
-        except NotSeenError:
-            return []
-        return outcomes
 
-    def read_here(self) -> "_Task":
-        try:
-            with held_notices():
-                return replace(self, cuts=without_parts(self.cuts))
-        except NotSeenError as error:
-            raise InputError(f"{error}: it changed during the run") from None
+    def run(self, *, resume: bool, overwrite: bool) -> int:
+        with self._workers:
+            return super().run(resume=resume, overwrite=overwrite)
+
+    def _default_batch_rows(self) -> int:
+        return self.coder.usual_rows
+
+    def _settings(self) -> Manifest:
+        return super()._settings() | {"layout": "npz-shards" if self.coder.is_sparse else "shards"}
+
+    @cached_property
+    def _groups(self) -> list[list[_SharedFile]]:
+        """The inputs in groups. Their sizes alone decide, so that any cluster cuts the same shards.
+
+        Raw text is one group, which the client reads while the workers parse it.
+        """
+        groups, size = list[list[_SharedFile]](), 0
+        for number, name in enumerate(self.files):
+            if not groups or (size >= _GROUP_BYTES and not self.reading.parser):
+                groups.append([])
+                size = 0
+            groups[-1].append(_SharedFile.of(number, name))
+            size += groups[-1][-1].size
+        return groups
+
+    def _in_flight(self) -> int:
+        return min(_MOST_IN_FLIGHT, 3 * self._workers.threads())
+
+    def _fingerprints(self) -> list[Manifest]:
+        tasks = (functools.partial(_fingerprints_seen, group) for group in self._groups)
+        found = in_turn(map(self._workers.start, tasks), self._in_flight)
+        entries = zip((entry for some in found for entry in some), self.files, strict=True)
+        return [entry or fingerprint(file) for entry, file in entries]
+
+    def _encoded(self) -> Results:
+        self.staging.vectors.mkdir(exist_ok=True)
+        yield from in_turn(self._shards(self.staging.new_inbox().resolve()), self._in_flight)
+
+    def _shards(self, inbox: Path) -> Iterator[Callable[[], _Shard]]:
+        """Starts the work, gives the notices in order, and yields a function for each shard."""
+        workers, reading, rows, inputs = (
+            self._workers,
+            self.reading,
+            self.batch_rows,
+            self.record["inputs"],
+        )
+        # Dask already runs one task on each of a worker's threads.
+        encoder = replace(self.coder.encoder, threads=self.coder.encoder.threads or 1)
+        coder, last = replace(self.coder, encoder=encoder), last_input(self.record)
+        groups = [group for group in self._groups if group[-1].number >= last]
+        done = [sum(inputs[file.number]["examples"] for file in group) for group in groups]
+        # No worker should be left with much more than its share of the input.
+        total = sum(file.size for group in self._groups for file in group)
+        most_bytes = min(total // (2 * workers.threads()), _MOST_BYTES_A_TASK)
+
+        def offer(group: list[_SharedFile], done: int) -> Callable[[], Any]:
+            if reading.parser or sum(file.size for file in group) > most_bytes:
+                return lambda: None
+            task = functools.partial(_encode_files, inbox, coder, group, reading, rows, done)
+            return workers.start(task)
+
+        offers = in_turn(map(offer, groups, done), self._in_flight)
+        for group, skip, taken in zip(groups, done, offers, strict=True):
+            if taken:
+                shards, notices = taken
+                for message in notices:
+                    notice(message)
+                yield from (functools.partial(tuple, shard) for shard in shards)
+                continue
+            files = Files(file.name for file in group)
+            batches = read_batches(files, reading, workers=workers, done=skip)
+            with contextlib.closing(batches):
+                for batch in regrouped(_numbered(batches, group[0].number), rows, skip):
+                    yield workers.start(functools.partial(_write_shard, inbox, coder, *batch))
+
+    def _append(self, rows: Path, outcome: Outcome) -> None:
+        shard_rows = self.record["shard_rows"]
+        rows.replace(self.staging.vectors / shard_name(len(shard_rows), self.suffix))
+        shard_rows.append(outcome.examples.total() - self.coder.skips * len(outcome.errors))
+
+    def _finish(self) -> None:
+        folder = self.staging.vectors
+        wanted = {shard_name(index, self.suffix) for index in range(len(self.record["shard_rows"]))}
+        present = set(os.listdir(folder))
+        if wanted - present:
+            raise InputError(
+                f"{folder} lacks shards that were written; start again with --overwrite"
+            )
+        for name in present - wanted:  # from an earlier try with smaller batches
+            (folder / name).unlink()
+
+
+def _numbered(batches: Iterator[Treebank], first: int) -> Iterator[Treebank]:
+    """Gives the batches of some inputs the numbers that those have among all."""
+    for batch in batches:
+        batch._input += first
+        yield batch
+
+
+# The workers' tasks
+
+
+def _fingerprints_seen(files: list[_SharedFile]) -> list[Manifest | None]:
+    return [fingerprint(x.path) | {"path": x.name} if x.is_seen() else None for x in files]
+
+
+def _encode_files(
+    inbox: Path,
+    coder: BatchEncoder,
+    files: list[_SharedFile],
+    reading: Options,
+    rows: int,
+    done: int,
+) -> tuple[list[_Shard], list[str]] | None:
+    """Reads whole files into shards, and returns those with the reader's notices.
+
+    None leaves the files to the client: this worker cannot see them, or they hold an error, which
+    the client then meets in its turn.
+    """
+
+    def batches() -> Iterator[Treebank]:
+        for file in files:
+            with open(file.path, "rb", buffering=0) as stream:
+                stream.name = file.name
+                yield from _numbered(read_batches(stream, reading), file.number)
+
+    with contextlib.suppress(ImportError, InputError, OSError), held_notices() as notices:
+        if all(file.is_seen() for file in files):
+            return [
+                _write_shard(inbox, coder, *x) for x in regrouped(batches(), rows, done)
+            ], notices
+    return None
+
+
+def _write_shard(inbox: Path, coder: BatchEncoder, forest: core.Forest, outcome: Outcome) -> _Shard:
+    """Encodes one batch into a new file. A task may run twice, and each try has its own name."""
+    if not inbox.is_dir():
+        raise OSError(
+            f"a worker cannot see this run's files in {inbox.parent}; "
+            "unless the run has ended, write to a shared file system"
+        )
+    with held_notices():  # those of loading word vectors, which each worker would repeat
+        vectors, outcome = _warm(coder).encode(forest, outcome)
+    path = inbox / f"{uuid.uuid4().hex}.{'npz' if coder.is_sparse else 'npy'}"
+    if coder.is_sparse:
+        arrays = [vectors.data], [vectors.indices], [vectors.indptr]
+        write_npz(path, arrays, vectors.shape, vectors.nnz, vectors.dtype)
+    else:
+        np.save(path, vectors)
+    sync(path)
+    return path, outcome
 
 
 @functools.lru_cache(maxsize=1)
-def _warm(encoder: AnyEncoder) -> AnyEncoder:
-    """The worker's first encoder with these settings, so that its cache lasts from task to task."""
-    return encoder
+def _warm(coder: BatchEncoder) -> BatchEncoder:
+    """Gives the worker's first encoder with these settings, whose cache lasts from task to task."""
+    return coder

@@ -13,7 +13,7 @@ from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.words.vectors import WordVectors
 
 FORMAT = "dtk-vectors"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 PARQUET_KEY = b"dtk"
 SPARSE = "sparse"  # as a method, here and in the command
 
@@ -25,7 +25,7 @@ def path_for(vectors: Path) -> Path:
 
 
 def describe_unreliable(row: Unreliable) -> Manifest:
-    """Rounded, so that the batches and the device leave no trace in it."""
+    """Makes a row's entry. It is rounded, so that the batches and the device leave no trace."""
     return {"example": row.row, "flaw": row.flaw, "amount": round(row.amount, 2)}
 
 
@@ -39,7 +39,7 @@ def is_of_sparse_method(manifest: Manifest) -> bool:
 
 
 def describe_encoder(encoder: AnyEncoder) -> Manifest:
-    """The fields that decide the vectors. Threads, the device and an unused gap do not."""
+    """Gives the fields that decide the vectors. Threads, the device and an unused gap do not."""
     gap = {"gap": encoder.gap} if encoder.kernel == PARTIAL_TREE else {}
     if isinstance(encoder, SparseEncoder):
         settings = {"method": SPARSE, **asdict(encoder)}
@@ -63,7 +63,7 @@ def restore_any_encoder(manifest: Manifest) -> AnyEncoder:
 
 
 def restore_encoder(manifest: Manifest) -> Encoder:
-    """A dense one. Its word vectors are not read until they are needed, so they may be gone."""
+    """Makes a dense encoder. Its word vectors are read only when needed, so they may be gone."""
     settings = {**manifest["encoder"]}
     if source := settings.get("word_vectors"):
         settings["word_vectors"] = WordVectors(source, manifest["word_vectors_sha256"])
@@ -73,7 +73,7 @@ def restore_encoder(manifest: Manifest) -> Encoder:
 def migrated(manifest: Manifest) -> Manifest:
     """Fills in the fields that older manifests of vectors leave out."""
     reading = {"dependencies": "relations"} | manifest["reading"]
-    return {"unreliable": []} | manifest | {"reading": reading}
+    return {"parser": None, "failures": [], "unreliable": []} | manifest | {"reading": reading}
 
 
 def dumps(manifest: object) -> str:

@@ -1,28 +1,34 @@
-"""Small outputs that appear whole or not at all: tables, and single files of text."""
+"""Writes tables, as text or as Parquet, and files of text that appear whole or not at all."""
 
 import contextlib
 import csv
 import io
+import itertools
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from dtk.base.errors import InputError, notice
+from dtk.base.errors import InputError, import_extra, notice
 from dtk.base.files import destination, replacing
 from dtk.base.terminal import printable
 from dtk.io.paths import protect_inputs
+from dtk.storage.manifest import Manifest
+from dtk.storage.output import Staging
+from dtk.trees.treebank import Treebank, columns_of, own_name
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl")
+_GROUP_BYTES = 16 << 20
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def check_output(
     path: Path | None, suffixes: Sequence[str], overwrite: bool, inputs: Sequence[str]
 ) -> None:
-    """Before the work starts. None is standard output."""
+    """Raises unless a file may be written at `path`. None is standard output."""
     if path is None:
         return
     if suffixes and path.suffix.lower() not in suffixes:
@@ -38,18 +44,16 @@ def check_output(
 
 @contextlib.contextmanager
 def whole_file(path: Path | None) -> Iterator[IO[str]]:
-    """None is standard output."""
+    """Opens a file of text that appears only once it is whole. None is standard output."""
     if path is None:
         with _standard_output() as file:
             yield file
         return
-    with replacing(path) as draft, open_text(draft, "w") as file:
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
         yield file
-
-
-def open_text(path: Path, mode: str) -> IO[str]:
-    """For writing: UTF-8 with line feeds, whatever the system's habits."""
-    return path.open(mode, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def show(text: str) -> None:
@@ -74,7 +78,7 @@ def _standard_output() -> Iterator[IO[str]]:
 def table_writer(
     path: Path | None, names: Sequence[str]
 ) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """A CSV cell that would run as a formula gets an apostrophe first."""
+    """Gives a function that writes a row. A CSV cell that is a formula gets an apostrophe."""
     with whole_file(path) as file:
         writer = TableWriter(file, table_suffix(path), names)
         writer.write_header()
@@ -82,12 +86,12 @@ def table_writer(
 
 
 def table_suffix(path: Path | None) -> str:
-    """Standard output gets TSV."""
+    """Gives the suffix that names a table's format. Standard output gets TSV."""
     return path.suffix.lower() if path else ".tsv"
 
 
-def unwritable(row: dict[str, Any], suffix: str, names: Sequence[str]) -> str | None:
-    """Why a table with these columns cannot hold `row`, if it cannot."""
+def unwritable(row: dict[str, Any], suffix: str, names: Collection[str]) -> str | None:
+    """Says why a table with these columns cannot hold `row`, if it cannot."""
     if suffix != ".jsonl" and (late := row.keys() - set(names)):
         return f"only later rows have {min(late)!r}; write .jsonl to keep it"
     return None
@@ -145,3 +149,117 @@ def _as_text(value: Any) -> str:
 
 def _is_formula(text: str) -> bool:
     return text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+
+
+class ParquetWriter:
+    """Writes a job's columns beside the input's, with those `origins` of "file" and "line".
+
+    A file has one schema, and a column's type is known only after its last cell. So the input's
+    columns wait on disk until the end. A resumed job carries its finished batches again.
+    """
+
+    def __init__(self, staging: Staging, origins: Sequence[str]) -> None:
+        self._arrow = import_extra("pyarrow", "parquet")
+        self._parquet = import_extra("pyarrow.parquet", "parquet")
+        self._staging, self._origins, self._batches = staging, origins, 0
+        self._file = staging.open_files.enter_context((staging.folder / "carried").open("w+b"))
+        self.names: dict[str, dict[Any, None]] = {}  # each with its types, and None if it has none
+
+    def carry(self, batch: Treebank) -> Treebank:
+        """Keeps the batch's cells and origins, and passes it on."""
+        arrow, cells = self._arrow, batch._arrow
+        if cells is None:
+            cells = arrow.table({k: self._array(k, x) for k, x in columns_of(batch._cells).items()})
+        for field in cells.schema:
+            self.names.setdefault(field.name, {})[field.type] = None
+        schema = arrow.schema([("file", "string"), ("line", "int64")])
+        for table in cells, arrow.table([batch._files(), batch._lines()], schema=schema):
+            with arrow.ipc.new_stream(self._file, table.schema) as writer:
+                writer.write_table(table)
+        self._batches += 1
+        return batch
+
+    def _array(self, name: str, cells: list[Any]) -> Any:
+        if re.search("[\ud800-\udfff]", name):
+            raise InputError(f"the column {name!r} has a name that is not valid Unicode")
+        with contextlib.suppress(self._arrow.ArrowException, OverflowError, UnicodeError):
+            if not {bool, float} <= set(map(type, cells)):  # or Arrow would make true 1.0
+                return self._arrow.array(cells)
+        self.names.setdefault(name, {})[None] = None
+        return self._as_json(cells)
+
+    def _as_json(self, cells: list[Any]) -> Any:
+        texts = (x if isinstance(x, str | None) else json.dumps(x, default=str) for x in cells)
+        valid = [text and text.encode(errors="backslashreplace").decode() for text in texts]
+        return self._arrow.array(valid, self._arrow.string())
+
+    def _carried(self) -> Iterator[list[Any]]:
+        self._file.seek(0)
+        for _ in range(self._batches):
+            yield [self._arrow.ipc.open_stream(self._file).read_all() for _ in range(2)]
+
+    def _one_type(self, name: str) -> Any:
+        """Finds the type that holds all of a column's values unchanged, or None."""
+        arrow, kinds = self._arrow, self.names[name]
+        with contextlib.suppress(arrow.ArrowException):
+            if None not in kinds:
+                schemas = [arrow.schema([(name, kind)]) for kind in kinds]
+                schema = arrow.unify_schemas(schemas, promote_options="permissive")
+                # Arrow has types that Parquet lacks, such as a struct with no fields.
+                self._parquet.ParquetWriter(arrow.BufferOutputStream(), schema).close()
+                for cells, _ in self._carried() if len(kinds) > 1 else ():
+                    if name in cells.column_names:
+                        cells[name].cast(schema.types[0])
+                return schema.types[0]
+        notice(f"the column {name!r} has no one type, so it is stored as JSON text")
+        return None
+
+    def _kept_rows(self, skipped: list[int]) -> Iterator[Any]:
+        """Yields the carried rows that are not `skipped`, as tables of one schema."""
+        arrow, first = self._arrow, 0
+        types = {name: self._one_type(name) for name in self.names}
+        for cells, origins in self._carried():
+            columns, size = {}, len(origins)
+            for name, kind in types.items():
+                x = cells[name] if name in cells.column_names else arrow.nulls(size, kind)
+                columns[name] = self._as_json(x.to_pylist()) if kind is None else x.cast(kind)
+            table = arrow.table(columns | {own_name(x, types): origins[x] for x in self._origins})
+            gaps = skipped[bisect_left(skipped, first) : bisect_left(skipped, first + size)]
+            for gap, end in itertools.pairwise([first - 1, *gaps, first + size]):
+                yield table.slice(gap + 1 - first, end - gap - 1)  # some types have no filter
+            first += size
+
+    def group_rows(self, rows: int) -> int:
+        """Says how many of the job's `rows` to give `write` at a time."""
+        return max(1, _GROUP_BYTES * rows // self._staging.bytes_staged())
+
+    def write(
+        self, groups: Iterable[dict[str, Any]], skipped: list[Manifest], metadata: Any = None
+    ) -> None:
+        """Writes the file, with a row group for each of `groups`, which hold the job's columns."""
+        arrow, writer = self._arrow, None
+        kept, held = self._kept_rows([entry["example"] for entry in skipped]), []
+        with contextlib.ExitStack() as stack:
+            file = stack.enter_context(self._staging.vectors.open("wb"))  # Arrow needs UTF-8 names
+            for group in map(arrow.table, groups):
+                rows = sum(map(len, held))
+                while rows < len(group):
+                    held.append(next(kept))
+                    rows += len(held[-1])
+                carried = arrow.concat_tables(held)
+                table, held = carried.slice(0, len(group)), [carried.slice(len(group))]
+                for name in group.column_names:
+                    table = table.append_column(name, group[name])
+                if writer is None:
+                    # Vectors and trees gain nothing from a dictionary or statistics.
+                    others = carried.column_names
+                    schema = table.schema.with_metadata(metadata or {})
+                    writer = self._parquet.ParquetWriter(
+                        file,
+                        schema,
+                        use_dictionary=others,
+                        write_statistics=others,
+                        compression="none",
+                    )
+                    stack.enter_context(writer)
+                writer.write_table(table)

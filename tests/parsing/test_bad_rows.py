@@ -1,5 +1,6 @@
 """Rows that cannot be read, and texts that are too long to parse."""
 
+import io
 import json
 import os
 from pathlib import Path
@@ -41,7 +42,6 @@ def test_on_error(run, write, stand_in, name, content, cause):
     [
         (b"{", "not one JSON value"),
         (b'{"text": "caf\xe9"}', "not valid utf-8"),
-        (b'{"text": "a", "late": 1}', "only later rows have 'late'"),
         (b'{"text": "a", "tree": "(A b)"}', "a column 'tree' already"),
     ],
 )
@@ -52,6 +52,18 @@ def test_a_late_bad_row_is_met_before_parsing(
     write("in.jsonl", b'{"text": "first"}\n' * 5000 + last)
     status, out, err = run("parse", "in.jsonl", *stand_in, *output)
     assert (status, out, "line 5001" in err, cause in err) == (1, "", True, True)
+
+
+def test_a_late_column_is_kept_from_a_file_and_refused_from_a_pipe(
+    run, write, stand_in, monkeypatch
+):
+    content = b'{"text": "first"}\n' * 1100 + b'{"text": "a", "late": 1}'
+    lines = run("parse", write("in.jsonl", content), *stand_in)[1].splitlines()
+    assert (lines[0], lines[-1].split("\t")[:2]) == ("text\tlate\ttree", ["a", "1"])
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+    status, _, err = run("parse", "-", *stand_in, "-o", "out.tsv")
+    assert (status, os.listdir()) == (1, ["in.jsonl"])
+    assert "line 1101: only later rows have 'late'" in err
 
 
 def test_a_failed_parse_keeps_its_row_even_under_skip(run, write, stand_in):

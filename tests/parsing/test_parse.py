@@ -12,7 +12,7 @@ import pytest
 
 import dtk
 from dtk.io import parsers
-from dtk.io.parsing import parse_all
+from dtk.io.parsing import parse_texts
 from dtk.trees.treebank import words_of
 from tests.models import tiny_spacy
 
@@ -55,7 +55,7 @@ def test_every_row_keeps_its_columns_and_its_words(parse, source, target):
     rows = rows_of(f"out.{target}")
     if target == "csv":  # a spreadsheet would run these
         frame.loc[3, ["Review", "note"]] = ["'=1+1 é 好", "'-"]
-    assert [{k: v for k, v in row.items() if k != "tree"} for row in rows] == frame.to_dict(
+    assert [{k: v for k, v in row.items() if k[:4] != "tree"} for row in rows] == frame.to_dict(
         "records"
     )
     trees = dtk.read(f"out.{target}")
@@ -64,12 +64,12 @@ def test_every_row_keeps_its_columns_and_its_words(parse, source, target):
 
 def test_zhangs_layout(parse, write):
     write("in.csv", '"3","A title","One\\nTwo\\three ""q"""\n"1","Next","Text"\n')
-    assert parse("in.csv", "-o", "out.tsv")[0] == 0
+    assert parse("in.csv", "-o", "out.tsv", "--format", "zhang")[0] == 0
     assert [list(row.values())[:2] for row in rows_of("out.tsv")] == [
         ["3", "A title"],
         ["1", "Next"],
     ]
-    assert list(rows_of("out.tsv")[0]) == ["label", "title", "text", "tree"]
+    assert list(rows_of("out.tsv")[0]) == ["label", "title", "text", "tree", "tree_word_order"]
     assert letters(words_of(dtk.read("out.tsv")._forest)[0]) == letters('A title One Two three "q"')
 
 
@@ -131,7 +131,10 @@ def test_failures_keep_their_rows_on_any_number_of_processes(parse, write):
         ('label,text\na,"Hello" he said\n', [], "line 2: a quoted cell"),
         ("stars,opinion\nfew,a b\n", [], "--header or --no-header"),
         ("label,text\n1,a\n", ["--text-column", "body"], "no column 'body'"),
-        ("text,tree\na,b\n", [], "'tree' already"),
+        ("text,tree\na,b\n", [], "'tree' already; name another with --tree-column"),
+        ("text,tree_word_order\na,b\n", [], "'tree_word_order' already"),
+        ("text\na\n", ["--format", "conllu"], "--format must be"),
+        ("text\na\n", ["--column", "text"], "--text-column"),
         ("label,text\n1,\n", [], "no text could be parsed"),
         (b"label,text\n1,caf\xe9\n", [], "--encoding"),
         ("", [], "holds no text"),
@@ -143,11 +146,6 @@ def test_bad_input_is_one_line_and_leaves_no_output(parse, write, content, flags
     status, _, err = parse("in.csv", "-o", "out.tsv", *flags)
     assert (status, err.count("\n"), os.listdir()) == (1, 1, ["in.csv"])
     assert message in err
-
-
-def test_a_folder_is_refused(parse, write):
-    write("texts/a.txt", "a b\n")
-    assert "texts: it is a folder, and dtk parse takes one file" in parse("texts")[2]
 
 
 def test_a_missing_model_is_named(run, write, spacy_model):
@@ -185,7 +183,7 @@ def test_stanzas_adapter_on_its_own_objects(monkeypatch):
 
     pipeline = types.SimpleNamespace(bulk_process=lambda texts: list(map(document, texts)))
     monkeypatch.setattr(stanza, "Pipeline", lambda *_, **__: pipeline)
-    (parsed,) = parse_all(parsers.Parser("stanza", "test"), ["a :). b"])
+    (parsed,) = parse_texts(parsers.Parser("stanza", "test"), ["a :). b"])
     assert parsed.brackets == "(ROOT (W a) (W :-RRB-)) (ROOT (W b))"
 
 
@@ -203,7 +201,7 @@ def test_a_real_model(name, expected):
     if not (model := os.environ.get(f"DTK_{name.upper()}_MODEL")):
         pytest.skip(f"set DTK_{name.upper()}_MODEL")
     texts = ["The dog ate a bone. It (the bone) was good :)", "naïve f(x) </s> 好"]
-    first, second = parse_all(parsers.Parser.named(name, model), texts)
+    first, second = parse_texts(parsers.Parser(name, model), texts)
     assert first.brackets.startswith(expected)
     trees = dtk.read([first.brackets, second.brackets], combine="sum")
     assert len(trees[0].children) >= 2

@@ -12,13 +12,12 @@ from pathlib import Path
 import pytest
 
 import dtk
-from dtk.storage import parse_run
 from tests.support import CASES, interrupt_renames, wait_until
 
 # The command, with a checkpoint after every batch.
 HASTY = """
-import sys, dtk.cli, dtk.storage.parse_run
-dtk.storage.parse_run.CHECKPOINT_SECONDS = 0
+import sys, dtk.cli, dtk.storage.output
+dtk.storage.output.CHECKPOINT_SECONDS = 0
 sys.exit(dtk.cli.main())
 """
 LATE = "text 300"
@@ -33,7 +32,7 @@ def job(write, run, stand_in, monkeypatch):
     for i in (20, 320):
         rows[i : i + 4] = [f"{i},one,too many", "=1,unparsable", "-,", '0,"two\nlines"']
     write("in.csv", "id,text\n" + "\n".join(rows) + "\n")
-    monkeypatch.setattr(parse_run, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("dtk.storage.output.CHECKPOINT_SECONDS", 0)
     return ["parse", "in.csv", *stand_in, "--on-error", "zero"]
 
 
@@ -70,7 +69,12 @@ def assert_same_as_unbroken(run, job, output):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("output", "on_error", "before", "after"),
-    [("out.tsv", "zero", 1, 2), ("out.csv", "skip", 2, 1), ("out.jsonl", "zero", 2, 3)],
+    [
+        ("out.tsv", "zero", 1, 2),
+        ("out.csv", "skip", 2, 1),
+        ("out.jsonl", "zero", 2, 3),
+        ("out.parquet", "skip", 1, 1),
+    ],
 )
 def test_a_killed_run_resumes_to_the_same_bytes(job, run, output, on_error, before, after):
     job += ["--on-error", on_error]
@@ -79,9 +83,26 @@ def test_a_killed_run_resumes_to_the_same_bytes(job, run, output, on_error, befo
     process.kill()
     process.communicate(timeout=120)  # it ends only when the workers have gone too
     assert not os.path.exists(output)
-    with open(f"{output}.partial/vectors", "ab") as staged:
+    with open(f"{output}.partial/{'rows' if 'parquet' in output else 'vectors'}", "ab") as staged:
         staged.write(b"half a row \xc3")
     status, out, _ = run(*job, "-o", output, "--resume", "--processes", after)
+    assert (status, "done before" in out) == (0, True)
+    assert_same_as_unbroken(run, job, output)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("output", ["out.npz", "out.parquet"])
+def test_a_killed_encoding_of_text_resumes_to_the_same_bytes(job, run, monkeypatch, output):
+    job = ["encode", *job[1:], "--method", "sparse", "--threads", 1]
+    process = start_and_wait([*job, "--batch-rows", 100], output)
+    process.kill()
+    process.communicate(timeout=120)
+    assert (
+        "the parser's model was" in run(*job, "-o", output, "--resume", "--parser-model", "de")[2]
+    )
+    with monkeypatch.context() as patch:
+        patch.setenv("STAND_IN_HAS_NO_MEMORY_AT", "text 40")  # which is not parsed again
+        status, out, _ = run(*job, "-o", output, "--resume")
     assert (status, "done before" in out) == (0, True)
     assert_same_as_unbroken(run, job, output)
 
@@ -101,8 +122,8 @@ def test_ctrl_c_keeps_the_work_and_the_older_output(job, run, write, processes):
 
 
 def test_ctrl_c_at_any_rename_can_be_resumed(job, run, monkeypatch):
-    monkeypatch.setattr(parse_run, "CHECKPOINT_SECONDS", 1e9)  # so there is only the first
-    for number in range(4):  # the checkpoint, the record, and the two that publish
+    monkeypatch.setattr("dtk.storage.output.CHECKPOINT_SECONDS", 1e9)  # so only two are saved
+    for number in range(5):  # the checkpoints, the record, and the two that publish
         with monkeypatch.context() as patch:
             interrupt_renames(patch, {number}, after=False)
             assert run(*job, "-o", "out.tsv", "--overwrite")[0] == 130
@@ -178,10 +199,10 @@ def test_a_pipe_is_parsed_but_cannot_be_resumed(job, run, stand_in):
 def test_the_record_says_what_was_read_and_written(job, run):
     run(*job, "-o", "out.tsv", "--on-error", "skip")
     record = json.loads(Path("out.tsv.json").read_bytes())
-    for part, name in {"input": "in.csv", "output": "out.tsv"}.items():
+    for entry, name in (*record["inputs"], "in.csv"), (record["output"], "out.tsv"):
         content = Path(name).read_bytes()
-        assert record[part]["bytes"] == len(content)
-        assert record[part]["sha256"] == hashlib.sha256(content).hexdigest()
+        assert entry["bytes"] == len(content)
+        assert entry["sha256"] == hashlib.sha256(content).hexdigest()
     assert (record["parser"]["name"], record["reading"]["text_columns"]) == ("stanza", ["text"])
     assert (record["examples"], record["rows"]) == (400, 398)
     assert [entry["example"] for entry in record["errors"]] == [20, 320]
@@ -192,15 +213,27 @@ def test_the_record_says_what_was_read_and_written(job, run):
 def test_a_record_of_version_1_is_still_read(run, tmp_path, monkeypatch):
     shutil.copytree(CASES / "parse-1", tmp_path, dirs_exist_ok=True)
     record = json.loads(Path("trees.tsv.json").read_bytes())
-    monkeypatch.setattr("dtk.storage.parse_record.__version__", record["dtk_version"])
+    monkeypatch.setattr("dtk.storage.output.__version__", record["dtk_version"])
     monkeypatch.setattr(
-        "dtk.storage.parse_record.package_versions", lambda _: record["parser"]["packages"]
+        "dtk.storage.output.package_versions", lambda _: record["parser"]["packages"]
     )
     command = ["parse", "texts.csv", "-o", "trees.tsv", "--on-error", "zero", "--resume"]
     status, out, err = run(*command)
     assert (status, "4 rows, 1 failed" in out, "1 bad row" in err) == (0, True, True)
-    Path("trees.tsv.json").write_text(json.dumps(record | {"format_version": 2}))
+    Path("trees.tsv.json").write_text(json.dumps(record | {"format_version": 3}))
     assert "upgrade dtk" in run(*command)[2]
+
+
+def test_a_record_of_version_2_is_read(run, tmp_path, monkeypatch, stand_in):
+    shutil.copytree(CASES / "parse-2", tmp_path, dirs_exist_ok=True)
+    record = json.loads(Path("trees.tsv.json").read_bytes())
+    monkeypatch.setattr("dtk.storage.output.__version__", record["dtk_version"])
+    monkeypatch.setattr(
+        "dtk.storage.output.package_versions", lambda _: record["parser"]["packages"]
+    )
+    flags = ["--tree-column", "parse", "--on-error", "zero", "--resume"]
+    status, out, err = run("parse", "texts.csv", "more.txt", *stand_in, "-o", "trees.tsv", *flags)
+    assert (status, "6 rows, 1 failed" in out, "1 bad row" in err) == (0, True, True)
 
 
 @pytest.mark.parametrize("flags", [[], ["--overwrite"], ["--resume"]])

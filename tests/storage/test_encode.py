@@ -201,7 +201,7 @@ def test_format_version_1_opens_and_its_settings_give_the_same_vectors(name):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda m: m | {"format_version": 5}, "version 5 is newer.*upgrade dtk"),
+        (lambda m: m | {"format_version": 6}, "version 6 is newer.*upgrade dtk"),
         (lambda m: m | {"rows": 99}, "the manifest says"),
         (lambda m: {"format": m["format"], "format_version": 1}, "a field is missing"),
         (lambda m: [], "not a dtk manifest"),

@@ -41,7 +41,7 @@ def test_the_flags_reach_the_vectors(run, write):
 def test_every_run_writes_the_newest_version(run, flags):
     assert run(*ENCODE, *flags.split())[0] == 0
     written = json.loads(Path("out.npy.json").read_bytes())
-    assert (written["format_version"], written["unreliable"]) == (4, [])
+    assert (written["format_version"], written["unreliable"]) == (5, [])
     assert written["reading"]["dependencies"] == ("words" if flags == CENTRED else "relations")
 
 

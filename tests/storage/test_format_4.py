@@ -39,7 +39,7 @@ def test_the_manifest_lists_the_examples_and_the_command_warns_once(run, write, 
     ]
     last = stored.vectors[-1].astype(float)
     assert listed[1]["amount"] == round(last.sum() ** 2 / (4000 * last @ last), 2)
-    assert stored.manifest["format_version"] == 4
+    assert stored.manifest["format_version"] == 5
 
 
 @pytest.mark.parametrize(

@@ -13,16 +13,16 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.storage.rows import DenseRows
-from dtk.storage.staging import Staging
+from dtk.storage.output import Staging
+from dtk.storage.vectors import VectorJob
 from tests.support import SAMPLE, command, corpus, wait_until
 
 ROWS, DIM = 30_000, 256
 BYTES = ROWS * DIM * 4
 # The command, with a checkpoint every few batches and not once a second.
 HASTY = """
-import sys, dtk.cli, dtk.storage.local
-dtk.storage.local.CHECKPOINT_SECONDS = 0.02
+import sys, dtk.cli, dtk.storage.output
+dtk.storage.output.CHECKPOINT_SECONDS = 0.02
 sys.exit(dtk.cli.main())
 """
 
@@ -253,7 +253,7 @@ def test_a_damaged_manifest_is_named_on_resuming(run, field, value):
 
 @pytest.mark.parametrize("value", WRONG_VALUES)
 @pytest.mark.parametrize(
-    "field", ["identity", "identity.inputs", "examples", "rows", "errors", "empty", "shard_rows"]
+    "field", ["record", "record.inputs", "record.examples", "record.errors", "sizes", "sha256"]
 )
 def test_a_damaged_checkpoint_is_named_on_resuming(run, monkeypatch, field, value):
     def interrupt(*_):
@@ -269,13 +269,13 @@ def test_a_damaged_checkpoint_is_named_on_resuming(run, monkeypatch, field, valu
 
 def test_an_input_may_be_moved_once_it_is_read_and_a_change_is_noted(run, write, monkeypatch):
     files = [write(f"{name}.mrg", "(S go)") for name in "abc"]
-    finish = DenseRows.finish
+    finish = VectorJob._finish
 
-    def meddling(rows):
+    def meddling(job):
         files[0].unlink()
         files[2].write_text("(S go) (S on)")
-        finish(rows)
+        finish(job)
 
-    monkeypatch.setattr(DenseRows, "finish", meddling)
+    monkeypatch.setattr(VectorJob, "_finish", meddling)
     code, _, err = run("encode", *files, "-o", "out.npy", "--dim", 8)
     assert (code, err) == (0, f"dtk: note: {files[2]}: it changed during the run\n")

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import dtk
-from dtk.storage.workers import DaskWorkers
+from dtk.storage.cluster import DaskWorkers
 from tests.support import corpus
 
 JOB = ["encode", "in", "--dim", 16, "--batch-rows", 10]
@@ -46,6 +46,8 @@ def cluster(monkeypatch, write):
     cluster = Cluster()
     monkeypatch.setattr(DaskWorkers, "start", cluster.start)
     monkeypatch.setattr(DaskWorkers, "threads", lambda _: 1)
+    monkeypatch.setattr("dtk.storage.cluster._GROUP_BYTES", 1000)  # two files
+    monkeypatch.setattr("dtk.storage.cluster._MOST_IN_FLIGHT", 1)
     return cluster
 
 
@@ -63,18 +65,17 @@ def test_they_do_not_reach_the_next_runs_vectors(cluster, run, change):
 
 
 def test_they_do_not_hide_the_error_that_ended_the_run(cluster, run, write, monkeypatch):
-    write("in/last.mrg", "(S (V broken)\n")
+    write("in/0.mrg", "(S (V broken)\n")
     remove = os.rmdir
 
     def remove_after_late_writes(path, **options):
-        if not str(path).endswith(".partial"):  # which a task's own drafts do
-            run_again(cluster.started)
+        run_again(cluster.started)
         remove(path, **options)
 
     monkeypatch.setattr(os, "rmdir", remove_after_late_writes)
     status, _, err = run(*ON_CLUSTER)
     assert (status, err) == (1, run(*JOB, "-o", "local.npy")[2])
-    assert "last.mrg, line 1" in err
+    assert "0.mrg, line 1" in err
     assert os.listdir() == ["in"]
 
 
@@ -82,7 +83,7 @@ def test_a_draft_that_cannot_be_deleted_yet_is_left_for_a_later_run(
     cluster, run, write, monkeypatch
 ):
     """As on NFS, while a worker has it open."""
-    write("in/last.mrg", "(S (V broken)\n")
+    write("in/00.mrg", "(S (V broken)\n")
     unlink = os.unlink
 
     def unlink_unless_busy(path, **options):
@@ -98,8 +99,8 @@ def test_a_draft_that_cannot_be_deleted_yet_is_left_for_a_later_run(
     with monkeypatch.context() as patch:
         patch.setattr(os, "unlink", unlink_unless_busy)
         patch.setattr(DaskWorkers, "start", start)
-        assert "last.mrg, line 1" in run(*ON_CLUSTER)[2]
-        os.remove("in/last.mrg")
+        assert "00.mrg, line 1" in run(*ON_CLUSTER)[2]
+        os.remove("in/00.mrg")
         assert run(*ON_CLUSTER)[0] == 0
     assert len(dtk.load("out.npy").vectors) == 100
     assert os.path.exists("out.npy.partial")

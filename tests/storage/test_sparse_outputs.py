@@ -11,7 +11,6 @@ import pytest
 import scipy.sparse
 
 import dtk
-from dtk.storage import npz, parquet, rows
 from tests.support import CASES, SAMPLE, SENTENCE, assert_same_rows, corpus, like_parts, python
 
 SPARSE = ["encode", "--method", "sparse"]
@@ -40,8 +39,8 @@ def test_the_sample_opens_in_dtk_and_in_scipy(run, sample, tmp_path):
 
 @pytest.mark.parametrize("output", ["out.npz", "out.parquet", "out.npy"])
 def test_the_manifest_rebuilds_the_encoder(run, output, monkeypatch):
-    monkeypatch.setattr(parquet, "_GROUP_BYTES", 1000)
-    monkeypatch.setattr(rows, "_COPIED_AT_ONCE", 7)
+    monkeypatch.setattr("dtk.storage.writing._GROUP_BYTES", 1000)
+    monkeypatch.setattr("dtk.storage.vectors._COPIED_AT_ONCE", 7)
     flags = "--dim 4000 --decay 0.3 --kernel paper --seed 9 --normalize --dtype float64 --detail 4"
     assert run(*SPARSE, SAMPLE, "-o", output, "--batch-rows", 7, *flags.split())[0] == 0
     stored = dtk.load(output)
@@ -107,7 +106,7 @@ def test_an_output_may_hold_no_numbers_at_all(run, write, output):
 
 
 def test_too_many_numbers_for_int32_stay_mapped(run, sample, monkeypatch):
-    monkeypatch.setattr(npz, "_MOST_FOR_INT32", 1000)
+    monkeypatch.setattr("dtk.storage.vectors._MOST_FOR_INT32", 1000)
     run(*SPARSE, "--sample")
     vectors = dtk.load("sample.npz").vectors
     assert (vectors.indices.dtype, is_mapped(vectors.indices)) == (np.int64, True)

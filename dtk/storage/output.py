@@ -1,0 +1,515 @@
+"""The one way out: a job that turns batches into the rows of an output, and can be resumed."""
+
+import abc
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import time
+import uuid
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from dtk._version import __version__
+from dtk.base import cached_property
+from dtk.base.errors import InputError, held_notices, notice
+from dtk.base.files import replace, replacing, sync
+from dtk.encoding.passes import Unreliable
+from dtk.io.options import Options
+from dtk.io.parsers import Parser, package_versions, parser_files
+from dtk.io.paths import Files, is_regular, protect_inputs
+from dtk.io.reading import read_batches
+from dtk.storage import manifest
+from dtk.storage.manifest import Manifest
+
+CHECKPOINT_SECONDS = 1.0
+
+
+@dataclass
+class Outcome:
+    """What one batch adds to the record. Its rows are numbered from the batch's start."""
+
+    examples: Counter[int] = field(default_factory=Counter)  # by the number of their input
+    errors: dict[int, str] = field(default_factory=dict)  # bad rows
+    failures: dict[int, str] = field(default_factory=dict)  # sound texts that got no parse
+    # Only vectors have these.
+    bytes_read: int = 0  # of the last of its inputs
+    out_of_range: dict[int, str] = field(default_factory=dict)  # what follows "tree N" in errors
+    empty: list[int] = field(default_factory=list)
+    unreliable: list[Unreliable] = field(default_factory=list)
+
+
+Results = Generator[tuple[Any, Outcome], None, None]
+
+
+class Job(abc.ABC):
+    """Writes an output and its record. A subclass says how batches become rows, and stores those.
+
+    The record is the output's manifest. While the job runs it describes the rows that are stored so
+    far, and a checkpoint is a copy of it.
+    """
+
+    format: str
+    version: int
+    lists: Sequence[str] = ("errors", "failures")  # the record's fields that grow with each batch
+
+    def __init__(
+        self, files: Files, output: Path | None, reading: Options, also_reads: Sequence[str] = ()
+    ) -> None:
+        self.files, self.output, self.reading = files, output, reading
+        self._all_read = [*files, *parser_files(reading), *also_reads]
+        self.record: Manifest = {}
+        self._checkpointed = -CHECKPOINT_SECONDS
+
+    @abc.abstractmethod
+    def _settings(self) -> Manifest:
+        """Gives the record's fields that decide the rows, which a resumed run must share."""
+
+    @abc.abstractmethod
+    def _results(self) -> Results:
+        """Makes the batches of rows that come after the record's examples, in order."""
+
+    @abc.abstractmethod
+    def _store(self, rows: Any, outcome: Outcome) -> None:
+        """Appends one batch to the staged files. The record does not count it yet."""
+
+    @abc.abstractmethod
+    def _finish(self) -> None:
+        """Turns the staged files into the whole output, at `staging.vectors`."""
+
+    @abc.abstractmethod
+    def _check_finished(self) -> None:
+        """Raises if a published output is not the one that the record describes."""
+
+    @abc.abstractmethod
+    def _tell(self, where_listed: str) -> None:
+        """Warns of the rows that the record lists."""
+
+    def _fingerprints(self) -> list[Manifest]:
+        return list(map(fingerprint, self.files))
+
+    @cached_property
+    def staging(self) -> "Staging":
+        assert self.output
+        return Staging(self.output)
+
+    def run(self, *, resume: bool, overwrite: bool) -> int:
+        """Does what is left to do, and returns how many examples earlier runs had done."""
+        staging = self.staging
+        also_writes = [staging.published, staging.folder]
+        protect_inputs(staging.output, self._all_read, also_writes=also_writes)
+        try:
+            with staging.locked():
+                return self._run(resume, overwrite)
+        except (KeyboardInterrupt, OSError) as error:
+            if not staging.state.exists():
+                raise
+            advice = f"{self.output} is unfinished; continue it with --resume"
+            if isinstance(error, OSError):
+                raise OSError(f"{error}; {advice}") from None
+            raise KeyboardInterrupt(advice) from None
+
+    def _run(self, resume: bool, overwrite: bool) -> int:
+        staging, output, published = self.staging, self.staging.output, self.staging.published
+        is_unfinished = staging.state.exists()
+        is_finished = resume and not is_unfinished and output.exists() and published.exists()
+        if not overwrite and not is_finished and not (is_unfinished and resume):
+            self._check_vacant()
+        settings, where_listed = self._start_record(), f"; {published} lists them"
+        if is_finished and not overwrite:
+            with _loading(published):
+                self._adopt_finished(settings)
+                self._tell(where_listed)
+                return int(self.record["examples"])
+        if is_unfinished and resume:
+            self._adopt(settings, *staging.last_checkpoint())
+        else:
+            staging.clear()
+        already: int = self.record["examples"]
+        with staging.open_files:
+            try:
+                self._write_rest()
+            except InputError as error:
+                raise self._stopped_by(error) from None
+            try:
+                self._check_any_rows()
+            except InputError:
+                staging.clear()
+                raise
+            self._finish()
+        for entry in self.record["inputs"]:
+            with contextlib.suppress(OSError):  # an input may be moved away once it is read
+                if entry["bytes"] is not None and entry["bytes"] != os.path.getsize(entry["path"]):
+                    notice(f"{entry['path']}: it changed during the run")
+        staging.commit(self.record)
+        self._tell(where_listed)
+        return already
+
+    def _check_vacant(self) -> None:
+        output, published = self.staging.output, self.staging.published
+        if self.staging.state.exists():
+            raise InputError(
+                f"{output} has an unfinished run; continue it with --resume, "
+                "or start again with --overwrite"
+            )
+        # A record whose output is gone describes nothing, and is not in the way.
+        for path in [output] if self._is_own_record(published) else [output, published]:
+            if os.path.lexists(path):
+                raise InputError(f"{path} exists; replace it with --overwrite")
+
+    def _is_own_record(self, path: Path) -> bool:
+        """Whether such a job wrote the file. That holds of a damaged one, if its start is whole."""
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return json.dumps(self.format).encode() in file.read(64)
+
+    # Writing
+
+    def _start_record(self) -> Manifest:
+        """Makes the record of no rows, and returns the part of it that a resumed run must share."""
+        settings = {"dtk_version": __version__, "parser": _describe_parser(self.reading)}
+        settings |= self._settings()
+        inputs = [entry | {"examples": 0} for entry in self._fingerprints()]
+        self.record = {"format": self.format, "format_version": self.version, **settings}
+        self.record |= {"inputs": inputs, "examples": 0, "rows": 0}
+        self.record |= {name: [] for name in self.lists}
+        return settings
+
+    def _write_rest(self) -> None:
+        """Stores each batch on a second thread, while the next is made.
+
+        That thread alone changes the record, and Ctrl-C never reaches it. So whatever stops the
+        making of batches, those that were made are stored whole and can be checkpointed.
+        """
+        written: Future[None] | None = None
+        with contextlib.closing(self._results()) as results, ThreadPoolExecutor(1) as writer:
+            try:
+                for rows, outcome in results:
+                    if written:
+                        written.result()
+                    written = writer.submit(self._keep, rows, outcome)
+            finally:
+                if written:
+                    written.result()
+                    writer.submit(self._checkpoint).result()
+
+    def _keep(self, rows: Any, outcome: Outcome) -> None:
+        self._store(rows, outcome)
+        record, first = self.record, self.record["examples"]
+        for name, found in (("errors", outcome.errors), ("failures", outcome.failures)):
+            record[name] += [{"example": first + x, "error": found[x]} for x in sorted(found)]
+        for number, examples in outcome.examples.items():
+            record["inputs"][number]["examples"] += examples
+        record["examples"] += outcome.examples.total()
+        record["rows"] = record["examples"] - len(self._skipped)
+        if time.monotonic() - self._checkpointed >= CHECKPOINT_SECONDS:
+            self._checkpoint()
+
+    @property
+    def _skipped(self) -> list[Manifest]:
+        """The record's entries for the examples that have no row."""
+        return self.record["errors"] if self.reading.on_error == "skip" else []
+
+    @cached_property
+    def _can_resume(self) -> bool:
+        return bool(self.output) and all(entry["sha256"] for entry in self.record["inputs"])
+
+    def _checkpoint(self, rows_digest: str | None = None) -> None:
+        if self._can_resume:
+            self.staging.checkpoint(self.record, rows_digest)
+        self._checkpointed = time.monotonic()
+
+    def _check_any_rows(self) -> None:
+        record = self.record
+        faults = sorted(record["errors"] + record["failures"], key=lambda entry: entry["example"])
+        if record["parser"] and faults and len(faults) == record["examples"]:
+            raise InputError(f"no text could be parsed; the first is {faults[0]['error']}")
+        if not record["rows"]:
+            raise InputError(faults[0]["error"] if faults else "the input holds no trees")
+
+    # Resuming
+
+    def _stopped_by(self, error: InputError) -> InputError:
+        """Keeps the finished rows for a run on the mended input, and adds advice to the error."""
+        if not (self._can_resume and self.record["examples"]):
+            self.staging.clear()
+            return error
+        last = self.record["inputs"][last_input(self.record)]
+        if fingerprint(last["path"])["sha256"] == last["sha256"]:
+            self._checkpoint(self._digest_of_rows(last["path"], last["examples"]))
+        other = ", or give --on-error zero or skip," if self.reading.on_error == "raise" else ""
+        return type(error)(
+            f"{error}; {self.output} is unfinished, so mend the input{other} and continue it "
+            "with --resume"
+        )
+
+    def _digest_of_rows(self, file: str, rows: int) -> str:
+        """Reads a file's first rows again, and digests all of them that reaches the output."""
+        digest, batches = hashlib.sha256(), read_batches(Files([file]), self.reading, parses=False)
+        with held_notices(), contextlib.closing(batches):
+            for batch in batches:
+                forest = batch._forest
+                for row in range(min(len(batch), rows)):
+                    # A parser's trees may depend on where its batch ends.
+                    content = (
+                        (batch._cells[row], len(batch)) if batch._is_raw else forest.print(row)
+                    )
+                    line = forest.origin(row)[1]
+                    digest.update(ascii((content, line, row in batch._errors)).encode())
+                if (rows := rows - len(batch)) <= 0:
+                    break
+        return digest.hexdigest()
+
+    def _adopt(self, settings: Manifest, earlier: Manifest, rows_digest: str | None = None) -> None:
+        """Goes on from an earlier run's record, unless this run would have made other rows.
+
+        With a `rows_digest`, bad input stopped that run. Then all that comes after its last row may
+        have changed, and so may `on_error` if it has not decided any row yet.
+        """
+        before, now = earlier["inputs"], self.record["inputs"]
+        for old, new in zip(before, now, strict=False):
+            new["examples"] = old["examples"]
+        if rows_digest and not earlier["errors"]:
+            earlier["reading"]["on_error"] = self.reading.on_error
+        difference = _changed_setting(earlier, settings)
+        if rows_digest and (last := last_input(earlier)) < len(now) and self._can_resume:
+            file, rows = now[last]["path"], now[last]["examples"]
+            difference = difference or _changed_input(before[:last], now[:last])
+            if not difference and self._digest_of_rows(file, rows) != rows_digest:
+                difference = f"the input {file} changed in the rows that were finished"
+        else:
+            difference = difference or _changed_input(before, now)
+        if difference:
+            raise self._cannot_resume(difference)
+        self.record |= {name: earlier[name] for name in ("examples", "rows", *self.lists)}
+
+    def _adopt_finished(self, settings: Manifest) -> None:
+        earlier = self._read_finished()
+        self._adopt(settings, earlier)
+        if earlier["examples"] != sum(entry["examples"] for entry in earlier["inputs"]):
+            raise ValueError
+        self.record = earlier
+        self._check_finished()
+
+    def _read_finished(self) -> Manifest:
+        path = self.staging.published
+        return manifest.loads(path.read_bytes(), path, self.format, self.version)
+
+    def _cannot_resume(self, difference: str) -> InputError:
+        return InputError(
+            f"cannot resume {self.output}: {difference}; start again with --overwrite alone"
+        )
+
+
+def last_input(record: Manifest) -> int:
+    """Gives the number of the input that holds the record's last example, or 0 if it has none."""
+    return max((i for i, entry in enumerate(record["inputs"]) if entry["examples"]), default=0)
+
+
+def fingerprint(file: str) -> Manifest:
+    """Gives a file's path, size and digest. A pipe has only the first."""
+    if not is_regular(file):
+        return {"path": file, "bytes": None, "sha256": None}
+    digest, size = hashlib.sha256(), 0
+    with open(file, "rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+            size += len(block)
+    return {"path": file, "bytes": size, "sha256": digest.hexdigest()}
+
+
+def _describe_parser(reading: Options) -> Manifest | None:
+    if not reading.parser:
+        return None
+    parser = Parser.of(reading)
+    digests = sorted(fingerprint(file)["sha256"] for file in set(parser_files(reading)))
+    return {
+        "name": parser.name,
+        "model": parser.model,
+        "model_sha256": _sha256("".join(digests)) if digests else None,
+        "packages": package_versions(parser),
+    }
+
+
+def _changed_setting(before: Manifest, now: Manifest) -> str | None:
+    """Names the first setting that differs. dtk's version comes first, as defaults follow it."""
+    for group in now:
+        old, new = before.get(group), now[group]
+        if group not in ("parser", "encoder", "reading"):
+            old, new = {group: old}, {group: new}
+        old, new, owner = old or {}, new or {}, "the parser's " if group == "parser" else ""
+        for name in new or old:
+            if old.get(name) != new.get(name):
+                return f"{owner}{name} was {old.get(name)!r} and is now {new.get(name)!r}"
+    return None
+
+
+def _changed_input(before: list[Manifest], now: list[Manifest]) -> str | None:
+    if len(before) != len(now):
+        return f"the input changed from {len(before)} files to {len(now)}"
+    for old, new in zip(before, now, strict=True):
+        if new["sha256"] is None:
+            return f"the input {new['path']} is a pipe, so it cannot be checked for changes"
+        # The name decides the format, but the folder may have moved.
+        if (old["sha256"], Path(old["path"]).name) != (new["sha256"], Path(new["path"]).name):
+            return f"the input {new['path']} changed"
+    return None
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def _loading(path: Path) -> Iterator[None]:
+    """Calls a file damaged if using it fails in any way that has no message of its own."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise _damaged(path) from None
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged; start again with --overwrite alone")
+
+
+class Staging:
+    """The folder beside an output in which a job works, and the moves that publish its result.
+
+        out.npy.partial/
+            lock            held by the live run
+            state.json      the last checkpoint
+            vectors         the output so far: a file of vectors, a folder of shards, or a table
+            inbox-*         on a cluster, where one run's workers leave their shards
+            manifest.json   appears only when `vectors` is complete
+
+    Other files hold rows that are converted at the end. Until the manifest appears, an older output
+    is untouched. From then on the run counts as finished: `dtk.load` and the next run both see
+    through a kill between the renames.
+    """
+
+    def __init__(self, output: Path) -> None:
+        self.output, self.published = output, manifest.path_for(output)
+        self.folder = output.with_name(output.name + ".partial")
+        self.state = self.folder / "state.json"
+        self.vectors = self.folder / "vectors"
+        self.manifest = self.folder / "manifest.json"
+        self.open_files = contextlib.ExitStack()
+        self._appended: dict[str, BinaryIO] = {}
+        self._sizes: dict[str, int] = {}  # of those files, at the last checkpoint
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Holds the folder, and removes it afterwards unless it has something to resume."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if (names := os.listdir(self.folder)) and "lock" not in names:
+            raise InputError(f"{self.folder} is in the way, and is not a folder that dtk made")
+        with open(self.folder / "lock", "a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"another run is writing {self.output}") from None
+            except OSError:
+                pass  # some cluster file systems have no locks
+            try:
+                if self.manifest.exists():
+                    self._publish()
+                yield
+            finally:
+                if not (self.state.exists() or self.manifest.exists()):
+                    self.clear()
+                    if os.listdir(self.folder) == ["lock"]:
+                        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def open(self, name: str, header: bytes = b"") -> BinaryIO:
+        """Opens a file to append to, and drops what was written after the last checkpoint."""
+        path, size = self.folder / name, self._sizes.get(name, 0)
+        path.touch()
+        os.truncate(path, size)
+        file = self._appended[name] = self.open_files.enter_context(path.open("r+b"))
+        if not file.seek(size):
+            file.write(header)
+            file.flush()
+        return file
+
+    def checkpoint(self, record: Manifest, rows_digest: str | None) -> None:
+        """Saves the record once the rows that it counts are on the disk. It carries a checksum."""
+        for name, file in self._appended.items():
+            file.flush()
+            os.fsync(file.fileno())
+            self._sizes[name] = file.tell()
+        if self.vectors.is_dir():
+            sync(self.vectors)
+        state = {"record": record, "rows_digest": rows_digest, "sizes": self._sizes}
+        with replacing(self.state) as draft:
+            draft.write_text(json.dumps(state | {"sha256": _sha256(json.dumps(state))}))
+
+    def bytes_staged(self) -> int:
+        return sum(file.seek(0, os.SEEK_END) for file in self._appended.values())
+
+    def last_checkpoint(self) -> tuple[Manifest, str | None]:
+        """Returns what `checkpoint` was given, and takes the staged files' sizes from then."""
+        with _loading(self.state):
+            state = json.loads(self.state.read_bytes())
+            if state.pop("sha256") != _sha256(json.dumps(state)):
+                raise ValueError
+        self._sizes = state["sizes"]
+        for name, size in self._sizes.items():
+            if not (path := self.folder / name).exists() or path.stat().st_size < size:
+                raise _damaged(path)
+        return state["record"], state["rows_digest"]
+
+    def commit(self, record: Manifest) -> None:
+        sync(self.vectors)
+        with replacing(self.manifest) as draft:
+            draft.write_text(manifest.dumps(record))
+        self._publish()
+
+    def _publish(self) -> None:
+        self.state.unlink(missing_ok=True)
+        if self.vectors.exists():
+            replace(self.vectors, self.output)
+        replace(self.manifest, self.published)
+        self.clear()
+
+    def current(self) -> tuple[Path, Path]:
+        """Says where the newest finished vectors and their manifest are now."""
+        if self.manifest.exists():
+            return self.vectors if self.vectors.exists() else self.output, self.manifest
+        return self.output, self.published
+
+    def clear(self) -> None:
+        self.state.unlink(missing_ok=True)
+        self._remove_inboxes()
+        for path in self.folder.iterdir():
+            if path.name == "lock" or path.match("inbox-*"):
+                continue
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+    def new_inbox(self) -> Path:
+        """Makes a folder for this run's workers alone, since a task can outlive its run."""
+        self._remove_inboxes()
+        inbox = self._unused_inbox()
+        inbox.mkdir()
+        return inbox
+
+    def _remove_inboxes(self) -> None:
+        """Deletes the inboxes. What a worker still holds open on NFS waits for a later run."""
+        for inbox in list(self.folder.glob("inbox-*")):
+            # Under another name, it gets no new files while it is being emptied.
+            shutil.rmtree(inbox.rename(self._unused_inbox()), ignore_errors=True)
+
+    def _unused_inbox(self) -> Path:
+        return self.folder / f"inbox-{uuid.uuid4().hex}"
