@@ -1,6 +1,7 @@
 """The client's share of the CPU time of `dtk encode --scheduler`, with two workers (Linux)."""
 
 import argparse
+import itertools
 import os
 import resource
 import subprocess
@@ -49,6 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("treebank")
     parser.add_argument("--trees", type=int, default=1_000_000)
+    parser.add_argument("--files", type=int, default=100, help="with 1, the client reads it")
     flags = parser.parse_args()
     trees = dtk.read(flags.treebank)
     settings = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
@@ -56,10 +58,15 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
     ):
-        corpus, tiny = Path(folder, "corpus.mrg"), Path(folder, "tiny.mrg")
-        grow(trees, flags.trees, corpus)
+        corpus, whole, tiny = (Path(folder, x) for x in ("corpus", "whole.mrg", "tiny.mrg"))
+        grow(trees, flags.trees, whole)
+        corpus.mkdir()
+        with whole.open("rb") as lines:
+            for number in range(flags.files):
+                part = itertools.islice(lines, -(-flags.trees // flags.files))
+                (corpus / f"{number:06}.mrg").write_bytes(b"".join(part))
         grow(trees, 1, tiny)
-        print(f"{flags.trees:,} trees in one file; {machine()}")
+        print(f"{flags.trees:,} trees in {flags.files:,} files; {machine()}")
         print("| Method | Time | Client | to start | Scheduler | Workers | Share | Workers fed |")
         for name, job in JOBS.items():
             start = min(run(job, tiny, cluster)[0] for _ in range(3))

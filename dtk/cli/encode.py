@@ -16,7 +16,6 @@ from dtk.cli.flags import (
 )
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io import paths
-from dtk.storage.cluster import ShardJob
 from dtk.storage.manifest import SPARSE
 from dtk.storage.vectors import VectorJob
 from dtk.storage.writing import show
@@ -72,6 +71,8 @@ def execute(flags: argparse.Namespace) -> None:
     arguments = files, output, reading, encoder, flags.dtype, flags.batch_rows
     started = time.perf_counter()
     if flags.scheduler:
+        from dtk.storage.cluster import ShardJob
+
         job: VectorJob = ShardJob(flags.scheduler, *arguments)
     else:
         job = VectorJob(*arguments)

@@ -27,8 +27,8 @@ from dtk.io.options import Options
 from dtk.io.paths import Files, is_regular
 from dtk.io.reading import read_batches
 from dtk.storage.loading import shard_name
-from dtk.storage.manifest import Manifest
-from dtk.storage.output import Outcome, Results, fingerprint, last_input
+from dtk.storage.manifest import Manifest, fingerprint
+from dtk.storage.output import Outcome, Results, last_input
 from dtk.storage.vectors import BatchEncoder, VectorJob, in_turn, regrouped, write_npz
 from dtk.trees.treebank import Treebank
 
@@ -277,8 +277,7 @@ def _write_shard(inbox: Path, coder: BatchEncoder, forest: core.Forest, outcome:
             f"a worker cannot see this run's files in {inbox.parent}; "
             "unless the run has ended, write to a shared file system"
         )
-    with held_notices():  # those of loading word vectors, which each worker would repeat
-        vectors, outcome = _warm(coder).encode(forest, outcome)
+    vectors, outcome = _warm(coder).encode(forest, outcome)
     path = inbox / f"{uuid.uuid4().hex}.{'npz' if coder.is_sparse else 'npy'}"
     if coder.is_sparse:
         arrays = [vectors.data], [vectors.indices], [vectors.indptr]

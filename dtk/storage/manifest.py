@@ -1,5 +1,6 @@
-"""The JSON file that says what a file of vectors holds. docs/formats.md describes each field."""
+"""The JSON file that says how an output was made. docs/formats.md describes each field."""
 
+import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +11,9 @@ from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.passes import Unreliable
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
+from dtk.io.options import Options
+from dtk.io.parsers import Parser, package_versions, parser_files
+from dtk.io.paths import is_regular
 from dtk.words.vectors import WordVectors
 
 FORMAT = "dtk-vectors"
@@ -96,3 +100,62 @@ def loads(text: bytes, place: Path, format: str = FORMAT, newest: int = FORMAT_V
             f"(up to {newest}); upgrade dtk"
         )
     return manifest
+
+
+# What a resumed run must share with the earlier one
+
+
+def fingerprint(file: str) -> Manifest:
+    """Gives a file's path, size and digest. A pipe has only the first."""
+    if not is_regular(file):
+        return {"path": file, "bytes": None, "sha256": None}
+    digest, size = hashlib.sha256(), 0
+    with open(file, "rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+            size += len(block)
+    return {"path": file, "bytes": size, "sha256": digest.hexdigest()}
+
+
+def describe_parser(reading: Options) -> Manifest | None:
+    """Gives the fields that decide a parser's trees, without loading it."""
+    if not reading.parser:
+        return None
+    parser = Parser.of(reading)
+    digests = sorted(fingerprint(file)["sha256"] for file in set(parser_files(reading)))
+    return {
+        "name": parser.name,
+        "model": parser.model,
+        "model_sha256": sha256_of("".join(digests)) if digests else None,
+        "packages": package_versions(parser),
+    }
+
+
+def changed_setting(before: Manifest, now: Manifest) -> str | None:
+    """Names the first setting that differs. dtk's version comes first, as defaults follow it."""
+    for group in now:
+        old, new = before.get(group), now[group]
+        if group not in ("parser", "encoder", "reading"):
+            old, new = {group: old}, {group: new}
+        old, new, owner = old or {}, new or {}, "the parser's " if group == "parser" else ""
+        for name in new or old:
+            if old.get(name) != new.get(name):
+                return f"{owner}{name} was {old.get(name)!r} and is now {new.get(name)!r}"
+    return None
+
+
+def changed_input(before: list[Manifest], now: list[Manifest]) -> str | None:
+    """Says why two lists of fingerprints may not be of the same files, if they may not."""
+    if len(before) != len(now):
+        return f"the input changed from {len(before)} files to {len(now)}"
+    for old, new in zip(before, now, strict=True):
+        if new["sha256"] is None:
+            return f"the input {new['path']} is a pipe, so it cannot be checked for changes"
+        # The name decides the format, but the folder may have moved.
+        if (old["sha256"], Path(old["path"]).name) != (new["sha256"], Path(new["path"]).name):
+            return f"the input {new['path']} changed"
+    return None
+
+
+def sha256_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

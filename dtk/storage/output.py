@@ -22,11 +22,11 @@ from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.files import replace, replacing, sync
 from dtk.encoding.passes import Unreliable
 from dtk.io.options import Options
-from dtk.io.parsers import Parser, package_versions, parser_files
-from dtk.io.paths import Files, is_regular, protect_inputs
+from dtk.io.parsers import parser_files
+from dtk.io.paths import Files, protect_inputs
 from dtk.io.reading import read_batches
 from dtk.storage import manifest
-from dtk.storage.manifest import Manifest
+from dtk.storage.manifest import Manifest, changed_input, changed_setting, fingerprint, sha256_of
 
 CHECKPOINT_SECONDS = 1.0
 
@@ -174,7 +174,7 @@ class Job(abc.ABC):
 
     def _start_record(self) -> Manifest:
         """Makes the record of no rows, and returns the part of it that a resumed run must share."""
-        settings = {"dtk_version": __version__, "parser": _describe_parser(self.reading)}
+        settings = {"dtk_version": __version__, "parser": manifest.describe_parser(self.reading)}
         settings |= self._settings()
         inputs = [entry | {"examples": 0} for entry in self._fingerprints()]
         self.record = {"format": self.format, "format_version": self.version, **settings}
@@ -242,8 +242,9 @@ class Job(abc.ABC):
             self.staging.clear()
             return error
         last = self.record["inputs"][last_input(self.record)]
-        if fingerprint(last["path"])["sha256"] == last["sha256"]:
-            self._checkpoint(self._digest_of_rows(last["path"], last["examples"]))
+        with contextlib.suppress(OSError):  # then only the same input and settings can go on
+            if fingerprint(last["path"])["sha256"] == last["sha256"]:
+                self._checkpoint(self._digest_of_rows(last["path"], last["examples"]))
         other = ", or give --on-error zero or skip," if self.reading.on_error == "raise" else ""
         return type(error)(
             f"{error}; {self.output} is unfinished, so mend the input{other} and continue it "
@@ -278,14 +279,14 @@ class Job(abc.ABC):
             new["examples"] = old["examples"]
         if rows_digest and not earlier["errors"]:
             earlier["reading"]["on_error"] = self.reading.on_error
-        difference = _changed_setting(earlier, settings)
+        difference = changed_setting(earlier, settings)
         if rows_digest and (last := last_input(earlier)) < len(now) and self._can_resume:
             file, rows = now[last]["path"], now[last]["examples"]
-            difference = difference or _changed_input(before[:last], now[:last])
+            difference = difference or changed_input(before[:last], now[:last])
             if not difference and self._digest_of_rows(file, rows) != rows_digest:
                 difference = f"the input {file} changed in the rows that were finished"
         else:
-            difference = difference or _changed_input(before, now)
+            difference = difference or changed_input(before, now)
         if difference:
             raise self._cannot_resume(difference)
         self.record |= {name: earlier[name] for name in ("examples", "rows", *self.lists)}
@@ -311,60 +312,6 @@ class Job(abc.ABC):
 def last_input(record: Manifest) -> int:
     """Gives the number of the input that holds the record's last example, or 0 if it has none."""
     return max((i for i, entry in enumerate(record["inputs"]) if entry["examples"]), default=0)
-
-
-def fingerprint(file: str) -> Manifest:
-    """Gives a file's path, size and digest. A pipe has only the first."""
-    if not is_regular(file):
-        return {"path": file, "bytes": None, "sha256": None}
-    digest, size = hashlib.sha256(), 0
-    with open(file, "rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-            size += len(block)
-    return {"path": file, "bytes": size, "sha256": digest.hexdigest()}
-
-
-def _describe_parser(reading: Options) -> Manifest | None:
-    if not reading.parser:
-        return None
-    parser = Parser.of(reading)
-    digests = sorted(fingerprint(file)["sha256"] for file in set(parser_files(reading)))
-    return {
-        "name": parser.name,
-        "model": parser.model,
-        "model_sha256": _sha256("".join(digests)) if digests else None,
-        "packages": package_versions(parser),
-    }
-
-
-def _changed_setting(before: Manifest, now: Manifest) -> str | None:
-    """Names the first setting that differs. dtk's version comes first, as defaults follow it."""
-    for group in now:
-        old, new = before.get(group), now[group]
-        if group not in ("parser", "encoder", "reading"):
-            old, new = {group: old}, {group: new}
-        old, new, owner = old or {}, new or {}, "the parser's " if group == "parser" else ""
-        for name in new or old:
-            if old.get(name) != new.get(name):
-                return f"{owner}{name} was {old.get(name)!r} and is now {new.get(name)!r}"
-    return None
-
-
-def _changed_input(before: list[Manifest], now: list[Manifest]) -> str | None:
-    if len(before) != len(now):
-        return f"the input changed from {len(before)} files to {len(now)}"
-    for old, new in zip(before, now, strict=True):
-        if new["sha256"] is None:
-            return f"the input {new['path']} is a pipe, so it cannot be checked for changes"
-        # The name decides the format, but the folder may have moved.
-        if (old["sha256"], Path(old["path"]).name) != (new["sha256"], Path(new["path"]).name):
-            return f"the input {new['path']} changed"
-    return None
-
-
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 @contextlib.contextmanager
@@ -451,7 +398,7 @@ class Staging:
             sync(self.vectors)
         state = {"record": record, "rows_digest": rows_digest, "sizes": self._sizes}
         with replacing(self.state) as draft:
-            draft.write_text(json.dumps(state | {"sha256": _sha256(json.dumps(state))}))
+            draft.write_text(json.dumps(state | {"sha256": sha256_of(json.dumps(state))}))
 
     def bytes_staged(self) -> int:
         return sum(file.seek(0, os.SEEK_END) for file in self._appended.values())
@@ -460,7 +407,7 @@ class Staging:
         """Returns what `checkpoint` was given, and takes the staged files' sizes from then."""
         with _loading(self.state):
             state = json.loads(self.state.read_bytes())
-            if state.pop("sha256") != _sha256(json.dumps(state)):
+            if state.pop("sha256") != sha256_of(json.dumps(state)):
                 raise ValueError
         self._sizes = state["sizes"]
         for name, size in self._sizes.items():

@@ -17,8 +17,8 @@ from dtk.io.options import RAW_FORMATS, TABLE_FORMATS, Options
 from dtk.io.parsing import Workers, parse_batches, report_failures
 from dtk.io.paths import Files, is_regular
 from dtk.io.reading import read_batches
-from dtk.storage.manifest import Manifest
-from dtk.storage.output import Job, Outcome, Results, fingerprint
+from dtk.storage.manifest import Manifest, fingerprint
+from dtk.storage.output import Job, Outcome, Results
 from dtk.storage.writing import (
     TABLE_SUFFIXES,
     ParquetWriter,

@@ -215,7 +215,7 @@ def test_a_record_of_version_1_is_still_read(run, tmp_path, monkeypatch):
     record = json.loads(Path("trees.tsv.json").read_bytes())
     monkeypatch.setattr("dtk.storage.output.__version__", record["dtk_version"])
     monkeypatch.setattr(
-        "dtk.storage.output.package_versions", lambda _: record["parser"]["packages"]
+        "dtk.storage.manifest.package_versions", lambda _: record["parser"]["packages"]
     )
     command = ["parse", "texts.csv", "-o", "trees.tsv", "--on-error", "zero", "--resume"]
     status, out, err = run(*command)
@@ -229,7 +229,7 @@ def test_a_record_of_version_2_is_read(run, tmp_path, monkeypatch, stand_in):
     record = json.loads(Path("trees.tsv.json").read_bytes())
     monkeypatch.setattr("dtk.storage.output.__version__", record["dtk_version"])
     monkeypatch.setattr(
-        "dtk.storage.output.package_versions", lambda _: record["parser"]["packages"]
+        "dtk.storage.manifest.package_versions", lambda _: record["parser"]["packages"]
     )
     flags = ["--tree-column", "parse", "--on-error", "zero", "--resume"]
     status, out, err = run("parse", "texts.csv", "more.txt", *stand_in, "-o", "trees.tsv", *flags)

@@ -12,7 +12,7 @@ from dtk.storage import cluster
 from tests.support import SENTENCE, corpus
 
 LINES = corpus(9000).splitlines(keepends=True)  # more than the reader takes at a time
-BROKEN, HUGE = "(S (V broken)\n", f"(S {SENTENCE * 40})\n"
+BROKEN, HUGE = "(S (V broken)\n", f"(S {SENTENCE * 120})\n"
 CLUSTER = "--scheduler nowhere"
 WAYS = [
     "out.npy --dim 16 --method convolution",
@@ -90,7 +90,7 @@ def test_a_change_in_the_finished_rows_is_refused_and_the_work_stays(stopped, ru
 
 
 def test_an_error_names_its_example_as_a_local_run_does(run, write):
-    for number in range(9):
+    for number in range(8):
         write(f"in/{number}.mrg", "Title\n" + "".join(LINES[:200]) + HUGE * (number == 7))
     job = ["encode", "in", "--decay", 1, "--dim", 16, "--batch-rows", 100, "-o", "out.npy"]
     job.append("--overwrite")
@@ -114,6 +114,6 @@ def test_small_files_share_their_shards_whoever_reads_them(run, write, monkeypat
     monkeypatch.setattr(cluster._SharedFile, "is_seen", lambda _: is_seen)
     assert run("encode", "in", "--dim", 16, "-o", "out.npy", *CLUSTER.split())[0] == 0
     stored = dtk.load("out.npy")
-    assert (len(os.listdir("out.npy")), len(read_here)) == (4, 0 if is_seen else 200)
+    assert (len(os.listdir("out.npy")), len(read_here)) == (3, 0 if is_seen else 200)
     assert [entry["examples"] for entry in stored.manifest["inputs"]] == [5] * 200
     np.testing.assert_array_equal(stored.vectors, stored.encoder.encode(LINES[:1000]))

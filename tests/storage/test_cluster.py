@@ -113,11 +113,14 @@ def test_sparse_shards_of_a_resumed_run_equal_the_local_file(cluster, local, run
 
 
 @pytest.mark.slow
-def test_files_of_every_kind_give_the_local_rows_notes_and_errors(cluster, run, write):
+def test_files_of_every_kind_give_the_local_rows_notes_and_errors(cluster, run, write, monkeypatch):
+    """The client reads the first two files, and workers the others."""
+    monkeypatch.setattr("dtk.storage.cluster._GROUP_BYTES", 1)
     lines = corpus(20_000).splitlines()
     write("in/a.tsv", "A title\nid\ttree\n" + "".join(f"{i}\t{x}\n" for i, x in enumerate(lines)))
     write("in/b.conllu", "1\tGo\t_\tX\t_\t_\t0\troot\t_\t_\r\n\r\n" * 60_000 + "2\tbad\n")
     write("in/c.mrg.gz", gzip.compress(("Title\n" + corpus(5000)).encode()))
+    write("in/d.mrg", "(S (V go))\n(S (V broken)\n(S (V on))\n")
     job = ["encode", "in", "--dim", 16, "--method", "spectral", "--overwrite"]
     for on_error in ("raise", "zero"):
         status, _, notes = run(*job, "--on-error", on_error, "-o", "out.npy")
@@ -127,7 +130,8 @@ def test_files_of_every_kind_give_the_local_rows_notes_and_errors(cluster, run, 
         assert "b.conllu, line 120001" in notes
     stored = dtk.load("out.npy")
     assert_array_equal(stored.vectors, np.asarray(local.vectors), strict=True)
-    assert stored.manifest["inputs"] == local.manifest["inputs"]
+    for name in ("inputs", "errors"):
+        assert stored.manifest[name] == local.manifest[name]
 
 
 @pytest.mark.parametrize(

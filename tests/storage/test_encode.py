@@ -91,7 +91,7 @@ def test_info_names_the_parts(run):
     ("arguments", "message"),
     [
         ("bad.mrg -o out.npy", "bad.mrg, line 2: the tree that starts here lacks"),
-        ("bad.mrg -o out.npy --method spectral --batch-rows 1", "bad.mrg, line 2"),
+        ("bad.mrg -o out.npy --method spectral --batch-rows 2", "bad.mrg, line 2"),
         ("none.mrg -o out.npy", "none.mrg: there is no such file"),
         ("big.mrg", "-o"),
         ("-o out.npy", "inputs or --sample"),

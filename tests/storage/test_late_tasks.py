@@ -83,7 +83,7 @@ def test_a_draft_that_cannot_be_deleted_yet_is_left_for_a_later_run(
     cluster, run, write, monkeypatch
 ):
     """As on NFS, while a worker has it open."""
-    write("in/00.mrg", "(S (V broken)\n")
+    write("in/+.mrg", "(S (V broken)\n")
     unlink = os.unlink
 
     def unlink_unless_busy(path, **options):
@@ -99,8 +99,8 @@ def test_a_draft_that_cannot_be_deleted_yet_is_left_for_a_later_run(
     with monkeypatch.context() as patch:
         patch.setattr(os, "unlink", unlink_unless_busy)
         patch.setattr(DaskWorkers, "start", start)
-        assert "00.mrg, line 1" in run(*ON_CLUSTER)[2]
-        os.remove("in/00.mrg")
+        assert "+.mrg, line 1" in run(*ON_CLUSTER)[2]
+        os.remove("in/+.mrg")
         assert run(*ON_CLUSTER)[0] == 0
     assert len(dtk.load("out.npy").vectors) == 100
     assert os.path.exists("out.npy.partial")
