@@ -112,7 +112,8 @@ class VectorJob(Job):
         """Shows the progress, and names the rows that are out of range by their examples."""
         done, sizes = self.record["examples"], [entry["bytes"] for entry in self.record["inputs"]]
         starts = None if None in sizes else [0, *itertools.accumulate(sizes)]
-        with contextlib.closing(self._encoded()) as results, progress_bar(None, "trees") as bar:
+        bar: Any = progress_bar(None, "trees")
+        with bar, contextlib.closing(self._encoded()) as results:
             for rows, outcome in results:
                 for row, rest in outcome.out_of_range.items():
                     outcome.errors[row] = f"tree {done + row} {rest}"

@@ -163,13 +163,14 @@ class ParquetWriter:
         self._parquet = import_extra("pyarrow.parquet", "parquet")
         self._staging, self._origins, self._batches = staging, origins, 0
         self._file = staging.open_files.enter_context((staging.folder / "carried").open("w+b"))
-        self.names: dict[str, dict[Any, None]] = {}  # each with its types, and None if it has none
+        self.names: dict[str, dict[Any, None]] = {}  # each one's types; None stands for mixed
 
     def carry(self, batch: Treebank) -> Treebank:
         """Keeps the batch's cells and origins, and passes it on."""
         arrow, cells = self._arrow, batch._arrow
         if cells is None:
-            cells = arrow.table({k: self._array(k, x) for k, x in columns_of(batch._cells).items()})
+            columns = batch._by_column() if batch._by_column else columns_of(batch._cells)
+            cells = arrow.table({name: self._array(name, x) for name, x in columns.items()})
         for field in cells.schema:
             self.names.setdefault(field.name, {})[field.type] = None
         schema = arrow.schema([("file", "string"), ("line", "int64")])
@@ -182,10 +183,11 @@ class ParquetWriter:
     def _array(self, name: str, cells: list[Any]) -> Any:
         if re.search("[\ud800-\udfff]", name):
             raise InputError(f"the column {name!r} has a name that is not valid Unicode")
+        kinds = self.names.setdefault(name, {})
         with contextlib.suppress(self._arrow.ArrowException, OverflowError, UnicodeError):
             if not {bool, float} <= set(map(type, cells)):  # or Arrow would make true 1.0
                 return self._arrow.array(cells)
-        self.names.setdefault(name, {})[None] = None
+        kinds[None] = None
         return self._as_json(cells)
 
     def _as_json(self, cells: list[Any]) -> Any:
@@ -238,7 +240,7 @@ class ParquetWriter:
     ) -> None:
         """Writes the file, with a row group for each of `groups`, which hold the job's columns."""
         arrow, writer = self._arrow, None
-        kept, held = self._kept_rows([entry["example"] for entry in skipped]), []
+        kept, held = self._kept_rows([entry["example"] for entry in skipped]), list[Any]()
         with contextlib.ExitStack() as stack:
             file = stack.enter_context(self._staging.vectors.open("wb"))  # Arrow needs UTF-8 names
             for group in map(arrow.table, groups):

@@ -71,6 +71,7 @@ def test_a_column_of_mixed_types_becomes_json_text(run, write, stand_in):
     status, _, err = run("parse", "in.jsonl", *stand_in, "-o", "out.parquet")
     assert (status, "'x' has no one type" in err) == (0, True)
     assert [row["x"] for row in rows_of("out.parquet")] == ["1", "one"]
+    assert list(rows_of("out.parquet")[0]) == ["text", "x", "tree"]
 
 
 @pytest.mark.parametrize("output", ["out.tsv", "out.jsonl", "out.parquet"])
