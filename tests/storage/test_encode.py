@@ -91,7 +91,7 @@ def test_info_names_the_parts(run):
     ("arguments", "message"),
     [
         ("bad.mrg -o out.npy", "bad.mrg, line 2: the tree that starts here lacks"),
-        ("bad.mrg -o out.npy --method spectral --batch-rows 1", "bad.mrg, line 2"),
+        ("bad.mrg -o out.npy --method spectral --batch-rows 2", "bad.mrg, line 2"),
         ("none.mrg -o out.npy", "none.mrg: there is no such file"),
         ("big.mrg", "-o"),
         ("-o out.npy", "inputs or --sample"),
@@ -201,7 +201,7 @@ def test_format_version_1_opens_and_its_settings_give_the_same_vectors(name):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda m: m | {"format_version": 5}, "version 5 is newer.*upgrade dtk"),
+        (lambda m: m | {"format_version": 6}, "version 6 is newer.*upgrade dtk"),
         (lambda m: m | {"rows": 99}, "the manifest says"),
         (lambda m: {"format": m["format"], "format_version": 1}, "a field is missing"),
         (lambda m: [], "not a dtk manifest"),
