@@ -1,7 +1,7 @@
 """Turns what a format's reader finds into batches of rows, each of them a Treebank."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dtk.base import core
 from dtk.base.errors import InputError, notice
@@ -44,6 +44,7 @@ class Batcher:
 
     def __init__(self, name: str, options: Options, unit: str = "line") -> None:
         self.name, self.options, self.unit = name, options, unit
+        self.arrow: Any = None  # the rows of raw text in Parquet that are in no batch yet
         self._warned: set[str] = set()
         self._order_column: str | None = None
 
@@ -141,6 +142,7 @@ class Batcher:
 
     def _order_words(self, batch: Treebank, column: str) -> None:
         """Moves the order of each row's words from its cell into its tree."""
+        batch._by_column = None
         if batch._arrow is not None:
             batch._arrow = batch._arrow.drop_columns([column])
         for row, cells in enumerate(batch._cells):

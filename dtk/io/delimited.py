@@ -6,7 +6,7 @@ A spreadsheet's rows are named here too.
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dtk.base import cached_property, core
@@ -146,8 +146,10 @@ class Grid:
             if plain := core.read_plain_trees(
                 found, self._dialect(), batcher.origin, options.combining, options.unlabelled
             ):
-                cells = functools.partial(_unpacked, names, plain.take_cells())
-                yield from batcher.of_native(plain, cells)
+                cells = plain.take_cells()
+                for batch in batcher.of_native(plain, functools.partial(_unpacked, names, cells)):
+                    batch._by_column = functools.partial(_columns, names, cells)
+                    yield batch
             else:
                 yield from batcher.of_records(self.records(_filled(found)), spans_lines=True)
 
@@ -238,3 +240,7 @@ class Grid:
 
 def _unpacked(names: list[str], cells: core.Cells) -> list[Cells]:
     return [dict(zip(names, row, strict=True)) for row in cells.rows()]
+
+
+def _columns(names: list[str], cells: core.Cells) -> dict[str, Sequence[str]]:
+    return dict(zip(names, zip(*cells.rows(), strict=True), strict=False))

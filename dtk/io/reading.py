@@ -146,14 +146,16 @@ def read_batches(
     *,
     workers: parsing.Workers | None = None,
     done: int = 0,
+    parses: bool = True,
 ) -> Batches:
     """Reads whatever `dtk.read` takes, in order. Close the generator, so that its threads end.
 
     Each batch is of one file, and is not empty. It has a row for every example: a bad one is empty
     and in `_errors`, even under on_error="skip". Raw text is parsed on `workers` if there are any,
-    and a batch of it that lies within the first `done` rows is left unparsed.
+    and a batch of it that lies within the first `done` rows is left unparsed. Without `parses`,
+    all of them are.
     """
-    parses, total = options.parser and options.wants_trees, None
+    parses, total = parses and bool(options.parser) and options.wants_trees, None
     if files := _files_in(source, options):
         if parses and all(isinstance(file, str) and paths.is_regular(file) for file in files):
             with held_notices():  # parsing is slow, so a bad row is met before it starts
@@ -414,7 +416,10 @@ class _FileReader:
     def _texts(self) -> Iterator[Treebank]:
         format = formats.text_format(self._source, self._options)
         rows = tables.text_rows(self._source, format, self._batcher)
-        yield from parsing.text_batches(rows, self._batcher)
+        for batch in parsing.text_batches(rows, self._batcher):
+            if (held := self._batcher.arrow) is not None:
+                batch._arrow, self._batcher.arrow = held[: len(batch)], held[len(batch) :]
+            yield batch
 
     def _trees(self, format: str) -> Iterator[Treebank]:
         """Starts the format's reader only in this step's turn, as it may warn at once."""

@@ -32,7 +32,7 @@ def text_rows(source: Source, format: str, batcher: Batcher) -> Iterator[Record]
     elif format == "zhang":
         yield from _zhang_rows(source, batcher)
     elif format == "parquet":
-        yield from _parquet_rows(source)
+        yield from _parquet_rows(source, batcher)
     elif format in ("json", "jsonl"):
         for row in json_rows(source):
             yield row._replace(cells={name or "text": cell for name, cell in row.cells.items()})
@@ -77,9 +77,18 @@ def _zhang_rows(source: Source, batcher: Batcher) -> Iterator[Record]:
 # Parquet
 
 
-def _parquet_rows(source: Source) -> Iterator[Record]:
+def _parquet_rows(source: Source, batcher: Batcher | None = None) -> Iterator[Record]:
+    """Gives the rows as cells. `batcher` holds them in Arrow too, to keep their types."""
+
+    def cells(table: Any) -> Any:
+        table = table.rename_columns(unique_names(table.column_names))
+        if batcher:
+            held = [table] if batcher.arrow is None else [batcher.arrow, table]
+            batcher.arrow = import_extra("pyarrow", "parquet").concat_tables(held)
+        return table.to_pylist()
+
     with _arrow_tables(source) as tables:
-        rows = (row for table in tables for row in table.to_pylist())
+        rows = (row for table in tables for row in cells(table))
         yield from itertools.starmap(Record, enumerate(rows))
 
 
