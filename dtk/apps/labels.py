@@ -7,18 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.settings import check_choice
-from dtk.io import texts
-from dtk.io.cells import LABEL_NAMES
-from dtk.io.examples import Examples
-from dtk.trees.treebank import is_missing
+from dtk.io.cells import LABEL_NAMES, named
+from dtk.trees.treebank import FILE_GROUPS, Treebank, as_label, folder_of, names_in
 
 # Only a comma that cannot separate thousands is a decimal one.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|\d+,(\d|00))(e[-+]?\d{1,3})?", re.IGNORECASE)
-# As R, pandas, SQL, Excel and SNLI write it.
+# How R, pandas, SQL, Excel and SNLI write a missing label.
 _MISSING = re.compile(
     r"#?n\.?/?a\.?|<na>|nan|null|none|nil|\\n|missing|[-–—?.]+"
     r"|#(div/0|ref|value|num|null)!|#name\?",
@@ -28,7 +25,7 @@ _MOST_SHOWN = 5
 
 
 class Classes:
-    """Labels that differ only in Unicode form, or in how a number is spelt, are one class."""
+    """Numbers the classes. Labels that differ only in Unicode form, or as 1 and 01, are one."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = tuple(names)
@@ -37,9 +34,9 @@ class Classes:
 
     @classmethod
     def of(cls, labels: Sequence[str], *, one: str = "class", many: str = "classes") -> "Classes":
-        """Each has its most common spelling. It warns of labels that look like mistakes.
+        """Finds the classes, and names each by its most common spelling.
 
-        Its warnings call the classes `one` and `many`.
+        It warns of labels that look like mistakes, calling the classes `one` and `many`.
         """
         counts = Counter(labels)
         spellings = _grouped(sorted(counts, key=lambda x: (-counts[x], len(x), x)), _meaning)
@@ -62,13 +59,13 @@ class Classes:
         return len(self.names)
 
     def index(self, label: str) -> int:
-        """-1 if it is none of them. An older model may have two names with one meaning."""
+        """Gives a label's class, or -1. An older model may have two names with one meaning."""
         if label in self._by_name:
             return self._by_name[label]
         return self._by_meaning.get(_meaning(label), -1)
 
     def spelling(self, label: str) -> str:
-        """The name of its class, if it has one."""
+        """Gives the name of a label's class, or the label itself if it has none."""
         index = self.index(label)
         return label if index < 0 else self.names[index]
 
@@ -85,7 +82,7 @@ def _meaning(label: str) -> Decimal | str:
 
 
 def _looks(label: str) -> str:
-    """With no case, spaces or invisible characters, and with `ｐｏｓ` as `pos`."""
+    """Strips a label of case, spaces and invisible characters, and turns `ｐｏｓ` into `pos`."""
     plain = unicodedata.normalize("NFKC", label).casefold()
     return "".join(x for x in plain if unicodedata.category(x) not in ("Cc", "Cf", "Zs"))
 
@@ -107,11 +104,10 @@ def _listed(groups: list[list[str]], counts: Counter[str], quoted: Callable[[str
 
 
 def _numbers_first(label: str) -> tuple[int, int, str]:
-    """Whole numbers by their size, and then the other labels by their spelling."""
+    """Sorts whole numbers by their size, and then the other labels by their spelling."""
     return (0, len(label), label) if label.isdecimal() else (1, 0, label)
 
 
-PARTS = ("file", "folder")
 # Any other suffix stays, since `reviews.pos` and `reviews.neg` differ in nothing else.
 _FORMAT_SUFFIXES = re.compile(
     r"(?<=.)(\.(txt|text|[ct]sv|jsonl?|ndjson|parquet|xls[xm]|mrg|ptb|psd|conll\w*|gz|bz2|xz))+$",
@@ -121,11 +117,13 @@ _FORMAT_SUFFIXES = re.compile(
 
 @dataclass(frozen=True)
 class NamedLabels:
+    """The rule that takes labels from the names of files or folders."""
+
     part: str
     pattern: str | None = None  # picks the label from the name, by its first group if it has any
 
     def __post_init__(self) -> None:
-        check_choice("--label-from", self.part, PARTS)
+        check_choice("--label-from", self.part, FILE_GROUPS)
         check_pattern("--label-pattern", self.pattern or "")
 
     def name_of(self, file: str) -> str:
@@ -134,7 +132,7 @@ class NamedLabels:
         return _FORMAT_SUFFIXES.sub("", os.path.basename(file))
 
     def label_of(self, file: str) -> str:
-        """Empty if the pattern finds nothing."""
+        """Gives the label of a file's rows. It is empty if the pattern finds nothing."""
         name = self.name_of(file)
         return name if self.pattern is None else picked(self.pattern, name)
 
@@ -147,32 +145,28 @@ def check_pattern(flag: str, pattern: str) -> None:
 
 
 def picked(pattern: str, name: str) -> str:
-    """What the pattern's first group finds, or the whole pattern if it has none; or nothing."""
+    """Gives what the pattern's first group finds, or all that it finds if it has no group."""
     found = re.search(pattern, name)
     return (found[min(1, found.re.groups)] if found else None) or ""
 
 
-def folder_of(file: str) -> str:
-    return os.path.dirname(os.path.abspath(file))
-
-
 _CONLL_COMMENT = re.compile(r"sent_id|text(_\w+)?|new(doc|par)( id)?|translit")
-_POSITION = re.compile(r"column_\d+")  # the name of a column that has none
 
-
-# A column's name, or the rule that takes them from the names of files.
+# A column's name, or the rule that takes labels from the names of files.
 LabelSource = str | NamedLabels
 
 
-def label_column(examples: Examples, wanted: str | None, advice: str = "") -> str:
-    """By default the one with a usual name, or else the first. `advice` is for if there is none."""
-    place = examples.place(0)
+def label_column(trees: Treebank, wanted: str | None, advice: str = "") -> str:
+    """Finds the column of labels: by default the one with a usual name, or else the first.
+
+    `advice` ends the error if there is none.
+    """
     if wanted is not None:
-        return examples.column(place, examples.names, wanted)
-    names = [name for name in examples.names if name not in examples.text_columns]
-    if usual := texts.named(names, LABEL_NAMES):
+        return trees._column(wanted)
+    place, names = trees._place(0), columns_beside_text(trees)
+    if usual := named(names, LABEL_NAMES):
         return usual
-    if "sent_id" in names:  # CoNLL-U's other comments are no labels either
+    if "sent_id" in names:  # CoNLL-U's standard comments are no labels
         names = [name for name in names if not _CONLL_COMMENT.fullmatch(name)]
     if not names:
         raise InputError(f"{place}: there is no column for the labels{advice}")
@@ -181,54 +175,34 @@ def label_column(examples: Examples, wanted: str | None, advice: str = "") -> st
     return names[0]
 
 
-def source_like(
-    trained: LabelSource | None, examples: Examples, classes: Classes
-) -> LabelSource | None:
-    """Where new examples have their labels, if anywhere. Training found its own in `trained`."""
-    if isinstance(trained, NamedLabels):
-        if any(classes.index(name) >= 0 for name in set(labels_or_blanks(examples, trained))):
-            return trained
-        trained = None
-    names = [name for name in examples.names if name not in examples.text_columns]
-    usual = texts.named(names, LABEL_NAMES)
-    if trained is None or (usual and _POSITION.fullmatch(trained)):
-        return usual
-    if trained in names:
-        return trained
-    return texts.named(names, [trained.strip().casefold()]) or usual
+def columns_beside_text(trees: Treebank) -> list[str]:
+    return [name for name in names_in(trees._cells) if name not in trees._text_columns]
 
 
-def labels_of(examples: Examples, source: LabelSource) -> list[str]:
-    """Every row must have one."""
-    labels = labels_or_blanks(examples, source)
+def labels_of(trees: Treebank, source: LabelSource) -> list[str]:
+    """Gives each row's label, and raises if one has none."""
+    labels = labels_or_blanks(trees, source)
     if "" not in labels:
         return labels
     row = labels.index("")
     if isinstance(source, str):
-        raise InputError(f"{examples.place(row)}: it has no label in {source!r}")
-    name = source.name_of(examples.files[row])
+        raise InputError(f"{trees._place(row)}: it has no label in {source!r}")
+    file = trees._files()[row] or ""
+    name = source.name_of(file)
     cause = f"--label-pattern finds nothing in {name!r}" if source.pattern else "it has no name"
-    raise InputError(f"{examples.files[row]}: its {source.part} gives no label, as {cause}")
+    raise InputError(f"{file}: its {source.part} gives no label, as {cause}")
 
 
-def labels_or_blanks(examples: Examples, source: LabelSource) -> list[str]:
-    if isinstance(source, str):
-        # Files may write the column's name in different cases.
-        others = [name for name in examples.names if name.casefold() == source.casefold()]
-        return [
-            as_label(next((cells[name] for name in (source, *others) if name in cells), None))
-            for cells in examples.cells
-        ]
-    files = examples.files
-    by_file = {file: as_label(source.label_of(file)) for file in set(files)}
-    return [by_file[file] for file in files]
-
-
-def describe(source: LabelSource) -> str:
-    return repr(source) if isinstance(source, str) else f"the {source.part} names"
-
-
-def as_label(value: Any) -> str:
-    """pandas turns a column of whole numbers into 1.0 and the like."""
-    text = "" if is_missing(value) or value != value else str(value).strip()
-    return re.sub(r"^(-?\d+)\.0$", r"\1", text)
+def labels_or_blanks(trees: Treebank, source: LabelSource) -> list[str]:
+    """Gives each row's label, or "". One at the start of a CoNLL-U document holds for all of it."""
+    if isinstance(source, NamedLabels):
+        files = trees._files()
+        by_file = {file: as_label(source.label_of(file)) if file else "" for file in set(files)}
+        return [by_file[file] for file in files]
+    labels = [""] * len(trees)
+    for name in names_in(trees._cells):
+        if name.casefold() == source.casefold():  # files may write it in different cases
+            found = trees._groups(name, allows_blanks=True)
+            pairs = zip(found, labels, strict=True)
+            labels = [(new or old) if name == source else (old or new) for new, old in pairs]
+    return labels
