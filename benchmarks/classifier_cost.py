@@ -13,7 +13,7 @@ from pathlib import Path
 
 import dtk
 from benchmarks import contenders, corpora
-from dtk.apps.classify.ngrams import Ngrams, Words
+from dtk.apps.classify.sparse_classifier import Ngrams, RowWords
 
 SPARSE = ["--method", "sparse", "--overwrite"]
 
@@ -43,7 +43,7 @@ def memory_of_training(rows: list[corpora.Row], work: Path) -> None:
         peak = corpora.megabytes("train", file, "-o", work / "model", *SPARSE)
         took = json.loads((work / "model" / "metrics.json").read_bytes())["seconds"]
         trees = dtk.read(file)
-        words = Words.of_trees(trees._forest)
+        words = RowWords.of_trees(trees._forest)
         stored = dtk.SparseEncoder().encode(trees).nnz + Ngrams.of(words).matrix(words).nnz
         print(
             f"DBpedia, {size:,} rows: {stored:,} stored numbers, {took} s, {peak:.0f} MB, "

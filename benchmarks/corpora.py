@@ -52,7 +52,8 @@ def _rows_in(file: Path, cache: Path) -> list[Row]:
         return [{"label": label, "text": text, "tree": tree} for label, _, text, tree in lines]
     parsed = cache / f"{file.name}.tsv"
     if not parsed.exists():
-        run("parse", file, "-o", parsed, *([] if file.suffix == ".csv" else ["--format", "text"]))
+        format = "text" if file.suffix != ".csv" else "csv" if "yelp" in file.name else "zhang"
+        run("parse", file, "-o", parsed, "--format", format)
     trees = dtk.read(parsed)
     columns = trees.columns
     labels = columns.get("label") or [file.suffix[1:]] * len(trees)

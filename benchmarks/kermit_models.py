@@ -12,19 +12,13 @@ from torch import Tensor
 
 import dtk
 from benchmarks.kermit_tasks import Cache, Task
-from dtk.apps.classify import features, svm, training
-from dtk.apps.classify.features import Features
-from dtk.apps.classify.kermit import Kermit, stages_of
+from dtk.apps.classify import svm
+from dtk.apps.classify.kermit import Kermit
 from dtk.apps.classify.recipe import Recipe, preset
-from dtk.apps.classify.sparse_inputs import Vectorizer
-from dtk.apps.classify.sparse_model import SparseModel
-from dtk.apps.classify.splits import folds_of, hold_out
-from dtk.apps.classify.states import token_states
-from dtk.apps.classify.training_input import TrainingInput
+from dtk.apps.classify.training import FrozenLayers, KermitTrainer, hold_out, tree_vectors
 from dtk.apps.classify.transformer import SentenceState
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import Tally
-from dtk.io.examples import Examples
 from dtk.trees.treebank import take, word_lists
 
 
@@ -79,20 +73,19 @@ class Study:
 
     def states(self, order: str = "original") -> Tensor:
         self.transformer.order = order
-        return self.cache.states(self.transformer, self.task.examples.texts, self.flags.bfloat16)
+        return self.cache.states(self.transformer, self.task.trees._texts, self.flags.bfloat16)
 
     def _dense_answers(self, shape: Dense, rows: int, recipe: Recipe) -> Tensor:
-        model, inputs = self._dense_model(shape)
-        start, answers = training.snapshot(model), []
+        trainer = self._trainer(shape, recipe)
+        start, answers = trainer.snapshot(), []
         for seed in range(self.flags.seeds):
-            training.restore(model, start)
-            parts = map(torch.from_numpy, self.split(rows, recipe.validation, seed))
-            training.fit(model, inputs, self.task.targets, *parts, recipe, seed)
-            answers.append(inputs.all_logits(model, self.task.test).argmax(1))
+            trainer.model.load_state_dict(start, strict=False)
+            trainer.fit(*self.split(rows, recipe.validation, seed), seed)
+            answers.append(trainer.predict(self.task.test.numpy()).argmax(1))
         return torch.stack(answers)
 
-    def _dense_model(self, shape: Dense) -> tuple[Kermit, Features]:
-        flags, texts = self.flags, self.task.examples.texts
+    def _trainer(self, shape: Dense, recipe: Recipe) -> KermitTrainer:
+        flags, texts = self.flags, self.task.trees._texts
         settings = preset(flags.preset, shape.mlp, shape.layers)[0] | {"method": "convolution"}
         encoder = dtk.Encoder(**settings)
         reading = shape.text_order and {
@@ -103,19 +96,23 @@ class Study:
         }
         model = Kermit(shape.encodes and encoder, self.task.classes, mlp=shape.mlp, **reading or {})
         vectors = shape.encodes and self._vectors(encoder, shape.encodes)
-        transformer = stages_of(model.to(flags.device)).texts
+        trainer = KermitTrainer(model.to(flags.device), recipe, self.task.targets, texts, vectors)
         if shape.layers:
-            return model, Features(vectors, None, texts, token_states(transformer, texts))
-        return model, Features(vectors, shape.text_order and self.states(shape.text_order), [])
+            trainer.frozen_layers = FrozenLayers.of(model._texts, texts)
+        elif shape.text_order:
+            trainer.states = self.states(shape.text_order)
+        return trainer
 
     def _vectors(self, encoder: dtk.Encoder, encodes: str) -> Tensor:
         def make() -> Tensor:
-            forest = self.task.examples.forest
+            trees = self.task.trees
             if encodes == "words":  # each under a node of its own, so that no two are related
-                bags = [[f"(X {word})" for word in words] or "()" for words in word_lists(forest)]
-                forest = dtk.read(bags, combine="sum")._forest
+                bags = [
+                    [f"(X {word})" for word in words] or "()" for words in word_lists(trees._forest)
+                ]
+                trees = dtk.read(bags, combine="sum")
             with Tally() as tally:
-                return features.tree_vectors(encoder, Examples(forest), tally)
+                return tree_vectors(encoder, trees, tally)
 
         return self.cache.get([self.task.digest, encoder, encodes], make)
 
@@ -123,37 +120,34 @@ class Study:
         fits = self._sparse_fits(shape, rows)
         return torch.from_numpy(np.stack([decisions.argmax(axis=1) for _, decisions in fits]))
 
-    def sparse_model(self, shape: Sparse) -> SparseModel:
+    def sparse_model(self, shape: Sparse) -> dtk.SparseClassifier:
         """That of the first seed."""
         return next(self._sparse_fits(shape, self.task.train_rows))[0]
 
-    def _sparse_fits(self, shape: Sparse, rows: int) -> Iterator[tuple[SparseModel, Floats]]:
+    def _sparse_fits(
+        self, shape: Sparse, rows: int
+    ) -> Iterator[tuple[dtk.SparseClassifier, Floats]]:
         """Each seed's model, and its decision values for the test rows.
 
         Cross-validation on the first seed's training rows chooses the penalty for all.
         """
-        task, search = self.task, None
-        forest, targets = task.examples.forest, task.targets.numpy()
+        task, encoder = self.task, dtk.SparseEncoder(normalize=True)
+        forest, targets = task.trees._forest, task.targets.numpy()
         for seed in range(self.flags.seeds):
             train, _ = self.split(rows, Recipe.validation, seed)
-            vectorizer = Vectorizer.fitted(
-                dtk.SparseEncoder(normalize=True),
-                take(forest, train.tolist()),
-                uses_fragments=shape.fragments,
-                uses_ngrams=shape.ngrams,
-            )
-            inputs = vectorizer.inputs(forest, [])
+            own = take(forest, train.tolist())
+            model = svm.untrained(own, encoder, task.classes, shape.fragments, shape.ngrams)
+            inputs, model._input = model._inputs(forest, None), {"reading": {"combine": "sum"}}
             if shape.transformer:
                 inputs = inputs._replace(states=self.states().numpy())
-                vectorizer.transformer = self.transformer
+                model._transformer = self.transformer
             known = inputs.take(train), targets[train], len(task.classes)
-            if search is None:
-                search = svm.search(*known, folds_of(targets[train], np.arange(len(train)), seed))
-                sharpness = svm.sharpness(search.decisions, targets[train])
-            linear = svm.fit(*known, search.cost)
-            model = SparseModel(
-                tuple(task.classes), vectorizer, linear, sharpness, {}, TrainingInput({})
-            )
+            if seed == 0:
+                folds = svm.folds_of(targets[train], np.arange(len(train)), seed)
+                cost, decisions, _ = svm.search(*known, folds)
+                sharpness = svm.sharpness(decisions, targets[train])
+            linear = svm.fit(*known, cost)
+            model._arrays |= linear._asdict() | {"sharpness": sharpness}
             yield model, linear.decide(inputs.take(task.test.numpy()))
 
 

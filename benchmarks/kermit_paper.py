@@ -16,10 +16,8 @@ import dtk
 from benchmarks.kermit_models import Dense, Sparse, Study
 from benchmarks.kermit_tasks import Cache, Labelled, read_sentiment_treebank, read_table, task_of
 from dtk.apps.classify.recipe import PRESETS
-from dtk.apps.classify.sparse_explaining import explain
-from dtk.io.examples import Reading, from_text
 from dtk.io.options import Options
-from dtk.io.parsers import Parser
+from dtk.io.reading import read_argument
 
 # The training and the test file of each task, in --data and in --zhang.
 AT_HAND = {
@@ -147,8 +145,8 @@ def figure(studies: Studies, flags: argparse.Namespace) -> None:
     (study,) = studies.values()
     model = study.sparse_model(MODELS[BEST_ON_YELP])
     for number, text in enumerate(SENTENCES, 1):
-        forest = from_text(text, Reading(Options(), parser=parser_of(flags))).forest
-        heat = explain(model, forest, text, None)
+        trees = read_argument(text, parsing_of(flags))
+        forest, heat = trees._forest, model.explain(trees[0], text)
         (flags.figures / f"but-{number}.svg").write_text(heat.to_svg(), "utf-8")
         words = sorted(forest.words()[0].tolist(), key=lambda node: -abs(heat.scores[node]))
         print(heat, *(f"{heat.labels[node]} {heat.scores[node]:+.3f}" for node in words), sep="; ")
@@ -174,14 +172,14 @@ def study_of(train: Path, test: Path, flags: argparse.Namespace) -> Study:
     """Samples are drawn before anything is parsed."""
     options, cache = Options(combine=flags.combine), Cache(flags.cache)
     task = task_of(*parts_of(train, test, options), (flags.train_rows, flags.test_rows))
-    if not task.examples.forest.node_count():
-        trees = cache.trees(parser_of(flags), task.examples.texts, flags.processes)
-        task.examples.forest = dtk.read(trees, combine=flags.combine)._forest
+    if not task.trees._forest.node_count():
+        trees = cache.trees(parsing_of(flags), task.trees._texts)
+        task.trees = task.trees._with_forest(dtk.read(trees, combine=flags.combine)._forest)
     return Study(task, flags, cache)
 
 
-def parser_of(flags: argparse.Namespace) -> Parser:
-    return Parser.named(flags.parser, flags.parser_model)
+def parsing_of(flags: argparse.Namespace) -> Options:
+    return Options(parser=flags.parser, parser_model=flags.parser_model, processes=flags.processes)
 
 
 def main() -> None:

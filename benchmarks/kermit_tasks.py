@@ -2,9 +2,11 @@
 
 import functools
 import hashlib
+import io
 import json
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +15,14 @@ import torch
 from torch import Tensor
 
 import dtk
-from dtk.apps.classify.states import text_states
 from dtk.apps.classify.transformer import SentenceState
 from dtk.apps.labels import label_column, labels_of
 from dtk.base.files import replacing
-from dtk.io.examples import Examples, Reading, read_examples
 from dtk.io.options import Options
-from dtk.io.parsers import Parser
-from dtk.io.parsing import parse_all
-from dtk.trees.treebank import words_of
+from dtk.io.reading import read_all, read_inputs
+from dtk.trees.treebank import Treebank, concatenated, words_of
 
-Labelled = tuple[Examples, list[str]]
+Labelled = tuple[Treebank, list[str]]  # the treebank has its texts
 
 
 def digest_of(value: object) -> str:
@@ -46,19 +45,23 @@ class Cache:
     def states(self, transformer: SentenceState, texts: Sequence[str], bfloat16: bool) -> Tensor:
         def make() -> Tensor:
             with torch.autocast(transformer.model.device.type, torch.bfloat16, enabled=bfloat16):
-                return text_states(transformer, texts)
+                return transformer.frozen_states(texts)
 
         name = transformer.model.name_or_path
         return self.get([texts, name, transformer.order, transformer.max_tokens, bfloat16], make)
 
-    def trees(self, parser: Parser, texts: Sequence[str], processes: int) -> list[str]:
-        parsed = parse_all(parser, texts, processes)
-        return self.get([texts, parser], lambda: [tree.brackets for tree in parsed])
+    def trees(self, parsing: Options, texts: Sequence[str]) -> list[str]:
+        def make() -> list[str]:
+            rows = "".join(json.dumps({"text": text}) + "\n" for text in texts)
+            options = replace(parsing, format="jsonl", assumes_text=True, on_error="zero")
+            return list(map(str, read_all(io.StringIO(rows), options)))
+
+        return self.get([texts, parsing.parser, parsing.parser_model], make)
 
 
 @dataclass
 class Task:
-    examples: Examples  # those to train on, and then those to test on
+    trees: Treebank  # those to train on, and then those to test on
     labels: list[str]
     train_rows: int
 
@@ -76,19 +79,24 @@ class Task:
 
     @functools.cached_property
     def digest(self) -> str:
-        trees = list(map(str, self.examples.trees))
-        return digest_of([self.examples.texts, trees, self.labels, self.train_rows])
+        trees = list(map(str, self.trees))
+        return digest_of([self.trees._texts, trees, self.labels, self.train_rows])
 
 
 def read_table(file: Path, options: Options) -> Labelled:
-    examples = read_examples([str(file)], Reading(options, wants_trees=False, wants_texts=True))
-    return examples, labels_of(examples, label_column(examples, None))
+    """A CSV file that starts with a quoted class number is in Zhang et al.'s layout."""
+    with file.open("rb") as stream:
+        format = "zhang" if re.match(rb'"\d+",', stream.readline()) else None
+    options = replace(options, format=format, wants_trees=False, wants_texts=True)
+    trees = read_inputs([str(file)], options)
+    return trees, labels_of(trees, label_column(trees, None))
 
 
 def read_sentiment_treebank(*files: Path) -> Labelled:
     """A sentence's class is the label of its root. The trees that are returned have no labels."""
-    hidden = dtk.read(list(files), hide_labels=True)._forest
-    return Examples(hidden, words_of(hidden)), [tree.label for tree in dtk.read(list(files))]
+    hidden = dtk.read(list(files), hide_labels=True)
+    hidden._texts = words_of(hidden._forest)
+    return hidden, [tree.label for tree in dtk.read(list(files))]
 
 
 def task_of(train: Labelled, test: Labelled, sizes: Sequence[float]) -> Task:
@@ -97,10 +105,9 @@ def task_of(train: Labelled, test: Labelled, sizes: Sequence[float]) -> Task:
     if train is test:
         third = len(orders[0]) // 3
         orders = [orders[0][third:], orders[0][:third]]
-    whole, whole_labels, counts = Examples(), list[str](), list[int]()
-    for (examples, labels), order, size in zip((train, test), orders, sizes, strict=True):
+    parts, whole_labels = list[Treebank](), list[str]()
+    for (trees, labels), order, size in zip((train, test), orders, sizes, strict=True):
         rows = order[: round(size * len(order)) if size <= 1 else int(size)].tolist()
-        whole.extend(examples.take(rows))
+        parts.append(trees[rows])
         whole_labels += [labels[row] for row in rows]
-        counts.append(len(rows))
-    return Task(whole, whole_labels, counts[0])
+    return Task(concatenated(parts), whole_labels, len(parts[0]))

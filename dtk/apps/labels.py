@@ -1,5 +1,6 @@
 """Where the labels of rows are, and the classes that they stand for."""
 
+import itertools
 import os
 import re
 import unicodedata
@@ -11,7 +12,7 @@ from decimal import Decimal
 from dtk.base.errors import InputError, count, notice
 from dtk.base.settings import check_choice
 from dtk.io.cells import LABEL_NAMES, named
-from dtk.trees.treebank import FILE_GROUPS, Treebank, as_label, folder_of, names_in
+from dtk.trees.treebank import FILE_GROUPS, NEW_DOCUMENT, Treebank, as_label, folder_of, names_in
 
 # Only a comma that cannot separate thousands is a decimal one.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|\d+,(\d|00))(e[-+]?\d{1,3})?", re.IGNORECASE)
@@ -194,15 +195,13 @@ def labels_of(trees: Treebank, source: LabelSource) -> list[str]:
 
 
 def labels_or_blanks(trees: Treebank, source: LabelSource) -> list[str]:
-    """Gives each row's label, or "". One at the start of a CoNLL-U document holds for all of it."""
+    """Gives each row's label, or "". Labels that only start CoNLL-U documents hold throughout."""
     if isinstance(source, NamedLabels):
         files = trees._files()
         by_file = {file: as_label(source.label_of(file)) if file else "" for file in set(files)}
         return [by_file[file] for file in files]
-    labels = [""] * len(trees)
-    for name in names_in(trees._cells):
-        if name.casefold() == source.casefold():  # files may write it in different cases
-            found = trees._groups(name, allows_blanks=True)
-            pairs = zip(found, labels, strict=True)
-            labels = [(new or old) if name == source else (old or new) for new, old in pairs]
-    return labels
+    # Files may write the column's name in different cases.
+    names = [source, *(x for x in names_in(trees._cells) if x.casefold() == source.casefold())]
+    labels = [as_label(next((row[x] for x in names if x in row), None)) for row in trees._cells]
+    starts = [as_label(row.get(NEW_DOCUMENT)) for row in itertools.compress(trees._cells, labels)]
+    return trees._groups(source, allows_blanks=True) if starts and all(starts) else labels

@@ -3,24 +3,21 @@
 import argparse
 import math
 import time
+from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from dtk.apps.classify.dataset import Dataset, TrainingResult
 from dtk.apps.classify.recipe import PRESETS, Recipe, preset
-from dtk.apps.classify.task import read_task
 from dtk.base.errors import InputError, import_extra
-from dtk.base.settings import check_integer
+from dtk.base.settings import check_integer, thread_count
 from dtk.cli import flags as shared
-from dtk.cli import model_flags
+from dtk.cli.predict import add_named_label_flags, files_needed, named_labels_from
 from dtk.encoding.devices import check_device_name
-from dtk.io.paths import protect_inputs
+from dtk.io.paths import STDIN, protect_inputs
+from dtk.io.reading import read_inputs
 from dtk.storage import model_folder
 from dtk.storage.writing import show
-
-if TYPE_CHECKING:
-    from dtk.apps.classify.experiment import Experiment
-    from dtk.apps.classify.sparse_experiment import SparseExperiment
 
 MEMORY_ADVICE = "lower --detail or --max-tokens; or for a dense model, --dim or --batch-size"
 _DENSE_FLAGS = ["preset", "mlp", "trained_layers", "seeds", "dim", "word_vectors"]
@@ -36,80 +33,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--test", metavar="INPUT", nargs="+", help="labelled examples to score each run on")
     about = "keep rows with the same value of this column (or 'file', 'folder') together in splits"
     add("--group-by", metavar="NAME", help=about)
-    model_flags.add_named_label_flags(parser)
+    add_named_label_flags(parser)
 
     add = parser.add_argument_group("model").add_argument
-    add(
-        "--preset",
-        choices=PRESETS,
-        default="default",
-        help="'paper' makes the KERMIT paper's dense model, on kerMIT's vectors of joined trees",
-    )
-    add(
-        "--mlp",
-        choices=["none", "funnel", "diamond"],
-        default="none",
-        help="hidden layers after a dense encoder (default: none)",
-    )
+    about = "'paper' makes the KERMIT paper's dense model, on kerMIT's vectors of joined trees"
+    add("--preset", choices=PRESETS, default="default", help=about)
+    about = "hidden layers after a dense encoder (default: none)"
+    add("--mlp", choices=["none", "funnel", "diamond"], default="none", help=about)
     add("--transformer", metavar="NAME", help="add this Hugging Face model, by name or folder")
-    add(
-        "--trained-layers",
-        metavar="K",
-        type=int,
-        default=0,
-        help="how many of the transformer's top layers to train (default: 0)",
-    )
-    add(
-        "--text-order",
-        choices=["original", "reversed", "shuffled"],
-        default="original",
-        help="reorder the words that the transformer reads, as a control (default: original)",
-    )
-    add(
-        "--max-tokens",
-        metavar="N",
-        type=int,
-        help="cut the transformer's texts to this length (default: at most 512)",
-    )
-    add(
-        "--no-syntax",
-        action="store_true",
-        help="leave out the trees' vectors, which leaves the transformer or a sparse "
-        "model's n-grams",
-    )
+    about = "how many of the transformer's top layers to train (default: 0)"
+    add("--trained-layers", metavar="K", type=int, default=0, help=about)
+    about = "reorder the words that the transformer reads, as a control (default: original)"
+    orders = ["original", "reversed", "shuffled"]
+    add("--text-order", choices=orders, default="original", help=about)
+    about = "cut the transformer's texts to this length (default: at most 512)"
+    add("--max-tokens", metavar="N", type=int, help=about)
+    about = "leave out the trees' vectors, which leaves the transformer or a sparse model's n-grams"
+    add("--no-syntax", action="store_true", help=about)
     add("--no-ngrams", action="store_true", help="leave out a sparse model's word n-grams")
 
     add = parser.add_argument_group(
         "training a dense model (changing any of these makes one; defaults depend on the model)"
     ).add_argument
-    add(
-        "--validation",
-        metavar="SHARE",
-        type=float,
-        help="the share of rows to hold out, to choose the best epoch; 0 for none",
-    )
+    about = "the share of rows to hold out, to choose the best epoch; 0 for none"
+    add("--validation", metavar="SHARE", type=float, help=about)
     add("--epochs", metavar="N", type=int, help="the most epochs to train for")
     add("--patience", metavar="N", type=int, help="stop after so many epochs with no gain")
     add("--batch-size", metavar="N", type=int, help="rows in each step of training")
     add("--learning-rate", metavar="RATE", type=float, help="the linear head's learning rate")
     add("--mlp-learning-rate", metavar="RATE", type=float, help="the hidden layers' learning rate")
-    add(
-        "--transformer-learning-rate",
-        metavar="RATE",
-        type=float,
-        help="the transformer's learning rate",
-    )
+    about = "the transformer's learning rate"
+    add("--transformer-learning-rate", metavar="RATE", type=float, help=about)
     add("--weight-decay", metavar="RATE", type=float, help="AdamW's weight decay")
-    add(
-        "--seeds",
-        metavar="N",
-        type=int,
-        default=1,
-        help="train this many times, and keep the best on validation (default: 1)",
-    )
+    about = "train this many times, and keep the best on validation (default: 1)"
+    add("--seeds", metavar="N", type=int, default=1, help=about)
     shared.add_encoder_flags(parser, of_model=True)
     shared.add_reading_flags(parser)
-    shared.add_example_flags(parser)
+    shared.add_label_column_flag(parser)
 
 
 def execute(flags: argparse.Namespace) -> None:
@@ -121,24 +81,30 @@ def execute(flags: argparse.Namespace) -> None:
     output, is_sparse = flags.output or Path("sample-model"), _is_sparse(flags)
     if flags.preset == "paper":
         flags.combine = flags.combine or "join"
-    named_labels = model_flags.named_labels_from(flags)
-    reading = replace(
-        shared.examples_from(flags),
-        wants_trees=is_sparse or not flags.no_syntax,  # n-grams are of the trees' words
-        wants_texts=bool(flags.transformer),
-    )
-    experiment = _sparse_experiment(flags) if is_sparse else _dense_experiment(flags)
+    named_labels, reads_texts = named_labels_from(flags), bool(flags.transformer)
+    reads_trees = is_sparse or not flags.no_syntax  # n-grams are of the trees' words
+    options = shared.reading_from(flags, wants_trees=reads_trees, wants_texts=reads_texts)
     inputs, tests = flags.inputs or [shared.sample_path()], flags.test or []
-    protect_inputs(
-        output, [*inputs, *tests, *model_flags.files_needed(experiment.encoder, reading)]
-    )
+    if named_labels and STDIN in (*inputs, *tests):
+        raise InputError("standard input has no name for --label-from")
+    protect_inputs(output, [*inputs, *tests, *files_needed(flags.word_vectors, options)])
     model_folder.check_target(output, flags.overwrite)
-    started = time.perf_counter()
-    task = read_task(
-        inputs, tests, reading, named_labels, flags.group_by, uses_tags=not flags.no_syntax
-    )
-    summary, report = experiment.run(task, output, flags.overwrite, started)
-    show(f"{output}: {summary}\n\n{report}")
+    if reads_texts or not is_sparse:
+        shared.start_torch(flags.threads, flags.device)
+    import_extra("sklearn", "sklearn" if is_sparse else "torch")
+    from dtk.apps.classify import report
+
+    train = _sparse_training(flags) if is_sparse else _dense_training(flags)
+    started, threads = time.perf_counter(), thread_count(flags.threads)
+    trees = read_inputs(inputs, options, threads)
+    dataset = Dataset(trees, options, named_labels, flags.group_by, uses_tags=not flags.no_syntax)
+    if tests:
+        dataset.add_test(read_inputs(tests, options, threads))
+    result = train(dataset)
+    metrics, tables = report.evaluate(dataset, result)
+    metrics["seconds"] = round(time.perf_counter() - started, 1)
+    result.model._save(output, flags.overwrite, metrics)
+    show(f"{output}: {report.summary('sparse' if is_sparse else 'dense', metrics)}\n\n{tables}")
 
 
 def _is_sparse(flags: argparse.Namespace) -> bool:
@@ -159,7 +125,7 @@ def _is_sparse(flags: argparse.Namespace) -> bool:
 
 
 def _dense_flag(flags: argparse.Namespace) -> str | None:
-    """The first flag that the sparse model cannot take, if there is one."""
+    """Names the first flag that the sparse model cannot take, if there is one."""
     configure(defaults := argparse.ArgumentParser())
     for name in _DENSE_FLAGS:
         if getattr(flags, name, None) != defaults.get_default(name):
@@ -167,35 +133,35 @@ def _dense_flag(flags: argparse.Namespace) -> str | None:
     return "--no-normalize" if flags.normalize is False else None
 
 
-def _dense_experiment(flags: argparse.Namespace) -> "Experiment":
+def _dense_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingResult]:
+    """Checks the flags before any rows are read, and returns the function that trains."""
     settings, recipe = preset(flags.preset, flags.mlp, flags.trained_layers)
     recipe, encoder = _changed(recipe, flags), shared.dense_encoder_from(flags, **settings)
-    shared.start_torch(flags.threads, flags.device)
+    first_seed = flags.seed % 2**32
+    seeds = range(first_seed, first_seed + check_integer("--seeds", flags.seeds, 1, 1000))
     import_extra("safetensors", "torch")
-    from dtk.apps.classify.experiment import Experiment
+    from dtk.apps.classify import training
+    from dtk.apps.classify.kermit import Kermit
     from dtk.nn._devices import encoder_for
 
-    first_seed = flags.seed % 2**32
-    return Experiment(
-        encoder=None if flags.no_syntax else encoder_for(flags.device, encoder),
-        model={
-            name: getattr(flags, name)
-            for name in ("mlp", "transformer", "trained_layers", "text_order", "max_tokens")
-        },
-        device=flags.device,
-        recipe=recipe,
-        seeds=range(first_seed, first_seed + check_integer("--seeds", flags.seeds, 1, 1000)),
-    )
+    used = None if flags.no_syntax else encoder_for(flags.device, encoder)
+    names = ("mlp", "transformer", "trained_layers", "text_order", "max_tokens")
+    shape = {name: getattr(flags, name) for name in names}
+
+    def train(dataset: Dataset) -> TrainingResult:
+        model = Kermit(used, dataset.classes.names, **shape).to(flags.device)
+        return training.train(dataset, model, recipe, seeds)
+
+    return train
 
 
-def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
+def _sparse_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingResult]:
+    """Does likewise for the sparse model, and loads its transformer."""
     encoder = shared.sparse_encoder_from(flags, normalize=True)
-    import_extra("sklearn", "sklearn")
-    from dtk.apps.classify.sparse_experiment import SparseExperiment
+    from dtk.apps.classify import svm
 
     transformer = None
     if flags.transformer:
-        shared.start_torch(flags.threads, flags.device)
         from dtk.apps.classify.transformer import SentenceState
 
         transformer = SentenceState(flags.transformer, None, 0, flags.text_order, flags.max_tokens)
@@ -206,13 +172,8 @@ def _sparse_experiment(flags: argparse.Namespace) -> "SparseExperiment":
         raise InputError(
             "in a sparse model, --text-order, --max-tokens and --device need a --transformer"
         )
-    return SparseExperiment(
-        encoder=encoder,
-        uses_fragments=not flags.no_syntax,
-        uses_ngrams=not flags.no_ngrams,
-        transformer=transformer,
-        seed=flags.seed % 2**32,
-    )
+    uses = {"uses_fragments": not flags.no_syntax, "uses_ngrams": not flags.no_ngrams}
+    return lambda dataset: svm.train(dataset, encoder, transformer, flags.seed % 2**32, **uses)
 
 
 def _changed(recipe: Recipe, flags: argparse.Namespace) -> Recipe:

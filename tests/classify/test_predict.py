@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from dtk.io import examples as reading
 from tests.classify.support import HEADER, LABELS, ROWS, TREES, rows_in, table
 from tests.support import CASES, SAMPLE, python
 
@@ -67,8 +66,8 @@ def test_batches_leave_no_trace(run, write, model, monkeypatch):
     write("in.jsonl", "\n".join(map(json.dumps, rows)))
     command = ["predict", model, "in.jsonl", "--on-error", "skip"]
     _, whole, notes = run(*command)
-    monkeypatch.setattr(reading, "_BATCH_ROWS", 7)
-    monkeypatch.setattr("dtk.io.pieces._PIECE_ROWS", 5)
+    monkeypatch.setattr("dtk.apps.classify.classifier._BATCH_ROWS", 7)
+    monkeypatch.setattr("dtk.io.batches._BATCH_ROWS", 5)
     _, out, err = run(*command)
     assert err == notes
     assert all(x in err for x in ("2 bad trees", "zeros for 2 trees", "of 2 examples", "line 21"))

@@ -1,7 +1,7 @@
 """What `dtk train` prints, against scikit-learn's metrics."""
 
-import importlib.util
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -62,13 +62,11 @@ def test_a_dense_run_is_compared_on_its_validation_rows(run):
     assert "no score" in run("train", "--sample", "--validation", 0, *QUICK_DENSE)[1]
 
 
-def test_a_dense_run_does_without_scikit_learn(run, monkeypatch):
-    find = importlib.util.find_spec
-    monkeypatch.setattr(
-        importlib.util, "find_spec", lambda x, *a: None if x == "sklearn" else find(x, *a)
-    )
-    status, out, err = run("train", "--sample", *QUICK_DENSE)
-    assert (status, "majority class" in out, "extra 'sklearn'" in err) == (0, True, True)
+@pytest.mark.parametrize(("method", "extra"), [(SPARSE, "sklearn"), (QUICK_DENSE, "torch")])
+def test_training_without_scikit_learn_names_the_extra(run, monkeypatch, method, extra):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    status, _, err = run("train", "--sample", *method)
+    assert (status, f"needs sklearn, from dtk's extra {extra!r}" in err) == (1, True)
 
 
 @pytest.mark.parametrize(("classes", "shown"), [(6, "#6"), (30, "taken for")])

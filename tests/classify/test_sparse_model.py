@@ -14,7 +14,6 @@ from sklearn.svm import LinearSVC
 
 import dtk
 from dtk.apps.classify import svm
-from dtk.apps.classify.splits import folds_of
 from dtk.sklearn import FragmentVectorizer
 from tests.classify.support import (
     HEADER,
@@ -93,7 +92,7 @@ def test_cross_validation_never_sees_a_held_out_row(run, write):
     labels = np.array([label if i % 5 else LABELS[i - 1] for i, label in enumerate(LABELS)])
     assert run("train", write("in.tsv", relabelled(labels)), "-o", "model", *SPARSE)[0] == 0
     targets, trees = np.unique(labels, return_inverse=True)[1], np.array(TREES, object)
-    folds = folds_of(targets, np.arange(len(labels)), 0)
+    folds = svm.folds_of(targets, np.arange(len(labels)), 0)
 
     def accuracy(cost, *kinds):
         right = 0
@@ -117,7 +116,7 @@ def test_the_search_climbs_to_the_best_cost(monkeypatch, best):
         return np.eye(2)[(np.arange(100) < 10 * abs(np.log(cost / best))).astype(int)]
 
     monkeypatch.setattr(svm, "_held_out_decisions", decisions)
-    assert svm.search(None, np.zeros(100), 2, None).cost == best
+    assert svm.search(None, np.zeros(100), 2, None)[0] == best
 
 
 def test_the_probabilities_are_calibrated():

@@ -9,8 +9,7 @@ import pytest
 import torch
 
 import dtk
-from dtk.apps.classify import frozen_layers, large_arrays, training
-from dtk.apps.classify.splits import hold_out
+from dtk.apps.classify import training
 from dtk.apps.classify.transformer import SentenceState
 from dtk.nn import Kermit
 from tests.classify.support import ROWS, accuracy_in, metrics, table
@@ -64,8 +63,9 @@ def test_it_stops_early_and_keeps_the_best_epoch_of_the_best_seed(run):
     best = max(epoch["validation_accuracy"] for r in runs for epoch in r["epochs"])
     model = Kermit.load("model")
     targets = torch.tensor([model.classes.index(row[0]) for row in ROWS])
-    held = hold_out(targets.numpy(), np.arange(len(ROWS)), 0.3, 0)[1]
-    assert training.accuracy(model([ROWS[i][2] for i in held]), targets[held]) == best
+    held = training.hold_out(targets.numpy(), np.arange(len(ROWS)), 0.3, 0)[1]
+    right = model([ROWS[i][2] for i in held]).argmax(1) == targets[held]
+    assert 100 * right.double().mean().item() == best
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_the_papers_preset(run):
 
 def test_features_on_disk_give_the_same_model(run, monkeypatch):
     run("train", "--sample", "--dim", 64, "-o", "a")
-    monkeypatch.setattr(large_arrays, "_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(training, "_IN_MEMORY_BYTES", 0)
     run("train", "--sample", "--dim", 64, "-o", "b")
     assert Path("a/weights.safetensors").read_bytes() == Path("b/weights.safetensors").read_bytes()
 
@@ -124,9 +124,9 @@ def test_features_on_disk_give_the_same_model(run, monkeypatch):
 def test_features_that_the_disk_cannot_hold_are_an_error(tmp_path):
     code = """
         import resource, sys
-        from dtk.apps.classify import large_arrays
+        from dtk.apps.classify import training
         from dtk.cli import main
-        large_arrays._IN_MEMORY_BYTES, sys.stderr = 0, sys.stdout
+        training._IN_MEMORY_BYTES, sys.stderr = 0, sys.stdout
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
         main(["train", "--sample", "--method", "spectral", "--dim", "4000", "-o", sys.argv[1]])
     """
@@ -149,7 +149,7 @@ def test_with_a_transformer(run, tmp_path, monkeypatch, capsys, flags):
     common = ["--dim", 256, "--transformer", name, "--seeds", 2, "--max-tokens", 7, "--epochs", 9]
     status, _, err = run("train", SAMPLE, "-o", "model", "--test", SAMPLE, *common, *flags)
     assert (status, "only the first 7 tokens" in err) == (0, True)
-    assert set(read) - set(frozen_layers._PROBES) == {row[1] for row in ROWS}
+    assert set(read) - set(training._PROBES) == {row[1] for row in ROWS}
     assert (len(read) == 2 * len(ROWS)) == ("--trained-layers" not in flags)  # training and test
     kept = metrics()["runs"][metrics()["kept_seed"]]
     assert accuracy_in(run("predict", "model", SAMPLE)[2]) == round(kept["test_accuracy"], 1)
@@ -164,8 +164,9 @@ def test_from_raw_text_in_zhangs_layout_to_an_explanation(run, write, tmp_path):
     write("zhang.csv", "".join(f'"{numbers[label]}","Title","{text}"\n' for label, text, _ in ROWS))
     assert "--parser" in run("train", "zhang.csv", "-o", "model")[2]
     flags = ["--parser", "spacy", "--parser-model", model, "--dim", 1024, "--validation", 0]
+    flags += ["--format", "zhang"]
     assert run("train", "zhang.csv", "-o", "model", *flags)[::2] == (0, "")
-    assert accuracy_in(run("predict", "model", "zhang.csv")[2]) > 95
+    assert accuracy_in(run("predict", "model", "zhang.csv", "--format", "zhang")[2]) > 95
     assert run("explain", "model", "(Really) is it hot?", "-o", "heat.json")[0] == 0
     assert "-LRB-" in json.loads(Path("heat.json").read_bytes())[0]["tree"]
     assert "is the parser the same" in run("predict", "model", SAMPLE)[2]

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import dtk
-from dtk.apps.classify import large_arrays, states
-from dtk.apps.classify.frozen_layers import FrozenLayers
+from dtk.apps.classify import training
+from dtk.apps.classify.training import FrozenLayers
 from dtk.apps.classify.transformer import SentenceState
 from dtk.nn import Kermit
 from tests.models import ARCHITECTURES, POSITIONS, tiny_transformer
@@ -42,7 +42,7 @@ def test_a_decoder_is_read_at_its_last_token_and_an_encoder_at_its_cls(folders, 
     found = sentence_state(folders[kind])(TEXTS)
     torch.testing.assert_close(found[:3], states_alone(folders[kind], position))
     assert torch.pdist(found).min() > 1e-3
-    assert states.text_states(sentence_state(folders[kind]), [""]).isfinite().all()
+    assert sentence_state(folders[kind]).frozen_states([""]).isfinite().all()
 
 
 @pytest.mark.parametrize(("kind", "setting"), [("bert", "is_decoder"), ("xlm", "causal")])
@@ -97,13 +97,13 @@ def test_all_parts_of_xlms_top_layers_learn(folders):
 @pytest.mark.parametrize("kind", ARCHITECTURES)
 @pytest.mark.parametrize("in_memory", [2**30, 0])
 def test_going_on_from_kept_states_is_running_every_layer(folders, kind, in_memory, monkeypatch):
-    monkeypatch.setattr(large_arrays, "_IN_MEMORY_BYTES", in_memory)
-    monkeypatch.setattr(states, "_TOKENS_AT_ONCE", 12)
+    monkeypatch.setattr(training, "_IN_MEMORY_BYTES", in_memory)
+    monkeypatch.setattr("dtk.apps.classify.transformer._TOKENS_AT_ONCE", 12)
     transformer, rows = sentence_state(folders[kind], 1), [2, 3, 0]
     learned = [x for x in transformer.parameters() if x.requires_grad]
-    kept, texts = states.token_states(transformer, TEXTS), [TEXTS[row] for row in rows]
+    kept, texts = FrozenLayers.of(transformer, TEXTS), [TEXTS[row] for row in rows]
     results = []
-    for found in (kept.sentence_states(texts, torch.tensor(rows)), transformer(texts)):
+    for found in (kept.sentence_states(rows), transformer(texts)):
         gradients = torch.autograd.grad(found[:, 0].sum(), learned, materialize_grads=True)
         results.append([found, *gradients])
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
@@ -114,8 +114,8 @@ def test_layers_that_pass_on_more_than_their_states_are_not_skipped(folders):
     layers, seen = transformer.model.encoder.layer, []
     layers[0].register_forward_hook(lambda _, __, result: seen.append(result))
     layers[2].register_forward_pre_hook(lambda _, given: (given[0] + seen[-1][0], *given[1:]))
-    assert FrozenLayers.of(transformer) is None
-    assert FrozenLayers.of(sentence_state(folders["bert"], 3)) is None
+    assert FrozenLayers.of(transformer, TEXTS) is None
+    assert FrozenLayers.of(sentence_state(folders["bert"], 3), TEXTS) is None
 
 
 def test_frozen_layers_do_not_run_in_each_epoch(run, folders, monkeypatch, tmp_path):
@@ -141,7 +141,7 @@ def test_frozen_layers_do_not_run_in_each_epoch(run, folders, monkeypatch, tmp_p
     logits, _ = train(4)
     assert frozen_rows[0] == frozen_rows[1]
 
-    monkeypatch.setattr(large_arrays, "_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(training, "_IN_MEMORY_BYTES", 0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=1000))
     from_whole_runs, error = train(4)
     assert "the frozen layers run again in each epoch" in error

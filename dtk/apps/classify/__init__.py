@@ -1,1 +1,1 @@
-"""The work behind `dtk train` and `dtk predict`."""
+"""The sparse and the dense classifier, and the work behind `dtk train` and `dtk predict`."""

@@ -1,34 +1,46 @@
 """KERMIT's classifier: a tree encoder, an MLP and a transformer under one linear head."""
 
 import contextlib
+import functools
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dtk.apps.classify.relevance import explain
-from dtk.apps.classify.saving import Description, load_model, save_model
-from dtk.apps.classify.stages import Stages
-from dtk.apps.classify.training_input import TrainingInput
-from dtk.apps.classify.transformer import SentenceState
-from dtk.apps.explain.heat import Heat
-from dtk.base.errors import InputError, count
+from dtk.apps.classify.classifier import BaseClassifier, reading_fields
+from dtk.apps.classify.transformer import SentenceState, check_finite
+from dtk.apps.explain.heat import RULES, Heat, attach_text, dense_heat
+from dtk.base.arrays import Floats
+from dtk.base.errors import InputError, InputWarning, RangeError, Tally, count, import_extra
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.base.settings import check_choice, check_integer
-from dtk.encoding.combining import combine_of
-from dtk.encoding.encoder import Encoder
+from dtk.base.settings import PARTIAL_TREE, check_choice, check_integer
+from dtk.base.terminal import progress_bar
+from dtk.encoding.combining import combine_of, read_for, with_combine
+from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.reporting import flaw_notice, range_cause, rows_by_flaw
 from dtk.io.options import Options
+from dtk.nn._devices import encoder_for
 from dtk.nn._layer import TreeEncoder
+from dtk.storage import manifest, model_folder
+from dtk.trees.treebank import Treebank, name_row, take, words_of
 
 MLPS = {"none": (), "funnel": (300, 200), "diamond": (5000, 8000, 5000, 4000)}
 _DROPOUT = 0.25
+_EPSILON = 1e-9
+_TREES_AT_ONCE = 1024
+# The transformer has files of its own, and the encoder has no weights.
+_STORED_ELSEWHERE = ("_texts.", "_trees.")
 
 
 @public("dtk.nn")
-class Kermit(nn.Module):
+class Kermit(nn.Module, BaseClassifier):
     """KERMIT's classifier. It maps trees, texts or both to logits of shape (n, classes).
 
     >>> model = Kermit(Encoder(dim=256, normalize=True), ["no", "yes"], mlp="funnel")
@@ -80,11 +92,11 @@ class Kermit(nn.Module):
                 transformer, tokenizer, trained_layers, text_order, max_tokens
             )
         state_width = self._texts.width if self._texts else 0
-        # `dtk train` sets these two, through Stages.standardise.
+        # `dtk train` sets these two, to standardise the transformer's states.
         self.register_buffer("_state_mean", torch.zeros(state_width))
         self.register_buffer("_state_gain", torch.ones(state_width))
         self.head = nn.Linear(widths[-1] + state_width, len(self.classes))
-        self._input: dict[str, Any] = {}  # the fields of a TrainingInput
+        self._input = {}
         if encoder is not None and encoder.device != "cpu":
             self.to(encoder.device)
 
@@ -98,20 +110,29 @@ class Kermit(nn.Module):
         self._trees = TreeEncoder(encoder).to(self.head.weight)
 
     @property
-    def reading(self) -> dict[str, Any]:
+    def reading(self) -> dict[str, Any]:  # type: ignore[override]
         """The keywords of `dtk.read` with which `dtk train` read its trees, such as `lowercase`."""
-        return training_input_of(self).read_keywords
+        combine = Options.combine if self.encoder is None else combine_of(self.encoder)
+        return {"combine": combine, **self._input.get("reading", {})}
 
     def forward(self, trees: object = None, texts: Sequence[str] | None = None) -> Tensor:
-        """The logits for a batch. An input that the model has no part for is ignored."""
-        stages = stages_of(self)
-        vectors, states = stages.vectors(trees), stages.states(texts)
+        """Gives the logits for a batch. An input that the model has no part for is ignored."""
+        vectors = states = None
+        if self._trees is not None:
+            if trees is None:
+                raise InputError("the model needs trees")
+            vectors = torch.atleast_2d(self._trees(trees))
+        if self._texts is not None:
+            if texts is None:
+                raise InputError("the model needs texts")
+            states = self._texts(texts)
         if vectors is not None and states is not None and len(vectors) != len(states):
             raise InputError(
                 f"{count(len(vectors), 'tree')} came with {count(len(states), 'text')}"
             )
-        return stages.logits(vectors, states)
+        return self._logits(vectors, states)
 
+    @torch.no_grad()
     def explain(
         self,
         tree: object,
@@ -120,24 +141,80 @@ class Kermit(nn.Module):
         label: str | None = None,
         rule: str = "default",
     ) -> Heat:
-        """The heat tree for the logit of the class `label`, or of the predicted one.
+        """Makes the heat tree for the logit of the class `label`, or of the predicted one.
 
         `rule` is as for `dtk.heat`. The text is by default the tree's words.
         """
-        if self.encoder is None:
+        if (encoder := self.encoder) is None or self._trees is None:
             raise InputError("explain needs a model with an encoder")
+        check_choice("rule", rule, RULES)
+        forest, single = read_for(encoder, tree)
+        if not single:
+            raise InputError("explain takes one tree")
+        counts_lone_node = encoder.kernel == PARTIAL_TREE and forest.node_count() > 0
         with _evaluating(self):
-            return explain(stages_of(self), self.encoder, self.classes, tree, text, label, rule)
+            if forest.rows_without_fragments() and not counts_lone_node:
+                # Its heat tree is empty, which needs no warning.
+                vector = self.head.weight.new_zeros(1, encoder.dim)
+            else:
+                vector = self._trees(Treebank(forest))
+            texts = words_of(forest) if text is None else [text]
+            state = self._texts(texts) if self._texts else None
+            features = [x[0].double() for x in self._features(vector, state)]
+            logits = self._logits(vector, state)[0].double()
+            index = int(logits.argmax())
+            if label is not None:
+                index = self.classes.index(check_choice("label", str(label), self.classes))
+            weights = self.head.weight[index].double().split([len(x) for x in features])
+            direction = _relevance_through(self.mlp, vector[0], weights[0])
+        if rule == "paper":
+            direction = direction * vector[0]
+        found = dense_heat(encoder, forest, direction.cpu().numpy(), rule)
+        attach_text(found, text)
+        parts = [(w @ x).item() for w, x in zip(weights, features, strict=True)]
+        found.prediction = {
+            "label": self.classes[index],
+            "probability": logits.softmax(0)[index].item(),
+            "logit": logits[index].item(),
+            "syntax": parts[0],
+            "transformer": sum(parts[1:], 0.0),
+            "bias": self.head.bias[index].item(),
+        }
+        return found
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Saves the model in a folder, with the transformer's weights if it has one."""
-        save_model(self, description_of(self), folder, overwrite=overwrite)
+        if self.encoder and self.encoder.word_vectors and not self.encoder.word_vectors.source:
+            raise InputError(
+                "a model is saved with the name of its word vectors, so they must be a file"
+            )
+        self._save(folder, overwrite)
 
     @staticmethod
     def load(folder: str | os.PathLike[str]) -> "Kermit":
         """Opens what `save` or `dtk train` wrote, on the CPU and in evaluation mode."""
-        model, training_input = load_model(folder, Kermit)
-        model._input = training_input.fields
+        folder, description = model_folder.read_description(folder)
+        if model_folder.is_sparse(description):
+            raise InputError(
+                f"{folder}: it is a sparse model, which dtk.SparseClassifier.load opens"
+            )
+        with reading_fields(folder), torch.random.fork_rng([]):  # loading draws no numbers
+            texts: dict[str, Any] = {**(description["transformer"] or {})}
+            model = Kermit(
+                manifest.restore_encoder(description) if description["encoder"] else None,
+                description["classes"],
+                mlp=description["mlp"],
+                transformer=folder / model_folder.TRANSFORMER if texts else None,
+                **{name: value for name, value in texts.items() if name != "is_decoder"},
+            )
+            model._input = description["input"]
+            model._check_input()
+        if model.encoder:
+            model.encoder = with_combine(model.encoder, model.reading["combine"])
+        model._load_weights(folder / model_folder.WEIGHTS)
+        if model._texts:
+            model._texts.read_as_saved(texts, folder)
+        check_finite(model, folder)
         return model.eval()
 
     def __getstate__(self) -> State:
@@ -152,41 +229,115 @@ class Kermit(nn.Module):
         if "_texts" in modules:
             modules["_texts"] = SentenceState.restored(modules["_texts"])
 
+    @property
+    def _encoder(self) -> Encoder | None:  # type: ignore[override]
+        return self.encoder
 
-# The rest of dtk works on a model through these three functions. As methods they would be public.
+    @property
+    def _transformer(self) -> SentenceState | None:  # type: ignore[override]
+        return self._texts
+
+    def _features(self, vectors: Tensor | None, states: Tensor | None) -> list[Tensor]:
+        """Gives what the head reads: syntax's part, and then the transformer's."""
+        parts = [] if vectors is None else [self.mlp(vectors.to(self.head.weight.device))]
+        if states is not None:
+            parts.append((states.to(self._state_mean.device) - self._state_mean) * self._state_gain)
+        return parts
+
+    def _logits(self, vectors: Tensor | None, states: Tensor | None) -> Tensor:
+        logits: Tensor = self.head(torch.cat(self._features(vectors, states), 1))
+        return logits
+
+    def _run_on(self, device: str, threads: int | None) -> None:
+        self.to(device)
+        if self.encoder:
+            self.encoder = encoder_for(device, replace(self.encoder, threads=threads))
+
+    @torch.no_grad()
+    def _probabilities(self, trees: Treebank, tally: Tally) -> Floats:
+        vectors: Iterable[Tensor | None] = itertools.repeat(None)
+        states: Iterable[Tensor | None] = itertools.repeat(None)
+        if self.encoder:
+            vectors = map(torch.from_numpy, vector_batches(self.encoder, trees, tally))
+        if self._texts:
+            states = self._texts.frozen_states(trees._texts or []).split(_TREES_AT_ONCE)
+        return torch.cat(list(map(self._logits, vectors, states))).cpu().softmax(1).numpy()
+
+    def _heats(
+        self, trees: Treebank, texts: Sequence[str | None], label: str | None, rule: str
+    ) -> Iterator[Heat]:
+        assert self.encoder
+        with Tally() as tally:
+            for _ in vector_batches(self.encoder, trees, tally):
+                pass  # so that one warning counts all the unreliable vectors
+        for tree, text in zip(trees, texts, strict=True):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*an unreliable vector", InputWarning)
+                heat = self.explain(tree, text, label=label, rule=rule)
+            yield heat
+
+    def _write_weights(self, folder: Path) -> dict[str, Any]:
+        weights = {
+            name.lstrip("_"): values.detach().float().cpu().contiguous()
+            for name, values in self.state_dict().items()
+            if not name.startswith(_STORED_ELSEWHERE)
+        }
+        safetensors = import_extra("safetensors.torch", "torch")
+        (folder / model_folder.WEIGHTS).write_bytes(safetensors.save(weights))
+        return {"mlp": self._mlp_name}
+
+    def _load_weights(self, file: Path) -> None:
+        safetensors, state = import_extra("safetensors", "torch"), self.state_dict()
+        try:
+            weights = import_extra("safetensors.torch", "torch").load_file(file)
+            for name in state:
+                if not name.startswith(_STORED_ELSEWHERE):
+                    state[name] = weights.pop(name.lstrip("_"))
+            if weights:
+                raise KeyError(min(weights))
+            self.load_state_dict(state)
+        except (KeyError, OSError, RuntimeError, safetensors.SafetensorError) as error:
+            raise model_folder.damaged(file, error) from None
 
 
-def stages_of(model: Kermit) -> Stages:
-    """It holds the model's own modules and buffers, until the model is moved."""
-    return Stages(
-        trees=model._trees,
-        texts=model._texts,
-        mlp=model.mlp,
-        head=model.head,
-        state_mean=model._state_mean,
-        state_gain=model._state_gain,
-    )
+def vector_batches(encoder: Encoder, trees: Treebank, tally: Tally) -> Iterator[Floats]:
+    """Encodes the trees a batch at a time, in float32, and counts the unreliable vectors."""
+    for first in progress_bar(range(0, len(trees), _TREES_AT_ONCE), "batches of trees"):
+        forest = take(trees._forest, range(len(trees))[first : first + _TREES_AT_ONCE])
+        vectors = np.empty((len(forest), encoder.dim), encoder.dtype)
+        failures, unreliable = backend_of(encoder).encode(forest, vectors)
+        if failures:
+            row, log10_norm = min(failures)
+            raise RangeError(
+                f"{name_row(forest, row, first)}: {range_cause(log10_norm, 'float32')}"
+            )
+        for flaw, rows in rows_by_flaw(unreliable).items():
+            wording = functools.partial(flaw_notice, flaw)
+            tally.add(flaw, len(rows), trees._place(first + rows[0]), wording)
+        yield vectors.astype(np.float32, copy=False)
 
 
-def training_input_of(model: Kermit) -> TrainingInput:
-    combine = Options.combine if model.encoder is None else combine_of(model.encoder)
-    reading = {"combine": combine} | model._input.get("reading", {})
-    return TrainingInput(model._input | {"reading": reading})
+def _relevance_through(mlp: nn.Sequential, vector: Tensor, weights: Tensor) -> Tensor:
+    """Propagates a logit's relevance down to the tree's vector, by LRP-ε.
 
-
-def description_of(model: Kermit) -> Description:
-    return Description(
-        classes=model.classes,
-        encoder=model.encoder,
-        mlp=model._mlp_name,
-        texts=model._texts,
-        training_input=training_input_of(model),
-    )
+    It carries relevance over activation, which is defined even where an activation is zero.
+    """
+    x, steps = vector, []
+    for layer in mlp:
+        x = layer(x)
+        if isinstance(layer, nn.Linear):
+            steps.append((layer, x.double()))
+    direction = weights
+    for layer, before_relu in reversed(steps):
+        relevance = before_relu.relu() * direction
+        shares = relevance / (before_relu.abs() + _EPSILON)  # an inactive unit has none to share
+        direction = (shares.to(layer.weight.dtype) @ layer.weight).double()
+    return direction
 
 
 @contextlib.contextmanager
 def _evaluating(model: nn.Module) -> Iterator[None]:
-    """Afterwards each submodule has its own mode back, which `train` would set to one for all."""
+    """Sets evaluation mode for a while, and then gives each submodule its own mode back."""
     modes = {module: module.training for module in model.modules()}
     try:
         model.eval()

@@ -1,4 +1,4 @@
-"""The settings of training: dtk's defaults, and the KERMIT paper's."""
+"""The settings of a dense model's training: dtk's defaults, and the KERMIT paper's."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ class Recipe:
 
 
 def preset(name: str, mlp: str, trained_layers: int) -> tuple[dict[str, Any], Recipe]:
-    """The encoder's settings where they are not its defaults, and the recipe."""
+    """Gives the encoder's settings where they are not its defaults, and the recipe."""
     if name == "paper":
         is_universal = mlp == "none" and not trained_layers
         epochs, batch_size = (50, 125) if is_universal else (5, 32)

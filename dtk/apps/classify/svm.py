@@ -1,21 +1,44 @@
-"""Fits a `Linear` with scikit-learn's linear SVM, and chooses its penalty by cross-validation."""
+"""Trains the sparse model with scikit-learn's linear SVM, by the recipe in docs/classifying.md."""
 
 import math
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from scipy.sparse import csr_array
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.svm import LinearSVC
 
-from dtk.apps.classify.evidence import weigh
-from dtk.apps.classify.linear import Inputs, Linear
+from dtk.apps.classify.dataset import Dataset, TrainingResult
+from dtk.apps.classify.sparse_classifier import (
+    Linear,
+    LinearInputs,
+    Ngrams,
+    RowWords,
+    SparseClassifier,
+)
+from dtk.apps.explain.classes import Feature
+from dtk.base import core
 from dtk.base.arrays import Floats, Rows
-from dtk.base.errors import InputError, notice
+from dtk.base.errors import InputError, Tally, notice
 from dtk.base.terminal import progress_bar
+from dtk.encoding.sparse import SparseEncoder, rules_of
+from dtk.encoding.vocabulary import smoothed_idf
+from dtk.storage.model_folder import FEATURES_KEPT
+from dtk.trees.treebank import note_unknown_word_order, take
 
+if TYPE_CHECKING:
+    from dtk.apps.classify.transformer import SentenceState
+
+_FOLDS = 5
+# A fragment of one row only is no help, and most fragments are such. A rare word does help.
+_FEWEST_ROWS_OF_A_FRAGMENT = 2
+_SQUARED_LENGTHS = (1, 3)  # of a row's fragments and of its n-grams, in proportion
+_POWER_OF_DIVERGENCE = 0.25
 # The SVM's C. The higher it is, the weaker the penalty.
 MIDDLE_COST, HIGHER_COSTS, LOWER_COSTS = 1.0, (3.0, 10.0), (0.3, 0.1, 0.03)
 _TOLERANCE = 0.1  # liblinear's own for this solver. scikit-learn's 0.0001 only takes longer.
@@ -26,17 +49,113 @@ _MOST_STEPS = 1000
 _MOST_STORED_NUMBERS = 2**31 - 1  # liblinear counts them in an int
 
 
-@dataclass(frozen=True)
-class Search:
-    """What cross-validation found."""
+def train(
+    dataset: Dataset,
+    encoder: SparseEncoder,
+    transformer: "SentenceState | None",
+    seed: int,
+    *,
+    uses_fragments: bool,
+    uses_ngrams: bool,
+) -> TrainingResult:
+    """Chooses the penalty by cross-validation, and then fits a model to all the training rows."""
+    trees, rows, classes = dataset.trees, dataset.train, len(dataset.classes)
+    targets = dataset.targets[rows]
+    folds = folds_of(targets, dataset.groups, seed)
+    _check_folds(dataset, folds)
+    model = untrained(
+        take(trees._forest, rows.tolist()),
+        encoder,
+        dataset.classes.names,
+        uses_fragments,
+        uses_ngrams,
+    )
+    model._transformer, model._input = transformer, dataset.input
+    with Tally() as tally:
+        model._tally_rows(trees, tally)
+    inputs = model._inputs(trees._forest, trees._texts)
+    inputs, unseen = inputs.take(rows), inputs.take(dataset.test)
+    widths = dict(zip(inputs._fields, (part.shape[1] for part in inputs), strict=True))
+    if not any(widths.values()):
+        cause = "the trees have no words" if uses_ngrams else "no two trees share a fragment"
+        raise InputError(f"there is nothing to learn from: {cause}")
+    cost, decisions, accuracies = search(inputs, targets, classes, folds)
+    linear = fit(inputs, targets, classes, cost)
+    model._arrays |= linear._asdict() | {"sharpness": sharpness(decisions, targets)}
+    model._features["top"] = _top_features(model, inputs, trees._forest, targets)
+    held_out = {"cross-validation": (rows, decisions.argmax(axis=1))}
+    if len(dataset.test):
+        held_out["test"] = dataset.test, linear.decide(unseen).argmax(axis=1)
+    metrics = {
+        "examples": {"train": len(rows), "test": len(dataset.test)},
+        "features": widths,
+        "accuracy_by_cost": accuracies,
+        "cost": cost,
+    }
+    return TrainingResult(model, metrics, rows, folds, held_out)
 
-    accuracies: dict[float, float]  # by each cost that was tried, in percent
-    cost: float
-    decisions: Floats  # at that cost, for each row while it was held out
+
+def untrained(
+    forest: core.Forest,
+    encoder: SparseEncoder,
+    classes: Sequence[str],
+    uses_fragments: bool,
+    uses_ngrams: bool,
+) -> SparseClassifier:
+    """Makes a model with a column for each feature of these trees, and no weights yet."""
+    hashes, ngrams = np.zeros(0, np.uint64), Ngrams([], np.zeros(0, np.int64))
+    if uses_fragments:
+        every, _, rows_with = core.census(forest, rules_of(encoder))
+        hashes = every[rows_with >= _FEWEST_ROWS_OF_A_FRAGMENT]
+    if uses_ngrams:
+        note_unknown_word_order(forest, "its pairs of words are not those of the sentence")
+        ngrams = Ngrams.of(RowWords.of_trees(forest))
+    state = {"classes": classes, "encoder": encoder, "transformer": None, "input": {}}
+    arrays = {"fragment_hashes": hashes, "ngram_keys": ngrams.keys}
+    return SparseClassifier(state | {"arrays": arrays, "features": {"words": ngrams.words}})
 
 
-def search(inputs: Inputs, targets: Rows, classes: int, folds: Rows) -> Search:
-    """From the middle cost, it goes up for as long as the accuracy rises, or else down."""
+# Cross-validation
+
+
+def folds_of(targets: Rows, groups: Rows, seed: int) -> Rows:
+    """Gives each row a fold. The folds keep the classes' shares, and never part a group.
+
+    There are no more folds than groups, or than rows in the largest class.
+    """
+    folds, distinct = np.zeros(len(targets), np.int64), len(np.unique(groups))
+    if (number := min(_FOLDS, distinct, np.bincount(targets).max())) < 2:
+        return folds
+    kind = StratifiedGroupKFold if distinct < len(targets) else StratifiedKFold
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # of small classes, and of unused groups
+        splits = kind(number, shuffle=True, random_state=seed).split(targets, targets, groups)
+        for fold, (_, held) in enumerate(splits):
+            folds[held] = fold
+    return folds
+
+
+def _check_folds(dataset: Dataset, folds: Rows) -> None:
+    """Warns of classes that lie in one fold, and so are never seen while they are held out."""
+    classes, unit = dataset.classes, "group of --group-by" if dataset.has_groups else "row"
+    pairs = np.unique(dataset.targets[dataset.train] * _FOLDS + folds)
+    lone = np.flatnonzero(np.bincount(pairs // _FOLDS) == 1)
+    if len(lone) == len(classes):
+        raise InputError(f"each class has only one {unit}, so none can be held out to score")
+    if len(lone):
+        notice(
+            f"cross-validation cannot get a class right that lies in a single {unit}; "
+            f"{len(lone):,} of {len(classes):,} do, such as {classes.names[lone[0]]!r}"
+        )
+
+
+def search(
+    inputs: LinearInputs, targets: Rows, classes: int, folds: Rows
+) -> tuple[float, Floats, dict[float, float]]:
+    """Finds the best cost: from the middle one upwards while the accuracy rises, or else down.
+
+    It also returns each row's decision values while it was held out, and each cost's accuracy.
+    """
     best_cost, best = MIDDLE_COST, _held_out_decisions(inputs, targets, classes, folds, MIDDLE_COST)
     accuracies = {best_cost: _accuracy(best, targets)}
     for costs in (HIGHER_COSTS, LOWER_COSTS):
@@ -48,7 +167,7 @@ def search(inputs: Inputs, targets: Rows, classes: int, folds: Rows) -> Search:
             best_cost, best = cost, decisions
         if best_cost != MIDDLE_COST:
             break
-    return Search(accuracies, best_cost, best)
+    return best_cost, best, accuracies
 
 
 def _accuracy(decisions: Floats, targets: Rows) -> float:
@@ -56,18 +175,21 @@ def _accuracy(decisions: Floats, targets: Rows) -> float:
 
 
 def _held_out_decisions(
-    inputs: Inputs, targets: Rows, classes: int, folds: Rows, cost: float
+    inputs: LinearInputs, targets: Rows, classes: int, folds: Rows, cost: float
 ) -> Floats:
-    """Each fold is weighted and fitted on the other folds alone. A single fold gets zeros."""
-    decisions = np.zeros((len(targets), classes))
-    for fold in progress_bar(np.unique(folds) if folds.any() else [], f"folds at C = {cost:g}"):
+    """Decides each fold by a model of the other folds alone. A single fold gets zeros."""
+    decisions, numbers = np.zeros((len(targets), classes)), np.unique(folds)
+    for fold in progress_bar(numbers if len(numbers) > 1 else [], f"folds at C = {cost:g}"):
         known, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         linear, _ = _fitted(inputs.take(known), targets[known], classes, cost)
         decisions[held] = linear.decide(inputs.take(held))
     return decisions
 
 
-def fit(inputs: Inputs, targets: Rows, classes: int, cost: float) -> Linear:
+# Fitting
+
+
+def fit(inputs: LinearInputs, targets: Rows, classes: int, cost: float) -> Linear:
     linear, has_converged = _fitted(inputs, targets, classes, cost)
     if not has_converged:
         notice(f"the SVM stopped at its limit of {_MOST_STEPS:,} steps, short of its optimum")
@@ -76,7 +198,7 @@ def fit(inputs: Inputs, targets: Rows, classes: int, cost: float) -> Linear:
 
 
 def sharpness(decisions: Floats, targets: Rows) -> float:
-    """The factor on held-out decision values with which their softmax fits the answers best.
+    """Finds the factor on held-out decision values with which their softmax fits the answers best.
 
     As in Platt's scaling, the answers are a little less than certain, which keeps it finite.
     """
@@ -90,16 +212,16 @@ def sharpness(decisions: Floats, targets: Rows) -> float:
     return math.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x)
 
 
-def _fitted(inputs: Inputs, targets: Rows, classes: int, cost: float) -> tuple[Linear, bool]:
-    """The model, and whether it converged. Each class is set against the rest."""
-    weighting, log_ratios = weigh(inputs, targets, classes)
-    features, present = weighting.features(inputs), np.unique(targets)
+def _fitted(inputs: LinearInputs, targets: Rows, classes: int, cost: float) -> tuple[Linear, bool]:
+    """Sets each class against the rest. It returns the model, and whether it converged."""
+    bayes = _naive_bayes(inputs, targets, classes)
+    features, present = bayes.features(inputs), np.unique(targets)
     if features.nnz + 2 * len(targets) > _MOST_STORED_NUMBERS:
         raise InputError(f"the SVM cannot take {features.nnz:,} stored numbers; use fewer rows")
     weights, bias = np.zeros((features.shape[1], classes)), np.full(classes, -1.0)
     if len(present) == 1:
         bias[present] = 1
-        return Linear(weighting, weights, bias), True
+        return bayes._replace(weights=weights, bias=bias), True
     svm = LinearSVC(C=cost, dual=True, tol=_TOLERANCE, max_iter=_MOST_STEPS, random_state=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -108,5 +230,96 @@ def _fitted(inputs: Inputs, targets: Rows, classes: int, cost: float) -> tuple[L
     if len(present) == 2:  # then it fits only the second class
         svm.coef_, svm.intercept_ = svm.coef_ * [[-1], [1]], svm.intercept_ * [-1, 1]
     weights[:, present], bias[present] = svm.coef_.T, svm.intercept_
-    weights[: len(log_ratios)] += _NAIVE_BAYES / len(present) * log_ratios
-    return Linear(weighting, weights, bias), svm.n_iter_ < _MOST_STEPS
+    weights[: len(bayes.weights)] += _NAIVE_BAYES / len(present) * bayes.weights
+    return bayes._replace(weights=weights, bias=bias), svm.n_iter_ < _MOST_STEPS
+
+
+def _naive_bayes(inputs: LinearInputs, targets: Rows, classes: int) -> Linear:
+    """Weights the features by counting. Only fragments and n-grams get rows of `weights`."""
+    fragment_factors, fragment_ratios = _counted(
+        inputs.fragments, targets, classes, _FEWEST_ROWS_OF_A_FRAGMENT
+    )
+    ngram_factors, ngram_ratios = _counted(inputs.ngrams, targets, classes, 1)
+    squares = np.multiply(_SQUARED_LENGTHS, [len(fragment_factors) > 0, len(ngram_factors) > 0])
+    spread = inputs.states.std(axis=0) * math.sqrt(inputs.states.shape[1])
+    return Linear(
+        fragment_factors=fragment_factors,
+        ngram_factors=ngram_factors,
+        lengths=np.sqrt(squares / max(squares.sum(), 1)),
+        state_mean=inputs.states.mean(axis=0),
+        state_gain=np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-6),
+        weights=np.concatenate([fragment_ratios, ngram_ratios]),
+        bias=np.zeros(classes),
+    )
+
+
+def _sums_by_class(matrix: csr_array, targets: Rows) -> csr_array:
+    """Sums the rows of each class, up to the last class that occurs."""
+    rows = len(targets)
+    members = csr_array((np.ones(rows, np.float32), (targets, np.arange(rows))))
+    return members @ matrix
+
+
+def _counted(
+    matrix: csr_array, targets: Rows, classes: int, fewest_rows: int
+) -> tuple[Floats, Floats]:
+    """Gives each column's factor, and the log ratio of each class's share of it to its usual share.
+
+    A column's ratios have a mean of 0. Shares are smoothed with one imagined row for each class,
+    so that a rare feature counts for less.
+    """
+    rows, columns = matrix.shape
+    by_class = _sums_by_class(matrix.astype(bool), targets)
+    rows_with = np.bincount(matrix.indices, minlength=columns)
+    kept = np.flatnonzero(rows_with >= fewest_rows)
+    totals = by_class[:, kept].sum(axis=1, dtype=np.float64)
+    seen = np.flatnonzero(totals)
+    factors, ratios = np.zeros(columns, np.float32), np.zeros((columns, classes), np.float32)
+    divergence, sum_of_ratios = np.zeros(len(kept)), np.zeros(len(kept))
+    for index in seen:
+        usual, counts = totals[index] / totals.sum(), by_class[[index]].toarray()[0, kept]
+        share = (counts + len(seen) * usual) / (rows_with[kept] + len(seen))
+        ratios[kept, index] = log_ratio = np.log(share / usual)
+        divergence += share * log_ratio
+        sum_of_ratios += log_ratio
+    for index in seen:
+        ratios[kept, index] -= sum_of_ratios / len(seen)
+    idf = smoothed_idf(rows, rows_with[kept])
+    factors[kept] = idf * np.maximum(divergence, 0) ** _POWER_OF_DIVERGENCE
+    return factors, ratios
+
+
+def _top_features(
+    model: SparseClassifier, inputs: LinearInputs, forest: core.Forest, targets: Rows
+) -> dict[str, list[dict[str, Any]]]:
+    """Lists for each class the features that add most to its decision value in its own rows.
+
+    What they add in the other rows is taken off, as a feature that every row has is only a bias.
+    """
+    linear, hashes = model._linear, model._arrays["fragment_hashes"]
+    features = linear.features(inputs)
+    by_class, overall = _sums_by_class(features, targets), features.sum(axis=0)
+    rows_with = np.bincount(features.indices, minlength=features.shape[1])
+    _, first_ngram, first_state, _ = linear.bounds
+    row_with = np.zeros(first_ngram, np.int64)  # any one that has the fragment, to print it from
+    row_with[inputs.fragments.indices] = inputs.fragments.tocoo().row
+    rules, found = rules_of(model._encoder), {}
+    for index, (name, size) in enumerate(zip(model.classes, np.bincount(targets), strict=True)):
+        own = by_class[[index]].toarray()[0]
+        excess = own / size - (overall - own) / (len(targets) - size)
+        scores = excess * np.maximum(linear.weights[:, index], 0)
+        scores[rows_with < 2] = 0  # one row's own word says nothing about its class
+        fragments = _largest(scores[:first_ngram])
+        ngrams = _largest(scores[first_ngram:first_state])
+        texts = core.fragment_brackets(forest, rules, row_with[fragments], hashes[fragments])
+        texts += map(model._ngrams.text_of, ngrams)
+        kinds = ["fragment"] * len(fragments) + ["n-gram"] * len(ngrams)
+        columns = np.concatenate([fragments, first_ngram + ngrams])
+        numbers = scores[columns].tolist(), rows_with[columns].tolist()
+        found[name] = [x._asdict() for x in map(Feature, texts, kinds, *numbers)]
+    return found
+
+
+def _largest(scores: Floats) -> Rows:
+    positive = np.flatnonzero(scores > 0)
+    return positive[np.argsort(-scores[positive], kind="stable")[:FEATURES_KEPT]]

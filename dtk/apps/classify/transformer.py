@@ -1,24 +1,30 @@
-"""A Hugging Face model's sentence state."""
+"""Reads texts with a Hugging Face model, whatever its architecture."""
 
 import copy
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dtk.apps.classify.architectures import is_causal, layers_of, unusable_positions
-from dtk.base.errors import InputError, import_extra, notice
+from dtk.base.arrays import Rows
+from dtk.base.errors import InputError, Tally, count, import_extra, notice
 from dtk.base.settings import check_choice, check_integer
+from dtk.base.terminal import progress_bar
+from dtk.storage.model_folder import not_finite
+from dtk.trees.treebank import Treebank
 
 ORDERS = ("original", "reversed", "shuffled")
 _LONGEST = 512
+_TOKENS_AT_ONCE = 2048
 
 
 class SentenceState(nn.Module):
-    """The last hidden state of the first token.
+    """Gives for each text the last hidden state of its first token.
 
     It is of the last token for XLNet, which ends on its <cls>, and for a decoder, in which no other
     token sees the whole text.
@@ -35,7 +41,7 @@ class SentenceState(nn.Module):
         self.model, config = model.base_model, model.base_model.config
         if getattr(config, "is_encoder_decoder", False):
             raise InputError(f"{config.model_type} is not an encoder with a sentence state")
-        self.is_decoder = is_causal(config)
+        self.is_decoder = _is_causal(config)
         self.tokenizer = _with_padding(tokenizer, config.model_type)
         self.width: int = config.hidden_size
         self.order = check_choice("text_order", order, ORDERS)
@@ -43,8 +49,10 @@ class SentenceState(nn.Module):
         limit = min(tokenizer.model_max_length, positions if positions > 0 else 10**6)
         wanted = min(limit, _LONGEST) if max_tokens is None else max_tokens
         self.max_tokens = check_integer("max_tokens", wanted, 3, limit)
-        if unusable := unusable_positions(self.model):
-            self.max_tokens = min(self.max_tokens, positions - unusable)
+        table = getattr(getattr(self.model, "embeddings", None), "position_embeddings", None)
+        if (padding := getattr(table, "padding_idx", None)) is not None:
+            # RoBERTa and its kin count positions from after their padding's.
+            self.max_tokens = min(self.max_tokens, positions - int(padding) - 1)
         self.trained_layers = check_integer(
             "trained_layers", trained_layers, 0, config.num_hidden_layers
         )
@@ -55,7 +63,7 @@ class SentenceState(nn.Module):
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "SentenceState":
-        """The module whose `__getstate__` gave this, so that a pickle need not name this class."""
+        """Makes the module whose `__getstate__` gave this, so that no pickle names this class."""
         module = cls.__new__(cls)
         module.__setstate__(state)  # type: ignore[no-untyped-call]
         return module
@@ -66,7 +74,7 @@ class SentenceState(nn.Module):
         return [part for layer in layers_of(self.model)[-self.trained_layers :] for part in layer]
 
     def train(self, mode: bool = True) -> "SentenceState":
-        """Frozen layers never drop out, so that their states can be computed once."""
+        """Sets the mode of the top layers. Frozen ones never drop out, so they need run once."""
         self.training = mode
         self.model.eval()
         for layer in self._top_layers():
@@ -87,12 +95,12 @@ class SentenceState(nn.Module):
         return self.tokenizer.pad_token if needs_a_token else text
 
     def lengths(self, texts: Sequence[str]) -> list[int]:
-        """In tokens, before the limit."""
-        tokens = self.tokenizer(list(map(self._as_read, texts)), verbose=False)
-        return list(map(len, tokens["input_ids"]))
+        """Counts each text's tokens, before the limit."""
+        read = list(map(self._as_read, texts))
+        return list(map(len, self.tokenizer(read, verbose=False)["input_ids"])) if read else []
 
     def inputs(self, texts: Sequence[str]) -> Any:
-        """The model's, on its device."""
+        """Makes the model's inputs, on its device."""
         # Padding on the left would move a decoder's positions, and so its states, with the batch.
         side = {"padding_side": "right"} if self.is_decoder else {}
         return self.tokenizer(
@@ -115,15 +123,32 @@ class SentenceState(nn.Module):
         return states[torch.arange(len(states), device=states.device), positions]
 
     def forward(self, texts: Sequence[str]) -> Tensor:
-        for row, text in enumerate(texts := list(texts)):
-            if not isinstance(text, str):
-                raise InputError(f"text {row} is {text!r}, not a string")
-        if not texts:
+        if not (texts := _checked(texts)):
             return torch.empty(0, self.width, dtype=self.model.dtype, device=self.model.device)
         return self.state_of(self.inputs(texts))
 
+    @torch.no_grad()
+    def frozen_states(self, texts: Sequence[str]) -> Tensor:
+        """Gives the states of any number of texts, in float32 on the CPU and with no gradients."""
+        texts = _checked(texts)
+        states = torch.empty(len(texts), self.width)
+        self.eval()
+        for rows in batches_by_length(np.minimum(self.lengths(texts), self.max_tokens)):
+            states[rows] = self([texts[row] for row in rows]).float().cpu()
+        return states
+
+    def tally_cut_texts(self, trees: Treebank, tally: Tally) -> None:
+        limit, lengths = self.max_tokens, self.lengths(trees._texts or [])
+
+        def wording(number: int, first: str) -> str:
+            texts = count(number, "text")
+            return f"the transformer reads only the first {limit} tokens of {texts}: see {first}"
+
+        if cut := [row for row, length in enumerate(lengths) if length > limit]:
+            tally.add("cut texts", len(cut), trees._place(cut[0]), wording)
+
     def settings(self) -> dict[str, Any]:
-        """As a model's folder holds them."""
+        """Gives the settings that model.json holds."""
         return {
             "trained_layers": self.trained_layers,
             "text_order": self.order,
@@ -132,9 +157,9 @@ class SentenceState(nn.Module):
         }
 
     def read_as_saved(self, settings: dict[str, Any], place: object) -> None:
-        """A model's weights fit only the token that they were trained on."""
+        """Reads from now on the token that saved weights were trained on, as they fit no other."""
         self.is_decoder = bool(settings.get("is_decoder"))
-        if is_causal(self.model.config) and not self.is_decoder:
+        if _is_causal(self.model.config) and not self.is_decoder:
             notice(
                 f"{place}: it was trained on the first token of a decoder, which sees none of the "
                 "text after it; train it again, and it will read the last"
@@ -155,8 +180,59 @@ class SentenceState(nn.Module):
         self.tokenizer.save_pretrained(folder)
 
 
+def _checked(texts: Sequence[str]) -> list[str]:
+    texts = [texts] if isinstance(texts, str) else list(texts)
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"text {row} is {text!r}, not a string")
+    return texts
+
+
+def batches_by_length(counts: Rows) -> Iterable[list[int]]:
+    """Groups texts of similar length, longest first, since padding costs as much as text."""
+    order, batches, start = np.argsort(-counts, kind="stable").tolist(), list[list[int]](), 0
+    while start < len(order):
+        batches.append(order[start : start + max(1, _TOKENS_AT_ONCE // counts[order[start]])])
+        start += len(batches[-1])
+    return progress_bar(batches, "batches of texts")
+
+
+def check_finite(model: nn.Module, folder: Path) -> None:
+    for name, values in model.state_dict().items():
+        if isinstance(values, Tensor) and not values.isfinite().all():
+            raise not_finite(folder, name.lstrip("_"))
+
+
+# What differs between architectures, where their configs do not say it outright
+
+
+def _is_causal(config: Any) -> bool:
+    """Whether each token sees only those before it."""
+    if getattr(config, "is_decoder", False) or getattr(config, "causal", False):
+        return True
+    if not hasattr(config, "architectures") or config.model_type in ("bert-generation", "xlnet"):
+        return False  # it is not Hugging Face's, or it generates text but reads both ways
+    kinds = import_extra("transformers.models.auto.modeling_auto", "transformers")
+    return (
+        config.model_type in kinds.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        and config.model_type not in kinds.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    )
+
+
+def layers_of(model: Any) -> list[tuple[nn.Module, ...]]:
+    """Lists the layers from the lowest, each as its parts. XLM's have several, and most one."""
+    depth, lists = model.config.num_hidden_layers, dict[str, nn.ModuleList]()
+    for name, module in model.named_modules():
+        is_inside_a_layer = name.startswith(tuple(f"{found}." for found in lists))
+        if isinstance(module, nn.ModuleList) and len(module) == depth and not is_inside_a_layer:
+            lists[name] = module
+    if not lists:
+        raise InputError(f"{model.config.model_type} has no separate layers to train")
+    return list(zip(*lists.values(), strict=True))
+
+
 def _with_padding(tokenizer: Any, model_type: str) -> Any:
-    """A decoder's tokenizer seldom has a token for padding. Any will do, as it is masked."""
+    """Adds a token for padding, which a decoder's tokenizer lacks. Any will do, as it is masked."""
     if tokenizer.pad_token is not None:
         return tokenizer
     if tokenizer.eos_token is None:
