@@ -8,8 +8,8 @@ from dtk.apps.comparison.report import Comparison, Summary
 from dtk.apps.explain.fragments import Fragment
 from dtk.apps.search.index import Hit
 from dtk.encoding.sparse import ListedFragment
-from dtk.storage.shards import ShardedArray
-from dtk.storage.sparse_shards import SparseShards
+from dtk.storage.loading import ShardedArray
+from dtk.storage.loading import SparseShards
 from dtk.words.vectors import WordVectors
 
 __all__ = [

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dtk.apps.classify.classifier import BaseClassifier
-from dtk.apps.explain import classes, reports
+from dtk.apps.explain import reports
 from dtk.apps.explain.heat import RULES
 from dtk.apps.labels import Classes
 from dtk.base.errors import InputError, Tally, count, notice
@@ -55,7 +55,7 @@ def execute(flags: argparse.Namespace) -> None:
     has_input = flags.input is not None
     inputs = [flags.input] if has_input and is_file(flags.input) else []
     inputs += model_folder.files_of(flags.model)
-    suffixes = reports.SUFFIXES if has_input else classes.SUFFIXES
+    suffixes = reports.HEAT_SUFFIXES if has_input else reports.CLASS_SUFFIXES
     check_output(flags.output, suffixes, flags.overwrite, inputs)
     check_integer("--top", flags.top, 0, 10**6)
     model, options = model_from(flags)
@@ -81,7 +81,7 @@ def _explain_classes(flags: argparse.Namespace, model: BaseClassifier, options: 
     for name in model.classes if flags.label is None else [flags.label]:
         kinds = itertools.groupby(found[name], lambda feature: feature.kind)
         chosen[name] = [x for _, some in kinds for x in itertools.islice(some, flags.top)]
-    classes.write(chosen, flags.output, centred=options.centred)
+    reports.write_classes(chosen, flags.output, centred=options.centred)
     return f"the top features of {len(chosen):,} of {len(model.classes):,} classes"
 
 
@@ -102,7 +102,7 @@ def _explain_rows(flags: argparse.Namespace, model: BaseClassifier, options: Opt
         model._tally_rows(trees, tally)
     texts = _texts(trees) if flags.text is None else [flags.text]
     heats = model._heats(trees, texts, flags.label, flags.rule)
-    reports.write(progress_bar(heats, "trees", len(trees)), flags.output, flags.top)
+    reports.write_heats(progress_bar(heats, "trees", len(trees)), flags.output, flags.top)
     return count(len(trees), "heat tree")
 
 

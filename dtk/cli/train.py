@@ -142,7 +142,7 @@ def _dense_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingRe
     import_extra("safetensors", "torch")
     from dtk.apps.classify import training
     from dtk.apps.classify.kermit import Kermit
-    from dtk.nn._devices import encoder_for
+    from dtk.nn.passes import encoder_for
 
     used = None if flags.no_syntax else encoder_for(flags.device, encoder)
     names = ("mlp", "transformer", "trained_layers", "text_order", "max_tokens")

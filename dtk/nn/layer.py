@@ -19,7 +19,6 @@ from dtk.base.settings import check_flag
 from dtk.encoding.backend import Learned
 from dtk.encoding.encoder import (
     Encoder,
-    backend_of,
     combine_of,
     possible_spaces,
     read_for,
@@ -105,7 +104,7 @@ class TreeEncoder(nn.Module):
         """Gives the learned labels' fixed random vectors."""
         if not self.labels:
             return torch.empty(0, self.encoder.dim, device="cpu")
-        return torch.from_numpy(backend_of(self.encoder).label_vectors(self.labels))
+        return torch.from_numpy(self.encoder._label_vectors(self.labels))
 
     def reset_parameters(self) -> None:
         """Returns to the encoder's own label vectors and decay.
@@ -153,8 +152,8 @@ class TreeEncoder(nn.Module):
 
         if words is None and self.label_vectors is None and self.decay_logit is None:
             out = torch.empty(len(forest), encoder.dim, dtype=dtype, device=device)
-            findings = backend_of(encoder).encode(forest, native(out), threads=threads)
-            report_findings(forest, findings, str(encoder.dtype), encoder.kernel)
+            encoded = encoder._encode_forest(forest, native(out), threads=threads)
+            report_findings(forest, encoded, str(encoder.dtype), encoder.kernel)
         else:
             table, word_rows = self._words(forest, words)
             rows, logit = forest.label_rows(self._rows), self.decay_logit
@@ -186,14 +185,10 @@ class TreeEncoder(nn.Module):
             if given.device != (device := self._like.device):
                 raise InputError(f"words are on {given.device}, but the layer is on {device}")
             return given, rows
-        backend = backend_of(self._working)
-        if backend.device == "cpu":
-            projected = backend.word_table(forest)
-        else:
-            dtype = working_dtype(self._like.dtype)
-            projected = backend.word_table_on_gpu(
-                forest, lambda words: self._like.new_empty(words, backend.dim, dtype=dtype)
-            )
+        dim, dtype = self.encoder.dim, working_dtype(self._like.dtype)
+        projected = self._working._word_table(
+            forest, lambda words: self._like.new_empty(words, dim, dtype=dtype)
+        )
         if projected is None:
             return None, None
         table, rows = projected

@@ -14,7 +14,7 @@ from dtk.base import core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, RangeError
 from dtk.base.settings import Weights, decay_powers, kernel_weights
-from dtk.encoding import devices, gpu
+from dtk.encoding import devices
 from dtk.encoding.backend import Gradients, Supplied
 from dtk.encoding.encoder import Encoder, backend_of
 from dtk.encoding.reporting import report
@@ -41,7 +41,7 @@ def encoder_for(device: str, encoder: Encoder) -> Encoder:
 def native(tensor: Tensor) -> Any:
     """Gives the tensor in a form that the core takes, with no copy if it is contiguous."""
     tensor = tensor.detach().resolve_neg().contiguous()
-    return tensor.numpy() if gpu.gpu_of(tensor) is None else tensor
+    return tensor.numpy() if devices.gpu_of(tensor) is None else tensor
 
 
 @functools.cache
@@ -95,13 +95,13 @@ class Recursion(torch.autograd.Function):
         ctx.recording = None
         if batch.grad_is_enabled and (of_labels or of_words or of_decay):
             ctx.recording = core.Recording(labels=of_labels, words=of_words, terms=of_decay)
-        passes, supplied = backend_of(encoder).passes, _supplied(ctx, labels, words)
+        passes, supplied = encoder._passes, _supplied(ctx, labels, words)
         failures = passes.forward(batch.forest, supplied, native(out), threads=batch.threads)
         for row, log10_norm in failures:
             if math.isnan(log10_norm):
                 place = name_row(batch.forest, row)
                 raise InputError(f"{place}: a learned or given vector for it holds inf or NaN")
-        report(batch.forest, failures, backend_of(encoder).dtype, encoder.kernel)
+        report(batch.forest, failures, str(encoder.dtype), encoder.kernel)
         learns_scale = log_decay is not None and decay_powers(encoder.kernel).scale != 0
         ctx.out = out.clone() if learns_scale and not encoder.normalize else None
         return out
@@ -121,7 +121,7 @@ class Recursion(torch.autograd.Function):
         tables = [None if x is None else native(x) for x in (of_labels, of_words)]
         wanted = Gradients(labels=tables[0], words=tables[1], terms=terms)
         supplied = _supplied(ctx, labels, words)
-        is_finite = backend_of(batch.encoder).passes.backward(
+        is_finite = batch.encoder._passes.backward(
             batch.forest, supplied, native(direction), wanted, threads=batch.threads
         )
         if empty := batch.forest.rows_without_fragments():  # a GPU does not read their directions
@@ -144,7 +144,7 @@ def _zeros_like(tensor: Tensor) -> Tensor:
     if tensor.is_cuda:
         return tensor.new_zeros(tensor.shape)
     # torch would fill it on its own threads, which then spin on the cores that ours need.
-    return torch.from_numpy(np.zeros(tensor.shape, gpu.dtype_name(tensor)))
+    return torch.from_numpy(np.zeros(tensor.shape, devices.dtype_name(tensor)))
 
 
 def lengths_of(vectors: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from dtk._version import __version__
 from dtk.base import cached_property
 from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.files import replace, replacing, sync
-from dtk.encoding.passes import Unreliable
+from dtk.encoding.reporting import Unreliable
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import Files, protect_inputs

@@ -23,10 +23,9 @@ from dtk.base.errors import InputError, RangeError, import_extra, notice
 from dtk.base.files import destination
 from dtk.base.settings import check_integer, thread_count
 from dtk.base.terminal import progress_bar
-from dtk.encoding.encoder import backend_of
-from dtk.encoding.passes import Failures, Unreliable
+from dtk.encoding.reporting import Failures, Unreliable
 from dtk.encoding.reporting import empty_notice, range_cause, unreliable_notice
-from dtk.encoding.sparse import AnyEncoder, SparseEncoder, encode_forest, unreliable_rows
+from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.options import Options
 from dtk.io.parsing import report_failures
 from dtk.io.paths import Files
@@ -261,10 +260,9 @@ class BatchEncoder:
         self, forest: core.Forest, outcome: Outcome, buffer: Floats | None = None
     ) -> tuple[Any, Outcome]:
         """Gives the rows, and `outcome` with what encoding found. Dense rows may be in `buffer`."""
-        out = None if buffer is None else buffer[: len(forest)]
-        vectors, failed, flawed = _encode_forest(self.encoder, forest, out)
-        if not (self.is_sparse or isinstance(vectors, np.ndarray)):
-            vectors = vectors.toarray(out=out)
+        if buffer is None and not self.is_sparse:
+            buffer = np.empty((len(forest), self.encoder.dim), self.encoder.dtype)
+        vectors, failed, flawed = self.encoder._encode_forest(forest, buffer)
         norms = dict(failed)
         if self.dtype == "float16":
             vectors = _narrowed(vectors, norms)
@@ -278,16 +276,6 @@ class BatchEncoder:
         empty = [row for row in forest.rows_without_fragments() if row not in bad]
         flawed = [found for found in flawed if found.row not in bad]
         return vectors, replace(outcome, out_of_range=out_of_range, empty=empty, unreliable=flawed)
-
-
-def _encode_forest(
-    encoder: AnyEncoder, forest: core.Forest, out: Floats | None
-) -> tuple[Any, Failures, list[Unreliable]]:
-    """Runs either encoder. The sparse one gives a CSR array, and leaves `out` alone."""
-    if isinstance(encoder, SparseEncoder):
-        return *encode_forest(encoder, forest), unreliable_rows(encoder, forest)
-    out = np.empty((len(forest), encoder.dim), encoder.dtype) if out is None else out
-    return out, *backend_of(encoder).encode(forest, out)
 
 
 def _narrowed(vectors: Floats, failures: dict[int, float]) -> Floats:

@@ -217,7 +217,7 @@ class Treebank(Sequence[Tree]):
         start = column if column == _NEW_PARAGRAPH else NEW_DOCUMENT
         groups, held = [], ""
         for row, cells in enumerate(self._cells):
-            if cells.get(start) is not None:
+            if as_label(cells.get(start)):
                 held = as_label(cells.get(column))
             elif files[row] != files[row - 1]:
                 held = ""

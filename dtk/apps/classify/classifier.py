@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dtk.apps.explain.classes import Feature
+from dtk.apps.explain.reports import Feature
 from dtk.apps.explain.heat import Heat
 from dtk.apps.labels import (
     Classes,

@@ -22,12 +22,12 @@ from dtk.base.errors import InputError, InputWarning, RangeError, Tally, count, 
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import PARTIAL_TREE, check_choice, check_integer
 from dtk.base.terminal import progress_bar
-from dtk.encoding.combining import combine_of, read_for, with_combine
-from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.encoder import combine_of, read_for, with_combine
+from dtk.encoding.encoder import Encoder
 from dtk.encoding.reporting import flaw_notice, range_cause, rows_by_flaw
 from dtk.io.options import Options
-from dtk.nn._devices import encoder_for
-from dtk.nn._layer import TreeEncoder
+from dtk.nn.passes import encoder_for
+from dtk.nn.layer import TreeEncoder
 from dtk.storage import manifest, model_folder
 from dtk.trees.treebank import Treebank, name_row, take, words_of
 
@@ -304,8 +304,7 @@ def vector_batches(encoder: Encoder, trees: Treebank, tally: Tally) -> Iterator[
     """Encodes the trees a batch at a time, in float32, and counts the unreliable vectors."""
     for first in progress_bar(range(0, len(trees), _TREES_AT_ONCE), "batches of trees"):
         forest = take(trees._forest, range(len(trees))[first : first + _TREES_AT_ONCE])
-        vectors = np.empty((len(forest), encoder.dim), encoder.dtype)
-        failures, unreliable = backend_of(encoder).encode(forest, vectors)
+        vectors, failures, unreliable = encoder._encode_forest(forest)
         if failures:
             row, log10_norm = min(failures)
             raise RangeError(

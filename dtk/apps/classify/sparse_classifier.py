@@ -17,7 +17,7 @@ from scipy.sparse import csr_array, hstack
 from scipy.special import softmax
 
 from dtk.apps.classify.classifier import BaseClassifier, reading_fields
-from dtk.apps.explain.classes import Feature
+from dtk.apps.explain.reports import Feature
 from dtk.apps.explain.fragments import Fragment
 from dtk.apps.explain.heat import Heat, attach_text, heat_of_shares
 from dtk.apps.labels import Classes
@@ -27,7 +27,7 @@ from dtk.base.errors import InputError, Tally, count, import_extra
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_choice
 from dtk.encoding.reporting import report
-from dtk.encoding.sparse import SparseEncoder, encode_forest
+from dtk.encoding.sparse import SparseEncoder
 from dtk.io.reading import as_forest
 from dtk.storage import manifest, model_folder
 from dtk.storage.model_folder import SPARSE_FEATURES, SPARSE_WEIGHTS
@@ -301,7 +301,7 @@ class SparseClassifier(BaseClassifier):
     def _inputs(self, forest: core.Forest, texts: Sequence[str] | None) -> LinearInputs:
         fragments, states = csr_array((len(forest), 0)), np.zeros((len(forest), 0))
         if len(self._arrays["fragment_hashes"]):
-            fragments, _ = encode_forest(self._encoder, forest, self._columns)
+            fragments, _ = self._encoder._sparse_rows(forest, self._columns)
         if self._transformer:
             texts = words_of(forest) if texts is None else texts
             states = self._transformer.frozen_states(texts).numpy()

@@ -15,7 +15,7 @@ from scipy.special import ndtr, stdtrit
 from dtk.apps.comparison.corpus import Corpus
 from dtk.base import core
 from dtk.base.arrays import Rows, stacked, summing
-from dtk.encoding.sparse import SparseEncoder, encode_forest, exact_cosines
+from dtk.encoding.sparse import SparseEncoder, exact_cosines
 from dtk.trees.treebank import batches_of
 
 Doubles = NDArray[np.float64]
@@ -68,7 +68,7 @@ def _blocks_of(corpus: Corpus, encoder: SparseEncoder, random: np.random.Generat
     count = min(int(units.max()) + 1, _MOST_BLOCKS)
     block_of: Rows = (random.permutation(int(units.max()) + 1) % count)[units]
     parts = [
-        summing(block_of[rows], count) @ encode_forest(encoder, batch)[0]
+        summing(block_of[rows], count) @ encoder._sparse_rows(batch)[0]
         for rows, batch in batches_of(corpus.forest)
     ]
     sums = summing(np.tile(np.arange(count), len(parts)), count) @ stacked(parts)
@@ -149,7 +149,7 @@ def _round(
     forest, sizes = core.Forest(), np.array([min(size, len(corpus)) for corpus in corpora])
     for corpus, own in zip(corpora, sizes, strict=True):
         forest.extend(corpus.forest, random.choice(len(corpus), own, replace=False).tolist())
-    vectors, _ = encode_forest(encoder, forest)
+    vectors, _ = encoder._sparse_rows(forest)
     missing = exact_cosines(encoder, forest) - (vectors @ vectors.T).toarray()
     by_corpus = summing(np.repeat(np.arange(len(sizes)), sizes), len(sizes))
     pairs: Doubles = np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1)

@@ -256,7 +256,7 @@ def _marks_as_html(found: Comparison, name: str) -> Iterator[str]:
 def _construction(found: Comparison, name: str, listed: Construction) -> str:
     centred = found.settings.get("dependencies") == "words"
     has_words = not found.settings["drop_words"]
-    tree = pictures.fragment(listed.brackets, centred=centred, has_words=has_words)
+    tree = drawing.fragment(listed.brackets, centred=centred, has_words=has_words)
     spread = f" in {count(listed.sentences, 'sentence')}"
     if listed.documents:
         spread += f" and {listed.documents:,} of {found.corpora[name].documents:,} documents"

@@ -15,7 +15,7 @@ from dtk.base.pickling import State, public
 from dtk.base.settings import check_seed
 from dtk.encoding.encoder import Encoder, combine_of
 from dtk.encoding.reporting import empty_notice, report_unreliable
-from dtk.encoding.sparse import SparseEncoder, encode_forest, smoothed_idf, unreliable_rows
+from dtk.encoding.sparse import SparseEncoder, smoothed_idf
 from dtk.io.reading import as_forest
 from dtk.nn import TreeEncoder
 from dtk.trees.treebank import Treebank, name_row, take
@@ -143,12 +143,12 @@ class SparseDTK(Prior):
         dtype = "float64" if self._like.dtype == torch.float64 else "float32"
         forest = sentences.forest
         # There are no failures, as unit vectors cannot be out of range.
-        rows, _ = encode_forest(replace(self._encoder, dtype=dtype), forest)
+        rows, _, unreliable = replace(self._encoder, dtype=dtype)._encode_forest(forest)
         # An empty tree gives zeros with no warning, as in every prior.
         sizes = np.diff(forest.arrays()[2])
         if bare := [row for row in forest.rows_without_fragments() if sizes[row]]:
             notice(empty_notice(len(bare), name_row(forest, bare[0]), self._encoder.kernel))
-        report_unreliable(forest, unreliable_rows(self._encoder, forest))
+        report_unreliable(forest, unreliable)
         return rows
 
     def get_extra_state(self) -> State:

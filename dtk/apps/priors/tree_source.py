@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dtk.apps.classify.leaks import are_sentiment_grades
+from dtk.apps.classify.dataset import are_sentiment_grades
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
 from dtk.io import parsing

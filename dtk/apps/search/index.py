@@ -25,7 +25,6 @@ from dtk.encoding.sparse import (
     HeldNodes,
     SparseEncoder,
     brackets_in_tree,
-    encode_forest,
     exact_cosines,
     occurrences_in,
     rules_of,
@@ -121,7 +120,7 @@ class Index:
             for rows, given in batches_of(forest):
                 batch = self._options.transform(given)
                 empty.update(rows[row] for row in batch.rows_without_fragments())
-                yield encode_forest(self._encoder, batch)[0]
+                yield self._encoder._sparse_rows(batch)[0]
 
         self._postings = Postings.of(vectors, self._encoder.dim)
         if len(empty) == len(forest):
@@ -249,7 +248,7 @@ class Index:
                 return exact_cosines(encoder, query, candidates).ravel()
 
             query = take(queries, [number])
-            vector, _ = encode_forest(encoder, query)
+            vector, _ = encoder._sparse_rows(query)
             try:
                 estimates = self._postings.dot(vector.indices, vector.data, len(self))
             except ValueError as error:
