@@ -8,8 +8,7 @@ from dtk.apps.comparison.report import Comparison, Summary
 from dtk.apps.explain.fragments import Fragment
 from dtk.apps.search.index import Hit
 from dtk.encoding.sparse import ListedFragment
-from dtk.storage.loading import ShardedArray
-from dtk.storage.loading import SparseShards
+from dtk.storage.loading import ShardedArray, SparseShards
 from dtk.words.vectors import WordVectors
 
 __all__ = [

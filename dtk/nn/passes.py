@@ -16,7 +16,7 @@ from dtk.base.errors import InputError, RangeError
 from dtk.base.settings import Weights, decay_powers, kernel_weights
 from dtk.encoding import devices
 from dtk.encoding.backend import Gradients, Supplied
-from dtk.encoding.encoder import Encoder, backend_of
+from dtk.encoding.encoder import Encoder
 from dtk.encoding.reporting import report
 from dtk.trees.treebank import name_row
 

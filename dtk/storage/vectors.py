@@ -22,9 +22,12 @@ from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, RangeError, import_extra, notice
 from dtk.base.files import destination
 from dtk.base.settings import check_integer, thread_count
-from dtk.base.terminal import progress_bar
-from dtk.encoding.reporting import Failures, Unreliable
-from dtk.encoding.reporting import empty_notice, range_cause, unreliable_notice
+from dtk.base.terminal import progress_counter
+from dtk.encoding.reporting import (
+    empty_notice,
+    range_cause,
+    unreliable_notice,
+)
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.options import Options
 from dtk.io.parsing import report_failures
@@ -111,8 +114,7 @@ class VectorJob(Job):
         """Shows the progress, and names the rows that are out of range by their examples."""
         done, sizes = self.record["examples"], [entry["bytes"] for entry in self.record["inputs"]]
         starts = None if None in sizes else [0, *itertools.accumulate(sizes)]
-        bar: Any = progress_bar(None, "trees")
-        with bar, contextlib.closing(self._encoded()) as results:
+        with progress_counter("trees") as bar, contextlib.closing(self._encoded()) as results:
             for rows, outcome in results:
                 for row, rest in outcome.out_of_range.items():
                     outcome.errors[row] = f"tree {done + row} {rest}"

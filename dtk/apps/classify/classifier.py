@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dtk.apps.explain.reports import Feature
 from dtk.apps.explain.heat import Heat
+from dtk.apps.explain.reports import Feature
 from dtk.apps.labels import (
     Classes,
     LabelSource,

@@ -22,12 +22,11 @@ from dtk.base.errors import InputError, InputWarning, RangeError, Tally, count, 
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import PARTIAL_TREE, check_choice, check_integer
 from dtk.base.terminal import progress_bar
-from dtk.encoding.encoder import combine_of, read_for, with_combine
-from dtk.encoding.encoder import Encoder
+from dtk.encoding.encoder import Encoder, combine_of, read_for, with_combine
 from dtk.encoding.reporting import flaw_notice, range_cause, rows_by_flaw
 from dtk.io.options import Options
-from dtk.nn.passes import encoder_for
 from dtk.nn.layer import TreeEncoder
+from dtk.nn.passes import encoder_for
 from dtk.storage import manifest, model_folder
 from dtk.trees.treebank import Treebank, name_row, take, words_of
 

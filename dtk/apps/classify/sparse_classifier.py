@@ -17,9 +17,9 @@ from scipy.sparse import csr_array, hstack
 from scipy.special import softmax
 
 from dtk.apps.classify.classifier import BaseClassifier, reading_fields
-from dtk.apps.explain.reports import Feature
 from dtk.apps.explain.fragments import Fragment
 from dtk.apps.explain.heat import Heat, attach_text, heat_of_shares
+from dtk.apps.explain.reports import Feature
 from dtk.apps.labels import Classes
 from dtk.base import cached_property, core
 from dtk.base.arrays import Floats, Rows
@@ -111,7 +111,7 @@ class Ngrams:
 
 
 class LinearInputs(NamedTuple):
-    """Holds three matrices with the same rows. A kind that the model does not use has no columns."""
+    """Three matrices with the same rows. A kind that the model does not use has no columns."""
 
     fragments: csr_array
     ngrams: csr_array

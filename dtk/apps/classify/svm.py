@@ -26,8 +26,7 @@ from dtk.base import core
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError, Tally, notice
 from dtk.base.terminal import progress_bar
-from dtk.encoding.sparse import SparseEncoder, rules_of
-from dtk.encoding.sparse import smoothed_idf
+from dtk.encoding.sparse import SparseEncoder, rules_of, smoothed_idf
 from dtk.storage.model_folder import FEATURES_KEPT
 from dtk.trees.treebank import note_unknown_word_order, take
 

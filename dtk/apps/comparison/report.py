@@ -12,7 +12,7 @@ import numpy as np
 from dtk._version import __version__
 from dtk.apps.comparison.constructions import THRESHOLD, Construction, Example
 from dtk.apps.comparison.means import CONFIDENCE, Doubles
-from dtk.apps.explain import drawing, pages, pictures
+from dtk.apps.explain import drawing, pages
 from dtk.apps.explain.drawing import as_text, colour
 from dtk.apps.quoting import place_of
 from dtk.base.arrays import Rows
