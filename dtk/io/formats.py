@@ -97,7 +97,8 @@ def holds_brackets(source: Source, options: Options) -> bool:
     if source.suffix in _BRACKET_SUFFIXES:
         return True
     head = [line for line in source.head(_HEAD_LINES) if line.strip()]
-    if 2 * sum(map(holds_trees, head)) > len(head):
+    is_nested = any(line.count("(") > 1 for line in head)  # unlike a remark such as "(for free)"
+    if is_nested and 2 * sum(map(holds_trees, head)) > len(head):
         return True
     # A tree may run over many lines, or have comments above it.
     reader = core.BracketFile("", options.unlabelled, recover=True)

@@ -11,12 +11,13 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base.errors import InputError, count, import_extra, notice
+from dtk.base.settings import parse_integer
 from dtk.io.source import decompressed, text_layer
 
 Matrix = NDArray[np.float32]
@@ -30,7 +31,7 @@ _UNREADABLE = {
 }
 _LONGEST_WORD, _LONGEST_LINE = 1 << 12, 1 << 24
 _SAMPLE_LINES = 25  # lines sampled to choose the width
-_HEADER = re.compile(rb" *(\d{1,18}) +([1-9]\d{0,17}) *(\r?\n|\Z)")  # how many words, how wide
+_HEADER = re.compile(rb" *(\d+) +([1-9]\d*) *(\r?\n|\Z)")
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _MORE_OF_A_WORD = re.compile(rb"[^\0- ]{0,100} ")
 _CONTROL = re.compile("[\0-\x08\x0e-\x1f]")
@@ -39,6 +40,14 @@ _ODDITIES = {
     _BAD_BYTE: "bytes that are not UTF-8 text, which no tree's word matches",
     re.compile(" "): "a space, taken as part of the word",
 }
+
+
+class _Header(NamedTuple):
+    """The first line of word2vec's and fastText's files."""
+
+    words: int
+    width: int
+    size: int  # its own, in bytes
 
 
 def read_lexicon(source: str) -> Lexicon:
@@ -57,7 +66,7 @@ def read_lexicon(source: str) -> Lexicon:
             for magic, what in _UNREADABLE.items():
                 if head.startswith(magic):
                     raise InputError(f"{source}: it is {what}")
-            return _read_binary(source, stream) if _is_binary(head) else _read_text(source, stream)
+            return (_read_binary if _is_binary(source, head) else _read_text)(source, stream)
     except (EOFError, OSError, UnicodeDecodeError, lzma.LZMAError, zlib.error) as error:
         if getattr(error, "errno", None):  # the disk's fault, not the file's
             raise
@@ -177,11 +186,19 @@ def _lines(name: str, stream: io.BufferedReader) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
+def _header_in(name: str, start: bytes) -> _Header | None:
+    if not (found := _HEADER.match(start)):
+        return None
+    what = f"{name}: each number in its header"
+    words, width = (parse_integer(what, x.decode(), 0, 10**30) for x in found.groups()[:2])
+    return _Header(words, width, found.end())
+
+
 def _read_text(name: str, stream: io.BufferedReader) -> Lexicon:
     """Reads a word and its numbers from each line. word2vec and fastText put a header first."""
     lines = ((n, line.replace("\t", " ")) for n, line in _lines(name, stream) if not line.isspace())
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    header = _HEADER.match(sample[0][1].encode(errors="replace")) if sample else None
+    header = _header_in(name, sample[0][1].encode(errors="replace")) if sample else None
     if not (rows := sample[1:] if header else sample):
         raise InputError(f"{name}: it holds no word vectors")
     # One line cannot tell the width, because its word may be such as "Route 66".
@@ -191,10 +208,10 @@ def _read_text(name: str, stream: io.BufferedReader) -> Lexicon:
             f"{name}: it is neither text nor word2vec's binary format; "
             "unpack it if it is an archive, or export its vectors if it is a model"
         )
-    if header and width > int(header[2]):
-        promise = f"{count(int(header[2]), 'number')} for each word"
+    if header and width > header.width:
+        promise = f"{count(header.width, 'number')} for each word"
         raise InputError(f"{name}, line {sample[0][0]}: it promises {promise}, not {width}")
-    width = int(header[2]) if header else width
+    width = header.width if header else width
     words, places, last = [], array("q"), ""
 
     def numbers() -> Iterator[str]:
@@ -214,7 +231,7 @@ def _read_text(name: str, stream: io.BufferedReader) -> Lexicon:
         hint = "" if last.endswith("\n") else "; the file may be cut short"
         raise InputError(f"{name}, line {places[-1]}: {cause}{hint}") from None
     if header:
-        _check_count(f"{name}, line {sample[0][0]}", int(header[1]), len(words))
+        _check_count(f"{name}, line {sample[0][0]}", header.words, len(words))
     lengths = [len(number.lstrip("+-")) for number in _final_numbers(last)]
     if not last.endswith("\n") and len(lengths) >= 10 and lengths[0] < min(lengths[1:]):
         notice(f"{name}, line {places[-1]}: the file may be cut short inside its last number")
@@ -247,13 +264,13 @@ def _check_count(place: str, promised: int, found: int) -> None:
         raise InputError(f"{place}: it promises {promised} words, not {found}{cause}")
 
 
-def _is_binary(head: bytes) -> bool:
+def _is_binary(name: str, head: bytes) -> bool:
     """Whether a file with these first bytes is in word2vec's binary format, and not its text."""
-    if not (header := _HEADER.match(head)):
+    if not (header := _header_in(name, head)):
         return False
-    body = head[header.end() :]
+    body = head[header.size :]
     first_line = b"".join(body.lstrip(b"\r\n").splitlines()[:1])
-    if re.search(rb"([ \t][-+.,\deE]+){%d}[ \t]*\Z" % min(int(header[2]), 2), first_line):
+    if re.search(rb"([ \t][-+.,\deE]+){%d}[ \t]*\Z" % min(header.width, 2), first_line):
         return False
     text = body.decode(errors="replace")
     return "\ufffd" in text[:-1] or bool(_CONTROL.search(text))  # it may end inside a character

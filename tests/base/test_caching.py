@@ -24,18 +24,18 @@ def test_a_value_is_made_once_for_each_object():
 def test_a_child_gets_the_columns_that_another_thread_was_making_at_the_fork(monkeypatch):
     trees = dtk.read("label,tree\nyes,(S (V go))\n")
     has_begun, may_finish = threading.Event(), threading.Event()
-    cells_of = treebank.cells_of
+    columns_of = treebank.columns_of
 
-    def held_up_once(trees):
+    def held_up_once(rows):
         if not has_begun.is_set():
             has_begun.set()
             may_finish.wait()
-        return cells_of(trees)
+        return columns_of(rows)
 
     def check():
         assert trees.columns["label"] == ["yes"]
 
-    monkeypatch.setattr(treebank, "cells_of", held_up_once)
+    monkeypatch.setattr(treebank, "columns_of", held_up_once)
     busy = threading.Thread(target=check)
     busy.start()
     child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
