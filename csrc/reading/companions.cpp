@@ -113,8 +113,11 @@ bool BracketFile::give_up_companion(Cursor& text, Piece& piece) {
   if (after.done() && !last_) return false;
   std::string cause = quoted_start(trimmed(*rest_of_line(text))) + " belongs to no tree";
   // With one at each end of the file, nothing shows on which side the trees have theirs.
-  if (after.done() && (*usual_)[alone.kind].above) {
-    cause += ", unless such lines stand below their trees and the first is the one too many";
+  // A row of zeros at the wrong end would shift all the others.
+  if (after.done() && alone.kind == kScore && (*usual_)[kScore].above && !gap_.has_count) {
+    cause += ", unless scores stand below their trees and the first is the one too many";
+    piece.fatal = Fault{text.line, cause + "; write () in place of the tree that is missing"};
+    return false;
   }
   return give_up_record(text, {text.line, std::move(cause)}, text, piece, alone);
 }

@@ -38,6 +38,12 @@ def holds_trees(cell: object) -> bool:
     return is_single(cell)
 
 
+def lacks_its_tree(cell: str) -> bool:
+    """Whether the cell has only what a parser prints beside a tree: a score, or a pair of tags."""
+    is_name = re.fullmatch(r"\d*|<\w+>", cell)  # of a column
+    return not is_name and cell.isascii() and core.scores_and_tags(cell) == len(cell)
+
+
 def holds_whole_trees(cell: str) -> bool:
     """Whether the cell holds sound trees, unlike the parts that a wrong separator would cut."""
     if "(" not in cell:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dtk.base import core
 from dtk.base.errors import notice
 from dtk.io import delimited
-from dtk.io.cells import holds_trees, holds_whole_trees
+from dtk.io.cells import holds_trees, holds_whole_trees, lacks_its_tree
 from dtk.io.options import RAW_FORMATS, TABLE_FORMATS, Options
 from dtk.io.source import Source
 
@@ -146,7 +146,10 @@ def _is_table(source: Source, head: list[str], options: Options) -> bool:
     with_more = sum(sum(bool(cell.strip()) for cell in cells) > 1 for cells in with_trees)
     if not (is_unread or any(map(_TREE_AFTER_SEPARATOR.search, title))):
         return 2 * with_more > max(len(with_trees), len(rest))  # as with a score for each tree
-    return 2 * with_more > len(with_trees) or (is_unread and not rest and bool(with_trees))
+    if 2 * with_more > len(with_trees):
+        return True
+    # In one column, the trees may be in quotes or in Python's notation.
+    return is_unread and bool(with_trees) and not (rest or any(map(lacks_its_tree, title[:2])))
 
 
 def _is_corenlp_text(head: list[str]) -> bool:

@@ -18,6 +18,7 @@ from dtk.io.cells import (
     TEXT_NAMES,
     holds_trees,
     holds_whole_trees,
+    lacks_its_tree,
     tree_columns,
     unique_names,
 )
@@ -181,8 +182,8 @@ class _TreeTop:
             return True
         # A header that is repeated further down is among the values, its name for the trees too.
         repeated = bool(name) and name in self._values[self._column] and _NAMES_TREES.search(name)
-        has_failed = bool(_FAILURE.search(name)) or core.is_failure_mark(name)
-        return has_failed or any(
+        has_failed = _FAILURE.search(name) or core.is_failure_mark(name) or lacks_its_tree(name)
+        return bool(has_failed) or any(
             (cell in self._values[i] and not repeated)
             or (_kind(cell) == "number" in self._kinds[i])
             for i, cell in others

@@ -46,6 +46,8 @@ LAYOUTS = [
         "<sentence>\n<parse></parse>\n</sentence>",
     ),
 ]
+# Their last score could also be the last tree's, if the first tree were the one that failed.
+AMBIGUOUS_AT_THE_END = [LAYOUTS[i] for i in (8, 11, 12, 13, 16)]
 
 
 def written(layout, rows):
@@ -76,7 +78,12 @@ def test_what_every_tree_has_is_no_row(layout, count, write):
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_a_failure_keeps_its_row(layout, rows, write):
     path = write("t.txt", written(layout, rows))
+    if rows[-1] is None and layout in AMBIGUOUS_AT_THE_END:
+        with pytest.raises(dtk.InputError, match=r"write \(\) in place of the tree"):
+            read(path)
+        path = write("t.txt", written(layout, rows) + "()\n")
     assert texts(read(path)) == ["()" if i is None else TREES[i] for i in rows]
+    path = write("t.txt", written(layout, rows))
     with pytest.raises(dtk.InputError, match=r"line \d"):
         dtk.read(path, format="brackets")
 
@@ -126,9 +133,23 @@ def test_what_does_go_with_a_tree_is_skipped(text, expected, write):
     assert (texts(trees), trees.errors) == (expected, {})
 
 
-def test_a_score_at_each_end_leaves_open_which_is_alone(write):
+@pytest.mark.parametrize("trees", [2, 300])
+@pytest.mark.parametrize("name", ["t.txt", "t.csv", "t.tsv"])
+@pytest.mark.parametrize(
+    ("failed", "sound"), [("-1.0", A), ("-1.0", f"-2.5 {A}"), ("<s></s>", f"<s>{A}</s>")]
+)
+def test_a_first_failure_is_no_header(failed, sound, name, trees, write):
+    path = write(name, "\n".join([failed, *[sound] * trees, ""]))
+    with pytest.raises(dtk.InputError, match="line 1: "):
+        dtk.read(path)
+    with pytest.warns(dtk.InputWarning, match="zeros for 1 bad tree"):
+        assert texts(dtk.read(path, on_error="zero")) == ["()", *[A] * trees]
+
+
+@pytest.mark.parametrize("on_error", ["raise", "zero"])
+def test_a_score_at_each_end_leaves_open_which_is_alone(on_error, write):
     with pytest.raises(dtk.InputError, match=r"line 5: .*unless .* the first is the one too many"):
-        dtk.read(write("t.txt", f"-1.0\n{A}\n-2.5\n{B}\n-2.5\n"))
+        dtk.read(write("t.txt", f"-1.0\n{A}\n-2.5\n{B}\n-2.5\n"), on_error=on_error)
 
 
 def test_a_comment_that_may_be_the_first_failure_is_pointed_out(write):
