@@ -147,11 +147,18 @@ class Batcher:
             batch._arrow = batch._arrow.drop_columns([column])
         for row, cells in enumerate(batch._cells):
             cell = cells.pop(column, None)
-            if is_missing(cell) or not str(cell).strip() or row in batch._errors:
-                continue
-            places = [int(x) if x.isdecimal() and len(x) < 9 else -1 for x in str(cell).split()]
-            if -1 in places or not batch._forest.set_word_order(row, places):
-                raise InputError(
-                    f"{self.place(batch._forest.origin(row)[1])}: {column!r} does not give a "
-                    "place for each word of the tree; if the tree was changed, empty that cell"
-                )
+            if row not in batch._errors and (fault := order_words(batch._forest, row, cell)):
+                place = self.place(batch._forest.origin(row)[1])
+                raise InputError(f"{place}: {column!r} {fault}")
+
+
+def order_words(forest: core.Forest, row: int, cell: object) -> str | None:
+    """Gives a row's words the places that a cell lists, if it lists any. It returns the fault."""
+    texts = [] if is_missing(cell) else str(cell).split()
+    places = [int(x) if x.isdecimal() and len(x) < 9 else -1 for x in texts]
+    if places and (-1 in places or not forest.set_word_order(row, places)):
+        return (
+            "does not give a place for each word of the tree; "
+            "if the tree was changed, empty that cell"
+        )
+    return None

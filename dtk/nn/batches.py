@@ -16,6 +16,7 @@ from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.encoding.encoder import read_for
+from dtk.io.batches import WORD_ORDER, order_words
 from dtk.io.reading import as_forest
 from dtk.trees.foreign import is_single
 from dtk.trees.spelling import Span, as_written, word_spans
@@ -138,7 +139,7 @@ class Collator:
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         self._check_columns(rows)
-        forest, _ = read_for(self, [row[self._tree_column] for row in rows])
+        forest = self._forest(rows)
         texts = self._texts(rows, forest)
         if "input_ids" in rows[0]:
             tokenised = list(map(self._given_tokens, rows, texts))
@@ -180,6 +181,15 @@ class Collator:
                     f"the rows have no {column!r}, only {', '.join(map(repr, rows[0]))}; {advice}. "
                     "Trainer drops columns unless it has remove_unused_columns=False"
                 )
+
+    def _forest(self, rows: Sequence[Mapping[str, Any]]) -> core.Forest:
+        """Reads the rows' trees, with their words' order if the rows are those of `dtk parse`."""
+        forest, _ = read_for(self, [row[self._tree_column] for row in rows])
+        column = self._tree_column + WORD_ORDER
+        for index, row in enumerate(rows):
+            if fault := order_words(forest, index, row.get(column)):
+                raise InputError(f"{_name(forest.print(index))}: {column!r} {fault}")
+        return forest
 
     def _texts(self, rows: Sequence[Mapping[str, Any]], forest: core.Forest) -> list[str]:
         if self._text_column is not None:
@@ -227,8 +237,9 @@ class Collator:
         self, rows: Sequence[Mapping[str, Any]], inputs: Container[str]
     ) -> dict[str, Any]:
         batch: dict[str, Any] = {}
+        used = self._tree_column, self._tree_column + WORD_ORDER, self._text_column
         for name in rows[0]:
-            if name in inputs or name in (self._tree_column, self._text_column, "offset_mapping"):
+            if name in inputs or name in (*used, "offset_mapping"):
                 continue
             key, values = "labels" if name == "label" else name, [row[name] for row in rows]
             try:
@@ -260,7 +271,8 @@ def _word_tokens(spellings: Sequence[str], text: str, offsets: Sequence[Span]) -
     except InputError as error:
         raise InputError(
             f"{_name(text)}: its text does not have the tree's words in order ({error}); give "
-            "those as its text, or remove the column of texts and set text_column=None"
+            "those as its text, or remove the column of texts and set text_column=None; if the "
+            f"tree's arcs cross, keep the column tree{WORD_ORDER} that dtk parse writes"
         ) from None
     words, tokens = (torch.tensor(x, dtype=torch.long).reshape(-1, 2) for x in (spans, offsets))
     shared = words[:, :1].maximum(tokens[:, 0]) < words[:, 1:].minimum(tokens[:, 1])

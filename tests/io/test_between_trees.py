@@ -81,7 +81,7 @@ def test_a_failure_keeps_its_row(layout, rows, write):
     if rows[-1] is None and layout in AMBIGUOUS_AT_THE_END:
         with pytest.raises(dtk.InputError, match=r"write \(\) in place of the tree"):
             read(path)
-        path = write("t.txt", written(layout, rows) + "()\n")
+        path = write("t.txt", written(layout, rows[:-1]) + "()\n")
     assert texts(read(path)) == ["()" if i is None else TREES[i] for i in rows]
     path = write("t.txt", written(layout, rows))
     with pytest.raises(dtk.InputError, match=r"line \d"):

@@ -100,6 +100,16 @@ def test_where_arcs_cross_the_states_follow_the_sentence(tokenizer, options):
     TreeEncoder(dtk.Encoder(16))(batch["tree"], pool_words(states, batch["word_tokens"]))
 
 
+def test_the_rows_of_a_parsed_table_keep_their_order(tokenizer):
+    words, (tree,) = CROSSING[0], dtk.read(conllu.parse(sentence(*CROSSING)))
+    crossing = {"tree": str(tree), "tree_word_order": "0 1 3 4 5 2", "text": words, "label": 0}
+    batch = Collator(tokenizer)([crossing, SHORT | {"tree_word_order": None}])
+    assert places(tokenizer, words, batch) == list(range(6))
+    assert (batch["tree"][0].words, "tree_word_order" in batch) == (words, False)
+    with pytest.raises(dtk.InputError, match="'tree_word_order' does not give a place for each"):
+        Collator(tokenizer)([crossing | {"tree_word_order": "1 0"}])
+
+
 def test_brackets_that_lost_their_order_are_refused(tokenizer):
     (tree,) = dtk.read(conllu.parse(sentence(*CROSSING)))
     with pytest.raises(dtk.InputError, match=r"words in order \(see 'on'\)"):
