@@ -44,14 +44,11 @@ class Batcher:
 
     def __init__(self, name: str, options: Options, unit: str = "line") -> None:
         self.name, self.options, self.unit = name, options, unit
+        self.origin = f"{name}, {unit}" if name else ""  # the core keeps it beside each row's line
+        self._combining = options.combining
         self.arrow: Any = None  # the rows of raw text in Parquet that are in no batch yet
         self._warned: set[str] = set()
         self._order_column: str | None = None
-
-    @property
-    def origin(self) -> str:
-        """What the core keeps beside each row's number, such as "a.csv, line"."""
-        return f"{self.name}, {self.unit}" if self.name else ""
 
     def place(self, line: int) -> str:
         return f"{self.origin or 'tree'} {line}"
@@ -101,7 +98,7 @@ class Batcher:
     def _add(self, forest: core.Forest, record: Record) -> tuple[_Fault | None, _Fault | None]:
         """Adds a row. Returns the fault that kept it out, and any doubt about a row that is in."""
         line, _, cause, tree, combine = record
-        combine, unlabelled = combine or self.options.combining, self.options.unlabelled
+        combine, unlabelled = combine or self._combining, self.options.unlabelled
         if cause:
             return (1, cause), None
         if isinstance(tree, Printed):

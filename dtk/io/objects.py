@@ -63,7 +63,7 @@ def read_objects(columns: dict[str, Any], batcher: Batcher) -> Iterator[Treebank
 def _record(index: int, item: Any, options: Options) -> Record:
     """Makes the row of one object."""
     if isinstance(item, str):
-        return Record(index, {}, tree=item)
+        return Record(index, {}, None, item)
     if isinstance(item, Tree):
         return Record(index, {}, None, print_tree(item), core.Combine.sum)
     # An item that is a list is one example of several trees.

@@ -207,7 +207,10 @@ def regrouped(
             held = len(forest)
             if not (batch._is_raw and held and held + len(batch) > rows):
                 taken = range(start, min(len(batch), start + rows - held))
-                forest.extend(batch._forest, taken)
+                if len(taken) == len(batch):  # all at once is faster
+                    forest.extend(batch._forest)
+                else:
+                    forest.extend(batch._forest, taken)
                 for own, given in (
                     (outcome.errors, batch._errors),
                     (outcome.failures, batch._failures),
