@@ -1,5 +1,5 @@
 // The kernel that takes pretrained word vectors into an encoder's space. docs/maths.md defines the
-// projection, and dtk/words/projection.py is the same on the host.
+// projection, and dtk/encoding/backend.py is the same on the host.
 #pragma once
 
 #include <cuda_runtime.h>

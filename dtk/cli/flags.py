@@ -116,7 +116,8 @@ def add_reading_flags(
     add = group.add_argument
     about = "'text' has a raw text on each line, and 'document' one in each file"
     add("--format", help=f"the input's format: {', '.join(FORMATS)}; {about} (default: detected)")
-    add("--column", help="a table's column of trees, by name or by position from 0")
+    about = "a table's column of trees, by name or by position from 0"
+    add("--column", help=argparse.SUPPRESS if default_parser else about)  # dtk parse reads none
     about = "the input's encoding, such as cp1252, if it is not UTF-8 and has no byte-order mark"
     add("--encoding", help=about)
     add(
