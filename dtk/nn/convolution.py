@@ -91,7 +91,7 @@ _op.register_fake(lambda u, v, seed: _empty_result(u, v, seed))
 _op.register_autograd(functools.partial(_gradients, _op), setup_context=_remember)
 
 
-class _Convolution(torch.autograd.Function):
+class _WithForwardDerivative(torch.autograd.Function):
     """Adds a forward derivative to the op, which torch.func.jvp would take to be zero."""
 
     @staticmethod
@@ -125,4 +125,4 @@ class _Convolution(torch.autograd.Function):
         return _apply(u, v, seed), 0
 
 
-_apply: Any = _Convolution.apply
+_apply: Any = _WithForwardDerivative.apply

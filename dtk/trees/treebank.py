@@ -28,7 +28,7 @@ _NEW_PARAGRAPH = "newpar id"
 _BATCH_NODES = 2**21
 
 
-class _Block:
+class _PackedCells:
     """The cells of consecutive rows. They stay as their reader packed them until they are used."""
 
     def __init__(self, rows: int, unpack: Callable[[], list[Cells]] | None) -> None:
@@ -72,7 +72,7 @@ class Treebank(Sequence[Tree]):
         if not isinstance(forest, core.Forest):  # torch's pin_memory tries, and then uses a list
             raise TypeError("dtk.read makes a Treebank")
         self._forest, self._errors = forest, errors or {}
-        self._blocks = [_Block(len(forest), cells)]
+        self._blocks = [_PackedCells(len(forest), cells)]
 
     @cached_property
     def columns(self) -> dict[str, list[Any]]:
