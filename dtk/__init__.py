@@ -69,7 +69,7 @@ _sys.meta_path.append(_OldPaths())
 
 
 def __getattr__(name: str) -> object:
-    """`dtk.nn` and the like work after a plain `import dtk`, which loads none of them."""
+    """Imports `dtk.nn`, `dtk.Index` and the like on use, as `import dtk` loads none of them."""
     if name in ("compat", "nn", "priors", "results", "sklearn"):
         return _import_module(f"dtk.{name}")
     if name in _MODULES_OF:

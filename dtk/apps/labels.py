@@ -1,6 +1,5 @@
 """Where the labels of rows are, and the classes that they stand for."""
 
-import itertools
 import os
 import re
 import unicodedata
@@ -122,10 +121,14 @@ class NamedLabels:
 
     part: str
     pattern: str | None = None  # picks the label from the name, by its first group if it has any
+    are_listed: bool = False  # the files are those in a table's column, as `dtk parse` writes it
 
     def __post_init__(self) -> None:
         check_choice("--label-from", self.part, FILE_GROUPS)
         check_pattern("--label-pattern", self.pattern or "")
+
+    def files_of(self, trees: Treebank) -> list[str | None]:
+        return trees._listed_files() if self.are_listed else trees._files()
 
     def name_of(self, file: str) -> str:
         if self.part == "folder":
@@ -188,7 +191,7 @@ def labels_of(trees: Treebank, source: LabelSource) -> list[str]:
     row = labels.index("")
     if isinstance(source, str):
         raise InputError(f"{trees._place(row)}: it has no label in {source!r}")
-    file = trees._files()[row] or ""
+    file = source.files_of(trees)[row] or ""
     name = source.name_of(file)
     cause = f"--label-pattern finds nothing in {name!r}" if source.pattern else "it has no name"
     raise InputError(f"{file}: its {source.part} gives no label, as {cause}")
@@ -197,11 +200,19 @@ def labels_of(trees: Treebank, source: LabelSource) -> list[str]:
 def labels_or_blanks(trees: Treebank, source: LabelSource) -> list[str]:
     """Gives each row's label, or "". Labels that only start CoNLL-U documents hold throughout."""
     if isinstance(source, NamedLabels):
-        files = trees._files()
+        files = source.files_of(trees)
         by_file = {file: as_label(source.label_of(file)) if file else "" for file in set(files)}
         return [by_file[file] for file in files]
+    if labels_documents(trees, source):
+        return trees._groups(source, allows_blanks=True)
     # Files may write the column's name in different cases.
     names = [source, *(x for x in names_in(trees._cells) if x.casefold() == source.casefold())]
-    labels = [as_label(next((row[x] for x in names if x in row), None)) for row in trees._cells]
-    starts = [as_label(row.get(NEW_DOCUMENT)) for row in itertools.compress(trees._cells, labels)]
-    return trees._groups(source, allows_blanks=True) if starts and all(starts) else labels
+    return [as_label(next((row[x] for x in names if x in row), None)) for row in trees._cells]
+
+
+def labels_documents(trees: Treebank, source: LabelSource) -> bool:
+    """Whether the labels are those of CoNLL-U documents, as only their first rows have any."""
+    if isinstance(source, NamedLabels):
+        return False
+    labelled = [row for row in trees._cells if as_label(row.get(source))]
+    return bool(labelled) and all(as_label(row.get(NEW_DOCUMENT)) for row in labelled)

@@ -14,7 +14,7 @@ from dtk.storage.writing import show
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It takes no flags."""
+    """Adds nothing, as the command takes no flags."""
 
 
 def execute(flags: argparse.Namespace) -> None:

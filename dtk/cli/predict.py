@@ -17,6 +17,7 @@ from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import protect_inputs
 from dtk.storage import model_folder
+from dtk.storage.manifest import is_of_sparse_method
 from dtk.storage.writing import TABLE_SUFFIXES, check_output, show
 from dtk.trees.treebank import FILE_GROUPS
 from dtk.words.vectors import word_vector_files
@@ -79,7 +80,7 @@ def model_from(flags: argparse.Namespace) -> tuple[BaseClassifier, Options]:
     """Loads the model that the flags name, and gives the options that read its input."""
     given, device = shared.reading_from(flags), check_device_name(flags.device)
     _, description = model_folder.read_description(flags.model)
-    is_sparse = model_folder.is_sparse(description)
+    is_sparse = is_of_sparse_method(description)
     if not is_sparse or description.get("transformer"):
         shared.start_torch(flags.threads, device)
     model: BaseClassifier

@@ -156,7 +156,7 @@ def _dense_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingRe
 
 
 def _sparse_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingResult]:
-    """Does likewise for the sparse model, and loads its transformer."""
+    """Checks the flags, loads any transformer, and returns the function that trains."""
     encoder = shared.sparse_encoder_from(flags, normalize=True)
     from dtk.apps.classify import svm
 

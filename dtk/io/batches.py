@@ -138,15 +138,23 @@ class Batcher:
         return batch
 
     def _order_words(self, batch: Treebank, column: str) -> None:
-        """Moves the order of each row's words from its cell into its tree."""
+        """Moves each row's word order from its cell into its tree. A misfit is a bad row."""
         batch._by_column = None
         if batch._arrow is not None:
             batch._arrow = batch._arrow.drop_columns([column])
+        misfits = {}
         for row, cells in enumerate(batch._cells):
             cell = cells.pop(column, None)
             if row not in batch._errors and (fault := order_words(batch._forest, row, cell)):
-                place = self.place(batch._forest.origin(row)[1])
-                raise InputError(f"{place}: {column!r} {fault}")
+                misfits[row] = f"{self.place(batch._forest.origin(row)[1])}: {column!r} {fault}"
+        if misfits:
+            whole, batch._forest = batch._forest, core.Forest()
+            for row in range(len(whole)):
+                if row in misfits:
+                    add_text(batch._forest, "", *whole.origin(row), core.Combine.sum)
+                else:
+                    batch._forest.extend(whole, [row])
+            batch._errors = dict(sorted((batch._errors | misfits).items()))
 
 
 def order_words(forest: core.Forest, row: int, cell: object) -> str | None:

@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,16 @@ def holds_trees(cell: object) -> bool:
     if isinstance(cell, list | tuple | np.ndarray) and not is_single(cell):
         return any(map(holds_trees, cell[:2]))
     return is_single(cell)
+
+
+def rows_with_trees(rows: Iterable[Iterable[object]], *, may_be_prose: bool = True) -> int:
+    """Counts the rows that have a tree.
+
+    In what may be prose, brackets that never nest are remarks, such as "(see above)".
+    """
+    found = [trees for row in rows if (trees := list(filter(holds_trees, row)))]
+    is_nested = (not isinstance(x, str) or x.count("(") > 1 for trees in found for x in trees)
+    return len(found) if not may_be_prose or any(is_nested) else 0
 
 
 def lacks_its_tree(cell: str) -> bool:

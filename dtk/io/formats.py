@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dtk.base import core
 from dtk.base.errors import notice
 from dtk.io import delimited
-from dtk.io.cells import holds_trees, holds_whole_trees, lacks_its_tree
+from dtk.io.cells import holds_whole_trees, lacks_its_tree, rows_with_trees
 from dtk.io.options import RAW_FORMATS, TABLE_FORMATS, Options
 from dtk.io.source import Source
 
@@ -97,8 +97,7 @@ def holds_brackets(source: Source, options: Options) -> bool:
     if source.suffix in _BRACKET_SUFFIXES:
         return True
     head = [line for line in source.head(_HEAD_LINES) if line.strip()]
-    is_nested = any(line.count("(") > 1 for line in head)  # unlike a remark such as "(for free)"
-    if is_nested and 2 * sum(map(holds_trees, head)) > len(head):
+    if 2 * rows_with_trees([line] for line in head) > len(head):
         return True
     # A tree may run over many lines, or have comments above it.
     reader = core.BracketFile("", options.unlabelled, recover=True)

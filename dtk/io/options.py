@@ -111,6 +111,11 @@ class Options:
     def centred(self) -> bool:
         return self.dependencies == "words"
 
+    @property
+    def names_text(self) -> bool:
+        """Whether `text_column` asks for a table's text to be parsed, even beside trees."""
+        return bool(self.parser and self.text_column) and not self.wants_texts
+
     def keywords(self) -> dict[str, Any]:
         """Gives the keywords with which `dtk.read` makes the same rows."""
         names = (*FILE_OPTIONS, *TREE_OPTIONS, *(TEXT_OPTIONS if self.parser else ()))

@@ -52,7 +52,7 @@ def text_batches(rows: Iterator[Record], batcher: Batcher) -> Iterator[Treebank]
     options, name = batcher.options, batcher.name or "the table"
     first = list(itertools.islice(rows, SAMPLE_ROWS))
     if not first:
-        raise InputError(f"{name}: it holds no text; it is empty, or has only a header")
+        return
     if all(row.fault for row in first):
         raise InputError(f"{batcher.place(first[0].line)}: {first[0].fault}")
     head = _raw_batch([(row, "") for row in first if not row.fault], (), batcher)
@@ -106,6 +106,11 @@ def _text_columns(head: Treebank, name: str, options: Options) -> Sequence[str]:
         return list(map(head._column, options.text_column))
     if usual and set(usual) <= set(names):
         return usual
+    if list(usual) == ["title", "text"] and names == ["column_0", "column_1", "column_2"]:
+        raise InputError(
+            f"{name}: the model reads a title and a text, and these columns have no names; "
+            "give --format zhang for Zhang et al.'s layout, or --text-column for each"
+        )
     if label and len(names) != 1:
         label = head._column(label)
     return choose_text(name, head._cells[:SAMPLE_ROWS], label)

@@ -18,7 +18,7 @@ from dtk.base.settings import thread_count
 from dtk.io import formats, parsing, paths, tables
 from dtk.io.batches import Batcher, Record
 from dtk.io.brackets import read_brackets
-from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees
+from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees, rows_with_trees
 from dtk.io.conll import read_conll
 from dtk.io.corenlp import read_corenlp
 from dtk.io.delimited import read_delimited
@@ -121,7 +121,8 @@ def read(
             that are not dependency parses.
         parser: "spacy", "bllip" or "stanza", to parse the inputs that hold raw text.
         parser_model: a spaCy model, BLLIP's folder or Stanza's language.
-        text_column: the name or position of a table's column of text, or several to join.
+        text_column: the name or position of a table's column of text, or several to join. With a
+            `parser`, that text is parsed even if the table has trees.
         header: whether a table of raw text starts with its names. By default it is detected.
         max_chars: a longer text is a bad row, and never reaches the parser.
         processes: how many copies of the parser to run.
@@ -291,7 +292,8 @@ def _read_python(source: Any, options: Options) -> Batches:
     """Reads objects or a frame. With a parser, they are raw text unless most rows have a tree."""
     batcher, columns = Batcher("", options), columns_in(source)
     head = cells_in(columns, 0, SAMPLE_ROWS) if options.parser and options.column is None else []
-    if 2 * sum(any(map(holds_trees, cells.values())) for cells in head) >= len(head):
+    is_named = options.format in RAW_FORMATS or (options.names_text and "" not in columns)
+    if not head or (not is_named and 2 * rows_with_trees(map(dict.values, head)) >= len(head)):
         batches = read_objects(columns, batcher)
     else:
         rows = cells_in({name or "text": column for name, column in columns.items()})
@@ -353,7 +355,7 @@ def _steps(files: Sequence[_File], options: Options, ahead: core.ParseAhead) -> 
         for number, file in enumerate(files):
             with _opened(file) as (name, stream):
                 source = Source(paths.shown_name(name), stream, options.encoding)
-                yield from _FileReader(source, number, options).steps(ahead)
+                yield from _FileReader(source, number, options).steps(ahead, len(files) == 1)
     except Exception:
         yield iter(()), None  # an error waits its turn, as an earlier step may hold an earlier one
         raise
@@ -381,16 +383,16 @@ class _FileReader:
         self._batcher, self._has_rows = Batcher(source.name, options, unit), False
         self._text_columns: Sequence[str] | None = None  # of a file of trees, if they are wanted
 
-    def steps(self, ahead: core.ParseAhead) -> Iterator[_Step]:
+    def steps(self, ahead: core.ParseAhead, is_alone: bool) -> Iterator[_Step]:
         source, batcher = self._source, self._batcher
-        if self._holds_text():
+        if is_text := self._holds_text():
             yield self._finished(self._texts()), None
         elif (format := formats.tree_format(source, self._options)) == "brackets":
             for batches, size in read_brackets(source, batcher, ahead):
                 yield self._finished(batches, source.bytes_read), size
         else:
             yield self._finished(self._trees(format)), None
-        yield self._end(), 0
+        yield self._end(is_text, is_alone), 0
 
     def _holds_text(self) -> bool:
         """Whether to read the file as raw text. It raises if `format` and the file disagree."""
@@ -399,18 +401,19 @@ class _FileReader:
         if options.assumes_text:
             return True
         if options.format not in RAW_FORMATS:
-            return bool(takes_text) and options.column is None and not self._holds_trees()
+            is_wanted = bool(takes_text) and options.column is None
+            return is_wanted and not self._holds_trees(in_tables=not options.names_text)
         if not takes_text:
             raise InputError(f"{name}: --format {options.format} is raw text; {_NEEDS_PARSER}")
         if self._holds_trees():
             raise InputError(f"{name}: it holds trees, and --format {options.format} is for text")
         return True
 
-    def _holds_trees(self) -> bool:
+    def _holds_trees(self, *, in_tables: bool = True) -> bool:
         source, options = self._source, self._options
         with held_notices():  # reading gives them
             if (format := formats.tree_format(source, options)) in TABLE_FORMATS:
-                return tables.table_holds_trees(source, format)
+                return in_tables and tables.table_holds_trees(source, format, options)
             return format != "brackets" or formats.holds_brackets(source, options)
 
     def _texts(self) -> Iterator[Treebank]:
@@ -454,7 +457,11 @@ class _FileReader:
             return bool(is_readable) and not self._holds_trees()
         return False
 
-    def _end(self) -> Iterator[Treebank]:
+    def _end(self, is_text: bool, is_alone: bool) -> Iterator[Treebank]:
+        """Notes a file that had no rows. It raises if that leaves nothing to parse."""
         if not self._has_rows:
-            notice(f"{self._source.name}: it holds no trees")
+            content = "text; it is empty, or has only a header" if is_text else "trees"
+            if is_text and is_alone:
+                raise InputError(f"{self._source.name}: it holds no {content}")
+            notice(f"{self._source.name}: it holds no {content}")
         yield from ()

@@ -12,11 +12,12 @@ from typing import Any
 from dtk.base import core
 from dtk.base.errors import InputError, import_extra, notice
 from dtk.io.batches import Batcher, Record, record_of_cell
-from dtk.io.cells import SAMPLE_ROWS, holds_trees, tree_columns, unique_names
+from dtk.io.cells import SAMPLE_ROWS, rows_with_trees, tree_columns, unique_names
 from dtk.io.corenlp import is_corenlp_document
 from dtk.io.delimited import Grid, sample
 from dtk.io.headers import Layout, Row, text_layout, tree_layout
 from dtk.io.json_tables import json_rows
+from dtk.io.options import Options
 from dtk.io.source import Source
 from dtk.trees.treebank import Treebank
 
@@ -43,7 +44,7 @@ def text_rows(source: Source, format: str, batcher: Batcher) -> Iterator[Record]
         yield from grid.records(grid.rows(source))
 
 
-def table_holds_trees(source: Source, format: str) -> bool:
+def table_holds_trees(source: Source, format: str, options: Options) -> bool:
     """Whether most of the first rows have a tree, as prose only now and then seems to."""
     rows: Sequence[Iterable[object]]
     if format in ("csv", "tsv"):
@@ -56,20 +57,22 @@ def table_holds_trees(source: Source, format: str) -> bool:
         if any(map(is_corenlp_document, head)):
             return True
         rows = [cells.values() for cells in head]
-    with_trees = sum(any(map(holds_trees, cells)) for cells in rows)
+    with_trees = rows_with_trees(rows, may_be_prose=bool(options.parser))
     return with_trees > 0 and 2 * with_trees >= len(rows) - 1  # one may be a header
 
 
 def _zhang_rows(source: Source, batcher: Batcher) -> Iterator[Record]:
-    r"""Reads Zhang et al.'s CSV, which has no header and writes a line break as \n or as \."""
+    r"""Reads Zhang et al.'s CSV, which writes a line break as \n or as \. Copies add a header."""
     dialect = core.Dialect(",", 0, core.Dialect.NO_COLUMN)
     first = core.split_rows(source.first_line().encode(), 1, True, dialect).rows()
     if not first or (names := _ZHANG_NAMES.get(len(first[0][1]))) is None:
         raise source.error(
             1, "--format zhang needs a class, perhaps a title, and a text in each row"
         )
+    if (header := batcher.options.header) is None and not first[0][1][0].strip().isdecimal():
+        raise source.error(1, "its class is not a number; say --header or --no-header")
     grid = Grid(Layout([""] * len(names), names, first_line=1), batcher, ",")
-    for row in grid.records(grid.rows(source)):
+    for row in grid.records(itertools.islice(grid.rows(source), int(bool(header)), None)):
         cells = {k: re.sub(r"\\n?", " ", x.replace('\\"', '"')) for k, x in row.cells.items()}
         yield row._replace(cells=cells)
 

@@ -130,10 +130,8 @@ class ShardJob(VectorJob):
         super().__init__(*arguments)
         self._workers = DaskWorkers(scheduler)
         if self.suffix == ".parquet":
-            wanted = ".npz" if self.coder.is_sparse else ".npy"
             raise InputError(
-                f"{self.output}: --scheduler writes {wanted} shards, "
-                f"so the name must end in {wanted}"
+                f"{self.output}: --scheduler writes shards, so the name must end in .npz or .npy"
             )
 
     def run(self, *, resume: bool, overwrite: bool) -> int:

@@ -39,7 +39,8 @@ def unreliable_in(manifest: Manifest) -> list[Unreliable]:
 
 
 def is_of_sparse_method(manifest: Manifest) -> bool:
-    return bool(manifest["encoder"]["method"] == SPARSE)
+    encoder = manifest.get("encoder")
+    return isinstance(encoder, dict) and encoder.get("method") == SPARSE
 
 
 def describe_encoder(encoder: AnyEncoder) -> Manifest:

@@ -118,11 +118,6 @@ def _migrated(description: manifest.Manifest) -> manifest.Manifest:
     return description
 
 
-def is_sparse(description: manifest.Manifest) -> bool:
-    encoder = description.get("encoder")
-    return isinstance(encoder, dict) and encoder.get("method") == manifest.SPARSE
-
-
 def damaged(file: Path, cause: Exception) -> InputError:
     return InputError(f"{file}: it is damaged, or of another model: {cause}")
 

@@ -245,10 +245,10 @@ class Job(abc.ABC):
         with contextlib.suppress(OSError):  # then only the same input and settings can go on
             if fingerprint(last["path"])["sha256"] == last["sha256"]:
                 self._checkpoint(self._digest_of_rows(last["path"], last["examples"]))
-        other = ", or give --on-error zero or skip," if self.reading.on_error == "raise" else ""
+        is_strict = self.reading.on_error == "raise"
+        other = "; --on-error zero or skip lets a bad tree pass" if is_strict else ""
         return type(error)(
-            f"{error}; {self.output} is unfinished, so mend the input{other} and continue it "
-            "with --resume"
+            f"{error}; {self.output} is unfinished, so mend that and continue with --resume{other}"
         )
 
     def _digest_of_rows(self, file: str, rows: int) -> str:

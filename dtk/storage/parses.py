@@ -99,7 +99,8 @@ class ParseJob(Job):
         self._header = [*self._names, *self._file_column, *self._added]
         given = ("format", "encoding", "header", "on_error", "max_chars")
         options = {name: getattr(reading, name) for name in given}
-        return {"reading": options | {"text_columns": [*text_columns]}, "tree_column": self._tree}
+        options["text_columns"] = [*text_columns]
+        return {"reading": options, "tree_column": self._tree, "columns": self._header}
 
     def _check_columns(self, batch: Treebank) -> None:
         """Raises for a row with a cell that the table would lose."""
@@ -113,7 +114,8 @@ class ParseJob(Job):
     def _results(self) -> Results:
         done, parquet = self.record["examples"], None
         if self._suffix == ".parquet":  # the added cells wait as JSON, to be joined to the others
-            self._parquet = parquet = ParquetWriter(self.staging, ["file"] * len(self._file_column))
+            origins = ["file"] if self._file_column else []
+            self._parquet = parquet = ParquetWriter(self.staging, origins, self._added)
             self._table = TableWriter(self._staged("rows"), ".jsonl", self._added)
         elif self.output:
             self._table = TableWriter(self._staged("vectors"), self._suffix, self._header)
@@ -171,7 +173,7 @@ class ParseJob(Job):
         record = super()._read_finished()
         if record["format_version"] == 1:
             inputs = [record["input"] | {"examples": record["examples"]}]
-            record |= {"inputs": inputs, "tree_column": TREE_COLUMN}
+            record |= {"inputs": inputs, "tree_column": TREE_COLUMN, "columns": self._header}
         return record
 
     def _check_finished(self) -> None:

@@ -158,10 +158,11 @@ class ParquetWriter:
     columns wait on disk until the end. A resumed job carries its finished batches again.
     """
 
-    def __init__(self, staging: Staging, origins: Sequence[str]) -> None:
+    def __init__(self, staging: Staging, origins: Sequence[str], own: Sequence[str] = ()) -> None:
         self._arrow = import_extra("pyarrow", "parquet")
         self._parquet = import_extra("pyarrow.parquet", "parquet")
         self._staging, self._origins, self._batches = staging, origins, 0
+        self._own = own  # the job's columns, if their names are fixed
         self._file = staging.open_files.enter_context((staging.folder / "carried").open("w+b"))
         self.names: dict[str, dict[Any, None]] = {}  # each one's types; None stands for mixed
 
@@ -225,7 +226,8 @@ class ParquetWriter:
             for name, kind in types.items():
                 x = cells[name] if name in cells.column_names else arrow.nulls(size, kind)
                 columns[name] = self._as_json(x.to_pylist()) if kind is None else x.cast(kind)
-            table = arrow.table(columns | {own_name(x, types): origins[x] for x in self._origins})
+            columns |= {own_name(x, [*types, *self._own]): origins[x] for x in self._origins}
+            table = arrow.table(columns)
             gaps = skipped[bisect_left(skipped, first) : bisect_left(skipped, first + size)]
             for gap, end in itertools.pairwise([first - 1, *gaps, first + size]):
                 yield table.slice(gap + 1 - first, end - gap - 1)  # some types have no filter

@@ -25,14 +25,18 @@ UNNAMED = "the text"  # what messages call an input that has no name
 FILE_GROUPS = ("file", "folder")  # rows can be grouped by these, as well as by a column
 NEW_DOCUMENT = "newdoc id"  # in CoNLL-U, only a document's first sentence has this comment
 _NEW_PARAGRAPH = "newpar id"
+_OPENINGS = (NEW_DOCUMENT, _NEW_PARAGRAPH)
 _BATCH_NODES = 2**21
 
 
 class _PackedCells:
     """The cells of consecutive rows. They stay as their reader packed them until they are used."""
 
-    def __init__(self, rows: int, unpack: Callable[[], list[Cells]] | None) -> None:
-        self.rows, self._unpack = rows, unpack
+    inherited: list[Cells] | None = None  # for each row, the comments that opened its document
+
+    def __init__(self, forest: core.Forest, unpack: Callable[[], list[Cells]] | None) -> None:
+        self.rows, self._unpack = len(forest), unpack
+        self.source = forest.origin(0)[0] if unpack and self.rows else ""
 
     @cached_property
     def cells(self) -> list[Cells]:
@@ -40,6 +44,11 @@ class _PackedCells:
             return self._unpack() if self._unpack else [{}] * self.rows
         except (OverflowError, ValueError) as error:  # not every Arrow value has a Python form
             raise InputError(f"a cell beside the trees cannot be read: {error}") from None
+
+    @cached_property
+    def has_openings(self) -> bool:
+        """Whether a CoNLL-U document or paragraph starts here."""
+        return any(name in row for row in self.inherited or self.cells for name in _OPENINGS)
 
 
 @public("dtk")
@@ -72,7 +81,7 @@ class Treebank(Sequence[Tree]):
         if not isinstance(forest, core.Forest):  # torch's pin_memory tries, and then uses a list
             raise TypeError("dtk.read makes a Treebank")
         self._forest, self._errors = forest, errors or {}
-        self._blocks = [_PackedCells(len(forest), cells)]
+        self._blocks = [_PackedCells(forest, cells)]
 
     @cached_property
     def columns(self) -> dict[str, list[Any]]:
@@ -125,12 +134,14 @@ class Treebank(Sequence[Tree]):
 
     def __getstate__(self) -> State:
         columns = columns_of(self._cells)
-        state = {
+        state: State = {
             "forest": self._forest.__getstate__(),
             "errors": self._errors,
             "examples": len(self) + self._skipped,
             "columns": {name: x for name, x in columns.items() if _can_pickle(name, x)},
         }
+        if self._has_documents() and len(state["columns"]) == len(columns):
+            state["inherited"] = self._inherited()
         return stamped(state)
 
     def __setstate__(self, state: State) -> None:
@@ -138,6 +149,11 @@ class Treebank(Sequence[Tree]):
         cells = functools.partial(rows_of, state["columns"]) if state["columns"] else None
         Treebank.__init__(self, restored_forest(state["forest"]), state["errors"], cells)
         self._skipped = (state["examples"] or len(self)) - len(self)
+        self._blocks[0].inherited = state.get("inherited")
+        if "inherited" not in state and state["columns"].keys() & _OPENINGS:
+            files = itertools.groupby(zip(self._files(), self._cells, strict=True), lambda x: x[0])
+            each = (_openings((cells for _, cells in rows), {}) for _, rows in files)
+            self._blocks[0].inherited = [*itertools.chain(*each)]
 
     def _with_forest(self, forest: core.Forest) -> "Treebank":
         """Makes a treebank of the same rows, with other trees in them."""
@@ -159,13 +175,16 @@ class Treebank(Sequence[Tree]):
     def _block_rows(self) -> Rows:
         return np.arange(len(self)) if self._picked is None else self._picked
 
+    def _places_in_blocks(self) -> Iterator[tuple[_PackedCells, int]]:
+        starts, rows = np.cumsum([0, *(block.rows for block in self._blocks)]), self._block_rows()
+        blocks = np.searchsorted(starts, rows, side="right") - 1
+        own = map(self._blocks.__getitem__, blocks.tolist())
+        return zip(own, (rows - starts[blocks]).tolist(), strict=True)
+
     @cached_property
     def _cells(self) -> list[Cells]:
         """Each row's cells, which must not be changed. It unpacks only the blocks that it uses."""
-        starts, rows = np.cumsum([0, *(block.rows for block in self._blocks)]), self._block_rows()
-        blocks = np.searchsorted(starts, rows, side="right") - 1
-        places = zip(blocks.tolist(), (rows - starts[blocks]).tolist(), strict=True)
-        return [self._blocks[block].cells[row] for block, row in places]
+        return [block.cells[row] for block, row in self._places_in_blocks()]
 
     def _files(self) -> list[str | None]:
         """Gives each row's file. Text and Python's objects have none."""
@@ -202,30 +221,61 @@ class Treebank(Sequence[Tree]):
             raise InputError(f"{place}: give column {wanted} by its name: {', '.join(names)}")
         raise InputError(f"{place}: there is no column {wanted!r}; the choices are {choices}")
 
+    def _listed_files(self) -> list[str | None]:
+        """Gives each row's file as `dtk parse` lists it in its table, or else as it was read."""
+        cells = (row.get("dtk_file") or row.get("file") for row in self._cells)
+        return [as_label(cell) or file for cell, file in zip(cells, self._files(), strict=True)]
+
     def _groups(self, by: str, *, allows_blanks: bool = False) -> list[str]:
         """Names each row's group: its value in the column `by`, or its "file" or "folder".
 
         What CoNLL-U says at the start of a document holds for the rest of it.
         """
-        files = self._files()
         if by in FILE_GROUPS and by not in names_in(self._cells):
+            files = self._files()
+            if len({*files}) == 1:  # a table of other files' rows, perhaps
+                files = self._listed_files()
             if None in files:
                 raise InputError(f"{self._place(files.index(None))} was not read from a file")
             names = {file: file if by == "file" else folder_of(file) for file in {*files} if file}
             return [names[str(file)] for file in files]
         column = self._column(by, FILE_GROUPS)
-        start = column if column == _NEW_PARAGRAPH else NEW_DOCUMENT
-        groups, held = [], ""
-        for row, cells in enumerate(self._cells):
-            if as_label(cells.get(start)):
-                held = as_label(cells.get(column))
-            elif files[row] != files[row - 1]:
-                held = ""
-            groups.append(as_label(cells.get(column)) or held)
+        groups = [as_label(cells.get(column)) for cells in self._cells]
+        if "" in groups:
+            pairs = zip(groups, self._inherited(), strict=True)
+            groups = [own or as_label(inherited.get(column)) for own, inherited in pairs]
         if "" in groups and not allows_blanks:
             place = self._place(groups.index(""))
             raise InputError(f"{place}: it has no value in the column {column!r}")
         return groups
+
+    def _has_documents(self) -> bool:
+        """Whether a CoNLL-U document or paragraph starts among or near these rows."""
+        return any(block.has_openings for block, _ in self._places_in_blocks())
+
+    def _inherited(self) -> list[Cells]:
+        """Gives each row the comments that opened its CoNLL-U document.
+
+        It goes by the rows as they were read, since a first row may have been skipped or moved.
+        """
+        last, source = Cells(), None
+        for block in (block for block in self._blocks if block.rows):
+            if block.inherited is None:
+                block.inherited = _openings(block.cells, last if block.source == source else {})
+            last, source = block.inherited[-1], block.source
+        return [block.inherited[row] for block, row in self._places_in_blocks() if block.inherited]
+
+
+def _openings(rows: Iterable[Cells], held: Cells) -> list[Cells]:
+    """Finds the start of each row's document and paragraph in one file. `held` precedes them."""
+    found = []
+    for cells in rows:
+        if as_label(cells.get(NEW_DOCUMENT)):
+            held = cells
+        if as_label(cells.get(_NEW_PARAGRAPH)):
+            held = held | {_NEW_PARAGRAPH: cells[_NEW_PARAGRAPH]}
+        found.append(held)
+    return found
 
 
 def concatenated(banks: Iterable[Treebank]) -> Treebank:

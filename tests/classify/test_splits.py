@@ -1,12 +1,14 @@
 """Held-out rows and folds."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import dtk
 from dtk.apps.classify.svm import folds_of
 from dtk.apps.classify.training import hold_out
 from tests.classify.support import QUICK_DENSE, SPARSE, metrics, table
@@ -34,7 +36,16 @@ def test_no_group_is_parted(rows, share, seed):
     assert not {*groups[train]} & {*groups[held]}
     folds = folds_of(targets, groups, seed)
     assert len({*zip(groups, folds, strict=True)}) == len({*groups})
-    assert sorted({*folds}) == list(range(min(5, len({*groups}), np.bincount(targets).max())))
+    most = min(5, len({*groups}), np.bincount(targets).max())
+    assert sorted({*folds}) == list(range(folds.max() + 1))
+    assert min(2, most) <= folds.max() + 1 <= most
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_class_of_two_groups_lies_in_two_of_the_five_folds(seed):
+    groups = np.repeat(np.arange(12), np.random.default_rng(seed).integers(5, 30, 12))
+    folds = folds_of(groups // 2, groups, seed)
+    assert (len({*zip(groups // 2, folds, strict=True)}), len({*folds})) == (12, 5)
 
 
 def test_some_group_is_held_out_although_all_are_large():
@@ -96,6 +107,57 @@ def test_what_starts_a_conllu_document_holds_for_all_its_sentences(run, write, m
     [scores] = metrics("once")["scores"].values()
     assert scores["ngrams"]["accuracy"] == 50  # no held-out genre's words were seen
     monkeypatch.setattr("dtk.apps.classify.classifier._BATCH_ROWS", 3)  # within a document
-    monkeypatch.setattr("dtk.io.batches._BATCH_ROWS", 3)
+    monkeypatch.setattr("dtk.io.source._BLOCK_BYTES", 40)
     verdicts = [run("predict", "once", f"{name}.conllu")[2] for name in ("once", "everywhere")]
     assert verdicts[0] == verdicts[1]
+    assert verdicts[0].startswith("48 predictions, accuracy")
+    assert "with a label" not in verdicts[0]
+
+
+def documents(labels, sentences=4, bad=()):
+    """Each document has words of its own, and its label above its first sentence."""
+    text = ""
+    for (document, label), row in itertools.product(enumerate(labels), range(sentences)):
+        text += f"# newdoc id = d{document}\n# label = {label}\n" * (row == 0)
+        head = 9 if (document, row) in bad else 0
+        text += f"1\tw{document}\t_\tX\t_\t_\t2\tdep\t_\t_\n"
+        text += f"2\tv{row}\t_\tX\t_\t_\t{head}\troot\t_\t_\n\n"
+    return text
+
+
+def test_labels_of_documents_are_scored_on_unseen_documents(run, write):
+    write("in.conllu", documents("ab" * 10))
+    assert run("train", "in.conllu", "--label-column", "label", "-o", "model")[0] == 0
+    [scores] = metrics("model")["scores"].values()
+    assert scores["ngrams"]["accuracy"] == 50
+    assert run("train", "in.conllu", "--group-by", "newdoc id", "-o", "named")[0] == 0
+    assert metrics("named")["scores"] == metrics("model")["scores"]
+
+
+def test_a_document_keeps_its_label_if_its_first_sentence_is_skipped(run, write, monkeypatch):
+    write("in.conllu", documents("abab", bad=[(1, 0)]))
+    assert run("train", "in.conllu", "--on-error", "skip", "-o", "model")[0] == 0
+    assert metrics("model")["classes"] == {"a": 8, "b": 7}
+    monkeypatch.setattr("dtk.apps.classify.classifier._BATCH_ROWS", 3)
+    monkeypatch.setattr("dtk.io.source._BLOCK_BYTES", 150)
+    assert (
+        "accuracy 100.0, macro-F1 100.0\n"
+        in run("predict", "model", "in.conllu", "--on-error", "skip")[2]
+    )
+
+
+@pytest.mark.parametrize("copy", [lambda x: x, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize("rows", [[0, 1, 2, 4, 5, 3], [5, 4, 3, 2, 1, 0], [0, 4, 5, 1]])
+def test_picked_rows_keep_their_documents_comments(write, rows, copy):
+    trees = dtk.read(write("in.conllu", documents("ab", 3)))
+    for picked in (copy(trees[rows]), copy(trees)[rows], copy(trees[rows[:2]]) + trees[rows[2:]]):
+        assert picked._groups("label") == ["aaabbb"[row] for row in rows]
+
+
+def test_a_documents_comments_end_with_its_file(write):
+    first = write("a.conllu", documents("a", 2))
+    second = write("b.conllu", "1\tw\t_\tX\t_\t_\t0\troot\t_\t_\n\n")
+    trees, old = dtk.read([first, second]), dtk.Treebank.__new__(dtk.Treebank)
+    old.__setstate__({k: v for k, v in trees.__getstate__().items() if k != "inherited"})
+    for bank in (trees, old):
+        assert bank._groups("label", allows_blanks=True) == ["a", "a", ""]

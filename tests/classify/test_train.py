@@ -167,6 +167,8 @@ def test_from_raw_text_in_zhangs_layout_to_an_explanation(run, write, tmp_path):
     flags += ["--format", "zhang"]
     assert run("train", "zhang.csv", "-o", "model", *flags)[::2] == (0, "")
     assert accuracy_in(run("predict", "model", "zhang.csv", "--format", "zhang")[2]) > 95
+    status, _, error = run("predict", "model", "zhang.csv")  # it would lose the titles
+    assert (status, "--format zhang" in error) == (1, True)
     assert run("explain", "model", "(Really) is it hot?", "-o", "heat.json")[0] == 0
     assert "-LRB-" in json.loads(Path("heat.json").read_bytes())[0]["tree"]
     assert "is the parser the same" in run("predict", "model", SAMPLE)[2]

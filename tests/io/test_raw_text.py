@@ -1,6 +1,8 @@
 """Parsing as a step of reading, and data frames."""
 
 import io
+import itertools
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -119,3 +121,63 @@ def test_all_arrays_of_a_json_file_are_read_alike(parsed, write):
     path = write("t.jsonl", '["pos", "It was good"]\n["pos", "Great"]\n["neg", "It was bad"]\n')
     trees = dtk.read(path, parser="spacy")
     assert (trees[1].words, trees.columns["column_0"]) == (["Great"], ["pos", "pos", "neg"])
+
+
+def test_remarks_in_parentheses_are_not_a_column_of_trees(parsed, write):
+    table = pd.DataFrame({"text": TEXTS, "note": ["(not so)", "(see above)"]})
+    for source in (table, write("in.csv", table.to_csv(index=False))):
+        assert texts(dtk.read(source, parser="spacy")) == TREES
+    assert texts(dtk.read([TEXTS[0], "(no comment)"], parser="spacy"))[0] == TREES[0]
+
+
+def test_a_named_column_of_text_is_parsed_even_beside_trees(parsed, write):
+    table = pd.DataFrame({"text": TEXTS, "tree": ["(A (B b))", "(A (C c))"]})
+    for source in (table, write("in.csv", table.to_csv(index=False))):
+        assert texts(dtk.read(source, parser="spacy")) == list(table["tree"])
+        assert texts(dtk.read(source, parser="spacy", text_column="text")) == TREES
+
+
+def test_a_list_is_text_if_the_format_says_so(parsed):
+    dtk.read(["(a (b c))"], "text", parser="spacy", on_error="zero")
+    assert parsed == ["(a (b c))"]
+
+
+def test_an_empty_file_among_texts_gets_a_note(parsed, write):
+    write("in/a.txt", "")
+    folder = Path(write("in/b.txt", "\n".join(TEXTS))).parent
+    with pytest.warns(dtk.InputWarning, match="a.txt: it holds no text"):
+        assert texts(dtk.read(folder, parser="spacy")) == TREES
+
+
+def test_a_header_above_zhangs_layout_must_be_named(parsed, write):
+    path = write("in.csv", "Class Index,Title,Description\n3,Owls,nap\n")
+    with pytest.raises(dtk.InputError, match=r"line 1: .* --header"):
+        dtk.read(path, "zhang", parser="spacy")
+    trees = dtk.read(path, "zhang", parser="spacy", header=True)
+    assert (texts(trees), trees.columns["label"]) == (TREES[:1], ["3"])
+
+
+def test_names_of_files_come_from_the_table_that_dtk_parse_wrote(parsed, run, write):
+    for label, number in itertools.product(("pos", "neg"), range(5)):
+        write(f"in/{label}/{number}.txt", f"It is {label} word{number}")
+    assert run("parse", "in", "--format", "document", "-o", "all.tsv")[0] == 0
+    status, out, _ = run("train", "all.tsv", "--label-from", "folder", "-o", "model")
+    assert (status, "10 examples of 2 classes" in out) == (0, True)
+    for flags in ([], ["--label-from", "folder"]):
+        assert "accuracy 100.0" in run("predict", "model", "all.tsv", *flags)[2]
+    assert dtk.compare(dtk.read("all.tsv"), split_by="folder").names == ["neg", "pos"]
+
+
+def test_a_column_of_trees_may_be_called_file(parsed, run, write):
+    files = [write(f"{number}.txt", text) for number, text in enumerate(TEXTS)]
+    assert run("parse", *files, "--tree-column", "file", "-o", "out.parquet")[0] == 0
+    assert list(pd.read_parquet("out.parquet")) == ["text", "dtk_file", "file", "file_word_order"]
+
+
+def test_a_word_order_that_does_not_fit_is_a_bad_row(write):
+    path = write("in.tsv", "tree\ttree_word_order\n(S a b)\t2 0 1\n(S c d)\t1 0\n")
+    with pytest.raises(dtk.InputError, match="line 2: 'tree_word_order' does not give a place"):
+        dtk.read(path)
+    for on_error, words in {"zero": [[], ["d", "c"]], "skip": [["d", "c"]]}.items():
+        with pytest.warns(dtk.InputWarning, match="1 bad tree"):
+            assert [tree.words for tree in dtk.read(path, on_error=on_error)] == words

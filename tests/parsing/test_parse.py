@@ -55,9 +55,9 @@ def test_every_row_keeps_its_columns_and_its_words(parse, source, target):
     rows = rows_of(f"out.{target}")
     if target == "csv":  # a spreadsheet would run these
         frame.loc[3, ["Review", "note"]] = ["'=1+1 é 好", "'-"]
-    assert [{k: v for k, v in row.items() if k[:4] != "tree"} for row in rows] == frame.to_dict(
-        "records"
-    )
+    assert [
+        {k: v for k, v in row.items() if k not in ("tree", "tree_word_order")} for row in rows
+    ] == frame.to_dict("records")
     trees = dtk.read(f"out.{target}")
     assert list(map(letters, words_of(trees._forest))) == list(map(letters, AWKWARD))
 

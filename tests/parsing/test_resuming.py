@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import dtk
+from dtk.io import parsing
 from tests.support import CASES, interrupt_renames, wait_until
 
 # The command, with a checkpoint after every batch.
@@ -252,3 +253,19 @@ def test_a_record_is_taken_neither_for_trees_nor_for_vectors(unfinished, job, ru
     assert len(dtk.read("parsed")) == 400
     with pytest.raises(dtk.InputError):
         dtk.load("parsed/out.tsv.json")
+
+
+def test_a_later_input_cannot_bring_a_new_column_to_a_stopped_run(job, run, write, monkeypatch):
+    job = [*job[:2], write("more.csv", "id,text\n1,More\n"), *job[2:], "-o", "out.tsv"]
+    parse_texts = parsing.parse_texts
+
+    def failing(parser, texts):
+        if LATE in texts:
+            raise dtk.InputError("the model is gone")
+        return parse_texts(parser, texts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(parsing, "parse_texts", failing)
+        assert "--resume" in run(*job)[2]
+    write("more.csv", "id,stars,text\n1,5,More\n")
+    assert "cannot resume out.tsv: columns was" in run(*job, "--resume")[2]

@@ -117,3 +117,42 @@ def test_small_files_share_their_shards_whoever_reads_them(run, write, monkeypat
     assert (len(os.listdir("out.npy")), len(read_here)) == (3, 0 if is_seen else 200)
     assert [entry["examples"] for entry in stored.manifest["inputs"]] == [5] * 200
     np.testing.assert_array_equal(stored.vectors, stored.encoder.encode(LINES[:1000]))
+
+
+WORD = "1\tw{}\t_\tX\t_\t_\t0\troot\t_\t_\n\n"
+KINDS = {
+    "tsv": "id\ttree\n" + "".join(f"{i}\t(root (X w{i}))\n" for i in range(2000)),
+    "csv": "A title\nid,tree\n" + "".join(f'{i},"(root\n(X w{i}))"\n' for i in range(2000)),
+    "jsonl": "".join(f'{{"tree": "(root (X w{i}))"}}\n' for i in range(2000)),
+    "conllu": "".join(map(WORD.format, range(2000))),
+    "mrg": "(root (X w))\n" * 2000 + "(S (NP (N no)) (VP (V dependencies)))\n",
+}
+
+
+@pytest.mark.parametrize("on_error", ["raise", "zero"])
+@pytest.mark.filterwarnings("ignore::dtk.InputWarning")
+def test_workers_read_and_centre_each_format_as_the_client_does(run, write, monkeypatch, on_error):
+    for suffix, text in KINDS.items():
+        write(f"in/a.{suffix}", text)
+    read, encode_files = [], cluster._encode_files
+    monkeypatch.setattr(cluster.DaskWorkers, "start", lambda _, task: task)
+    monkeypatch.setattr(
+        cluster, "_encode_files", lambda *x: read.append(encode_files(*x)) or read[-1]
+    )
+    job = ["encode", "in", "--dependencies", "words", "--dim", 16, "--on-error", on_error]
+    job += ["-o", "out.npy", "--overwrite"]
+    status, _, notes = run(*job)
+    local = None if status else np.array(dtk.load("out.npy").vectors)
+    again, _, same = run(*job, *CLUSTER.split())
+    assert (again, same.startswith(notes.rstrip())) == (status, True)  # it may have kept some work
+    assert (status, "a.mrg, line 2001" in notes) == (on_error == "raise", True)
+    if local is not None:
+        assert list(map(bool, read)) == [True] * len(KINDS)
+        assert np.array_equal(dtk.load("out.npy").vectors, local)
+
+
+def test_a_worker_leaves_a_file_that_has_changed_to_the_client(write):
+    file = cluster._SharedFile.of(0, str(write("a.mrg", LINES[0])))
+    assert file.is_seen()
+    os.utime(file.path, ns=(0, file.modified + 10**9))
+    assert not file.is_seen()

@@ -39,7 +39,6 @@ from dtk.io.reading import kept_rows, read_batches
 from dtk.storage import manifest, model_folder
 from dtk.storage.writing import table_writer
 from dtk.trees.treebank import (
-    NEW_DOCUMENT,
     Treebank,
     concatenated,
     names_in,
@@ -227,32 +226,40 @@ class _Grader:
         self._sources: dict[LabelSource, None] = {}
         self._lack_of_column: InputError | None = None
         self._strange_labels = Tally()
-        self._document: list[Treebank] = []  # the row that started the last CoNLL-U document
+        self._earlier: Treebank | None = None  # the last batch in which a CoNLL-U document starts
 
     def add(self, trees: Treebank, predictions: Rows) -> None:
         """Counts a batch, which is of one file."""
         self.rows += len(trees)
-        source = self.given or source_like(self.trained, trees, self.classes)
-        try:
-            source = label_column(trees, self.given) if isinstance(self.given, str) else source
-        except InputError as error:  # another batch may have it
-            source, self._lack_of_column = None, self._lack_of_column or error
-        if source is None:
+        with_start = trees  # of its first document, which may have the label
+        if self._earlier and self._earlier._files()[0] == trees._files()[0]:
+            with_start = self._earlier + trees
+        if trees._has_documents():
+            self._earlier = trees
+        if (source := self._source_in(with_start)) is None:
             return
         self._sources[source] = None
-        with_start = concatenated([*self._document, trees]) if self._document else trees
-        labels = labels_or_blanks(with_start, source)[len(self._document) :]
-        if starts := [row for row, cells in enumerate(trees._cells) if cells.get(NEW_DOCUMENT)]:
-            self._document = [trees._take(starts[-1:])]
+        labels = labels_or_blanks(with_start, source)[-len(trees) :]
         targets = np.array(list(map(self.classes.index, labels)))
         is_labelled = (targets >= 0) | ~np.array(list(map(means_missing, labels)))
         np.add.at(self._confusion, (targets[is_labelled], predictions[is_labelled]), 1)
         tally_strange_labels(trees, labels, is_labelled & (targets < 0), self._strange_labels)
 
+    def _source_in(self, trees: Treebank) -> LabelSource | None:
+        if isinstance(self.given, NamedLabels):
+            return _naming_classes(self.given, trees, self.classes) or self.given
+        if self.given is None:
+            return source_like(self.trained, trees, self.classes)
+        try:
+            return label_column(trees, self.given)
+        except InputError as error:  # another batch may have it
+            self._lack_of_column = self._lack_of_column or error
+            return None
+
     def verdict(self) -> str:
         """Words the scores, or why there are none. It raises if no file had the `given` column."""
         labelled, known = int(self._confusion.sum()), self._confusion[:-1]
-        where = " or ".join(map(describe, self._sources))
+        where = " or ".join(dict.fromkeys(map(describe, self._sources)))
         if not self._sources:
             if self._lack_of_column:
                 raise self._lack_of_column
@@ -283,14 +290,23 @@ def source_like(
 ) -> LabelSource | None:
     """Finds where new rows have their labels, if anywhere. Training found its own in `trained`."""
     if isinstance(trained, NamedLabels):
-        if any(classes.index(name) >= 0 for name in set(labels_or_blanks(trees, trained))):
-            return trained
+        if rule := _naming_classes(trained, trees, classes):
+            return rule
         trained = None
     names = columns_beside_text(trees)
     usual = named(names, LABEL_NAMES)
     if trained is None or (usual and _POSITION.fullmatch(trained)):
         return usual
     return trained if trained in names else named(names, [trained.strip().casefold()]) or usual
+
+
+def _naming_classes(rule: NamedLabels, trees: Treebank, classes: Classes) -> NamedLabels | None:
+    """Gives the rule for the files that were read, or for those that they list, if either fits."""
+    for are_listed in (False, True):
+        tried = replace(rule, are_listed=are_listed)
+        if any(classes.index(name) >= 0 for name in set(labels_or_blanks(trees, tried))):
+            return tried
+    return None
 
 
 def describe(source: LabelSource) -> str:

@@ -2,19 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtk.apps.classify.classifier import BaseClassifier, describe, source_like, tally_strange_labels
-from dtk.apps.labels import Classes, LabelSource, NamedLabels, label_column, labels_of
+from dtk.apps.labels import (
+    Classes,
+    LabelSource,
+    NamedLabels,
+    label_column,
+    labels_documents,
+    labels_of,
+    labels_or_blanks,
+)
 from dtk.base import core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, Tally, notice
 from dtk.io.options import Options
 from dtk.io.parsers import Parser
-from dtk.trees.treebank import Treebank, numbered, tag_counts
+from dtk.trees.treebank import NEW_DOCUMENT, Treebank, numbered, tag_counts
 
 _NAMES_ADVICE = "; --label-from takes them from the names of files or folders"
 _TAGS_KEPT = 300
@@ -31,7 +39,8 @@ class Dataset:
 
     Attributes:
         targets: each row's class. A test row whose label is no class has -1, and counts as wrong.
-        groups: a number for each training row. By default each is alone in its group.
+        groups: a number for each training row. By default each is alone in its group, unless
+            the labels are those of whole documents.
         input: what a model remembers, so that new rows are read and parsed the same way.
         warning: says that the trees give the answers away, if they do.
         cautions: why held-out rows may be too much like the others.
@@ -46,6 +55,8 @@ class Dataset:
         *,
         uses_tags: bool,
     ) -> None:
+        if named_labels and len({*labels_or_blanks(trees, named_labels)}) == 1:
+            named_labels = replace(named_labels, are_listed=True)
         self._source = named_labels or label_column(trees, options.label_column, _NAMES_ADVICE)
         if self._source in trees._text_columns:
             raise InputError(f"{self._source!r} cannot be both the labels and the text")
@@ -54,6 +65,8 @@ class Dataset:
         self.targets: Rows = np.array(list(map(self.classes.index, labels)), np.int64)
         self.train: Rows = np.arange(len(trees))
         self.test: Rows = np.arange(0)
+        if group_by is None and labels_documents(trees, self._source):
+            group_by = NEW_DOCUMENT
         self.groups = self.train if group_by is None else numbered(trees._groups(group_by))
         self.has_groups = bool(self.groups.max() + 1 < len(trees))
         self.input = self._input(options)
@@ -77,10 +90,11 @@ class Dataset:
     def _input(self, options: Options) -> dict[str, Any]:
         source, tags = self._source, tag_counts(self.trees._forest)
         parser = Parser.of(options) if options.parser else None
+        rule = {} if isinstance(source, str) else {"part": source.part, "pattern": source.pattern}
         return {
             "reading": options.tree_keywords(),
             "label_column": source if isinstance(source, str) else None,
-            **({} if isinstance(source, str) else {"label_from": asdict(source)}),
+            **({"label_from": rule} if rule else {}),
             "text_columns": list(self.trees._text_columns),
             "parser": {"name": parser.name, "model": parser.model} if parser else None,
             "tags": sorted(tags) if len(tags) <= _TAGS_KEPT else None,
@@ -88,8 +102,8 @@ class Dataset:
 
     def _cautions(self, options: Options) -> list[str]:
         cautions, trees, rows = [], self.trees, len(self.trees)
-        is_named = isinstance(self._source, NamedLabels)
-        if is_named and len(self.classes) < len(set(trees._files())) < rows:
+        files = self._source.files_of(trees) if isinstance(self._source, NamedLabels) else []
+        if len(self.classes) < len(set(files)) < rows:
             cautions.append(
                 "A file's rows may lie on both sides of a split, which raises the score. If each "
                 "file is a document, give --group-by file, or --format document to read it as one "

@@ -125,18 +125,20 @@ def folds_of(targets: Rows, groups: Rows, seed: int) -> Rows:
     folds, distinct = np.zeros(len(targets), np.int64), len(np.unique(groups))
     if (number := min(_FOLDS, distinct, np.bincount(targets).max())) < 2:
         return folds
-    kind = StratifiedGroupKFold if distinct < len(targets) else StratifiedKFold
+    splitter = StratifiedKFold(number, shuffle=True, random_state=seed)
+    if distinct < len(targets):  # up to 1.7, scikit-learn's own shuffle loses the groups' classes
+        splitter = StratifiedGroupKFold(number)
+        groups = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # of small classes, and of unused groups
-        splits = kind(number, shuffle=True, random_state=seed).split(targets, targets, groups)
-        for fold, (_, held) in enumerate(splits):
+        for fold, (_, held) in enumerate(splitter.split(targets, targets, groups)):
             folds[held] = fold
-    return folds
+    return np.unique(folds, return_inverse=True)[1]  # a few groups may leave a fold empty
 
 
 def _check_folds(dataset: Dataset, folds: Rows) -> None:
     """Warns of classes that lie in one fold, and so are never seen while they are held out."""
-    classes, unit = dataset.classes, "group of --group-by" if dataset.has_groups else "row"
+    classes, unit = dataset.classes, "group" if dataset.has_groups else "row"
     pairs = np.unique(dataset.targets[dataset.train] * _FOLDS + folds)
     lone = np.flatnonzero(np.bincount(pairs // _FOLDS) == 1)
     if len(lone) == len(classes):

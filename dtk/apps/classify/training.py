@@ -80,7 +80,7 @@ def _split(dataset: Dataset, share: float, seed: int) -> tuple[Rows, Rows]:
     rows, validation = hold_out(targets, dataset.groups, share, seed)
     absent = np.setdiff1d(targets, targets[validation]).tolist()
     if share and not len(validation):
-        units = "groups of --group-by" if dataset.has_groups else "examples"
+        units = "groups" if dataset.has_groups else "examples"
         notice(f"there are too few {units} to hold any out, so it trains for all its epochs")
     elif share and dataset.has_groups and absent:
         notice(

@@ -1,5 +1,6 @@
 """The corpora of a comparison: which rows each has, with their lengths and their documents."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -131,8 +132,8 @@ def _split(trees: Treebank, by: str, pattern: str | None) -> dict[str, Rows]:
         raise InputError("there are no trees to split")
     names = trees._groups(by)
     if is_of_files := by in FILE_GROUPS and by not in names_in(trees._cells):
-        paths = dict(zip(names, map(str, trees._files()), strict=True))
-        short = {name: NamedLabels(by).name_of(file) for name, file in paths.items()}
+        shorten = os.path.basename if by == "folder" else NamedLabels(by).name_of
+        short = {name: shorten(name) for name in {*names}}
         if len(set(short.values())) == len(short):
             names = [short[name] for name in names]
     if pattern is not None:
