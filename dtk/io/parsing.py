@@ -17,8 +17,8 @@ from dtk.base import core
 from dtk.base.errors import InputError, count, notice
 from dtk.base.terminal import progress_counter
 from dtk.io.batches import Batcher, Record
-from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, choose_text, text_of
-from dtk.io.options import MAX_CHARS, Options
+from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, choose_text, holds_trees, text_of
+from dtk.io.options import MAX_CHARS, RAW_FORMATS, Options
 from dtk.io.parsers import Parse, Parser, load
 from dtk.trees.tree import Printed, add_printed, add_text
 from dtk.trees.treebank import Treebank, names_in, note_unknown_word_order, words_of
@@ -58,6 +58,11 @@ def text_batches(rows: Iterator[Record], batcher: Batcher) -> Iterator[Treebank]
     head = _raw_batch([(row, "") for row in first if not row.fault], (), batcher)
     columns = _text_columns(head, name, options)
     parser = Parser.of(options) if options.wants_trees else None
+    is_said_to_be_text = (
+        options.text_column or options.assumes_text or options.format in RAW_FORMATS
+    )
+    if parser and not is_said_to_be_text:
+        _refuse_flat_trees([text_of(cells, columns) for cells in head._cells], name)
 
     def with_text(row: Record) -> tuple[Record, str]:
         text = text_of(row.cells, columns)
@@ -65,6 +70,15 @@ def text_batches(rows: Iterator[Record], batcher: Batcher) -> Iterator[Treebank]
         return (row._replace(fault=fault), "") if fault else (row, text)
 
     yield from raw_batches(map(with_text, itertools.chain(first, rows)), columns, batcher)
+
+
+def _refuse_flat_trees(texts: Sequence[str], name: str) -> None:
+    """Raises if most texts are like "(S x)", which could be a tree as well as a remark."""
+    if 2 * sum(map(holds_trees, texts)) > len(texts):
+        raise InputError(
+            f"{name}: its texts are in brackets, so they may be trees; name their column with "
+            "--column if they are, or give --text-column or --format text to parse them"
+        )
 
 
 def raw_batches(

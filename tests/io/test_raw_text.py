@@ -130,6 +130,21 @@ def test_remarks_in_parentheses_are_not_a_column_of_trees(parsed, write):
     assert texts(dtk.read([TEXTS[0], "(no comment)"], parser="spacy"))[0] == TREES[0]
 
 
+def test_flat_trees_are_not_parsed_in_silence(parsed, write):
+    flat = ["(S a)", "(S b)"]
+    table = pd.DataFrame({"label": ["0", "1"], "tree": flat})
+    for source in (table, write("in.csv", table.to_csv(index=False))):
+        with pytest.raises(dtk.InputError, match=r"--column .* --text-column"):
+            dtk.read(source, parser="spacy")
+        assert texts(dtk.read(source, parser="spacy", column="tree")) == flat
+        assert parsed == []
+        dtk.read(source, parser="spacy", text_column="tree", on_error="zero")
+        assert parsed == flat
+        parsed.clear()
+    with pytest.raises(dtk.InputError, match="--format text"):
+        dtk.read(flat, parser="spacy")
+
+
 def test_a_named_column_of_text_is_parsed_even_beside_trees(parsed, write):
     table = pd.DataFrame({"text": TEXTS, "tree": ["(A (B b))", "(A (C c))"]})
     for source in (table, write("in.csv", table.to_csv(index=False))):
