@@ -21,7 +21,7 @@ from benchmarks.contenders import DECAY, DIM
 from dtk.base import core
 from dtk.encoding.backend import Gradients, Supplied
 from dtk.encoding.encoder import METHODS
-from dtk.trees.treebank import tag_counts, word_lists
+from dtk.trees.forests import tag_counts, word_lists
 from tests.cuda.emulator import host
 
 WORD_WIDTH = 300

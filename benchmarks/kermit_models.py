@@ -19,7 +19,7 @@ from dtk.apps.classify.training import FrozenLayers, KermitTrainer, hold_out, tr
 from dtk.apps.classify.transformer import SentenceState
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import Tally
-from dtk.trees.treebank import take, word_lists
+from dtk.trees.forests import take, word_lists
 
 
 @dataclass(frozen=True)

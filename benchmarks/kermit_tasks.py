@@ -20,7 +20,8 @@ from dtk.apps.labels import label_column, labels_of
 from dtk.base.files import replacing
 from dtk.io.options import Options
 from dtk.io.reading import read_all, read_inputs
-from dtk.trees.treebank import Treebank, concatenated, words_of
+from dtk.trees.forests import words_of
+from dtk.trees.treebank import Treebank, concatenated
 
 Labelled = tuple[Treebank, list[str]]  # the treebank has its texts
 

@@ -13,7 +13,7 @@ from benchmarks import wisdom
 from benchmarks.contenders import DIM, Contender, machine, race, read_and_encode_sparse
 from dtk.encoding.sparse import occurrences_in
 from dtk.io import paths
-from dtk.trees.treebank import take
+from dtk.trees.forests import take
 
 VECTOR_BYTES = 4 * DIM
 

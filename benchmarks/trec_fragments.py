@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.trec import split
 from dtk.sklearn import FragmentVectorizer
-from dtk.trees.treebank import words_of
+from dtk.trees.forests import words_of
 
 SHARED_GRID = {"svm__C": [0.3, 1, 3, 10], "x__min_df": [1, 2], "x__use_idf": [True, False]}
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from dtk.io.cells import TEXT_NAMES, named, text_of
 from dtk.io.options import Options
+from dtk.trees.forests import word_lists
 from dtk.trees.spelling import Span, as_written, spans_in
-from dtk.trees.treebank import Cells, Treebank, is_missing, word_lists
+from dtk.trees.treebank import Cells, Treebank, is_missing
 
 WITHOUT_TRACES = Options(drop_traces=True)
 _ID_NAMES = ("sent_id", "id")

@@ -19,7 +19,8 @@ from dtk.io.paths import is_file
 from dtk.io.reading import is_tree, read_argument
 from dtk.storage import model_folder
 from dtk.storage.writing import check_output, show
-from dtk.trees.treebank import Treebank, names_in, tag_counts
+from dtk.trees.forests import tag_counts
+from dtk.trees.treebank import Treebank, names_in
 
 MEMORY_ADVICE = "lower --limit, --top or --max-chars"
 

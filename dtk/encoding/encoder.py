@@ -30,7 +30,7 @@ from dtk.encoding.backend import Passes, Projection, Supplied, gpu_budget
 from dtk.encoding.reporting import Encoded, Failures, Unreliable, report_findings
 from dtk.io.options import COMBINE, Options
 from dtk.io.reading import as_forest
-from dtk.trees.treebank import take
+from dtk.trees.forests import take
 from dtk.words.vectors import WordVectors, look_up, without_rows
 
 METHODS = ("convolution", "spectral")

@@ -12,7 +12,7 @@ from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, kernel_weights, thread_count
 from dtk.io.options import Options
 from dtk.io.reading import as_forest, read_trees
-from dtk.trees.treebank import name_row
+from dtk.trees.forests import name_row
 from dtk.words.vectors import WordVectors, look_up, without_rows
 
 

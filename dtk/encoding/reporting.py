@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from dtk.base import core
 from dtk.base.errors import RangeError, count, notice
 from dtk.base.settings import PARTIAL_TREE
-from dtk.trees.treebank import name_row, zeros_notice
+from dtk.trees.forests import name_row, zeros_notice
 
 _NORMALIZING = "normalize=True (--normalize)"
 # What each flaw does to a vector, and what helps.

@@ -10,8 +10,8 @@ from typing import Any
 from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.settings import check_choice, check_flag, check_integer
+from dtk.trees.forests import tag_counts
 from dtk.trees.tree import escape
-from dtk.trees.treebank import tag_counts
 
 TABLE_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx")
 RAW_FORMATS = ("text", "document", "zhang")  # these hold raw text, and never trees

@@ -20,8 +20,9 @@ from dtk.io.batches import Batcher, Record
 from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, choose_text, holds_trees, text_of
 from dtk.io.options import MAX_CHARS, RAW_FORMATS, Options
 from dtk.io.parsers import Parse, Parser, load
+from dtk.trees.forests import note_unknown_word_order, words_of
 from dtk.trees.tree import Printed, add_printed, add_text
-from dtk.trees.treebank import Treebank, names_in, note_unknown_word_order, words_of
+from dtk.trees.treebank import Treebank, names_in
 
 FAILED = "()"
 _TEXTS_AT_ONCE = 32

@@ -28,15 +28,9 @@ from dtk.io.options import COMBINE, MAX_CHARS, RAW_FORMATS, TABLE_FORMATS, Optio
 from dtk.io.source import Source
 from dtk.io.svmlight import read_svmlight
 from dtk.trees.foreign import is_single
+from dtk.trees.forests import name_row, zeros_notice
 from dtk.trees.tree import add_text
-from dtk.trees.treebank import (
-    UNNAMED,
-    Treebank,
-    concatenated,
-    name_row,
-    without_bad_rows,
-    zeros_notice,
-)
+from dtk.trees.treebank import UNNAMED, Treebank, concatenated, without_bad_rows
 
 Batches = Generator[Treebank, None, None]
 _File = str | IO[Any]

@@ -19,8 +19,9 @@ from dtk.encoding.encoder import read_for
 from dtk.io.batches import WORD_ORDER, order_words
 from dtk.io.reading import as_forest
 from dtk.trees.foreign import is_single
+from dtk.trees.forests import note_unknown_word_order, word_lists
 from dtk.trees.spelling import Span, as_written, word_spans
-from dtk.trees.treebank import Treebank, note_unknown_word_order, word_lists
+from dtk.trees.treebank import Treebank
 
 # The model's inputs for one text, and where each token but the padding stands in that text.
 _Tokenised = tuple[dict[str, Any], list[Span]]

@@ -34,8 +34,9 @@ from dtk.nn.passes import (
     working_device,
     working_dtype,
 )
+from dtk.trees.forests import name_row, note_unknown_word_order, tag_counts
 from dtk.trees.tree import escape
-from dtk.trees.treebank import Treebank, name_row, note_unknown_word_order, tag_counts
+from dtk.trees.treebank import Treebank
 
 _DIGEST_BYTES = 32
 # What held in releases 0.1.0 and 0.2.0, whose `state_dict`s do not say it.

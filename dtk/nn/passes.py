@@ -18,7 +18,7 @@ from dtk.encoding import devices
 from dtk.encoding.backend import Gradients, Supplied
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.reporting import report
-from dtk.trees.treebank import name_row
+from dtk.trees.forests import name_row
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:

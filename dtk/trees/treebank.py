@@ -6,7 +6,6 @@ import operator
 import os
 import pickle
 import re
-from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex, overload
 
@@ -14,10 +13,11 @@ import numpy as np
 
 from dtk.base import cached_property, core
 from dtk.base.arrays import Rows
-from dtk.base.errors import InputError, count, notice
+from dtk.base.errors import InputError, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import number_in
-from dtk.trees.tree import Tree, tree_at, unescape
+from dtk.trees.forests import restored_forest, take
+from dtk.trees.tree import Tree, tree_at
 
 Cells = dict[str, Any]  # what one row held beside its tree, by column
 
@@ -26,7 +26,6 @@ FILE_GROUPS = ("file", "folder")  # rows can be grouped by these, as well as by 
 NEW_DOCUMENT = "newdoc id"  # in CoNLL-U, only a document's first sentence has this comment
 _NEW_PARAGRAPH = "newpar id"
 _OPENINGS = (NEW_DOCUMENT, _NEW_PARAGRAPH)
-_BATCH_NODES = 2**21
 
 
 class _PackedCells:
@@ -380,83 +379,3 @@ def numbered(keys: Iterable[Hashable]) -> Rows:
 
 def folder_of(file: str) -> str:
     return os.path.dirname(os.path.abspath(file))
-
-
-# The native arrays
-
-
-def restored_forest(state: tuple[Any, ...]) -> core.Forest:
-    """Makes the forest whose `__getstate__` gave this plain state."""
-    forest = core.Forest.__new__(core.Forest)
-    forest.__setstate__(state)
-    return forest
-
-
-def take(forest: core.Forest, rows: Sequence[int]) -> core.Forest:
-    taken = core.Forest()
-    taken.extend(forest, rows)
-    return taken
-
-
-def batches_of(forest: core.Forest) -> Iterator[tuple[range, core.Forest]]:
-    """Cuts a forest into rows and their copy, whose sparse vectors take tens of megabytes."""
-    size = 1 + _BATCH_NODES * len(forest) // (1 + forest.node_count())
-    for first in range(0, len(forest), size):
-        rows = range(len(forest))[first : first + size]
-        yield rows, take(forest, rows)
-
-
-def tag_counts(forest: core.Forest) -> Counter[str]:
-    """Counts the labels of the nodes that are not words."""
-    tags = np.delete(forest.arrays()[0], forest.words()[0])
-    names, (ids, counts) = forest.labels(), np.unique(tags, return_counts=True)
-    return Counter({names[i]: n for i, n in zip(ids, counts.tolist(), strict=True)})
-
-
-def strange_tags(tags: Counter[str], known: Container[str], most: float = 0.5) -> str | None:
-    """Names the most common tags that are not `known`, if their share is above `most`."""
-    strange = Counter({tag: number for tag, number in tags.items() if tag not in known})
-    if strange.total() <= most * tags.total():
-        return None
-    return ", ".join(tag for tag, _ in strange.most_common(3))
-
-
-def seems_wordless(forest: core.Forest) -> bool:
-    """Whether its leaves are tags: mostly in capitals, and not each alone under a node."""
-    (labels, sizes, _), names = forest.arrays(), forest.labels()
-    leaves = np.flatnonzero(sizes == 1)
-    if forest.centred_rows() or (sizes[leaves - 1] == 2).all():
-        return False
-    return 2 * sum(names[label].isupper() for label in labels[leaves].tolist()) > len(leaves)
-
-
-def word_lists(forest: core.Forest) -> list[list[str]]:
-    """Lists each row's words in the sentence's order. In a centred row, they are inner nodes."""
-    names, (nodes, starts) = forest.labels(), forest.words()
-    words = [names[i] for i in forest.arrays()[0][nodes].tolist()]
-    return [words[start:end] for start, end in itertools.pairwise(starts.tolist())]
-
-
-def words_of(forest: core.Forest) -> list[str]:
-    """Joins each row's words into one text."""
-    return [unescape(" ".join(words)) for words in word_lists(forest)]
-
-
-def note_unknown_word_order(forest: core.Forest, consequence: str) -> None:
-    if rows := forest.rows_without_word_order():
-        notice(
-            f"{name_row(forest, rows[0])}: its brackets were centred on words already, and those "
-            f"do not show the words' order; {consequence}"
-        )
-
-
-def name_row(forest: core.Forest, row: int, first_row: int = 0) -> str:
-    """Names a row by its number, and by its place if it has one: 'tree 3 (a.mrg, line 9)'."""
-    source, line = forest.origin(row)
-    return f"tree {first_row + row}" + (f" ({source} {line})" if source else "")
-
-
-def zeros_notice(number: int, first: str) -> str:
-    return (
-        f"zeros for {count(number, 'tree')} with no fragments, such as a failed parse: see {first}"
-    )

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import dtk
-from dtk.trees import treebank
+from dtk.trees import forests
 from tests.support import KERNELS, SENTENCE, random_sentences
 
 
@@ -55,7 +55,7 @@ def test_on_real_treebanks(data, path, split):
 def test_batches_and_threads_change_nothing(monkeypatch):
     corpora = {"a": sentences(300, 0), "b": sentences(100, 1, 1)}
     expected = dtk.compare(corpora, threads=1)
-    monkeypatch.setattr(treebank, "_BATCH_NODES", 1000)
+    monkeypatch.setattr(forests, "_BATCH_NODES", 1000)
     found = dtk.compare(corpora, threads=2)
     np.testing.assert_allclose(found.similarity_interval, expected.similarity_interval)
     assert found.constructions == expected.constructions

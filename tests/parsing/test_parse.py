@@ -13,7 +13,7 @@ import pytest
 import dtk
 from dtk.io import parsers
 from dtk.io.parsing import parse_texts
-from dtk.trees.treebank import words_of
+from dtk.trees.forests import words_of
 from tests.models import tiny_spacy
 
 AWKWARD = ['He said "stop", (twice).', '"Quoted" first\nand a second line', "a\ttab", "=1+1 é 好"]

@@ -9,7 +9,7 @@ import pytest
 
 import dtk
 from dtk.apps.search.index import best_rows
-from dtk.trees import treebank
+from dtk.trees import forests
 from tests import fragments
 from tests.support import CASES, KERNELS, SENTENCE, random_sentences
 
@@ -51,7 +51,7 @@ def test_recall_on_real_treebanks(data, path, drop_words, kernel):
 
 def test_batches_threads_and_pickling_change_nothing(corpus, monkeypatch):
     expected = dtk.Index(corpus, threads=1).search(corpus[:9])
-    monkeypatch.setattr(treebank, "_BATCH_NODES", 3000)
+    monkeypatch.setattr(forests, "_BATCH_NODES", 3000)
     index = pickle.loads(pickle.dumps(dtk.Index(corpus, threads=3)))
     np.testing.assert_array_equal(index.search(corpus[:9]), expected)
 

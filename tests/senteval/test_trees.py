@@ -9,7 +9,7 @@ from dtk.apps.senteval.tasks import read_tables, tree_keys
 from dtk.io import parsing
 from dtk.io.options import Options
 from dtk.io.parsers import Parser, version_of
-from dtk.trees.treebank import word_lists
+from dtk.trees.forests import word_lists
 from tests.models import tiny_spacy
 from tests.senteval.support import FILLERS, QUICK, saying
 

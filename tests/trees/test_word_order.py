@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import dtk
 from dtk.base import core
+from dtk.trees.forests import word_lists
 from dtk.trees.tree import Printed, add_printed, from_printed, print_row
-from dtk.trees.treebank import word_lists
 
 WORDS, HEADS = ["A", "man", "came", "who", "sang"], [2, 3, 0, 5, 2]
 LEAVES = ["A", "man", "who", "sang", "came"]

@@ -38,14 +38,8 @@ from dtk.io.options import Options
 from dtk.io.reading import kept_rows, read_batches
 from dtk.storage import manifest, model_folder
 from dtk.storage.writing import table_writer
-from dtk.trees.treebank import (
-    Treebank,
-    concatenated,
-    names_in,
-    own_name,
-    strange_tags,
-    tag_counts,
-)
+from dtk.trees.forests import strange_tags, tag_counts
+from dtk.trees.treebank import Treebank, concatenated, names_in, own_name
 
 if TYPE_CHECKING:
     from dtk.apps.classify.transformer import SentenceState

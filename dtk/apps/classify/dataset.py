@@ -22,7 +22,8 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, Tally, notice
 from dtk.io.options import Options
 from dtk.io.parsers import Parser
-from dtk.trees.treebank import NEW_DOCUMENT, Treebank, numbered, tag_counts
+from dtk.trees.forests import tag_counts
+from dtk.trees.treebank import NEW_DOCUMENT, Treebank, numbered
 
 _NAMES_ADVICE = "; --label-from takes them from the names of files or folders"
 _TAGS_KEPT = 300

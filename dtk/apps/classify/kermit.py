@@ -28,8 +28,8 @@ from dtk.io.options import Options
 from dtk.nn.layer import TreeEncoder
 from dtk.nn.passes import encoder_for
 from dtk.storage import manifest, model_folder
-from dtk.storage.manifest import is_of_sparse_method
-from dtk.trees.treebank import Treebank, name_row, take, words_of
+from dtk.trees.forests import name_row, take, words_of
+from dtk.trees.treebank import Treebank
 
 MLPS = {"none": (), "funnel": (300, 200), "diamond": (5000, 8000, 5000, 4000)}
 _DROPOUT = 0.25
@@ -194,7 +194,7 @@ class Kermit(nn.Module, BaseClassifier):
     def load(folder: str | os.PathLike[str]) -> "Kermit":
         """Opens what `save` or `dtk train` wrote, on the CPU and in evaluation mode."""
         folder, description = model_folder.read_description(folder)
-        if is_of_sparse_method(description):
+        if manifest.is_of_sparse_method(description):
             raise InputError(
                 f"{folder}: it is a sparse model, which dtk.SparseClassifier.load opens"
             )

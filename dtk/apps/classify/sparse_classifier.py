@@ -30,10 +30,10 @@ from dtk.encoding.reporting import report
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io.reading import as_forest
 from dtk.storage import manifest, model_folder
-from dtk.storage.manifest import is_of_sparse_method
 from dtk.storage.model_folder import SPARSE_FEATURES, SPARSE_WEIGHTS
+from dtk.trees.forests import words_of
 from dtk.trees.tree import unescape
-from dtk.trees.treebank import Treebank, words_of
+from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
     from dtk.apps.classify.transformer import SentenceState
@@ -186,7 +186,7 @@ class SparseClassifier(BaseClassifier):
     def load(folder: str | os.PathLike[str]) -> "SparseClassifier":
         """Opens a model's folder. This needs no extra, unless the model has a transformer."""
         folder, description = model_folder.read_description(folder)
-        if not is_of_sparse_method(description):
+        if not manifest.is_of_sparse_method(description):
             raise InputError(f"{folder}: it is a dense model, which dtk.nn.Kermit.load opens")
         with reading_fields(folder):
             classes = description["classes"]

@@ -28,7 +28,7 @@ from dtk.base.errors import InputError, Tally, notice
 from dtk.base.terminal import progress_bar
 from dtk.encoding.sparse import SparseEncoder, rules_of, smoothed_idf
 from dtk.storage.model_folder import FEATURES_KEPT
-from dtk.trees.treebank import note_unknown_word_order, take
+from dtk.trees.forests import note_unknown_word_order, take
 
 if TYPE_CHECKING:
     from dtk.apps.classify.transformer import SentenceState

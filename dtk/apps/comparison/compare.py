@@ -16,7 +16,7 @@ from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, check_integer, check_seed
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io.options import Options, without_function_tags
-from dtk.trees.treebank import name_row, seems_wordless, take
+from dtk.trees.forests import name_row, seems_wordless, take
 
 _FEW_DOCUMENTS = 10
 _LARGE_ERROR = 0.001

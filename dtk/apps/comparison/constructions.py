@@ -18,8 +18,8 @@ from dtk.base import core
 from dtk.base.arrays import Rows, csr_from, stacked, summing
 from dtk.base.pickling import public
 from dtk.encoding.sparse import HeldNodes, SparseEncoder, occurrences_in, rules_of
+from dtk.trees.forests import batches_of, take
 from dtk.trees.spelling import Span
-from dtk.trees.treebank import batches_of, take
 
 THRESHOLD = 0.01  # the chance that any construction passes if the corpora do not differ
 _FEWEST_ROWS = 5  # that hold a candidate, in all corpora together

@@ -14,15 +14,8 @@ from dtk.base.errors import InputError, count, errors_at
 from dtk.io.cells import named
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
-from dtk.trees.treebank import (
-    FILE_GROUPS,
-    NEW_DOCUMENT,
-    Treebank,
-    batches_of,
-    names_in,
-    numbered,
-    take,
-)
+from dtk.trees.forests import batches_of, take
+from dtk.trees.treebank import FILE_GROUPS, NEW_DOCUMENT, Treebank, names_in, numbered
 
 # Lengths within this ratio count as equal. Each length up to 10 then has a band of its own.
 SAME_LENGTH = 1.1

@@ -16,7 +16,7 @@ from dtk.apps.comparison.corpus import Corpus
 from dtk.base import core
 from dtk.base.arrays import Rows, stacked, summing
 from dtk.encoding.sparse import SparseEncoder, exact_cosines
-from dtk.trees.treebank import batches_of
+from dtk.trees.forests import batches_of
 
 Doubles = NDArray[np.float64]
 

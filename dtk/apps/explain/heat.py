@@ -19,9 +19,9 @@ from dtk.base.terminal import printable
 from dtk.encoding.backend import Learned
 from dtk.encoding.encoder import Encoder, read_for
 from dtk.encoding.sparse import AnyEncoder, Occurrences, SparseEncoder, occurrences_in
+from dtk.trees.forests import restored_forest
 from dtk.trees.spelling import readable
 from dtk.trees.tree import Tree, tree_at
-from dtk.trees.treebank import restored_forest
 
 RULES = ("default", "paper")
 _CANDIDATES = 2000

@@ -18,7 +18,8 @@ from dtk.encoding.reporting import empty_notice, report_unreliable
 from dtk.encoding.sparse import SparseEncoder, smoothed_idf
 from dtk.io.reading import as_forest
 from dtk.nn import TreeEncoder
-from dtk.trees.treebank import Treebank, name_row, take
+from dtk.trees.forests import name_row, take
+from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

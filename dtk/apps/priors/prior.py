@@ -19,8 +19,9 @@ from dtk.encoding.encoder import combine_of
 from dtk.io.options import Options
 from dtk.io.reading import as_forest, read_trees
 from dtk.trees.foreign import is_single
+from dtk.trees.forests import note_unknown_word_order, word_lists
 from dtk.trees.tree import looks_like_tree
-from dtk.trees.treebank import Treebank, note_unknown_word_order, word_lists
+from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

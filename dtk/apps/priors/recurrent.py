@@ -18,7 +18,7 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError
 from dtk.base.pickling import public
 from dtk.base.settings import check_choice, check_flag
-from dtk.trees.treebank import name_row, word_lists
+from dtk.trees.forests import name_row, word_lists
 
 
 class Recurrent(Pooled):

@@ -19,8 +19,9 @@ from dtk.io import parsing
 from dtk.io.batches import Batcher, Record
 from dtk.io.options import Options
 from dtk.io.parsers import Parser, version_of
+from dtk.trees.forests import note_unknown_word_order, tag_counts, take, word_lists
 from dtk.trees.tree import add_text, unescape
-from dtk.trees.treebank import Treebank, note_unknown_word_order, tag_counts, take, word_lists
+from dtk.trees.treebank import Treebank
 
 _KEPT_AT_ONCE = 256  # parses that go to the cache in one transaction
 

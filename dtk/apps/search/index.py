@@ -33,9 +33,10 @@ from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage import manifest
 from dtk.storage.writing import show, table_writer
+from dtk.trees.forests import batches_of, name_row, seems_wordless, strange_tags, take
 from dtk.trees.spelling import readable
 from dtk.trees.tree import Tree
-from dtk.trees.treebank import Treebank, batches_of, name_row, seems_wordless, strange_tags, take
+from dtk.trees.treebank import Treebank
 
 Scores = NDArray[np.float64]
 

@@ -21,14 +21,8 @@ from dtk.io.options import Options
 from dtk.io.paths import shown_name
 from dtk.io.reading import read_inputs
 from dtk.io.source import Source
-from dtk.trees.treebank import (
-    Treebank,
-    concatenated,
-    names_in,
-    note_unknown_word_order,
-    numbered,
-    word_lists,
-)
+from dtk.trees.forests import note_unknown_word_order, word_lists
+from dtk.trees.treebank import Treebank, concatenated, names_in, numbered
 
 
 class Task:
