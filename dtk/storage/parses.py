@@ -19,13 +19,12 @@ from dtk.io.paths import Files, is_regular
 from dtk.io.reading import read_batches
 from dtk.storage.manifest import Manifest, fingerprint
 from dtk.storage.output import Job, Outcome, Results
+from dtk.storage.text_tables import TableWriter, unwritable
 from dtk.storage.writing import (
     TABLE_SUFFIXES,
     ParquetWriter,
-    TableWriter,
     check_output,
     table_suffix,
-    unwritable,
     whole_file,
 )
 from dtk.trees.treebank import Cells, Treebank, own_name
