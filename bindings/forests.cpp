@@ -1,4 +1,6 @@
 // Forests.
+#include <algorithm>
+
 #include "brackets.hpp"
 #include "common.hpp"
 #include "forest.hpp"
@@ -16,6 +18,18 @@ std::vector<std::string_view> strings(const Vocabulary& vocabulary) {
   std::vector<std::string_view> all(vocabulary.size());
   for (uint32_t id = 0; id < all.size(); ++id) all[id] = vocabulary[id];
   return all;
+}
+
+// No character below U+0300, whose first byte is 0xCC, takes part in Unicode's composition.
+std::string labels_that_may_compose(const Forest& forest) {
+  std::string text;
+  for (uint32_t id = 0; id < forest.vocabulary.size(); ++id) {
+    const std::string_view label = forest.vocabulary[id];
+    if (std::any_of(label.begin(), label.end(), [](char c) { return uint8_t(c) >= 0xCC; })) {
+      text.append(label) += ' ';
+    }
+  }
+  return text;
 }
 
 // It goes through the shorter of the two, since a layer does this for each batch.
@@ -143,6 +157,7 @@ void bind_forests(py::module_& module) {
       .def("node_count", [](const Forest& self) { return self.labels.size(); })
       .def("make_ample_room", &Forest::make_ample_room)
       .def("labels", [](const Forest& self) { return strings(self.vocabulary); })
+      .def("labels_that_may_compose", &labels_that_may_compose)
       .def("label_rows", &label_rows)
       .def("print", [](const Forest& self, size_t row) { return self.print(checked(self, row)); })
       .def("origin",

@@ -35,6 +35,8 @@ class Forest:
     def node_count(self) -> int: ...
     def make_ample_room(self, more_nodes: int, /) -> None: ...
     def labels(self) -> list[str]: ...
+    def labels_that_may_compose(self) -> str:
+        """Those that Unicode's normal form C could change, with spaces between them."""
     def label_rows(self, rows: dict[str, int], /) -> NDArray[np.int64]:
         """The value of each of its labels in `rows`, or -1."""
     def print(self, row: int, /) -> str: ...
@@ -125,6 +127,10 @@ def add_dependencies(
     forest: Forest, words: Sequence[tuple[str, str, int, str]], centred: bool, /
 ) -> tuple[int, str] | None:
     """Adds a row, or returns the faulty word's index and the cause."""
+
+def has_roots(forest: Forest, /) -> bool: ...
+def flat_parses(forest: Forest, among_roots: bool, /) -> list[int]:
+    """csrc/reading/notation.hpp describes them."""
 
 def centre_rows(forest: Forest, first_row: int, /) -> list[tuple[int, str]]:
     """In place. Returns each row that is no dependency tree and is empty now, with the cause."""

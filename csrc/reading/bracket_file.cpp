@@ -78,7 +78,12 @@ Piece BracketFile::feed(std::string_view more, Ending ending) {
   if (ending == Ending::kAtCut) pending_ += '(';
   pending_.erase(0, read(pending_, piece));
   if (ending == Ending::kAtCut) pending_.pop_back();
-  retry_at_ = 2 * pending_.size();
+  if (pending_.size() > kMostPendingBytes && !piece.fatal) {
+    piece.fatal =
+        Fault{layout_.lines + 1, "what starts here is longer than the limit of " +
+                                     std::to_string(kMostPendingBytes) + " bytes for one tree"};
+  }
+  retry_at_ = std::min(2 * pending_.size(), kMostPendingBytes + 1);
   return piece;
 }
 

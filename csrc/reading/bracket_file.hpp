@@ -70,6 +70,9 @@ class BracketFile {
   // A record longer than this is taken to hold many trees, as in a file with no line breaks.
   static constexpr size_t kLongRecord = 1 << 20;
 
+  // As _MOST_ROW_BYTES in dtk/io/source.py.
+  static constexpr size_t kMostPendingBytes = 1 << 27;
+
   static constexpr int kMostLinesAbove = 8;  // from a sentence to its tree, or to its closing tag
   static constexpr size_t kAnyNumber = SIZE_MAX;
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "reading/asides.hpp"
 #include "reading/dependencies.hpp"
 #include "reading/text.hpp"
 
@@ -88,6 +89,14 @@ bool is_no_node(std::string_view id) {
   return sign != kNowhere && is_digits(id.substr(0, sign)) && is_digits(id.substr(sign + 1));
 }
 
+// A line of SGML, as corpus tools put around sentences. A word's line has tabs, or ends otherwise.
+bool is_markup(std::string_view line) {
+  return line.front() == '<' && line.back() == '>' && !contains(line, "\t");
+}
+
+// spaCy makes a word of each run of extra white space.
+bool is_white_space(const Word& word) { return !word.form.empty() && trimmed(word.form).empty(); }
+
 class Reader {
  public:
   Reader(const ConllSettings& settings, bool last)
@@ -109,6 +118,8 @@ class Reader {
   struct Sentence {
     uint64_t first_word_line = 0, announced_line = 0;
     bool has_id = false, has_text = false, has_comments = false, has_relations = false;
+    bool has_white_space = false;
+    std::string_view element;  // the name of the tag that opened it
     std::optional<Fault> fault, headless;
     std::string_view constituents;
     uint64_t constituents_line = 0;
@@ -134,6 +145,21 @@ class Reader {
 
       if (content.empty()) {
         if (sentence_.has_comments && !sentence_.first_word_line) continue;
+        text = at;
+        return finish();
+      }
+      if (is_markup(content)) {
+        const std::string_view opened = sentence_element(content);
+        if (!opened.empty() && (sentence_.first_word_line || opened == sentence_.element)) {
+          text = before;
+          return finish();
+        }
+        if (!opened.empty() && sentence_.element.empty()) {
+          sentence_.element = opened;
+          sentence_.announced_line = before.line;
+          sentence_.has_comments = true;
+        }
+        if (sentence_.element.empty() || !closes_element(content, sentence_.element)) continue;
         text = at;
         return finish();
       }
@@ -214,6 +240,7 @@ class Reader {
                                  number_in(head), either(fields_, columns_.relation)});
     lines_.push_back(line);
     sentence_.has_relations |= !is_empty(word.relation);
+    sentence_.has_white_space |= is_white_space(word);
     if (word.head == kNowhere && !sentence_.headless) {
       sentence_.headless =
           Fault{line, "the head is " + quoted_start(head) + ", not a word's number"};
@@ -241,7 +268,37 @@ class Reader {
     return true;
   }
 
+  // Gives each word the nearest head that is not white space, and leaves the white space out. If
+  // that is the root, its dependents take its place. Heads that are faulty stay so.
+  void drop_white_space() {
+    const size_t count = words_.size();
+    const auto is_dropped = [&](size_t id) {
+      return id > 0 && id <= count && is_white_space(words_[id - 1]);
+    };
+    std::vector<size_t> new_ids(count + 1);
+    for (size_t id = 1; id <= count; ++id) new_ids[id] = new_ids[id - 1] + !is_dropped(id);
+    std::vector<Word> kept;
+    for (size_t i = 0; i < count; ++i) {
+      if (is_dropped(i + 1)) continue;
+      Word word = words_[i];
+      for (size_t steps = 0; is_dropped(word.head) && steps < count; ++steps) {
+        const Word& space = words_[word.head - 1];
+        word.head = space.head;
+        if (space.head == 0) word.relation = space.relation;
+      }
+      if (word.head <= count) word.head = new_ids[is_dropped(word.head) ? i + 1 : word.head];
+      lines_[kept.size()] = lines_[i];
+      kept.push_back(word);
+    }
+    words_ = std::move(kept);
+  }
+
   std::optional<Fault> add_row(uint64_t line) {
+    // Udapi writes a sentence with no words as one word with no form and no relation.
+    if (words_.size() == 1 && words_[0].form == "_" && !sentence_.has_relations) {
+      words_.clear();
+      sentence_.headless.reset();
+    }
     if (!sentence_.has_relations && sentence_.constituents_line) {
       if (settings_.centred) {
         return Fault{line, "the sentence has constituents, but no dependencies to centre on words"};
@@ -255,6 +312,7 @@ class Reader {
     if (!sentence_.has_relations && !words_.empty()) {
       return Fault{line, "the sentence has heads but no relations, so it is not a parse"};
     }
+    if (sentence_.has_white_space) drop_white_space();
     if (auto fault = tree_.add(words_, {0, line}, piece_.forest)) {
       return Fault{lines_[fault->word], std::move(fault->cause)};
     }

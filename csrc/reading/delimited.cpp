@@ -169,9 +169,9 @@ std::optional<Piece> read_plain_trees(const TableRows& rows, const Dialect& dial
     for (size_t c = 0; c < dialect.width; ++c) {
       const std::string_view cell = cells.cell(r, c);
       if (c != column) piece.cells.add(cell);
-      if (c < column && rows.places[r].lines_spanned > 1) {
-        line += std::count(cell.begin(), cell.end(), '\n');
-      }
+      if (c == column || rows.places[r].lines_spanned == 1) continue;
+      if (contains(cell, "))")) return std::nullopt;  // a stray quote may have swallowed rows
+      if (c < column) line += std::count(cell.begin(), cell.end(), '\n');
     }
     piece.cells.close_row();
     const std::string_view tree = cells.cell(r, column);

@@ -114,12 +114,15 @@ def add_reading_flags(
     _add_text_flags(parser, default_parser)
     group = parser.add_argument_group("reading")
     add = group.add_argument
-    about = "'text' has a raw text on each line, and 'document' one in each file"
+    about = "a raw text is each line in 'text', each paragraph in 'paragraphs', or a 'document'"
     add("--format", help=f"the input's format: {', '.join(FORMATS)}; {about} (default: detected)")
     about = "a table's column of trees, by name or by position from 0"
     add("--column", help=argparse.SUPPRESS if default_parser else about)  # dtk parse reads none
     about = "the input's encoding, such as cp1252, if it is not UTF-8 and has no byte-order mark"
     add("--encoding", help=about)
+    add("--sheet", help="a workbook's sheet, by name or by position from 0")
+    about = "trust a table's quotes even where the lines between them look like rows"
+    add("--multiline", action="store_true", help=about)
     add(
         "--on-error",
         choices=ON_ERROR,

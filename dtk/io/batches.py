@@ -1,13 +1,13 @@
 """Turns what a format's reader finds into batches of rows, each of them a Treebank."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dtk.base import core
 from dtk.base.errors import InputError, notice
 from dtk.io.cells import brackets_in, choose_column, text_and_fault
 from dtk.io.options import Options
-from dtk.trees.tree import Printed, add_printed, add_text
+from dtk.trees.tree import Printed, add_printed, add_text, composed
 from dtk.trees.treebank import Cells, Treebank, is_missing
 
 # After the name of a column of trees, this names the column that has the order of their words.
@@ -49,6 +49,7 @@ class Batcher:
         self.arrow: Any = None  # the rows of raw text in Parquet that are in no batch yet
         self._warned: set[str] = set()
         self._order_column: str | None = None
+        self._has_roots = False  # whether any of the input's trees so far was under ROOT
 
     def place(self, line: int) -> str:
         return f"{self.origin or 'tree'} {line}"
@@ -118,11 +119,18 @@ class Batcher:
         for line, cause in found.doubts:
             self.warn(self.place(line), cause)
         errors = {row: f"{self.place(line)}: {cause}" for row, (line, cause) in found.bad_rows}
-        batch = Treebank(found.take_forest(), errors, cells)
+        batch = Treebank(with_composed_labels(found.take_forest()), errors, cells)
         if found.fatal:
             yield batch[:]  # without the nodes of the row that it stopped in
             raise InputError(f"{self.place(found.fatal[0])}: {found.fatal[1]}")
         yield batch
+
+    def without_flat_parses(self, batch: Treebank) -> Treebank:
+        """Empties the rows that CoreNLP filled with a flat tree because its parser failed."""
+        self._has_roots = self._has_roots or core.has_roots(batch._forest)
+        if rows := core.flat_parses(batch._forest, self._has_roots):
+            batch._forest = _emptied(batch._forest, {*rows})
+        return batch
 
     def checked(self, batch: Treebank) -> Treebank:
         """Orders and centres a new batch's words, and raises its first error under "raise"."""
@@ -148,13 +156,26 @@ class Batcher:
             if row not in batch._errors and (fault := order_words(batch._forest, row, cell)):
                 misfits[row] = f"{self.place(batch._forest.origin(row)[1])}: {column!r} {fault}"
         if misfits:
-            whole, batch._forest = batch._forest, core.Forest()
-            for row in range(len(whole)):
-                if row in misfits:
-                    add_text(batch._forest, "", *whole.origin(row), core.Combine.sum)
-                else:
-                    batch._forest.extend(whole, [row])
+            batch._forest = _emptied(batch._forest, misfits)
             batch._errors = dict(sorted((batch._errors | misfits).items()))
+
+
+def _emptied(whole: core.Forest, rows: Collection[int]) -> core.Forest:
+    forest = core.Forest()
+    for row in range(len(whole)):
+        if row in rows:
+            add_text(forest, "", *whole.origin(row), core.Combine.sum)
+        else:
+            forest.extend(whole, [row])
+    return forest
+
+
+def with_composed_labels(forest: core.Forest) -> core.Forest:
+    """Composes the accents in a forest that the core read by itself, as `add_text` would have."""
+    if composed(text := forest.labels_that_may_compose()) == text:
+        return forest
+    labels = list(map(composed, forest.labels()))
+    return forest.pruned(labels, labels, False)
 
 
 def order_words(forest: core.Forest, row: int, cell: object) -> str | None:

@@ -11,12 +11,16 @@ import numpy as np
 from dtk.base import core
 from dtk.base.errors import InputError, notice
 from dtk.trees.foreign import is_single
-from dtk.trees.tree import Tree, add_text, looks_like_tree
+from dtk.trees.tree import Tree, add_text, composed, looks_like_tree
 from dtk.trees.treebank import Cells, find_name, is_missing, names_in
 
 SAMPLE_ROWS = 1000  # a table's columns are chosen from so many of its first rows
 TEXT_NAMES = ("text", "sentence", "review", "content", "question", "body", "description")
 LABEL_NAMES = ("label", "class", "target", "category", "sentiment", "labels", "gold_label")
+# Of the columns of a dependency parse.
+FORM_NAMES = ("tokens", "words", "forms", "token", "word", "form", "text")
+HEAD_NAMES = ("head", "heads", "head_token_id", "head_id")
+RELATION_NAMES = ("deprel", "deprels", "dep_rel", "dep", "deps")
 
 # How Python prints an nltk tree, or a list or tuple of trees or of parses.
 _PYTHON = re.compile(r"""\s*(([\[(]\s*)*\w*Tree\(\s*['"]|(\[\s*|\()+(None,\s*)*['"]\(.*\))""")
@@ -188,6 +192,26 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return unique
 
 
+class LateNames:
+    """Limits the columns that a file's first row lacks, as a table pays for each in every row."""
+
+    MOST = 1000
+
+    def __init__(self) -> None:
+        self._names, self._most = set[str](), 0
+
+    def add(self, cells: Cells) -> str | None:
+        """Notes a row's names, and gives the cause if they pass the limit."""
+        self._names.update(cells)
+        self._most = self._most or len(cells) + self.MOST
+        if len(self._names) <= self._most:
+            return None
+        return (
+            f"the rows keep bringing new names, such as {[*cells][-1][:40]!r}, and the limit is "
+            f"{self.MOST:,} beyond the first row's; give each row the same names"
+        )
+
+
 def choose_column(
     place: str, names: Sequence[str], found: Sequence[int], column: str | int | None
 ) -> int:
@@ -196,12 +220,23 @@ def choose_column(
         return found[0]
     if column is not None and (index := find_name(names, column)) is not None:
         return index
+    if column is None and not found:
+        refuse_word_rows(place, names)
     if column is not None:
         cause = f"there is no column {column!r}"
     else:
         cause = "several columns hold trees" if found else "no column holds trees"
     choices = ", ".join(repr(names[i]) if names[i] else str(i) for i in found or range(len(names)))
     raise InputError(f"{place}: {cause}; choose one with --column or column=: {choices}")
+
+
+def refuse_word_rows(place: str, names: Sequence[str]) -> None:
+    """Raises if the names are those of CoNLL-U's columns, as udpipe and spacyr write them."""
+    if all(named(names, usual) for usual in (FORM_NAMES, HEAD_NAMES, RELATION_NAMES)):
+        raise InputError(
+            f"{place}: the table seems to hold a dependency parse with a row or a cell for each "
+            "word; save that as CoNLL-U"
+        )
 
 
 def named(names: Sequence[str], usual: Sequence[str]) -> str | None:
@@ -212,6 +247,8 @@ def named(names: Sequence[str], usual: Sequence[str]) -> str | None:
 def choose_text(place: str, head: Sequence[Cells], label: str | None) -> list[str]:
     """Picks a title and a text by their names, or else the longest column, but never the labels."""
     names = names_in(head)
+    if named(names, FORM_NAMES[:-1]) and not any(isinstance(x, list) for x in head[0].values()):
+        refuse_word_rows(place, names)
     label = label or named(names, LABEL_NAMES)
     choices = [name for name in names if name != label]
     choices = [name for name in choices if not _is_parsed(head, name)] or choices
@@ -233,7 +270,7 @@ def _is_parsed(head: Sequence[Cells], name: str) -> bool:
 def text_of(cells: Cells, columns: Sequence[str]) -> str:
     """Joins a row's text, with a line for each of the columns that has any."""
     texts = (" ".join(_as_text(cells.get(name)).split()) for name in columns)
-    return "\n".join(filter(None, texts))
+    return composed("\n".join(filter(None, texts)))
 
 
 def _as_text(value: Any) -> str:

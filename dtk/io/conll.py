@@ -5,7 +5,9 @@ import itertools
 from collections.abc import Iterator
 
 from dtk.base import core
+from dtk.base.errors import InputError
 from dtk.io.batches import Batcher, Record
+from dtk.io.cells import LateNames
 from dtk.io.formats import PARSE_BIT, conll_columns, has_parse_bits
 from dtk.io.source import Source
 from dtk.trees.tree import Printed, escape
@@ -28,13 +30,17 @@ def read_conll(source: Source, batcher: Batcher) -> Iterator[Treebank]:
         )
         return found, used
 
+    unpack = functools.partial(_comments, source.name, LateNames())
     for found in source.whole_rows(split):
-        yield from batcher.of_native(found, functools.partial(_comments, found.take_cells()))
+        yield from batcher.of_native(found, functools.partial(unpack, found.take_cells()))
 
 
-def _comments(cells: core.Cells) -> list[Cells]:
+def _comments(file: str, names: LateNames, cells: core.Cells) -> list[Cells]:
     """Unpacks each sentence's comments of the form `# name = value`."""
-    return [dict(zip(row[::2], row[1::2], strict=True)) for row in cells.rows()]
+    rows = [dict(zip(row[::2], row[1::2], strict=True)) for row in cells.rows()]
+    if cause := next(filter(None, map(names.add, rows)), None):
+        raise InputError(f"{file}: in its comments, {cause}")
+    return rows
 
 
 def _joined_bits(lines: list[tuple[int, str]]) -> Record:

@@ -13,7 +13,7 @@ from dtk.trees.dependencies import NO_DEPENDENCIES, Word, WordError, print_words
 from dtk.trees.treebank import Treebank
 
 _AFTER_THE_TEXT = re.compile(r"\[Text=|Tokens:|Constituency parse:|\(ROOT\b|\s*$")
-_TREE_START = re.compile(r"\(ROOT\b|\(X \(X+ |SENTENCE_SKIPPED")
+_TREE_START = re.compile(r"\(ROOT\b|\(X( \(|$)|SENTENCE_SKIPPED")
 _NO_TREE = (
     "the sentence has no constituency parse; run the annotator parse, "
     "or for dependencies, -outputFormat conllu or json"
@@ -49,8 +49,13 @@ def _sentence(section: _Lines) -> Record:
     for at in range(len(text) + 1, len(lines)):
         if _TREE_START.match(lines[at]) or lines[at - 1].startswith("Constituency parse:"):
             below = itertools.takewhile(lambda x: x[:1].isspace() and x.strip(), lines[at + 1 :])
-            return Record(section[at][0], cells, tree="\n".join([lines[at], *below]))
+            return Record(section[at][0], cells, tree=_tree("\n".join([lines[at], *below])))
     return Record(section[0][0], cells, _NO_TREE)
+
+
+def _tree(parse: str) -> str:
+    """Empties the flat tree under X that CoreNLP gives a sentence on which it failed."""
+    return "()" if re.match(r"\s*\(X\s", parse) else parse
 
 
 def is_corenlp_document(value: object) -> bool:
@@ -70,7 +75,7 @@ def sentence_record(
     cells = {name: value for name, value in plain if not isinstance(value, list | dict)}
     if isinstance(parse := cells.pop("parse", None), str):
         if not centred:
-            return Record(line, cells, tree=parse)
+            return Record(line, cells, tree=_tree(parse))
         if "basicDependencies" not in sentence:
             return Record(line, cells, NO_DEPENDENCIES)
     try:

@@ -4,6 +4,7 @@ A spreadsheet's rows are named here too.
 """
 
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from dtk.base import cached_property, core
 from dtk.base.errors import InputError, count, notice
 from dtk.io.batches import Batcher, Record
 from dtk.io.cells import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES, holds_whole_trees
+from dtk.io.formulas import unguarded
 from dtk.io.headers import (
     BADLY_QUOTED,
     Layout,
@@ -23,6 +25,7 @@ from dtk.io.headers import (
     widened,
 )
 from dtk.io.source import Source
+from dtk.io.stray_quotes import RowShapes
 from dtk.trees.treebank import Cells, Treebank
 
 _SEPARATORS = "\t,;|"
@@ -114,7 +117,10 @@ def _sample(source: Source, separator: str, most_lines: int) -> Sample:
     lines = source.head(most_lines)
     is_whole = len(lines) < most_lines
     widths = Counter(line.count(separator) + 1 for line in lines if line.strip())
-    width = widths.most_common(1)[0][0] if widths else 0
+    # Where most cells have several lines, few lines are whole rows. But a header is.
+    top = itertools.takewhile(lambda line: '"' not in line, lines[:3])
+    usual = widths.most_common(1)[0][0] if widths else 0
+    width = max([usual, *(line.count(separator) + 1 for line in top)])
     text = "\n".join([*lines, ""]).encode()
     dialect = core.Dialect(separator, width, core.Dialect.ANY_COLUMN)
     # A quoted cell that runs past the sample is no fault, unless it leaves next to nothing.
@@ -146,9 +152,9 @@ class Grid:
             if plain := core.read_plain_trees(
                 found, self._dialect(), batcher.origin, options.combining, options.unlabelled
             ):
-                cells = plain.take_cells()
-                for batch in batcher.of_native(plain, functools.partial(_unpacked, names, cells)):
-                    batch._by_column = functools.partial(_columns, names, cells)
+                packed = names, plain.take_cells(), layout.is_guarded
+                for batch in batcher.of_native(plain, functools.partial(_unpacked, *packed)):
+                    batch._by_column = functools.partial(_columns, *packed)
                     yield batch
             else:
                 yield from batcher.of_records(self.records(_filled(found)), spans_lines=True)
@@ -198,7 +204,7 @@ class Grid:
 
     def _why_no_data(self, row: Row) -> str | None:
         """Describes a row that is a repeated header, a rule or a comment."""
-        header, names, _, column = self.layout
+        header, names, column = self.layout.header, self.layout.names, self.layout.tree_column
         filled = [cell.strip().lstrip("\ufeff") for cell in row.cells if cell.strip()]
         if not filled or row.lines_spanned > 1:
             return None
@@ -229,7 +235,9 @@ class Grid:
                 fault += f"; a cell that holds {self.separator!r} needs quotes"
         if fault and row.lines_spanned > 1:
             raise InputError(f"{self.batcher.place(row.line)}: {fault}")
-        named = dict(zip(names, cells, strict=False))
+        if row.lines_spanned > 1 and not self.batcher.options.multiline:
+            self._refuse_stray_quote(row)
+        named = dict(zip(names, _restored(cells, self.layout.is_guarded), strict=False))
         if column is None:
             return Record(row.line, named, fault)
         line = row.line
@@ -237,10 +245,27 @@ class Grid:
             line += sum(cell.count("\n") for cell in row.cells[:column])
         return Record(line, named, fault, named.pop(names[column], ""))
 
+    @cached_property
+    def _shapes(self) -> RowShapes:
+        return RowShapes([row.cells for row in self.layout.sample], self.separator)
 
-def _unpacked(names: list[str], cells: core.Cells) -> list[Cells]:
-    return [dict(zip(names, row, strict=True)) for row in cells.rows()]
+    def _refuse_stray_quote(self, row: Row) -> None:
+        if self._shapes.has_swallowed_rows(row.cells):
+            raise InputError(
+                f"{self.batcher.place(row.line)}: a quotation mark opens a cell that runs to line "
+                f"{row.line + row.lines_spanned - 1}, over lines that look like rows; if they are, "
+                'put that text in quotes and write its own as "", or if not, give --multiline'
+            )
 
 
-def _columns(names: list[str], cells: core.Cells) -> dict[str, Sequence[str]]:
-    return dict(zip(names, zip(*cells.rows(), strict=True), strict=False))
+def _restored(cells: Sequence[str], is_guarded: bool) -> Sequence[str]:
+    return [unguarded(x) if x[:1] == "'" else x for x in cells] if is_guarded else cells
+
+
+def _unpacked(names: list[str], cells: core.Cells, is_guarded: bool) -> list[Cells]:
+    return [dict(zip(names, _restored(row, is_guarded), strict=True)) for row in cells.rows()]
+
+
+def _columns(names: list[str], cells: core.Cells, is_guarded: bool) -> dict[str, Sequence[str]]:
+    columns = (_restored(column, is_guarded) for column in zip(*cells.rows(), strict=True))
+    return dict(zip(names, columns, strict=False))

@@ -119,11 +119,11 @@ def _typed_format(source: Source) -> str | None:
 
 def _is_json(source: Source) -> bool:
     first = source.first_line()
-    if first == "[" and source.suffix != ".json":
-        return "".join(source.head(3)).replace(" ", "").startswith(("[{", '["', "[\t"))
-    return bool(re.match(r'(\[\s*)?\{\s*("|$)', first)) or (
-        source.suffix == ".json" and first.startswith(("[", '"'))
-    )
+    if source.suffix == ".json":
+        return first.startswith(("{", "[", '"'))
+    if first == "[":
+        return bool(re.match(r'\s*\[\s*[\[{"]', "".join(source.head(20))))
+    return bool(re.match(r'(\[\s*)*\{\s*("|$)', first))
 
 
 def _is_table(source: Source, head: list[str], options: Options) -> bool:
@@ -192,9 +192,9 @@ def _is_conll(source: Source) -> bool:
 
 
 def _words(lines: Iterable[str]) -> list[str]:
-    """Gives the lines that are no comments, with tabs between their fields."""
+    """Gives the lines that are no comments or tags, with tabs between their fields."""
     filled = (line.strip() for line in lines)
-    words = (line for line in filled if line and not line.startswith("#"))
+    words = (line for line in filled if line and not re.fullmatch(r"#.*|<[^\t]*>", line))
     return [line if "\t" in line else re.sub(" +", "\t", line) for line in words]
 
 

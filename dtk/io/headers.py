@@ -19,9 +19,11 @@ from dtk.io.cells import (
     holds_trees,
     holds_whole_trees,
     lacks_its_tree,
+    refuse_word_rows,
     tree_columns,
     unique_names,
 )
+from dtk.io.formulas import is_formula, unguarded
 
 BADLY_QUOTED = "a quoted cell is not closed properly"
 
@@ -54,6 +56,8 @@ class Layout(NamedTuple):
     names: list[str]
     first_line: int  # of the data
     tree_column: int | None = None
+    is_guarded: bool = False  # dtk wrote it, with an apostrophe before each formula
+    sample: Sequence[Row] = ()  # the first rows of data
 
 
 def may_be_tree(cell: str) -> bool:
@@ -79,8 +83,18 @@ def _layout(
     if titles:
         notice(f"{name}: skipped {count(titles, 'title row')} above the table")
     first_line = rows[titles].line + (rows[titles].lines_spanned if has_header else 0)
-    header = [name.strip() for name in header]
-    return Layout(header, unique_names(header), first_line)
+    header, data = [name.strip() for name in header], rows[titles + has_header :]
+    is_guarded = has_header and _is_own_table(header, data)
+    names = unique_names(list(map(unguarded, header)) if is_guarded else header)
+    return Layout(header, names, first_line, None, is_guarded, data)
+
+
+def _is_own_table(header: _Texts, rows: Sequence[Row]) -> bool:
+    """Whether dtk may have written it: it has trees or predictions, and no formula is bare."""
+    has_results = {"prediction", "probability"} <= {*header} or any(
+        "))" in cell and holds_trees(cell) for row in rows for cell in row.cells
+    )
+    return has_results and not any(is_formula(cell) for row in rows for cell in row.cells)
 
 
 # Tables of trees
@@ -117,6 +131,8 @@ def tree_layout(rows: Sequence[Row], batcher: Batcher) -> Layout:
 
     if not found and (swallowing := [row for row in rows if row.is_badly_quoted]):
         raise InputError(f"{batcher.place(swallowing[0].line)}: {BADLY_QUOTED}")
+    if not found:
+        refuse_word_rows(batcher.place(rows[0].line), rows[0].cells)
     here = batcher.place((header or rows[0]).line)
     chosen = batcher.choose_trees(here, names, found)
     if header and not (is_certain or _NAMES_TREES.search(names[chosen])):

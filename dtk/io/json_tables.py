@@ -8,9 +8,10 @@ from typing import Any
 
 from dtk.base.errors import InputError
 from dtk.io.batches import Batcher, Record, record_of_cell
-from dtk.io.cells import SAMPLE_ROWS, holds_trees, tree_columns, unique_names
+from dtk.io.cells import SAMPLE_ROWS, LateNames, holds_trees, tree_columns, unique_names
 from dtk.io.corenlp import is_corenlp_document, sentence_record
 from dtk.io.source import Source
+from dtk.io.word_lists import has_word_lists, word_list_record
 from dtk.trees.treebank import Treebank, names_in
 
 _SPACE = re.compile(r"[ \t\n]*")
@@ -30,14 +31,17 @@ def json_rows(source: Source, *, only_head: bool = False) -> Iterator[Record]:
         values = _document_values(source)
     else:
         values = _line_values(
-            enumerate(source.head(SAMPLE_ROWS), 1) if only_head else source.lines()
+            enumerate(source.whole_head(SAMPLE_ROWS), 1) if only_head else source.lines()
         )
     head = list(itertools.islice(values, SAMPLE_ROWS))
     votes = [_are_cells(value) for _, value in head if isinstance(value, list)]
     arrays_are_rows = any(votes) and 2 * sum(votes) >= len(votes)
+    names = LateNames()
     for line, value in head if only_head else itertools.chain(head, values):
         if isinstance(value, InputError):
             yield Record(line, {}, str(value))
+        elif isinstance(value, dict) and (cause := names.add(value)):
+            raise source.error(line, cause)
         elif isinstance(value, list) and arrays_are_rows:
             yield Record(line, dict(zip(unique_names([""] * len(value)), value, strict=True)))
         else:
@@ -53,6 +57,11 @@ def read_json(source: Source, batcher: Batcher) -> Iterator[Treebank]:
         raise source.error(head[0].line, head[0].fault)
     names, name = names_in(objects), None
     found = tree_columns([[row.get(name) for row in objects] for name in names])
+    if not found and options.column is None and any(map(has_word_lists, objects)):
+        return batcher.of_records(
+            row if row.fault else word_list_record(row.line, row.cells, options.centred)
+            for row in itertools.chain(head, rows)
+        )
     if objects and (found or not any(map(is_corenlp_document, objects))):
         name = names[batcher.choose_trees(batcher.place(head[0].line), names, found)]
     return batcher.of_records(_with_trees(itertools.chain(head, rows), name, options.centred))
@@ -99,13 +108,20 @@ def _line_values(lines: Iterable[tuple[int, str]]) -> _Numbered:
 
 def _is_document(source: Source) -> bool:
     """Whether the file is a JSON document, and not JSON Lines."""
-    filled = [line.strip() for line in source.head(20) if line.strip()]
-    if not filled or re.match(r"\[\s*(\{|$)|\{$", filled[0]):
+    filled = [line.strip() for line in source.whole_head(20) if line.strip()]
+    is_named_lines = source.suffix in (".jsonl", ".ndjson")
+    if not filled or (len(filled) == 1 and not is_named_lines):
         return bool(filled)
-    if source.suffix in (".jsonl", ".ndjson"):
+    if re.match(r"\[\s*(\{|$)|\{$", filled[0]):  # unless it is Stanza's words of one sentence
+        return not has_word_lists({"": next(_line_values([(1, filled[0])]))[1]})
+    # A document's first value goes on below its first line, and has no fault up to there.
+    top = "\n".join(filled[:3])
+    try:
+        return _decode(top)[1] > len(filled[0])
+    except json.JSONDecodeError as error:
+        return error.pos == len(top) and len(filled) > 2
+    except (ValueError, RecursionError):
         return False
-    is_whole = not isinstance(next(_line_values([(1, filled[0])]))[1], InputError)
-    return len(filled) == 1 or (not is_whole and filled[0][-1] in ",[{")
 
 
 def _document_values(source: Source) -> _Numbered:
@@ -129,7 +145,7 @@ def _top_values(text: str) -> _Numbered:
     at = _skip(_SPACE, text, 0)
     while at < len(text):
         value, end = _decode(text, at)
-        if isinstance(value, list):
+        if isinstance(value, list) and not has_word_lists({"": value}):
             yield from _elements(text, at)
         elif isinstance(value, dict):
             yield from _rows_in_object(text, at, value)
@@ -168,6 +184,8 @@ def _rows_in_object(text: str, at: int, value: dict[str, Any]) -> _Numbered:
     if is_corenlp_document(value):
         for place, sentence in _elements(text, _member(text, at, "sentences")):
             yield place, {**value, "sentences": [sentence]}
+    elif has_word_lists(value) and not any(_is_list_of(list, x) for x in value.values()):
+        yield at, value
     elif _is_list_of(list, list(value.values())) and _are_columns(value):
         for cells in zip(*value.values(), strict=True):
             yield at, dict(zip(value, cells, strict=True))
@@ -197,8 +215,11 @@ def _plain(value: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _transposed(columns: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    for key in names_in(columns.values()):
-        yield {name: column.get(key) for name, column in columns.items()}
+    rows: dict[str, dict[str, Any]] = {}
+    for name, column in columns.items():
+        for key, cell in column.items():
+            rows.setdefault(key, {})[name] = cell
+    return iter(rows.values())
 
 
 def _is_list_of(kind: type, value: object) -> bool:

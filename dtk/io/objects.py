@@ -9,6 +9,7 @@ from dtk.base.errors import InputError
 from dtk.io.batches import Batcher, Record
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, tree_columns
 from dtk.io.options import Options
+from dtk.io.word_lists import has_word_lists, word_list_record
 from dtk.trees.foreign import is_single, print_object
 from dtk.trees.tree import Printed, Tree, add_printed, add_text, print_row, print_tree, side_by_side
 from dtk.trees.treebank import Cells, Treebank, is_missing, rows_of
@@ -51,6 +52,10 @@ def read_objects(columns: dict[str, Any], batcher: Batcher) -> Iterator[Treebank
     name, names = "", list(columns)
     if names != [""]:
         found = tree_columns([_listed(column[:SAMPLE_ROWS]) for column in columns.values()])
+        if not found and batcher.options.column is None and _has_word_lists(columns):
+            rows, centred = enumerate(cells_in(columns)), batcher.options.centred
+            yield from batcher.of_records(word_list_record(*row, centred) for row in rows)
+            return
         name = names[batcher.choose_trees("the table", names, found)]
     others = {other: column for other, column in columns.items() if other != name}
     items, start = enumerate(_listed(columns[name][:])), 0
@@ -58,6 +63,10 @@ def read_objects(columns: dict[str, Any], batcher: Batcher) -> Iterator[Treebank
         cells = functools.partial(cells_in, others, start, start + len(batch))
         yield Treebank(batch._forest, batch._errors, cells) if others else batch
         start += len(batch)
+
+
+def _has_word_lists(columns: dict[str, Any]) -> bool:
+    return any(map(has_word_lists, cells_in(columns, 0, SAMPLE_ROWS)))
 
 
 def _record(index: int, item: Any, options: Options) -> Record:

@@ -11,10 +11,10 @@ from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.trees.forests import tag_counts
-from dtk.trees.tree import escape
+from dtk.trees.tree import composed, escape
 
 TABLE_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx")
-RAW_FORMATS = ("text", "document", "zhang")  # these hold raw text, and never trees
+RAW_FORMATS = ("text", "paragraphs", "document", "zhang")  # these hold raw text, and never trees
 FORMATS = ("brackets", "conllu", *TABLE_FORMATS, "svmlight", "corenlp", *RAW_FORMATS)
 ON_ERROR = ("raise", "zero", "skip")
 COMBINE = ("sum", "join")
@@ -22,6 +22,7 @@ DEPENDENCIES = ("relations", "words")
 
 # Which options are about a file, about the trees in it, and about raw text.
 FILE_OPTIONS = ("format", "column", "encoding", "on_error")
+RARE_OPTIONS = ("sheet", "multiline")  # about a file too, but recorded only where they are set
 _SWITCHES = ("strip_function_tags", "drop_traces", "lowercase", "drop_words", "hide_labels")
 TREE_OPTIONS = (
     "combine",
@@ -65,11 +66,14 @@ class Options:
     parser_model: str | None = None
     max_chars: int = MAX_CHARS
     processes: int = 1
+    sheet: str | None = None
+    multiline: bool = False
 
     # What a command needs of the rows. These are no keywords of `dtk.read`.
     wants_trees: bool = True  # if not, raw text needs no parser, and its trees are empty
     wants_texts: bool = False  # rows that come with trees get `_texts` too
     assumes_text: bool = False  # every input is raw text, even if it holds trees too
+    joins_lines: bool = False  # rows of plain text need not be its lines, and may be paragraphs
     label_column: str | None = None  # which is then never taken for the text
     usual_text_columns: Sequence[str] = ()  # taken if none are named, and a table has them all
 
@@ -90,6 +94,8 @@ class Options:
             checked["column"] = check_integer("column, if not a name,", self.column, 0, 10**6)
         if self.encoding is not None:
             checked["encoding"] = check_encoding(self.encoding)
+        if self.sheet is not None:
+            checked["sheet"] = str(self.sheet)
         if self.header is not None:
             checked["header"] = check_flag("header", self.header)
         if self.parser_model and not self.parser:
@@ -119,7 +125,10 @@ class Options:
     def keywords(self) -> dict[str, Any]:
         """Gives the keywords with which `dtk.read` makes the same rows."""
         names = (*FILE_OPTIONS, *TREE_OPTIONS, *(TEXT_OPTIONS if self.parser else ()))
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | self.rare_keywords()
+
+    def rare_keywords(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in RARE_OPTIONS if getattr(self, name)}
 
     def tree_keywords(self) -> dict[str, Any]:
         """Gives those of the keywords that change the trees."""
@@ -158,7 +167,7 @@ class Options:
             return "X" if self.hide_labels else plain
 
         labels = forest.labels()
-        words = [label.lower() for label in labels] if self.lowercase else labels
+        words = [composed(label.lower()) for label in labels] if self.lowercase else labels
         return forest.pruned(list(map(inner, labels)), words, self.drop_words)
 
 

@@ -21,7 +21,7 @@ from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, choose_text, holds_trees, text
 from dtk.io.options import MAX_CHARS, RAW_FORMATS, Options
 from dtk.io.parsers import Parse, Parser, load
 from dtk.trees.forests import note_unknown_word_order, words_of
-from dtk.trees.tree import Printed, add_printed, add_text
+from dtk.trees.tree import Printed, add_printed, add_text, composed
 from dtk.trees.treebank import Treebank, names_in
 
 FAILED = "()"
@@ -249,7 +249,7 @@ def _exit_with_parent() -> None:
 def parse_texts(parser: Parser, texts: Sequence[str]) -> list[Parsed]:
     """Parses one batch. A text that is empty or too long is a failed parse."""
     faults = [parser.oversize(text) if text else "it has no text" for text in texts]
-    sound = [text for text, fault in zip(texts, faults, strict=True) if not fault]
+    sound = [composed(text) for text, fault in zip(texts, faults, strict=True) if not fault]
     try:
         results = iter(_parse_or_fail(load(parser), sound))
     except MemoryError:

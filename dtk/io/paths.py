@@ -14,13 +14,22 @@ STDIN = "-"
 
 _NOT_TREES = re.compile(
     r"""^\. | ~$ | ^~\$
-      | ^(.*[-_.])?(read[-_]?me|licen[cs]e)([-_.][^.]*)?(\.txt)?$
-      | ^(authors|changelog|changes|citation|contributing|copying|copyright|makefile|manifest
-          |notes|notice|todo|version)(\.txt)?$
       | \.(bak|bib|cff|cfg|db|docx?|html?|ini|ipynb|jpe?g|json|log|md|np[yz]|pdf|png|py|rst|sh|svg
           |tex|toml|xml|ya?ml)$""",
     re.IGNORECASE | re.VERBOSE,
 )
+# A project's papers, as they are named by custom. "drivers-license.txt" and "notes.txt" are data.
+_PAPERS = re.compile(
+    r"""(  (?i:read[-_]?me|licen[cs]e) | COPYING
+         | ([^A-Z]*[-_.])?README([-_.][^.]*)? | [^A-Z]*[-_.]LICEN[CS]E | LICEN[CS]E[-.][A-Z][^.]*
+        )(?i:\.txt)?
+      | AUTHORS | CHANGELOG | CHANGES | CITATION | CONTRIBUTING | COPYRIGHT | Makefile | MANIFEST
+      | NOTICE | TODO | VERSION""",
+    re.VERBOSE,
+)
+_TREE_LINE = re.compile(rb"(#.*\n)*(\([^)]*\(|1(\t[^\t\n]*){7})")
+# What Spark, Dask and Arrow write beside a table's parts. No note is given of these.
+_BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|\..*\.crc")
 _NOT_A_TREEBANK = re.compile(r"^\.[^.]|^__(MACOSX|pycache__)$|\.(np[yz]|partial)$")  # of folders
 
 
@@ -100,9 +109,33 @@ def _files_of(name: str) -> tuple[list[str], list[str]]:
     passed: list[str] = []
     # A set, because ** matches a folder and its files too.
     found = sorted({*_walk(list(entries), passed)}, key=lambda path: path.split(os.sep))
+    if found and (parts := _parquet_parts(name, found)):
+        found = parts
     if not found and not os.path.isdir(name):  # a glob such as *.json asks for just these
         return sorted(filter(os.path.isfile, entries)), []
     return found, passed
+
+
+def _parquet_parts(folder: str, files: list[str]) -> list[str]:
+    """Lists the files as Arrow would, without any under "_", if all of those are Parquet."""
+    if not any(file.endswith(".parquet") for file in files) or not os.path.isdir(folder):
+        return []
+    parts = [x for x in files if os.sep + "_" not in os.sep + os.path.relpath(x, folder)]
+    return parts if all(part.endswith(".parquet") for part in parts) else []
+
+
+def _is_paper(path: str) -> bool:
+    """Whether it is a README, a licence or the like, and does not start with a tree."""
+    if not _PAPERS.fullmatch(os.path.basename(path)):
+        return False
+    return not _TREE_LINE.match(_start_of(path, 4096).lstrip())
+
+
+def _start_of(path: str, size: int) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(size)
 
 
 def _matches(pattern: str) -> list[str]:
@@ -110,10 +143,7 @@ def _matches(pattern: str) -> list[str]:
 
 
 def _is_manifest(path: str, format: bytes = b'"dtk-vectors"') -> bool:
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return format in file.read(64)
+    return format in _start_of(path, 64)
 
 
 def _entries(folder: str) -> list[str]:
@@ -124,9 +154,11 @@ def _walk(entries: list[str], passed: list[str]) -> Iterator[str]:
     while entries:
         path = os.path.normpath(entries.pop())
         name = os.path.basename(path)
+        if _BOOKKEEPING.fullmatch(name):
+            continue
         if not os.path.isdir(path):
             is_our_output = name.endswith(".parquet") and _is_manifest(path + ".json")
-            if is_our_output or _NOT_TREES.search(name):
+            if is_our_output or _NOT_TREES.search(name) or _is_paper(path):
                 passed.append(path)
             else:
                 yield path

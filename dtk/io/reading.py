@@ -16,7 +16,7 @@ from dtk.base.errors import InputError, count, held_notices, notice
 from dtk.base.pickling import public
 from dtk.base.settings import thread_count
 from dtk.io import formats, parsing, paths, tables
-from dtk.io.batches import Batcher, Record
+from dtk.io.batches import Batcher, Record, with_composed_labels
 from dtk.io.brackets import read_brackets
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees, rows_with_trees
 from dtk.io.conll import read_conll
@@ -27,6 +27,7 @@ from dtk.io.objects import cells_in, columns_in, read_objects
 from dtk.io.options import COMBINE, MAX_CHARS, RAW_FORMATS, TABLE_FORMATS, Options
 from dtk.io.source import Source
 from dtk.io.svmlight import read_svmlight
+from dtk.io.word_lists import has_word_lists
 from dtk.trees.foreign import is_single
 from dtk.trees.forests import name_row, zeros_notice
 from dtk.trees.tree import add_text
@@ -83,6 +84,8 @@ def read(
     max_chars: int = MAX_CHARS,
     processes: int = 1,
     threads: int | None = None,
+    sheet: str | int | None = None,
+    multiline: bool = False,
 ) -> Treebank:
     """Reads trees into a `Treebank`, in order: row i is the input's example i.
 
@@ -95,8 +98,8 @@ def read(
             any trees that `Encoder.encode` takes. A list of treebanks is concatenated. With a
             `parser`, also raw text: in such files, in a data frame, or in a list of strings.
         format: "brackets", "conllu", "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight"
-            or "corenlp"; or for raw text, "text", "document" or "zhang". By default it is detected
-            for each file.
+            or "corenlp"; or for raw text, "text", "paragraphs", "document" or "zhang". By default
+            it is detected for each file.
         column: the name, or the position from 0, of a table's column of trees.
         encoding: for text that is not UTF-8, and has no byte-order mark.
         on_error: for a tree that cannot be read, "raise", "zero" (keep its row, empty) or "skip".
@@ -121,6 +124,8 @@ def read(
         max_chars: a longer text is a bad row, and never reaches the parser.
         processes: how many copies of the parser to run.
         threads: how many to use for files of brackets; by default, one for each core.
+        sheet: the name, or the position from 0, of a workbook's sheet.
+        multiline: trust a table's quotes even where the lines between them look like rows.
 
     Raises:
         InputError: naming the file, the line and the cause.
@@ -279,7 +284,7 @@ def _read_again(trees: Treebank, options: Options) -> Treebank:
             raise InputError(first)
         notice(errors_notice(options.on_error, len(misfits), first))
         trees = without_bad_rows(trees) if options.on_error == "skip" else trees
-    return trees._with_forest(options.transform(trees._forest))
+    return trees._with_forest(options.transform(with_composed_labels(trees._forest)))
 
 
 def _read_python(source: Any, options: Options) -> Batches:
@@ -287,8 +292,10 @@ def _read_python(source: Any, options: Options) -> Batches:
     batcher, columns = Batcher("", options), columns_in(source)
     head = cells_in(columns, 0, SAMPLE_ROWS) if options.parser and options.column is None else []
     is_named = options.format in RAW_FORMATS or (options.names_text and "" not in columns)
-    if not head or (not is_named and 2 * rows_with_trees(map(dict.values, head)) >= len(head)):
-        batches = read_objects(columns, batcher)
+    with_trees = max(rows_with_trees(map(dict.values, head)), sum(map(has_word_lists, head)))
+    batches: Iterator[Treebank]
+    if not head or (not is_named and 2 * with_trees >= len(head)):
+        batches = map(batcher.without_flat_parses, read_objects(columns, batcher))
     else:
         rows = cells_in({name or "text": column for name, column in columns.items()})
         batches = parsing.text_batches(itertools.starmap(Record, enumerate(rows)), batcher)
@@ -426,7 +433,8 @@ class _FileReader:
         """Checks and transforms the batches. `bytes_read` is for those whose file may be closed."""
         options = self._options
         try:
-            for batch in map(self._batcher.checked, filter(len, batches)):
+            batches = map(self._batcher.without_flat_parses, filter(len, batches))
+            for batch in map(self._batcher.checked, batches):
                 batch._forest, self._has_rows = options.transform(batch._forest), True
                 batch._input = self._number
                 batch._bytes_read = bytes_read or self._source.bytes_read

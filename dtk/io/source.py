@@ -20,6 +20,8 @@ from dtk.base.errors import InputError
 _BLOCK_BYTES = 1 << 19
 _MOST_HEAD_BYTES = 8 << 20
 _MOST_ROW_BYTES = 1 << 27
+_MOST_BLANK_BYTES = 1 << 25  # in one run
+_MOST_GROWTH = 100  # by unpacking, of a file that is held whole and is longer than a row may be
 
 _DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error)  # what a compressed stream may raise
 _COMPRESSIONS: dict[re.Pattern[bytes], Callable[[Any], Any]] = {
@@ -67,7 +69,8 @@ class Source:
         self.is_workbook = start.startswith(b"PK\x03\x04") and (
             self.suffix in (".xlsx", ".xlsm") or b"xl/" in start
         )
-        self._blocks = self._checked_blocks("utf-8" if self._counted.was_text else encoding)
+        encoding = "utf-8" if self._counted.was_text else encoding
+        self._blocks = self._without_floods(self._checked_blocks(encoding))
         self._top: list[bytes] = []  # the blocks that `head` has read
         self._head: list[str] = []
 
@@ -84,12 +87,25 @@ class Source:
         if len(self._head) < lines:
             found = sum(map(_count_lines, self._top))
             while sum(map(len, self._top)) < _MOST_HEAD_BYTES and found < lines:
-                if (block := next(self._blocks, None)) is None:
+                if not self._extend_top():
                     break
-                self._top.append(block)
-                found += _count_lines(block)
+                found += _count_lines(self._top[-1])
             self._head = [x.decode() for x in b"".join(self._top).split(b"\n", lines)[:lines]]
         return self._head[:lines]
+
+    def whole_head(self, lines: int) -> list[str]:
+        """Does what `head` does, but cuts short only a line that is too long for a row."""
+        self.head(lines)
+        while self._top and not self._top[-1].endswith(b"\n"):
+            if sum(map(len, self._top)) > _MOST_ROW_BYTES or not self._extend_top():
+                break
+            self._head = []
+        return self.head(lines)
+
+    def _extend_top(self) -> bool:
+        if block := next(self._blocks, None):
+            self._top.append(block)
+        return bool(block)
 
     def first_line(self) -> str:
         """Gives the first line that is neither blank nor a comment, stripped."""
@@ -103,7 +119,19 @@ class Source:
     @cached_property
     def text(self) -> str:
         """All the text, for a format that cannot stream."""
-        return b"".join(self.blocks()).decode()
+        text = bytearray()
+        for block in self.blocks():
+            text += block
+            self.check_unpacked(len(text))
+        return text.decode()
+
+    def check_unpacked(self, size: int) -> None:
+        """Raises if the bytes read so far unpack to far more than any real data does."""
+        if size > max(_MOST_ROW_BYTES, _MOST_GROWTH * self.bytes_read):
+            raise InputError(
+                f"{self.name}: it unpacks to over {_MOST_ROW_BYTES:,} bytes and over "
+                f"{_MOST_GROWTH} times its size, which is the limit for a file that is read whole"
+            )
 
     def blocks(self) -> Iterator[bytes]:
         """Gives all the text. Each block ends in a line feed, unless a line is longer than it."""
@@ -116,16 +144,19 @@ class Source:
         `split` takes a text, its first line and whether it is the last. It returns the whole rows
         at the text's start, and how many bytes those took.
         """
-        text, line, retry_at = b"", 1, 0
+        held, size, line, retry_at = list[bytes](), 0, 1, 0
         for block in itertools.chain(self.blocks(), [b""]):
-            text += block
-            if block and len(text) < retry_at:  # so that a huge row is scanned a few times only
+            held.append(block)
+            size += len(block)
+            if block and size < retry_at:  # so that a huge row is scanned a few times only
                 continue
+            text, held = b"".join(held), []
             rows, used = split(text, line, not block)
             yield rows
             line += _count_lines(memoryview(text)[:used])
             text = text[used:]
-            retry_at = 2 * len(text)
+            held, size = [text] if text else [], len(text)
+            retry_at = min(2 * size, _MOST_ROW_BYTES + 1)
             if len(text) > _MOST_ROW_BYTES:
                 cause = (
                     f"the row is longer than {_MOST_ROW_BYTES:,} bytes, or a quote is not closed"
@@ -141,6 +172,21 @@ class Source:
             return enumerate(lines, line), end
 
         return itertools.chain.from_iterable(self.whole_rows(split))
+
+    def _without_floods(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """Holds back blocks of white space until text follows, to refuse a flood at once."""
+        blank: list[bytes] = []
+        for block in blocks:
+            blank.append(block)
+            if not block.isspace():
+                yield from blank
+                blank = []
+            elif sum(map(len, blank)) > _MOST_BLANK_BYTES:
+                cause = (
+                    f"it has a run of white space above the limit of {_MOST_BLANK_BYTES:,} bytes"
+                )
+                raise InputError(f"{self.name}: {cause}")
+        yield from blank
 
     def _checked_blocks(self, given_encoding: str | None) -> Iterator[bytes]:
         line = 1

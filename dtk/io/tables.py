@@ -1,16 +1,15 @@
 """Tables of raw text in any format, and the formats that are not text: Parquet and spreadsheets."""
 
 import contextlib
-import datetime
-import io
 import itertools
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import unquote
 
 from dtk.base import core
-from dtk.base.errors import InputError, import_extra, notice
+from dtk.base.errors import InputError, import_extra
 from dtk.io.batches import Batcher, Record, record_of_cell
 from dtk.io.cells import SAMPLE_ROWS, rows_with_trees, tree_columns, unique_names
 from dtk.io.corenlp import is_corenlp_document
@@ -18,7 +17,10 @@ from dtk.io.delimited import Grid, sample
 from dtk.io.headers import Layout, Row, text_layout, tree_layout
 from dtk.io.json_tables import json_rows
 from dtk.io.options import Options
+from dtk.io.prose import prose_rows
 from dtk.io.source import Source
+from dtk.io.word_lists import has_word_lists, word_list_record
+from dtk.io.workbooks import workbook_rows
 from dtk.trees.treebank import Treebank
 
 _ZHANG_NAMES = {2: ["label", "text"], 3: ["label", "title", "text"]}
@@ -26,8 +28,8 @@ _ZHANG_NAMES = {2: ["label", "text"], 3: ["label", "title", "text"]}
 
 def text_rows(source: Source, format: str, batcher: Batcher) -> Iterator[Record]:
     """Gives the rows of a table of raw text. Plain lines, or a document, are a column `text`."""
-    if format == "text":
-        yield from (Record(number, {"text": line}) for number, line in source.lines())
+    if format in ("text", "paragraphs"):
+        yield from prose_rows(source, format, batcher.options)
     elif format == "document":
         yield Record(1, {"text": source.text.strip()})
     elif format == "zhang":
@@ -50,11 +52,11 @@ def table_holds_trees(source: Source, format: str, options: Options) -> bool:
     if format in ("csv", "tsv"):
         rows = [row.cells for row in sample(source, format).rows]
     elif format == "xlsx":
-        rows = [row.cells for row in _workbook_rows(source)[:SAMPLE_ROWS]]
+        rows = [row.cells for row in workbook_rows(source, options)[:SAMPLE_ROWS]]
     else:
         found = _parquet_rows(source) if format == "parquet" else json_rows(source, only_head=True)
         head = [row.cells for row in itertools.islice(found, SAMPLE_ROWS)]
-        if any(map(is_corenlp_document, head)):
+        if any(map(is_corenlp_document, head)) or any(map(has_word_lists, head)):
             return True
         rows = [cells.values() for cells in head]
     with_trees = rows_with_trees(rows, may_be_prose=bool(options.parser))
@@ -102,6 +104,13 @@ def read_parquet(source: Source, batcher: Batcher) -> Iterator[Treebank]:
         for table in tables:
             if column is None:
                 found = tree_columns(list(map(_text_cells, table.columns)))
+                if not found and batcher.options.column is None and _has_word_lists(table):
+                    rows = (row for x in itertools.chain([table], tables) for row in x.to_pylist())
+                    centred = batcher.options.centred
+                    yield from batcher.of_records(
+                        word_list_record(*row, centred) for row in enumerate(rows)
+                    )
+                    return
                 column = batcher.choose_trees(source.name, table.column_names, found)
             trees = enumerate(table.column(column).to_pylist(), first_row)
             others = table.rename_columns(unique_names(table.column_names)).remove_column(column)
@@ -122,11 +131,35 @@ def _arrow_tables(source: Source) -> Iterator[Iterator[Any]]:
         raise InputError(f"{source.name}: Parquet cannot be read from a pipe; give the file")
     try:
         batches = parquet.ParquetFile(source.stream).iter_batches(SAMPLE_ROWS)
-        yield (arrow.Table.from_batches([batch]) for batch in batches)
+        partition = _partition_of(source.name)
+        yield (_with_partition(arrow.Table.from_batches([x]), partition) for x in batches)
     except (arrow.ArrowException, OSError, OverflowError, UnicodeError) as error:
         if getattr(error, "errno", None):  # the disk's fault, not the file's
             raise
         raise InputError(f"{source.name}: it is not a valid Parquet file: {error}") from None
+
+
+def _partition_of(file: str) -> dict[str, str | int | None]:
+    """Reads the columns that Arrow, Spark and pandas keep in folders' names, as `year=2020`."""
+    partition: dict[str, str | int | None] = {}
+    for folder in PurePath(file).parent.parts:
+        name, _, value = map(unquote, folder.partition("="))
+        if name and "=" in folder:
+            cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
+            partition[name] = int(value) if re.fullmatch(r"0|-?[1-9][0-9]{0,8}", value) else cell
+    return partition
+
+
+def _with_partition(table: Any, partition: dict[str, str | int | None]) -> Any:
+    for name, value in partition.items():
+        if name not in table.column_names:
+            table = table.append_column(name, [[value] * len(table)])
+    return table
+
+
+def _has_word_lists(table: Any) -> bool:
+    lists = [field for field in table.schema if "list" in str(field.type)]
+    return has_word_lists({field.name: [] for field in lists})
 
 
 def _text_cells(column: Any) -> list[object]:
@@ -143,7 +176,7 @@ def read_workbook(source: Source, batcher: Batcher) -> Iterator[Treebank]:
 
 
 def _workbook_records(source: Source, batcher: Batcher, *, of_trees: bool) -> Iterator[Record]:
-    if not (rows := _workbook_rows(source)):
+    if not (rows := workbook_rows(source, batcher.options)):
         return
     layout = (tree_layout if of_trees else text_layout)(rows[:SAMPLE_ROWS], batcher)
     data = [row for row in rows if row.line >= layout.first_line]
@@ -152,57 +185,3 @@ def _workbook_records(source: Source, batcher: Batcher, *, of_trees: bool) -> It
         lines = range(layout.first_line, max(filled, default=0) + 1)
         data = [filled.get(line, Row(line, [""])) for line in lines]
     yield from Grid(layout, batcher).records(data)
-
-
-def _workbook_rows(source: Source) -> list[Row]:
-    """Gives the filled rows of the first visible sheet that has any, as CSV would hold them."""
-    openpyxl = import_extra("openpyxl", "xlsx")
-    with _named_errors(source):
-        values, formulas = (
-            openpyxl.load_workbook(io.BytesIO(source.content), read_only=True, data_only=data_only)
-            for data_only in (True, False)
-        )
-        sheets = sorted(values.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
-        filled = [sheet.title for sheet in sheets if any(map(_is_filled, _sheet_rows(sheet)))]
-        filled = filled or [sheets[0].title]
-        pairs = zip(_sheet_rows(values[filled[0]]), _sheet_rows(formulas[filled[0]]), strict=True)
-        # A formula has no value until a spreadsheet has run it. Programs store "=text" so.
-        cells = [[a or b for a, b in zip(*pair, strict=True)] for pair in pairs]
-        cells = [list(map(openpyxl.utils.escape.unescape, row)) for row in cells]
-    if filled[1:]:
-        others = ", ".join(map(repr, filled[1:]))
-        notice(f"{source.name}: read the sheet {filled[0]!r}, and passed over {others}")
-    used = [i for row in cells for i, cell in enumerate(row) if cell.strip()] or [0]
-    start, end = min(used), max(used) + 1
-    return [
-        Row(number, [*row, *[""] * end][start:end])
-        for number, row in enumerate(cells, 1)
-        if _is_filled(row)
-    ]
-
-
-@contextlib.contextmanager
-def _named_errors(source: Source) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-            yield
-    except MemoryError:
-        raise
-    except Exception as error:  # of zipfile, the XML parser and openpyxl, with no common base
-        raise InputError(f"{source.name}: it is not a valid .xlsx file: {error}") from None
-
-
-def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # some programs record them wrongly
-    return (list(map(_as_text, row)) for row in sheet.iter_rows(values_only=True))
-
-
-def _is_filled(row: list[str]) -> bool:
-    return any(map(str.strip, row))
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    return "" if value is None else str(getattr(value, "text", value))  # an array formula has .text

@@ -1,7 +1,5 @@
 """Spells rows as CSV, TSV or JSON Lines."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Collection, Sequence
@@ -9,8 +7,20 @@ from typing import IO, Any
 
 from dtk.base.errors import InputError, notice
 from dtk.base.terminal import printable
+from dtk.io.formulas import guarded
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+def json_text(value: Any, **layout: Any) -> str:
+    """Spells a value as JSON, which has no NaN. That becomes null, and an infinity its name."""
+    try:
+        return json.dumps(value, ensure_ascii=False, default=str, allow_nan=False, **layout)
+    except ValueError:
+        loose = json.dumps(value, default=str)
+        return json_text(json.loads(loose, parse_constant=_as_constant), **layout)
+
+
+def _as_constant(name: str) -> str | None:
+    return None if name == "NaN" else name
 
 
 def unwritable(row: dict[str, Any], suffix: str, names: Collection[str]) -> str | None:
@@ -25,7 +35,7 @@ class TableWriter:
 
     def __init__(self, file: IO[str], suffix: str, names: Sequence[str]) -> None:
         self._file, self._suffix, self._names = file, suffix, names
-        self._guards_formulas = suffix == ".csv"
+        self._separator = "," if suffix == ".csv" else "\t"
         self._has_replaced_tabs = False
         self._is_terminal = file.isatty()
 
@@ -37,38 +47,37 @@ class TableWriter:
         if cause := unwritable(row, self._suffix, self._names):
             raise InputError(cause)
         if self._suffix == ".jsonl":
-            print(json.dumps(row, ensure_ascii=False, default=str), file=self._file)
+            print(json_text(row), file=self._file)
         else:
             self._write_cells([row.get(name) for name in self._names])
 
     def _write_cells(self, values: Sequence[Any]) -> None:
-        line = io.StringIO()
-        csv.writer(line, "excel" if self._suffix == ".csv" else "excel-tab").writerow(
-            map(self._cell, values)
-        )
-        # Told to end rows on a line feed, the csv module would not quote a carriage return.
-        text = line.getvalue().removesuffix("\r\n")
-        print(printable(text) if self._is_terminal else text, file=self._file)
-
-    def _cell(self, value: Any) -> str:
-        text = _as_text(value).replace("\0", r"\x00")  # a file with a NUL does not pass for text
-        if self._guards_formulas and _is_formula(text):
-            return "'" + text
-        if self._suffix == ".tsv" and "\t" in text and ("\n" in text or "\r" in text):
+        # A file with a NUL does not pass for text.
+        cells = [guarded(_as_text(value).replace("\0", r"\x00")) for value in values]
+        text = self._joined(cells)
+        if self._separator == "\t" and "\t" in "".join(cells) and self._passes_for_rows(text):
             if not self._has_replaced_tabs:
                 notice("tabs became spaces in cells of several lines; .csv and .jsonl keep them")
             self._has_replaced_tabs = True
-            return text.replace("\t", " ")  # or a reader could take its lines for rows
-        return text
+            text = self._joined([cell.replace("\t", " ") for cell in cells])
+        print(printable(text) if self._is_terminal else text, file=self._file)
+
+    def _joined(self, cells: Sequence[str]) -> str:
+        """Quotes what RFC 4180 does, and a space at a cell's start, which looks like padding."""
+        special = re.compile(f'^ |["\r\n{self._separator}]').search
+        quoted = ('"' + x.replace('"', '""') + '"' if special(x) else x for x in cells)
+        return self._separator.join(quoted) or '""'
+
+    def _passes_for_rows(self, text: str) -> bool:
+        """Whether a row of TSV has several lines, and the first could pass for a whole row."""
+        first, *others = re.split("[\r\n]", text, maxsplit=1)
+        is_whole = 0 < first.count("\t") >= len(self._names) - 1 or re.search(r"\t *\(", first)
+        return bool(others and is_whole)
 
 
 def _as_text(value: Any) -> str:
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return json_text(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return "" if value is None else str(value)
-
-
-def _is_formula(text: str) -> bool:
-    return text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)

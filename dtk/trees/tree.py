@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from numbers import Number
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,9 +26,14 @@ _TREE = re.compile(
 )
 
 
+def composed(text: str) -> str:
+    """Gives Unicode's form NFC, in which a word has one spelling however its accents were typed."""
+    return normalize("NFC", text)
+
+
 def escape(label: str) -> str:
     """Makes `label` one token of bracket notation."""
-    return label.translate(_ESCAPES)
+    return composed(label).translate(_ESCAPES)
 
 
 def unescape(label: str) -> str:
@@ -53,7 +59,7 @@ def add_text(
 ) -> tuple[int, str] | None:
     """Adds one row. If `text` is faulty, adds none and returns the line in it and the cause."""
     try:
-        return forest.add(text, source, line, combine, unlabelled)
+        return forest.add(composed(text), source, line, combine, unlabelled)
     except TypeError:  # the core takes UTF-8, which has no lone surrogates
         return 1, "the text is not valid Unicode"
 
@@ -122,9 +128,9 @@ class Tree:
     >>> tree == Tree("NP", [Tree("DT", ["the"]), Tree("NN", ["chef"])])
     True
 
-    Brackets in a label become -LRB- and -RRB-, and ASCII white space becomes U+00A0. The empty
-    label marks a row that is not one tree: a failed parse has no children, and a summed example has
-    its sentences.
+    Brackets in a label become -LRB- and -RRB-, ASCII white space becomes U+00A0, and accents are
+    composed. The empty label marks a row that is not one tree: a failed parse has no children, and
+    a summed example has its sentences.
 
     Where a dependency tree's arcs cross, its leaves are out of order. With `dependencies="words"`,
     its words are inner nodes. Such a tree and its subtrees know their words and the sentence's

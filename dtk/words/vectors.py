@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dtk.base import core
+from dtk.base import cached_property, core
 from dtk.base.arrays import Rows, Table
 from dtk.base.errors import InputError, notice
 from dtk.base.pickling import public
-from dtk.trees.tree import unescape
+from dtk.trees.tree import composed, unescape
 from dtk.words.files import Lexicon, Matrix, as_lexicon, read_lexicon, vocabulary_paths
 
 _ENOUGH_MISSING = 50  # with fewer distinct words missing, a text is too small to judge
@@ -56,11 +56,22 @@ class WordVectors:
         index = self._loaded()[0]
 
         def find(word: str) -> int:
-            if word not in index and (word := unescape(word)) not in index:
-                word = word.lower()
-            return index.get(word, -1)
+            if word in index:
+                return index[word]
+            for form in (word, plain := unescape(word), plain.lower()):
+                if form in index:
+                    return index[form]
+                if not form.isascii() and form in self._decomposed:
+                    return self._decomposed[form]
+            return -1
 
         return np.fromiter(map(find, words), np.int64)
+
+    @cached_property
+    def _decomposed(self) -> dict[str, int]:
+        """The rows of the words whose accents are not composed, as a tree's always are."""
+        rows = reversed(self._loaded()[0].items())
+        return {whole: row for word, row in rows if (whole := composed(word)) != word}
 
     def _loaded(self) -> Lexicon:
         if self._lexicon is None:

@@ -10,26 +10,11 @@ import pyarrow as pa
 import pytest
 
 import dtk
-from dtk.io import parsing
-from dtk.trees.tree import Printed
 from tests.support import texts
 
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
 TEXTS = ["Owls nap", "We left early"]
 TREES = ["(S (W Owls) (W nap))", "(S (W We) (W left) (W early))"]
-
-
-@pytest.fixture
-def parsed(monkeypatch):
-    """Replaces spaCy with a parser of flat trees, and lists the texts that it is given."""
-    seen = []
-
-    def parse(batch):
-        seen.extend(batch)
-        return [Printed(f"(S {' '.join(f'(W {x})' for x in text.split())})") for text in batch]
-
-    monkeypatch.setattr(parsing, "load", lambda parser: parse)
-    return seen
 
 
 @pytest.mark.parametrize("kind", FRAMES)

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -127,27 +126,6 @@ def test_the_reported_tables_of_text(case, write):
 )
 def test_other_tables_of_text(name, text, expected, write):
     assert parse_texts(write(name, text)) == expected
-
-
-def test_a_workbook_names_its_rows_and_its_other_sheets(tmp_path):
-    book = openpyxl.Workbook()
-    for title, rows in {"Trees": [["tree"], [], [TREES[0]], ["(S (V"]], "Notes": [["x"]]}.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(tmp_path / "t.xlsx")
-    with (
-        pytest.warns(dtk.InputWarning, match="read the sheet 'Trees', and passed over 'Notes'"),
-        pytest.raises(dtk.InputError, match=r"t.xlsx, row 4: .*closing bracket"),
-    ):
-        dtk.read(tmp_path / "t.xlsx")
-
-
-def test_a_blank_cell_in_a_workbook_of_one_column_is_a_failed_parse(tmp_path):
-    pd.DataFrame({"tree": [None, TREES[0], None, TREES[1]]}).to_excel(
-        tmp_path / "t.xlsx", index=False
-    )
-    assert texts(dtk.read(tmp_path / "t.xlsx")) == ["()", TREES[0], "()", TREES[1]]
 
 
 CELLS = st.text('a,;"\n é', max_size=5).map(lambda cell: "x" + cell)

@@ -53,7 +53,7 @@ def test_every_row_keeps_its_columns_and_its_words(parse, source, target):
     }[source](f"in.{source}")
     assert parse(f"in.{source}", "-o", f"out.{target}")[::2] == (0, "")
     rows = rows_of(f"out.{target}")
-    if target == "csv":  # a spreadsheet would run these
+    if target != "jsonl":  # a spreadsheet would run these
         frame.loc[3, ["Review", "note"]] = ["'=1+1 é 好", "'-"]
     assert [
         {k: v for k, v in row.items() if k not in ("tree", "tree_word_order")} for row in rows
@@ -92,7 +92,7 @@ def test_zhangs_layout(parse, write):
             "in",
             '{"text": "a\\rb"}\n{"text": "c\\td\\n1\\t2"}\n',
             ["a b", "c d 1 2"],
-            "became spaces",
+            "",
         ),
     ],
 )

@@ -20,7 +20,7 @@ from dtk.io.batches import Batcher, Record
 from dtk.io.options import Options
 from dtk.io.parsers import Parser, version_of
 from dtk.trees.forests import note_unknown_word_order, tag_counts, take, word_lists
-from dtk.trees.tree import add_text, unescape
+from dtk.trees.tree import add_text, composed, unescape
 from dtk.trees.treebank import Treebank
 
 _KEPT_AT_ONCE = 256  # parses that go to the cache in one transaction
@@ -169,5 +169,5 @@ class TreeSource:
 
 def _loosely(text: str) -> str:
     """Strips a text of spaces, quotation marks and case, which parsers and corpora rewrite."""
-    tight = re.sub(r"""[\s\\`'"‘’“”]""", "", unescape(text))
+    tight = re.sub(r"""[\s\\`'"‘’“”]""", "", unescape(composed(text)))
     return unescape(tight.upper()).casefold()
