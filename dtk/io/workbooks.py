@@ -12,12 +12,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from dtk.base.errors import InputError, errors_at, import_extra, notice
-from dtk.io.cells import SAMPLE_ROWS, rows_with_trees
+from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, named, rows_with_trees
 from dtk.io.headers import Row
 from dtk.io.options import Options
 from dtk.io.source import Source
 from dtk.trees.treebank import find_name
 
+_MOST_REMARKS = 10  # lines on a sheet such as "Read me"
 _PLAIN_COLUMNS = 256  # further right than this from the table's start, empty columns are left out
 _MOST_EMPTY_CELLS = 10_000_000  # unless a tenth of the table is filled
 _REFERENCE = re.compile(r"(.+!)?\$?[A-Z]{1,3}(\$?[1-9]\d*|(?=:))(:\$?[A-Z]{1,3}(\$?[1-9]\d*)?)?")
@@ -53,7 +54,7 @@ def _named_errors(source: Source) -> Iterator[None]:
 
 
 def _chosen_sheet(book: Any, name: str, options: Options) -> str:
-    """Passes over hidden sheets, lone remarks and, if only trees will do, sheets that have none."""
+    """Passes over hidden sheets, remarks and, if only trees will do, sheets that have none."""
     titles = [sheet.title for sheet in book.worksheets]
     if options.sheet is not None:
         with errors_at(name):
@@ -67,7 +68,7 @@ def _chosen_sheet(book: Any, name: str, options: Options) -> str:
     if options.wants_trees and not options.parser:
         found = [title for title in found if rows_with_trees(heads[title])] or found
     else:
-        found = [title for title in found if sum(map(len, heads[title])) > 1] or found
+        found = [title for title in found if not _is_remark(heads[title])] or found
     if len(found) > 1:
         raise InputError(
             f"{name}: several sheets hold data; choose one with --sheet (sheet= in Python): "
@@ -76,6 +77,12 @@ def _chosen_sheet(book: Any, name: str, options: Options) -> str:
     if others := ", ".join(repr(title) for title in heads if title not in found):
         notice(f"{name}: read the sheet {found[0]!r}, and passed over {others}")
     return str([*found, *titles][0])
+
+
+def _is_remark(head: list[list[str]]) -> bool:
+    """Whether a sheet is a few lines in one column, with no header that names a text."""
+    cells = [cell.strip() for row in head for cell in row]
+    return len(cells) == len(head) <= _MOST_REMARKS and not named(cells, TEXT_NAMES)
 
 
 def _head(sheet: Any) -> list[list[str]]:

@@ -99,9 +99,11 @@ def test_several_sheets_of_data_need_a_choice(write, run):
 def test_a_cover_sheet_is_passed_over(write):
     rows = [["label", "text"], [1, "Owls nap"]]
     with pytest.warns(dtk.InputWarning, match="read the sheet 'Data', and passed over 'Cover'"):
-        assert parse_texts(write("t.xlsx", workbook(Cover=[["Export"]], Data=rows))) == ["Owls nap"]
+        assert parse_texts(
+            write("t.xlsx", workbook(Cover=[["Export"], ["Do not edit"]], Data=rows))
+        ) == ["Owls nap"]
     with pytest.raises(dtk.InputError, match="several sheets"):
-        parse_texts(write("t.xlsx", workbook(Train=rows, Test=rows)))
+        parse_texts(write("t.xlsx", workbook(Train=rows, Test=[["text"], ["Bees hum"]])))
 
 
 def test_a_stray_cell_far_to_the_right_adds_one_column(write):
