@@ -10,9 +10,9 @@ from dtk.io.source import Source
 
 _SAMPLE_LINES = 400
 _WIDTHS = range(30, 201)  # at which people wrap text
-_FEWEST_BREAKS = 5  # within sentences, that show a text to be wrapped
+_FEWEST_BREAKS = 5  # within sentences, for which a reader of lines stops to ask
 _ENDS_SENTENCE = re.compile(r"""[.!?:…][\s"'’”»)\]]*$""")
-_HAS_STOP = re.compile(r"""\w[.!?]["'’”»)\]]*(\s|$)""")
+_HAS_STOP = re.compile(r"""\w ?[.!?]["'’”»)\]]*(\s|$)""")
 
 _Lines = Iterable[tuple[int, str]]
 
@@ -20,7 +20,8 @@ _Lines = Iterable[tuple[int, str]]
 def prose_rows(source: Source, format: str, options: Options) -> Iterator[Record]:
     """Gives the rows of the format "text" or "paragraphs". It raises if that is a doubt."""
     head = [line.rstrip() for line in source.head(_SAMPLE_LINES)]
-    width = None if options.format == "text" else _wrapped_width(head)
+    fewest_breaks = 1 if options.joins_lines else _FEWEST_BREAKS
+    width = None if options.format == "text" else _wrapped_width(head, fewest_breaks)
     if format == "text" and width and not options.joins_lines:
         raise source.error(
             1,
@@ -36,16 +37,19 @@ def prose_rows(source: Source, format: str, options: Options) -> Iterator[Record
     return (Record(number, {"text": text}) for number, text in rows)
 
 
-def _wrapped_width(lines: list[str]) -> int | None:
+def _wrapped_width(lines: list[str], fewest_breaks: int) -> int | None:
     """Finds the width of prose whose lines mostly break because they are full, and only then."""
     lengths = sorted(len(line) for line in lines if line)
     pairs = [(a, b) for a, b in itertools.pairwise(lines) if a and b]
     broken = [(a, b) for a, b in pairs if not _ENDS_SENTENCE.search(a)]
-    if len(broken) < max(_FEWEST_BREAKS, len(lengths) / 4):
+    if len(broken) < max(fewest_breaks, len(lengths) / 4):
         return None
-    width = lengths[len(lengths) * 49 // 50 - 1]  # a long address may stand out
+    width = lengths[-1 - len(lengths) // 50]  # a long address may stand out
+    # Texts that were cut off at one length are not ragged, and not padded as justified lines are.
+    cut_off = sum(abs(len(a) - width) <= 1 and "  " not in a for a, _ in broken)
     is_wrapped = (
         width in _WIDTHS
+        and cut_off < max(_FEWEST_BREAKS, 0.8 * len(broken))
         and sum(_is_full(a, b, 0.85 * width) for a, b in broken) >= 0.85 * len(broken)
         and sum(b.lstrip()[0].islower() for _, b in broken) >= 0.4 * len(broken)
         and sum(bool(_HAS_STOP.search(line)) for line in lines) >= 0.1 * len(lengths)

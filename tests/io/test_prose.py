@@ -50,7 +50,7 @@ def test_a_reader_of_lines_asks_what_wrapped_prose_is(write, parsed):
         PARAGRAPHS,
         [text.lower().rstrip(".?!") for text in SENTENCES],
         [f"the cat sat on the mat with the number {i}" for i in range(50)],
-        [text[:60].strip() for text in PARAGRAPHS],
+        [text[:60].strip().lower() for text in PARAGRAPHS],
     ],
 )
 def test_a_text_on_each_line_is_not_wrapped(write, lines):
