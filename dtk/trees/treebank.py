@@ -17,7 +17,7 @@ from dtk.base.errors import InputError, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import number_in
 from dtk.trees.forests import restored_forest, take
-from dtk.trees.tree import Tree, tree_at
+from dtk.trees.tree import Tree, add_printed, print_tree, tree_at
 
 Cells = dict[str, Any]  # what one row held beside its tree, by column
 
@@ -73,12 +73,12 @@ class Treebank(Sequence[Tree]):
 
     def __init__(
         self,
-        forest: core.Forest,
+        forest: core.Forest | list[Tree],
         errors: dict[int, str] | None = None,
         cells: Callable[[], list[Cells]] | None = None,
     ) -> None:
-        if not isinstance(forest, core.Forest):  # torch's pin_memory tries, and then uses a list
-            raise TypeError("dtk.read makes a Treebank")
+        if not isinstance(forest, core.Forest):
+            forest = _forest_of(forest)
         self._forest, self._errors = forest, errors or {}
         self._blocks = [_PackedCells(forest, cells)]
 
@@ -95,6 +95,10 @@ class Treebank(Sequence[Tree]):
     def errors(self) -> dict[int, str]:
         """The message for each bad tree that `on_error` let pass, by its number in the input."""
         return dict(self._errors)
+
+    def pin_memory(self) -> "Treebank":
+        """Returns itself, so that a DataLoader with `pin_memory=True` hands it over whole."""
+        return self
 
     def __len__(self) -> int:
         return len(self._forest)
@@ -263,6 +267,16 @@ class Treebank(Sequence[Tree]):
                 block.inherited = _openings(block.cells, last if block.source == source else {})
             last, source = block.inherited[-1], block.source
         return [block.inherited[row] for block, row in self._places_in_blocks() if block.inherited]
+
+
+def _forest_of(trees: list[Tree]) -> core.Forest:
+    """Gathers the trees. An older torch's `pin_memory` rebuilds any sequence from its items."""
+    if not isinstance(trees, list) or not all(isinstance(tree, Tree) for tree in trees):
+        raise TypeError("dtk.read makes a Treebank")
+    forest = core.Forest()
+    for tree in trees:
+        add_printed(forest, print_tree(tree), "", 0, core.Combine.sum)
+    return forest
 
 
 def _openings(rows: Iterable[Cells], held: Cells) -> list[Cells]:

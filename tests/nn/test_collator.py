@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.utils.data._utils.pin_memory import pin_memory
 
 import dtk
 from dtk.nn import Collator, TreeEncoder, collate, pool_words
@@ -261,3 +262,17 @@ def test_pooling(pooling, expected):
 def test_states_of_another_batch_are_refused(shape):
     with pytest.raises(dtk.InputError, match="not those of the batch"):
         pool_words(torch.ones(shape), torch.ones(1, 3, 4, dtype=torch.bool))
+
+
+@pytest.mark.parametrize("options", [{}, {"dependencies": "words"}])
+def test_pinned_batches_hold_treebanks(tokenizer, monkeypatch, options):
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda self, *_: self)  # it needs a GPU
+    trees = dtk.read(sentence(*CROSSING), **options) + dtk.read(["(C c)", "(A a) (B b)"])
+    assert pin_memory(trees) is trees
+    pinned, labels = pin_memory(collate([(tree, 1) for tree in trees]))
+    assert (type(pinned), pinned, labels.tolist()) == (dtk.Treebank, trees, [1, 1, 1])
+    batch = Collator(tokenizer)([SHORT, PLAIN])
+    assert pin_memory(batch)["tree"] is batch["tree"]
+    rebuilt = type(trees)(list(trees))  # as a torch does that tries sequences before the method
+    assert (rebuilt, rebuilt[0].words) == (trees, trees[0].words)
+    assert list(rebuilt[0].words) == CROSSING[0]
