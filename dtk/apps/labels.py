@@ -5,12 +5,13 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.settings import check_choice
-from dtk.io.cells import LABEL_NAMES, named
+from dtk.io.batches import WORD_ORDER
+from dtk.io.cells import LABEL_NAMES, TEXT_NAMES
 from dtk.trees.treebank import FILE_GROUPS, NEW_DOCUMENT, Treebank, as_label, folder_of, names_in
 
 # Only a comma that cannot separate thousands is a decimal one.
@@ -21,48 +22,68 @@ _MISSING = re.compile(
     r"|#(div/0|ref|value|num|null)!|#name\?",
     re.IGNORECASE,
 )
+_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"  # padding that `str.strip` leaves
 _MOST_SHOWN = 5
+_LONGEST_LABEL = 100  # in characters; a column with longer cells holds text
+LABELS_AS = ("numbers", "text")
 
 
 class Classes:
-    """Numbers the classes. Labels that differ only in Unicode form, or as 1 and 01, are one."""
+    """Numbers the classes. Labels that differ only in case, padding or Unicode form are one.
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = tuple(names)
-        self._by_name = {name: index for index, name in enumerate(names)}
-        self._by_meaning = {_meaning(name): index for index, name in enumerate(names)}
+    `labels_as` is "numbers" if 1 and 1.0 are one class, or "text" if they are two. With neither
+    they are two, but a label that is no class finds the class of its number.
+    """
+
+    def __init__(self, names: Sequence[str], labels_as: str | None = None) -> None:
+        self.names, self.labels_as = tuple(names), labels_as
+        # The closest match wins, as an older model may have both "pos" and "POS".
+        keys = (str, _folded) if labels_as == "text" else (str, _folded, _meaning)
+        self._indexes = [(key, {key(x): i for i, x in enumerate(names)}) for key in keys]
 
     @classmethod
-    def of(cls, labels: Sequence[str], *, one: str = "class", many: str = "classes") -> "Classes":
+    def of(
+        cls,
+        labels: Sequence[str],
+        labels_as: str | None = None,
+        *,
+        one: str = "class",
+        many: str = "classes",
+    ) -> "Classes":
         """Finds the classes, and names each by its most common spelling.
 
         It warns of labels that look like mistakes, calling the classes `one` and `many`.
         """
         counts = Counter(labels)
-        spellings = _grouped(sorted(counts, key=lambda x: (-counts[x], len(x), x)), _meaning)
+        common_first = sorted(counts, key=lambda x: (-counts[x], len(x), x.swapcase()))
+        spellings = _grouped(common_first, _meaning if labels_as == "numbers" else _folded)
         if merged := [some for some in spellings if len(some) > 1]:
             notice(f"took these for spellings of one {one}: {_listed(merged, counts, ascii)}")
         sizes = Counter({some[0]: sum(counts[x] for x in some) for some in spellings})
         if alike := [some for some in _grouped(sizes, _looks) if len(some) > 1]:
-            notice(
-                f"these labels differ only in case or look alike, but count as different {many}: "
-                + _listed(alike, sizes, repr)
-            )
+            shown = _listed(alike, sizes, repr)
+            notice(f"these labels look alike, but count as different {many}: {shown}")
         if missing := list(filter(means_missing, sizes)):
             notice(
                 f"these labels may mean 'no label', but count as {many}: "
                 f"{_listed([missing], sizes, repr)}; remove their rows if so"
             )
-        return cls(sorted(sizes, key=_numbers_first))
+        names = list(sizes)
+        whole = [name.removesuffix(".0") for name in names]  # as pandas writes whole numbers
+        are_whole = all(name.removeprefix("-").isdecimal() for name in whole)
+        if are_whole and labels_as != "text" and len({*whole}) == len(names):
+            names = whole
+        return cls(sorted(names, key=_numbers_first), labels_as)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def index(self, label: str) -> int:
-        """Gives a label's class, or -1. An older model may have two names with one meaning."""
-        if label in self._by_name:
-            return self._by_name[label]
-        return self._by_meaning.get(_meaning(label), -1)
+        """Gives a label's class, or -1."""
+        for key, indexes in self._indexes:
+            if (index := indexes.get(key(label))) is not None:
+                return index
+        return -1
 
     def spelling(self, label: str) -> str:
         """Gives the name of a label's class, or the label itself if it has none."""
@@ -74,11 +95,35 @@ def means_missing(label: str) -> bool:
     return not label or bool(_MISSING.fullmatch(label))
 
 
+def number_clash(labels: Iterable[str]) -> tuple[str, str] | None:
+    """Finds the first two labels that spell one number in different ways."""
+    first: dict[Decimal | str, str] = {}
+    for label in dict.fromkeys(labels):
+        earlier = first.setdefault(_meaning(label), label)
+        if _folded(earlier) != _folded(label):
+            return earlier, label
+    return None
+
+
+def check_numbers(trees: Treebank, labels: list[str]) -> None:
+    """Raises if the rows' labels spell one number in two ways, as those may be two classes."""
+    if clash := number_clash(labels):
+        first, second = (trees._place(labels.index(label)) for label in clash)
+        raise InputError(
+            f"{second}: the label {clash[1]!r} is the same number as {clash[0]!r} at {first}; give "
+            "--labels-as numbers if they are one class, or --labels-as text if they are two"
+        )
+
+
+def _folded(label: str) -> str:
+    plain = " ".join(label.strip().strip(_INVISIBLE).split())
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", plain).casefold())
+
+
 def _meaning(label: str) -> Decimal | str:
-    number = label.replace("−", "-")
-    if _NUMBER.fullmatch(number):
-        return Decimal(number.replace(",", "."))
-    return unicodedata.normalize("NFC", label)
+    folded = _folded(label)
+    number = folded.replace("−", "-")
+    return Decimal(number.replace(",", ".")) if _NUMBER.fullmatch(number) else folded
 
 
 def _looks(label: str) -> str:
@@ -121,14 +166,21 @@ class NamedLabels:
 
     part: str
     pattern: str | None = None  # picks the label from the name, by its first group if it has any
-    are_listed: bool = False  # the files are those in a table's column, as `dtk parse` writes it
+    classes: Classes | None = field(default=None, compare=False)  # if they are known already
 
     def __post_init__(self) -> None:
         check_choice("--label-from", self.part, FILE_GROUPS)
         check_pattern("--label-pattern", self.pattern or "")
 
     def files_of(self, trees: Treebank) -> list[str | None]:
-        return trees._listed_files() if self.are_listed else trees._files()
+        return trees._files_telling(self.gives_classes)
+
+    def gives_classes(self, files: Iterable[str | None]) -> bool:
+        """Whether the files' names give one of the known classes, or else several labels."""
+        labels = {self.label_of(file) for file in {*files} if file}
+        if self.classes is None:
+            return len(labels) > 1
+        return any(self.classes.index(label) >= 0 for label in labels)
 
     def name_of(self, file: str) -> str:
         if self.part == "folder":
@@ -160,23 +212,66 @@ _CONLL_COMMENT = re.compile(r"sent_id|text(_\w+)?|new(doc|par)( id)?|translit")
 LabelSource = str | NamedLabels
 
 
-def label_column(trees: Treebank, wanted: str | None, advice: str = "") -> str:
-    """Finds the column of labels: by default the one with a usual name, or else the first.
+def label_column(
+    trees: Treebank, wanted: str | None, advice: str = "", group_by: str | None = None
+) -> str:
+    """Finds the column of labels: by default the one with a usual name, or with classes in it.
 
-    `advice` ends the error if there is none.
+    It raises if there are several. `advice` ends the error if there is none.
     """
     if wanted is not None:
         return trees._column(wanted)
-    place, names = trees._place(0), columns_beside_text(trees)
-    if usual := named(names, LABEL_NAMES):
-        return usual
+    place, usual = trees._place(0), usual_label_columns(trees)
+    names = usual or columns_beside_text(trees)
     if "sent_id" in names:  # CoNLL-U's standard comments are no labels
         names = [name for name in names if not _CONLL_COMMENT.fullmatch(name)]
     if not names:
         raise InputError(f"{place}: there is no column for the labels{advice}")
-    if len(names) > 1:
-        notice(f"{place}: took the labels from {names[0]!r}; --label-column names another")
-    return names[0]
+    if len(names) == 1:
+        return names[0]
+    others = [name for name in names if name != group_by]
+    likely = others if usual else _holding_classes(trees, others) or others[:1]
+    check_one_column(trees, likely)
+    notice(f"{place}: took the labels from {likely[0]!r}; --label-column names another")
+    return likely[0]
+
+
+def check_one_column(trees: Treebank, likely: Sequence[str]) -> None:
+    if len(likely) > 1:
+        shown = " or ".join(map(repr, likely[:_MOST_SHOWN]))
+        more = f" or {len(likely) - _MOST_SHOWN:,} more" * (len(likely) > _MOST_SHOWN)
+        raise InputError(
+            f"{trees._place(0)}: the labels could be in {shown}{more}; "
+            "say which with --label-column"
+        )
+
+
+def usual_label_columns(trees: Treebank) -> list[str]:
+    """Lists the columns named like labels. Files may write one column's name in different cases."""
+    names = [name for name in columns_beside_text(trees) if name.casefold() in LABEL_NAMES]
+    spellings = _grouped(names, str.casefold)
+    return [x for some in spellings for x in some if x == some[0] or x in trees._cells[0]]
+
+
+def most_classes(rows: int) -> int:
+    return max(10, rows // 2)
+
+
+def _holding_classes(trees: Treebank, names: Sequence[str]) -> list[str]:
+    """Picks the columns whose cells could be classes: a few short values, which recur."""
+    values = {name: Counter[str]() for name in names}
+    for row in trees._cells:
+        for name in row:
+            if name in values and (label := as_label(row[name])):
+                values[name][label] += 1
+    return [
+        name
+        for name, counts in values.items()
+        if 1 < len(counts) <= min(most_classes(len(trees)), counts.total() - 1)
+        and max(map(len, counts)) <= _LONGEST_LABEL
+        and name.casefold() not in (*TEXT_NAMES, "file", "dtk_file")
+        and not name.endswith(WORD_ORDER)
+    ]
 
 
 def columns_beside_text(trees: Treebank) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dtk.apps.classify.dataset import Dataset, TrainingResult
 from dtk.apps.classify.recipe import PRESETS, Recipe, preset
+from dtk.apps.labels import LABELS_AS
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_integer, thread_count
 from dtk.cli import flags as shared
@@ -31,9 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, help="the folder to save the model in")
     add("--overwrite", action="store_true", help="replace an existing model")
     add("--test", metavar="INPUT", nargs="+", help="labelled examples to score each run on")
-    about = "keep rows with the same value of this column (or 'file', 'folder') together in splits"
+    about = (
+        "keep rows with the same value of this column (or 'file', 'folder') together in splits; "
+        "'none' lets a split part the files of --label-from"
+    )
     add("--group-by", metavar="NAME", help=about)
     add_named_label_flags(parser)
+    about = "whether labels such as 1.1 and 1.10 are one class (numbers) or two (text)"
+    add("--labels-as", choices=LABELS_AS, help=about)
 
     add = parser.add_argument_group("model").add_argument
     about = "'paper' makes the KERMIT paper's dense model, on kerMIT's vectors of joined trees"
@@ -51,6 +57,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     about = "leave out the trees' vectors, which leaves the transformer or a sparse model's n-grams"
     add("--no-syntax", action="store_true", help=about)
     add("--no-ngrams", action="store_true", help="leave out a sparse model's word n-grams")
+    about = "also learn, and save in the model, the words that only one row has"
+    add("--keep-rare-words", action="store_true", help=about)
 
     add = parser.add_argument_group(
         "training a dense model (changing any of these makes one; defaults depend on the model)"
@@ -97,7 +105,15 @@ def execute(flags: argparse.Namespace) -> None:
     train = _sparse_training(flags) if is_sparse else _dense_training(flags)
     started, threads = time.perf_counter(), thread_count(flags.threads)
     trees = read_inputs(inputs, options, threads)
-    dataset = Dataset(trees, options, named_labels, flags.group_by, uses_tags=not flags.no_syntax)
+    dataset = Dataset(
+        trees,
+        options,
+        named_labels,
+        flags.group_by,
+        labels_as=flags.labels_as,
+        uses_tags=not flags.no_syntax,
+        keeps_rare_words=flags.keep_rare_words,
+    )
     if tests:
         dataset.add_test(read_inputs(tests, options, threads))
     result = train(dataset)
@@ -149,6 +165,8 @@ def _dense_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingRe
     shape = {name: getattr(flags, name) for name in names}
 
     def train(dataset: Dataset) -> TrainingResult:
+        if used and flags.mlp == "none":
+            dataset.check_size(used.dim, "lower --dim, or give --mlp funnel")
         model = Kermit(used, dataset.classes.names, **shape).to(flags.device)
         return training.train(dataset, model, recipe, seeds)
 

@@ -229,18 +229,22 @@ class Treebank(Sequence[Tree]):
         cells = (row.get("dtk_file") or row.get("file") for row in self._cells)
         return [as_label(cell) or file for cell, file in zip(cells, self._files(), strict=True)]
 
+    def _files_telling(self, tells: Callable[[set[str]], bool]) -> list[str | None]:
+        """Gives each row's file: as read if `tells` accepts those files, or else as listed."""
+        files = self._files()
+        return files if tells({*filter(None, files)}) else self._listed_files()
+
     def _groups(self, by: str, *, allows_blanks: bool = False) -> list[str]:
         """Names each row's group: its value in the column `by`, or its "file" or "folder".
 
         What CoNLL-U says at the start of a document holds for the rest of it.
         """
         if by in FILE_GROUPS and by not in names_in(self._cells):
-            files = self._files()
-            if len({*files}) == 1:  # a table of other files' rows, perhaps
-                files = self._listed_files()
+            name_of = str if by == "file" else folder_of
+            files = self._files_telling(lambda read: len({*map(name_of, read)}) > 1)
             if None in files:
                 raise InputError(f"{self._place(files.index(None))} was not read from a file")
-            names = {file: file if by == "file" else folder_of(file) for file in {*files} if file}
+            names = {file: name_of(file) for file in {*files} if file}
             return [names[str(file)] for file in files]
         column = self._column(by, FILE_GROUPS)
         groups = [as_label(cells.get(column)) for cells in self._cells]
@@ -381,8 +385,12 @@ def is_missing(cell: object) -> bool:
 
 
 def as_label(cell: object) -> str:
-    """Gives a cell as the name of a class or a group. pandas' 1.0 for a whole number becomes 1."""
-    return "" if is_missing(cell) else re.sub(r"^(-?\d+)\.0$", r"\1", str(cell).strip())
+    """Gives a cell as the name of a class or a group. Text keeps its spelling.
+
+    A float that is whole, as pandas and Excel make of an integer, is spelt as one.
+    """
+    text = "" if is_missing(cell) else str(cell).strip()
+    return text.removesuffix(".0") if isinstance(cell, float | np.floating) else text
 
 
 def numbered(keys: Iterable[Hashable]) -> Rows:

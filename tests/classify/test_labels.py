@@ -1,6 +1,7 @@
 """Where labels come from, which are one class, and the warnings about them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ from tests.classify.support import (
     rows_in,
     table,
 )
-from tests.support import SAMPLE
+from tests.support import CASES, SAMPLE
 
 
 @pytest.mark.parametrize(
@@ -27,13 +28,16 @@ from tests.support import SAMPLE
     [
         ["caf\xe9", "cafe\u0301"],
         ["\ud55c", "\u1112\u1161\u11ab"],
+        ["pos", "POS", "Pos", "pos\u200b", "\ufeffpos", "pos\xa0"],
+        ["very good", "Very  Good"],
+        ["\xe9t\xe9", "E\u0301TE\u0301"],
         ["1", "1.00", "01", "+1", "1e0", "1.", "1,0", "１"],
         ["-0.5", "-.50", "−0.5", "-0,5"],
     ],
 )
 def test_spellings_of_one_label_are_one_class(spellings):
     with pytest.warns(dtk.InputWarning, match="spellings of one class"):
-        classes = Classes.of(["x", *reversed(spellings), spellings[0]])
+        classes = Classes.of(["x", *reversed(spellings), spellings[0]], "numbers")
     assert {*classes.names} == {spellings[0], "x"}
     assert {classes.spelling(label) for label in spellings} == {spellings[0]}
 
@@ -51,8 +55,8 @@ def test_a_released_model_keeps_two_names_of_one_number():
 @pytest.mark.parametrize(
     ("odd", "said"),
     [
-        ("POS", "'pos' (30 rows) and 'POS' (6 rows)"),
-        ("pos\u200b", "'pos\\u200b' (6 rows)"),
+        ("ｐｏｓ", "'pos' (30 rows) and 'ｐｏｓ' (6 rows)"),
+        ("p\u200bos", "'p\\u200bos' (6 rows)"),
         *((x, f"{x!r} (6 rows); remove") for x in ("NA", "n/a", "#REF!", "NaN", "None", "-", "?")),
     ],
 )
@@ -69,10 +73,100 @@ def test_training_testing_and_predicting_agree_on_spellings(run, write, flags):
     for file, column in {"a": lambda i: i % 7 == 0, "b": lambda i: 2}.items():
         labels = [names.get(x, ["x"] * 3)[column(i)] for i, x in enumerate(LABELS)]
         write(f"{file}.tsv", relabelled(labels))
+    flags = ["--labels-as", "numbers", *flags]
     assert "lacks" not in run("train", "a.tsv", "--test", "b.tsv", "-o", "model", *flags)[2]
     assert metrics()["classes"] == {"1": 20, "x": 20, "\xe9": 20}
     assert run("predict", "model", "a.tsv")[2] == run("predict", "model", "b.tsv")[2]
     assert run("explain", "model", TREES[0], "--label", "e\u0301")[1].startswith("0: \xe9")
+
+
+def test_a_released_model_keeps_two_cases_of_one_word(run, write):
+    file = shutil.copytree(CASES / "model-3", Path("model")) / "model.json"
+    before = run("predict", "model", SAMPLE)[2]
+    for each in (file, file.with_name("features.json"), write("in.tsv", SAMPLE.read_text("utf-8"))):
+        text = Path(each).read_text("utf-8")
+        Path(each).write_text(text.replace("statement", "COMMAND"), "utf-8")
+    assert run("predict", "model", "in.tsv")[2] == before
+    for label in ("command", "COMMAND"):
+        assert run("explain", "model", TREES[0], "--label", label)[1].startswith(f"0: {label}")
+
+
+@pytest.mark.parametrize("flags", [SPARSE, QUICK_DENSE])
+def test_case_and_padding_make_no_class(run, write, flags):
+    forms = (str, str, str.upper, "{} ".format, str.title)
+    write("a.tsv", relabelled(forms[i % 5](label) for i, label in enumerate(LABELS)))
+    write("b.tsv", relabelled(f" {label.upper()}" for label in LABELS))
+    assert run("train", "a.tsv", "--test", "b.tsv", "-o", "model", *flags)[0] == 0
+    assert metrics()["classes"] == dict.fromkeys(LABELS, 20)
+    plain = run("predict", "model", SAMPLE)[2]
+    assert run("predict", "model", "b.tsv")[2] == plain
+    assert round(metrics()["scores"]["test"]["model"]["accuracy"], 1) == accuracy_in(plain)
+    assert run("explain", "model", TREES[0], "--label", "Question ")[1].startswith("0: question")
+    model = (dtk.SparseClassifier if flags is SPARSE else dtk.nn.Kermit).load("model")
+    assert model.explain(TREES[0], label="QUESTION").prediction["label"] == "question"
+
+
+@pytest.mark.parametrize(("short", "long"), [("1.1", "1.10"), ("250", "250.0"), ("1", "01")])
+def test_two_spellings_of_a_number_need_a_flag(run, write, short, long):
+    names = dict(zip(dict.fromkeys(LABELS), (short, long, "7"), strict=True))
+    write("in.tsv", relabelled(labels := [names[label] for label in LABELS]))
+    status, _, err = run("train", "in.tsv", "-o", "model")
+    assert (status, err.count("\n")) == (1, 1)
+    assert f"in.tsv, line {labels.index(long) + 2}: the label '{long}'" in err
+    assert all(x in err for x in (f"'{short}' at in.tsv, line 2", "--labels-as"))
+    for flag, sizes in {"numbers": {short: 40}, "text": {short: 20, long: 20}}.items():
+        assert run("train", "in.tsv", "--test", "in.tsv", "-o", flag, "--labels-as", flag)[0] == 0
+        assert metrics(flag)["classes"] == sizes | {"7": 20}
+        assert run("predict", flag, "in.tsv")[2].endswith("accuracy 100.0, macro-F1 100.0\n")
+    write("new.tsv", relabelled(label.replace("7", "7.0") for label in labels))
+    assert accuracy_in(run("predict", "numbers", "new.tsv")[2]) == 100
+    assert accuracy_in(run("predict", "text", "new.tsv")[2]) == 66.7
+
+
+def test_a_test_files_floats_match_a_models_integers(run, write):
+    numbers = [str(sorted({*LABELS}).index(label)) for label in LABELS]
+    write("in.tsv", relabelled(numbers))
+    write("floats.tsv", relabelled(f"{x}.0" for x in numbers))
+    write("both.tsv", relabelled(x + ".0" * (i < 30) for i, x in enumerate(numbers)))
+    assert run("train", "in.tsv", "--test", "floats.tsv", "-o", "model")[::2] == (0, "")
+    assert metrics()["scores"]["test"]["model"]["accuracy"] == 100
+    assert run("predict", "model", "floats.tsv")[2] == run("predict", "model", "in.tsv")[2]
+    assert "both.tsv, line 32" in run("train", "in.tsv", "--test", "both.tsv", "-o", "other")[2]
+    assert "scored both" in run("predict", "model", "both.tsv")[2]
+
+
+def test_groups_that_spell_one_number_stay_apart(write):
+    ids = ["1.1", "1.10", "250", "250.0"]
+    trees = dtk.read(write("in.tsv", table(zip(ids, TREES, strict=False), ["id", "tree"])))
+    assert trees._groups("id") == ids
+    assert list(dtk.compare(trees, split_by="id").names) == ids
+
+
+@pytest.mark.parametrize(
+    "names", [("category", "sentiment"), ("label", "Class"), ("label", "Label"), ("kind", "mood")]
+)
+def test_two_likely_columns_need_a_flag(run, write, names):
+    rows = ([str(i), row[0], "ab"[i % 2], *row[1:]] for i, row in enumerate(ROWS))
+    write("in.tsv", table(rows, ["id", *names, "text", "tree"]))
+    status, _, err = run("train", "in.tsv", "-o", "model")
+    assert (status, err.count("\n")) == (1, 1)
+    assert f"in {names[0]!r} or {names[1]!r}; say which with --label-column" in err
+    assert run("train", "in.tsv", "-o", "model", "--label-column", names[1])[0] == 0
+    assert metrics()["classes"] == {"a": 30, "b": 30}
+
+
+def test_the_only_column_that_could_hold_classes_has_the_labels(run, write):
+    rows = ([str(i), "en", str(i % 7), *row] for i, row in enumerate(ROWS))
+    write("in.tsv", table(rows, ["id", "language", "author", "kind", "words", "tree"]))
+    assert "from 'kind'" in run("train", "in.tsv", "-o", "model", "--group-by", "author")[2]
+    assert metrics()["classes"] == dict.fromkeys(LABELS, 20)
+
+
+def test_new_rows_have_their_labels_in_the_column_with_the_models_classes(run, write):
+    write("in.tsv", table(([x, "x", t] for x, _, t in ROWS), ["sentiment", "category", "tree"]))
+    assert "by the labels in 'sentiment'" in run("predict", CASES / "model-3", "in.tsv")[2]
+    write("in.tsv", table(([x, x, t] for x, _, t in ROWS), ["sentiment", "category", "tree"]))
+    assert "--label-column" in run("predict", CASES / "model-3", "in.tsv")[2]
 
 
 def test_snlis_label_is_gold_label(run, write):

@@ -79,19 +79,6 @@ def test_many_or_long_classes_fit_a_terminal(run, write, classes, shown):
     assert [sum(row.values()) for row in confusion.values()] == [60 // classes] * classes
 
 
-def test_it_says_what_may_have_raised_the_score(run, write):
-    write("twice.tsv", table(ROWS * 2, HEADER))
-    for row, (label, _, tree) in enumerate(ROWS):
-        write(f"in/{label}/{row}.mrg", f"{tree}\n(X y{row})\n")
-    for arguments, caution, group in (
-        (["twice.tsv"], "50% of the rows repeat", "text"),
-        (["in", "--label-from", "folder"], "both sides of a split", "file"),
-    ):
-        command = ["train", *arguments, "-o", "model", "--overwrite", *SPARSE]
-        assert caution in run(*command)[1]
-        assert "raises the score" not in run(*command, "--group-by", group)[1]
-
-
 def test_with_no_words_the_baseline_is_of_tags(run):
     assert "tag n-grams" in run("train", "--sample", "--drop-words", *SPARSE)[1]
 

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -42,9 +43,11 @@ def ngrams_of(tree):
 
 def plain_features(known, labels, new, kinds):
     """The features of the new trees, and naive Bayes's weights."""
+    rows_with = Counter(x for tree in known for x in {*ngrams_of(tree)})
+    common = sorted(x for x in rows_with if all(rows_with[word] > 1 for word in x.split()))
     vectorizers = {
         "fragments": (FragmentVectorizer(min_df=2, use_idf=False, norm=None, dtype="float64"), 1),
-        "ngrams": (CountVectorizer(analyzer=ngrams_of, binary=True), 3),
+        "ngrams": (CountVectorizer(analyzer=ngrams_of, binary=True, vocabulary=common), 3),
     }
     parts, ratios, total = [], [], sum(vectorizers[kind][1] for kind in kinds)
     for vectorizer, weight in map(vectorizers.get, kinds):
@@ -112,7 +115,7 @@ def test_cross_validation_never_sees_a_held_out_row(run, write):
 
 @pytest.mark.parametrize("best", [0.03, 0.1, 0.3, 1, 3, 10])
 def test_the_search_climbs_to_the_best_cost(monkeypatch, best):
-    def decisions(inputs, targets, classes, folds, cost):
+    def decisions(inputs, targets, classes, folds, learned, cost):
         return np.eye(2)[(np.arange(100) < 10 * abs(np.log(cost / best))).astype(int)]
 
     monkeypatch.setattr(svm, "_held_out_decisions", decisions)
@@ -151,7 +154,7 @@ def test_the_shares_add_up_to_the_decision_value(run, kernel, combine):
 
 def test_an_ngram_heats_its_own_words_also_in_a_centred_tree(run):
     conllu, flags = CASES / "format-3" / "trees.conllu", ["--dependencies", "words", "--no-syntax"]
-    assert run("train", conllu, "-o", "model", *SPARSE, *flags)[0] == 0
+    assert run("train", conllu, "-o", "model", "--keep-rare-words", *flags)[0] == 0
     model = dtk.SparseClassifier.load("model")
     tree = dtk.read(conllu, **model.reading)[0]
     heat, words = model.explain(tree), [word.lower() for word in tree.words]
@@ -327,6 +330,7 @@ def test_a_damaged_model_is_refused(run, name, change, message):
         ("train --sample --detail 3 --method spectral", "--detail is for the sparse model"),
         ("train two.tsv -o m --method sparse", "each class has only one row"),
         ("train four.tsv -o m --method sparse --no-ngrams", "no two trees share"),
+        ("train four.tsv -o m", "--keep-rare-words"),
         ("train --sample --method sparse --group-by label", "each class has only one group"),
         ("explain DENSE", "give an INPUT"),
         ("explain SPARSE --limit 2", "go with an INPUT"),
@@ -352,5 +356,5 @@ def test_a_class_of_one_row_is_learned_but_not_scored(run, write):
 
 
 def test_trec_through_the_commands_alone(run, data):
-    assert run("train", data / "trec" / "train.tsv", "-o", "model", *SPARSE)[0] == 0
+    assert run("train", data / "trec" / "train.tsv", "-o", "model", "--label-column", 0)[0] == 0
     assert accuracy_in(run("predict", "model", data / "trec" / "test.tsv")[2]) >= 89.5

@@ -48,9 +48,9 @@ def test_a_class_of_two_groups_lies_in_two_of_the_five_folds(seed):
     assert (len({*zip(groups // 2, folds, strict=True)}), len({*folds})) == (12, 5)
 
 
-def test_some_group_is_held_out_although_all_are_large():
+def test_each_class_gives_a_group_although_all_are_large():
     groups = np.arange(400) // 100
-    assert len(hold_out(groups % 2, groups, 0.05, 0)[1]) == 100
+    assert np.bincount(groups[hold_out(groups % 2, groups, 0.05, 0)[1]] % 2).tolist() == [100, 100]
 
 
 @given(ROWS)
@@ -65,8 +65,8 @@ def test_the_folds_are_even_in_each_class(rows):
 @pytest.mark.parametrize("method", [SPARSE, ["--method", "spectral", "--validation", 0.5]])
 def test_groups_stop_a_model_from_scoring_by_a_documents_own_words(run, write, group, method):
     for document in range(40):
-        label, tree = "ab"[document % 2], f"(S (NN w{document}) (VB is))"
-        rows = [[label, str(document), "" if row else f"d{document}", tree] for row in range(6)]
+        label, tree = "ab"[document % 2], f"(S (NN w{document}) (VB v{{}}))".format
+        rows = [[label, str(document), "" if x else f"d{document}", tree(x)] for x in range(6)]
         write(f"in/{document}/all.tsv", table(rows, ["label", "document", "newdoc id", "tree"]))
     for name, flags in {"apart": [], "together": ["--group-by", group]}.items():
         assert run("train", "in", "-o", name, *method, *flags)[::2] == (0, "")

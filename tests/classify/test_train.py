@@ -256,7 +256,7 @@ def test_bad_input_is_one_line(run, write, arguments, message):
 
 
 def test_trec_through_the_commands_alone(run, data):
-    assert run("train", data / "trec" / "train.tsv", "-o", "model")[0] == 0
+    assert run("train", data / "trec" / "train.tsv", "-o", "model", "--label-column", 0)[0] == 0
     out = run("predict", "model", data / "trec" / "test.tsv", "-o", "out.tsv")[1]
     print(out)
     assert accuracy_in(out) >= 91

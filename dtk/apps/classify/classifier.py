@@ -19,13 +19,17 @@ import numpy as np
 from dtk.apps.explain.heat import Heat
 from dtk.apps.explain.reports import Feature
 from dtk.apps.labels import (
+    LABELS_AS,
     Classes,
     LabelSource,
     NamedLabels,
+    check_one_column,
     columns_beside_text,
     label_column,
     labels_or_blanks,
     means_missing,
+    number_clash,
+    usual_label_columns,
 )
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError, Tally, count, errors_at, notice
@@ -33,7 +37,7 @@ from dtk.base.terminal import progress_bar
 from dtk.encoding.reporting import empty_notice
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io import paths
-from dtk.io.cells import LABEL_NAMES, named, unique_names
+from dtk.io.cells import named, unique_names
 from dtk.io.options import Options
 from dtk.io.reading import kept_rows, read_batches
 from dtk.storage import manifest, model_folder
@@ -110,6 +114,9 @@ class BaseClassifier(ABC):
             wants_texts=self._transformer is not None,
         )
 
+    def _class_finder(self) -> Classes:
+        return Classes(self.classes, self._input.get("labels_as"))
+
     def _label_source(self) -> LabelSource | None:
         rule = self._input.get("label_from")
         return NamedLabels(**rule) if rule else self._input.get("label_column")
@@ -121,6 +128,8 @@ class BaseClassifier(ABC):
         for name, kind in _INPUT_TYPES.items():
             if not isinstance(self._input.get(name), kind | None):
                 raise TypeError(name)
+        if self._input.get("labels_as") not in (None, *LABELS_AS):
+            raise TypeError("labels_as")
         self._options(Options())  # these two check themselves
         self._label_source()
 
@@ -161,7 +170,7 @@ def predict(
     One batch is in memory at a time. Finished ones wait in a temporary file, because the last row
     may bring a column that the header needs.
     """
-    grader = _Grader(Classes(model.classes), labels, model._label_source())
+    grader = _Grader(model._class_finder(), labels, model._label_source())
     shows_files = isinstance(labels or grader.trained, NamedLabels)  # they hold the labels
     names, tags, batches = dict[str, None](), Counter[str](), 0
     with tempfile.TemporaryFile() as waiting:
@@ -215,8 +224,8 @@ class _Grader:
         self, classes: Classes, given: LabelSource | None, trained: LabelSource | None
     ) -> None:
         self.classes, self.given, self.trained, self.rows = classes, given, trained, 0
-        # A row for each class and a last for unknown labels, and a column for each prediction.
-        self._confusion = np.zeros((len(classes) + 1, len(classes)), np.int64)
+        self._pairs = Counter[tuple[int, int]]()  # of a class, or -1 for none, and a prediction
+        self._spellings: dict[str, None] = {}  # of the labels that are classes
         self._sources: dict[LabelSource, None] = {}
         self._lack_of_column: InputError | None = None
         self._strange_labels = Tally()
@@ -236,12 +245,14 @@ class _Grader:
         labels = labels_or_blanks(with_start, source)[-len(trees) :]
         targets = np.array(list(map(self.classes.index, labels)))
         is_labelled = (targets >= 0) | ~np.array(list(map(means_missing, labels)))
-        np.add.at(self._confusion, (targets[is_labelled], predictions[is_labelled]), 1)
+        pairs = targets[is_labelled].tolist(), predictions[is_labelled].tolist()
+        self._pairs.update(zip(*pairs, strict=True))
+        self._spellings |= dict.fromkeys(itertools.compress(labels, targets >= 0))
         tally_strange_labels(trees, labels, is_labelled & (targets < 0), self._strange_labels)
 
     def _source_in(self, trees: Treebank) -> LabelSource | None:
         if isinstance(self.given, NamedLabels):
-            return _naming_classes(self.given, trees, self.classes) or self.given
+            return replace(self.given, classes=self.classes)
         if self.given is None:
             return source_like(self.trained, trees, self.classes)
         try:
@@ -252,7 +263,7 @@ class _Grader:
 
     def verdict(self) -> str:
         """Words the scores, or why there are none. It raises if no file had the `given` column."""
-        labelled, known = int(self._confusion.sum()), self._confusion[:-1]
+        labelled = self._pairs.total()
         where = " or ".join(dict.fromkeys(map(describe, self._sources)))
         if not self._sources:
             if self._lack_of_column:
@@ -265,18 +276,31 @@ class _Grader:
             return f"no score, as {lack} (--label-column names a column)"
         if not labelled:
             return f"no score, as no row has a label in {where}"
-        if not known.any() and self.given is None:
+        if all(target < 0 for target, _ in self._pairs) and self.given is None:
             example = f"such as {self.classes.names[0]!r}"
             return f"no score, as no label in {where} is one of the model's classes, {example}"
         self._strange_labels.tell()
-        mentions = known.sum(axis=1) + self._confusion.sum(axis=0)
-        macro_f1 = 200 * np.mean(known.diagonal()[mentions > 0] / mentions[mentions > 0])
-        scores = f"accuracy {100 * known.trace() / labelled:.1f}, macro-F1 {macro_f1:.1f}"
+        self._note_merged_numbers()
+        hits, mentions = Counter[int](), Counter[int]()
+        for (target, prediction), rows in self._pairs.items():
+            hits[target] += rows * (target == prediction)
+            mentions[target] += rows
+            mentions[prediction] += rows
+        macro_f1 = 200 * np.mean([hits[x] / rows for x, rows in mentions.items() if x >= 0])
+        scores = f"accuracy {100 * hits.total() / labelled:.1f}, macro-F1 {macro_f1:.1f}"
         if labelled < self.rows:
             scores += f" on the {count(labelled, 'row')} with a label"
         if self.given is None and list(self._sources) != [self.trained]:
             scores += f", by the labels in {where}"
         return scores
+
+    def _note_merged_numbers(self) -> None:
+        clash = None if self.classes.labels_as else number_clash(self._spellings)
+        if clash and len({*map(self.classes.index, clash)}) == 1:
+            notice(
+                f"scored both {clash[0]!r} and {clash[1]!r} as the model's class "
+                f"{self.classes.spelling(clash[0])!r}; if they differ, train with --labels-as text"
+            )
 
 
 def source_like(
@@ -284,23 +308,19 @@ def source_like(
 ) -> LabelSource | None:
     """Finds where new rows have their labels, if anywhere. Training found its own in `trained`."""
     if isinstance(trained, NamedLabels):
-        if rule := _naming_classes(trained, trees, classes):
+        rule = replace(trained, classes=classes)
+        if rule.gives_classes(rule.files_of(trees)):
             return rule
         trained = None
-    names = columns_beside_text(trees)
-    usual = named(names, LABEL_NAMES)
-    if trained is None or (usual and _POSITION.fullmatch(trained)):
-        return usual
-    return trained if trained in names else named(names, [trained.strip().casefold()]) or usual
-
-
-def _naming_classes(rule: NamedLabels, trees: Treebank, classes: Classes) -> NamedLabels | None:
-    """Gives the rule for the files that were read, or for those that they list, if either fits."""
-    for are_listed in (False, True):
-        tried = replace(rule, are_listed=are_listed)
-        if any(classes.index(name) >= 0 for name in set(labels_or_blanks(trees, tried))):
-            return tried
-    return None
+    names, usual = columns_beside_text(trees), usual_label_columns(trees)
+    if trained is not None and not (usual and _POSITION.fullmatch(trained)):
+        own = trained if trained in names else named(names, [trained.strip().casefold()])
+        if own:
+            return own
+    if len(usual) > 1:
+        usual = [x for x in usual if max(map(classes.index, {*labels_or_blanks(trees, x)})) >= 0]
+        check_one_column(trees, usual)
+    return usual[0] if usual else None
 
 
 def describe(source: LabelSource) -> str:

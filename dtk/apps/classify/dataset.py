@@ -1,33 +1,35 @@
-"""The labelled rows that `dtk train` learns from, and what may make their scores too high."""
+"""The labelled rows that `dtk train` learns from, and which of them stay together in a split."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtk.apps.classify.classifier import BaseClassifier, describe, source_like, tally_strange_labels
+from dtk.apps.classify.groups import documents_of, equal_rows, joint_groups
 from dtk.apps.labels import (
     Classes,
     LabelSource,
     NamedLabels,
+    check_numbers,
     label_column,
     labels_documents,
     labels_of,
-    labels_or_blanks,
+    most_classes,
 )
 from dtk.base import core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, Tally, notice
 from dtk.io.options import Options
 from dtk.io.parsers import Parser
-from dtk.trees.forests import tag_counts
-from dtk.trees.treebank import NEW_DOCUMENT, Treebank, numbered
+from dtk.trees.forests import tag_counts, take
+from dtk.trees.treebank import NEW_DOCUMENT, Treebank, names_in, numbered
 
 _NAMES_ADVICE = "; --label-from takes them from the names of files or folders"
 _TAGS_KEPT = 300
-_MANY_REPEATS = 0.05
+MANY_CLASSES = 500
+_MOST_WEIGHTS = 2**26  # with more classes than that
 # When the label at the top of a tree counts as giving its class away.
 _FEWEST_ROWS = 20
 _ROWS_FOR_EACH_LABEL = 4  # with fewer, labels such as words would fit any classes
@@ -40,11 +42,13 @@ class Dataset:
 
     Attributes:
         targets: each row's class. A test row whose label is no class has -1, and counts as wrong.
-        groups: a number for each training row. By default each is alone in its group, unless
-            the labels are those of whole documents.
+        equals: a number for each row, which equal rows share.
+        distinct: the training rows that equal no earlier one.
+        groups: a number for each training row, which equal rows and those of a document share.
+        parts_documents: whether a split may part a document whose name gave its rows' label.
+        fewest_rows: a model may name only the words and tags of so many distinct rows.
         input: what a model remembers, so that new rows are read and parsed the same way.
         warning: says that the trees give the answers away, if they do.
-        cautions: why held-out rows may be too much like the others.
     """
 
     def __init__(
@@ -54,24 +58,30 @@ class Dataset:
         named_labels: NamedLabels | None,
         group_by: str | None,
         *,
+        labels_as: str | None,
         uses_tags: bool,
+        keeps_rare_words: bool,
     ) -> None:
-        if named_labels and len({*labels_or_blanks(trees, named_labels)}) == 1:
-            named_labels = replace(named_labels, are_listed=True)
-        self._source = named_labels or label_column(trees, options.label_column, _NAMES_ADVICE)
+        self._source = named_labels or label_column(
+            trees, options.label_column, _NAMES_ADVICE, group_by
+        )
         if self._source in trees._text_columns:
             raise InputError(f"{self._source!r} cannot be both the labels and the text")
         labels = labels_of(trees, self._source)
-        self.trees, self.classes = trees, _classes(labels, self._source)
+        self.trees, self.classes = trees, _classes(trees, labels, self._source, labels_as)
         self.targets: Rows = np.array(list(map(self.classes.index, labels)), np.int64)
         self.train: Rows = np.arange(len(trees))
         self.test: Rows = np.arange(0)
-        if group_by is None and labels_documents(trees, self._source):
-            group_by = NEW_DOCUMENT
-        self.groups = self.train if group_by is None else numbered(trees._groups(group_by))
+        self._has_words = not options.drop_words
+        self.equals = equal_rows(trees, has_words=self._has_words)
+        self.distinct: Rows = np.unique(self.equals, return_index=True)[1]
+        documents, self.parts_documents = self._documents(group_by)
+        self.groups = self.equals
+        if documents.max() + 1 < len(trees):
+            self.groups = joint_groups(documents, self.equals, self.targets)
         self.has_groups = bool(self.groups.max() + 1 < len(trees))
+        self.fewest_rows = 1 if keeps_rare_words or options.drop_words else 2
         self.input = self._input(options)
-        self.cautions = self._cautions(options) if group_by is None else []
         self.warning = None
         if uses_tags and (leak := _leak_in(trees._forest, self.targets)):
             self.warning = (
@@ -82,43 +92,58 @@ class Dataset:
 
     def add_test(self, trees: Treebank) -> None:
         labels = labels_of(trees, source_like(self._source, trees, self.classes) or self._source)
+        if self.classes.labels_as is None:
+            check_numbers(trees, labels)
         targets = np.array(list(map(self.classes.index, labels)), np.int64)
         with Tally() as tally:
             tally_strange_labels(trees, labels, targets < 0, tally)
         self.test = len(self.train) + np.arange(len(trees))
         self.trees, self.targets = self.trees + trees, np.concatenate([self.targets, targets])
+        self.equals = equal_rows(self.trees, has_words=self._has_words)
+
+    def counted_trees(self) -> core.Forest:
+        """Gives the trees in which features are counted. Repeats count only if rare words do."""
+        rows = self.distinct if self.fewest_rows > 1 else self.train
+        return take(self.trees._forest, rows.tolist())
+
+    def check_size(self, features: int, advice: str) -> None:
+        """Raises if a model with a weight for each of its features and classes is too large."""
+        classes = len(self.classes)
+        if classes > MANY_CLASSES and features * classes > _MOST_WEIGHTS:
+            raise InputError(
+                f"{describe(self._source)} has {classes:,} classes, which need "
+                f"{features * classes:,} weights, and the limit for over {MANY_CLASSES} classes "
+                f"is {_MOST_WEIGHTS:,}; {advice}"
+            )
+
+    def _documents(self, group_by: str | None) -> tuple[Rows, bool]:
+        """Numbers each row's document, and gives `parts_documents`."""
+        trees, source = self.trees, self._source
+        if group_by is not None and (group_by != "none" or "none" in names_in(trees._cells)):
+            return numbered(trees._groups(group_by)), False
+        if isinstance(source, NamedLabels):
+            documents, are_whole = documents_of(trees, source, self.targets)
+        elif labels_documents(trees, source):
+            documents, are_whole = numbered(trees._groups(NEW_DOCUMENT)), True
+        else:
+            return self.train, False
+        if group_by == "none":
+            return self.train, not are_whole or bool(documents.max() + 1 < len(trees))
+        return documents, not are_whole
 
     def _input(self, options: Options) -> dict[str, Any]:
-        source, tags = self._source, tag_counts(self.trees._forest)
+        source, labels_as = self._source, self.classes.labels_as
         parser = Parser.of(options) if options.parser else None
         rule = {} if isinstance(source, str) else {"part": source.part, "pattern": source.pattern}
         return {
             "reading": options.tree_keywords(),
             "label_column": source if isinstance(source, str) else None,
             **({"label_from": rule} if rule else {}),
+            **({"labels_as": labels_as} if labels_as else {}),
             "text_columns": list(self.trees._text_columns),
             "parser": {"name": parser.name, "model": parser.model} if parser else None,
-            "tags": sorted(tags) if len(tags) <= _TAGS_KEPT else None,
+            "tags": _common_tags(self.counted_trees(), self.fewest_rows),
         }
-
-    def _cautions(self, options: Options) -> list[str]:
-        cautions, trees, rows = [], self.trees, len(self.trees)
-        files = self._source.files_of(trees) if isinstance(self._source, NamedLabels) else []
-        if len(self.classes) < len(set(files)) < rows:
-            cautions.append(
-                "A file's rows may lie on both sides of a split, which raises the score. If each "
-                "file is a document, give --group-by file, or --format document to read it as one "
-                "text."
-            )
-        if options.drop_words:  # then different sentences often have one tree
-            return cautions
-        contents = trees._texts or map(trees._forest.print, range(rows))
-        if (repeats := rows - len(set(map(hash, contents)))) > _MANY_REPEATS * rows:
-            cautions.append(
-                f"{repeats / rows:.0%} of the rows repeat an earlier one, which raises the score. "
-                "--group-by with the text's column keeps them together."
-            )
-        return cautions
 
 
 class TrainingResult(NamedTuple):
@@ -131,11 +156,25 @@ class TrainingResult(NamedTuple):
     held_out: dict[str, tuple[Rows, Rows]]  # each split's rows, and the predictions for them
 
 
-def _classes(labels: list[str], source: LabelSource) -> Classes:
-    classes = Classes.of(labels)
+def _common_tags(forest: core.Forest, fewest_rows: int) -> list[str] | None:
+    """Lists the tags of so many rows, if all are few. In some trees, tags hold words."""
+    if len(tag_counts(forest)) > _TAGS_KEPT:
+        return None
+    (labels, _, starts), names = forest.arrays(), forest.labels()
+    rows = np.repeat(np.arange(len(forest)), np.diff(starts))
+    pairs = np.unique(np.delete(rows * len(names) + labels, forest.words()[0]))
+    return sorted(names[i] for i in np.flatnonzero(np.bincount(pairs % len(names)) >= fewest_rows))
+
+
+def _classes(
+    trees: Treebank, labels: list[str], source: LabelSource, labels_as: str | None
+) -> Classes:
+    if labels_as is None:
+        check_numbers(trees, labels)
+    classes = Classes.of(labels, labels_as)
     if len(classes) < 2:
         raise InputError(f"every example has the label {classes.names[0]!r} in {describe(source)}")
-    if len(classes) > max(10, len(labels) // 2):
+    if len(classes) > most_classes(len(labels)):
         advice = f"name the labels' column with --label-column{_NAMES_ADVICE}"
         if isinstance(source, NamedLabels):
             advice = "pick the label from each name with --label-pattern"

@@ -164,7 +164,8 @@ class Kermit(nn.Module, BaseClassifier):
             logits = self._logits(vector, state)[0].double()
             index = int(logits.argmax())
             if label is not None:
-                index = self.classes.index(check_choice("label", str(label), self.classes))
+                name = self._class_finder().spelling(str(label))
+                index = self.classes.index(check_choice("label", name, self.classes))
             weights = self.head.weight[index].double().split([len(x) for x in features])
             direction = _relevance_through(self.mlp, vector[0], weights[0])
         if rule == "paper":

@@ -20,7 +20,6 @@ from dtk.apps.classify.classifier import BaseClassifier, reading_fields
 from dtk.apps.explain.fragments import Fragment
 from dtk.apps.explain.heat import Heat, attach_text, heat_of_shares
 from dtk.apps.explain.reports import Feature
-from dtk.apps.labels import Classes
 from dtk.base import cached_property, core
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError, Tally, count, import_extra
@@ -75,8 +74,12 @@ class Ngrams:
         self._numbers = {word: number for number, word in enumerate(words, 1)}
 
     @classmethod
-    def of(cls, words: RowWords) -> "Ngrams":
-        ngrams = cls(sorted(set(words.spellings)), np.zeros(0, np.int64))
+    def of(cls, words: RowWords, fewest_rows: int = 1) -> "Ngrams":
+        """Takes the words that occur in so many rows, and their pairs."""
+        every = sorted(set(words.spellings))
+        singles = cls(every, np.arange(1, len(every) + 1))
+        is_kept = singles.matrix(words).sum(axis=0) >= fewest_rows
+        ngrams = cls(list(itertools.compress(every, is_kept)), np.zeros(0, np.int64))
         ngrams.keys = np.unique(ngrams._candidates(words)[0])
         return ngrams
 
@@ -94,6 +97,13 @@ class Ngrams:
         cells = rows.astype(np.int32), columns.astype(np.int32)
         shape = len(words.starts) - 1, len(self.keys)
         return csr_array((np.ones(len(rows), bool), cells), shape).astype(np.float32)
+
+    def of_common_words(self, matrix: csr_array, fewest_rows: int) -> NDArray[np.bool_]:
+        """Tells for each column whether all its words occur in so many of the matrix's rows."""
+        is_common = np.append(True, matrix.sum(axis=0)[: len(self.words)] >= fewest_rows)
+        firsts, seconds = np.divmod(self.keys, len(self.words) + 1)
+        found: NDArray[np.bool_] = is_common[firsts] & is_common[seconds]
+        return found
 
     def text_of(self, column: int) -> str:
         numbers = divmod(int(self.keys[column]), len(self.words) + 1)
@@ -239,7 +249,7 @@ class SparseClassifier(BaseClassifier):
         decisions = (row @ linear.weights + linear.bias)[0]
         index = int(decisions.argmax())
         if label is not None:
-            name = Classes(self.classes).spelling(str(label))
+            name = self._class_finder().spelling(str(label))
             index = self.classes.index(check_choice("label", name, self.classes))
         shares = row.data * linear.weights[row.indices, index]
         fragments, ngrams, states = (

@@ -1,8 +1,10 @@
 """Trains the sparse model with scikit-learn's linear SVM, by the recipe in docs/classifying.md."""
 
+import functools
 import math
 import warnings
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import LinearSVC
 
 from dtk.apps.classify.dataset import Dataset, TrainingResult
@@ -28,13 +30,13 @@ from dtk.base.errors import InputError, Tally, notice
 from dtk.base.terminal import progress_bar
 from dtk.encoding.sparse import SparseEncoder, rules_of, smoothed_idf
 from dtk.storage.model_folder import FEATURES_KEPT
-from dtk.trees.forests import note_unknown_word_order, take
+from dtk.trees.forests import note_unknown_word_order
 
 if TYPE_CHECKING:
     from dtk.apps.classify.transformer import SentenceState
 
 _FOLDS = 5
-# A fragment of one row only is no help, and most fragments are such. A rare word does help.
+# A fragment of one row only is no help, and most fragments are such.
 _FEWEST_ROWS_OF_A_FRAGMENT = 2
 _SQUARED_LENGTHS = (1, 3)  # of a row's fragments and of its n-grams, in proportion
 _POWER_OF_DIVERGENCE = 0.25
@@ -46,6 +48,7 @@ _TOLERANCE = 0.1  # liblinear's own for this solver. scikit-learn's 0.0001 only 
 _NAIVE_BAYES = 0.5
 _MOST_STEPS = 1000
 _MOST_STORED_NUMBERS = 2**31 - 1  # liblinear counts them in an int
+_BYTES_OF_A_WEIGHT = 20  # at the peak of a fit: liblinear's, scikit-learn's copy, and naive Bayes's
 
 
 def train(
@@ -60,15 +63,11 @@ def train(
     """Chooses the penalty by cross-validation, and then fits a model to all the training rows."""
     trees, rows, classes = dataset.trees, dataset.train, len(dataset.classes)
     targets = dataset.targets[rows]
-    folds = folds_of(targets, dataset.groups, seed)
-    _check_folds(dataset, folds)
-    model = untrained(
-        take(trees._forest, rows.tolist()),
-        encoder,
-        dataset.classes.names,
-        uses_fragments,
-        uses_ngrams,
-    )
+    folds = _checked_folds(dataset, folds_of(targets, dataset.groups, seed))
+    names, counted = dataset.classes.names, dataset.counted_trees()
+    model = untrained(counted, encoder, names, uses_fragments, uses_ngrams, dataset.fewest_rows)
+    columns = len(model._arrays["fragment_hashes"]) + len(model._ngrams.keys)
+    _check_size(dataset, columns + (transformer.width if transformer else 0))
     model._transformer, model._input = transformer, dataset.input
     with Tally() as tally:
         model._tally_rows(trees, tally)
@@ -76,19 +75,27 @@ def train(
     inputs, unseen = inputs.take(rows), inputs.take(dataset.test)
     widths = dict(zip(inputs._fields, (part.shape[1] for part in inputs), strict=True))
     if not any(widths.values()):
-        cause = "the trees have no words" if uses_ngrams else "no two trees share a fragment"
+        cause = "no two trees share a fragment"
+        if uses_ngrams and len(trees._forest.words()[0]):
+            cause = "no two different trees share a word; --keep-rare-words uses the others"
+        elif uses_ngrams:
+            cause = "the trees have no words"
         raise InputError(f"there is nothing to learn from: {cause}")
-    cost, decisions, accuracies = search(inputs, targets, classes, folds)
+    learned = without_rare_words(dataset, rows, inputs, model._ngrams)
+    cost, decisions, accuracies = search(inputs, targets, classes, folds, learned)
     linear = fit(inputs, targets, classes, cost)
-    model._arrays |= linear._asdict() | {"sharpness": sharpness(decisions, targets)}
+    held_out, factor = {}, 1.0
+    if folds.any():
+        held_out["cross-validation"] = rows, decisions.argmax(axis=1)
+        factor = sharpness(decisions, targets)
+    model._arrays |= linear._asdict() | {"sharpness": factor}
     model._features["top"] = _top_features(model, inputs, trees._forest, targets)
-    held_out = {"cross-validation": (rows, decisions.argmax(axis=1))}
     if len(dataset.test):
         held_out["test"] = dataset.test, linear.decide(unseen).argmax(axis=1)
     metrics = {
         "examples": {"train": len(rows), "test": len(dataset.test)},
         "features": widths,
-        "accuracy_by_cost": accuracies,
+        "accuracy_by_cost": accuracies if folds.any() else {},
         "cost": cost,
     }
     return TrainingResult(model, metrics, rows, folds, held_out)
@@ -100,18 +107,37 @@ def untrained(
     classes: Sequence[str],
     uses_fragments: bool,
     uses_ngrams: bool,
+    fewest_rows: int = 2,
 ) -> SparseClassifier:
-    """Makes a model with a column for each feature of these trees, and no weights yet."""
+    """Makes a model with a column for each feature of these trees, and no weights yet.
+
+    Its n-grams are of the words that occur in `fewest_rows` of them.
+    """
     hashes, ngrams = np.zeros(0, np.uint64), Ngrams([], np.zeros(0, np.int64))
     if uses_fragments:
         every, _, rows_with = core.census(forest, rules_of(encoder))
         hashes = every[rows_with >= _FEWEST_ROWS_OF_A_FRAGMENT]
     if uses_ngrams:
         note_unknown_word_order(forest, "its pairs of words are not those of the sentence")
-        ngrams = Ngrams.of(RowWords.of_trees(forest))
+        ngrams = Ngrams.of(RowWords.of_trees(forest), fewest_rows)
     state = {"classes": classes, "encoder": encoder, "transformer": None, "input": {}}
     arrays = {"fragment_hashes": hashes, "ngram_keys": ngrams.keys}
     return SparseClassifier(state | {"arrays": arrays, "features": {"words": ngrams.words}})
+
+
+def _check_size(dataset: Dataset, features: int) -> None:
+    """Raises now if the fits would be too large, and not when the memory runs out."""
+    advice = "lower --detail, or train a dense model with --method spectral"
+    dataset.check_size(features, advice)
+    classes = len(dataset.classes)
+    size = _BYTES_OF_A_WEIGHT * (features + len(dataset.train)) * classes
+    try:
+        np.empty(size, np.uint8)
+    except MemoryError:
+        raise InputError(
+            f"{classes:,} classes with {features:,} features need {size / 1e9:.1f} GB of memory, "
+            f"which is more than there is; {advice}"
+        ) from None
 
 
 # Cross-validation
@@ -125,43 +151,95 @@ def folds_of(targets: Rows, groups: Rows, seed: int) -> Rows:
     folds, distinct = np.zeros(len(targets), np.int64), len(np.unique(groups))
     if (number := min(_FOLDS, distinct, np.bincount(targets).max())) < 2:
         return folds
+    if distinct < len(targets):
+        return _folds_of_groups(targets, groups, number, seed)
     splitter = StratifiedKFold(number, shuffle=True, random_state=seed)
-    if distinct < len(targets):  # up to 1.7, scikit-learn's own shuffle loses the groups' classes
-        splitter = StratifiedGroupKFold(number)
-        groups = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # of small classes, and of unused groups
-        for fold, (_, held) in enumerate(splitter.split(targets, targets, groups)):
+        warnings.simplefilter("ignore", UserWarning)  # of small classes
+        for fold, (_, held) in enumerate(splitter.split(targets, targets)):
             folds[held] = fold
-    return np.unique(folds, return_inverse=True)[1]  # a few groups may leave a fold empty
+    return folds
 
 
-def _check_folds(dataset: Dataset, folds: Rows) -> None:
-    """Warns of classes that lie in one fold, and so are never seen while they are held out."""
+def _folds_of_groups(targets: Rows, groups: Rows, number: int, seed: int) -> Rows:
+    """Puts each group, from the largest down, in the fold that has least of its classes so far.
+
+    scikit-learn's StratifiedGroupKFold does much the same, but takes 20 s for 100,000 groups.
+    """
+    members: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for group, target in zip(groups.tolist(), targets.tolist(), strict=True):
+        members[group][target] += 1
+    order = np.random.default_rng(seed).permutation(list(members)).tolist()
+    squares, fold_of = (np.bincount(targets) ** 2).tolist(), np.zeros(groups.max() + 1, np.int64)
+    filled, sizes = [Counter[int]() for _ in range(number)], [0] * number
+    for group in sorted(order, key=lambda group: -members[group].total()):
+        own = members[group]
+        overlaps = (sum(n * some[x] / squares[x] for x, n in own.items()) for some in filled)
+        _, _, fold = min(zip(overlaps, sizes, range(number), strict=True))
+        fold_of[group] = fold
+        filled[fold].update(own)
+        sizes[fold] += own.total()
+    return fold_of[groups]
+
+
+def _checked_folds(dataset: Dataset, folds: Rows) -> Rows:
+    """Warns of classes that lie in one fold, and so are never seen while they are held out.
+
+    If all do, because rows are equal, it gives a single fold: such a score would mean nothing.
+    """
     classes, unit = dataset.classes, "group" if dataset.has_groups else "row"
     pairs = np.unique(dataset.targets[dataset.train] * _FOLDS + folds)
     lone = np.flatnonzero(np.bincount(pairs // _FOLDS) == 1)
     if len(lone) == len(classes):
-        raise InputError(f"each class has only one {unit}, so none can be held out to score")
+        if len(dataset.distinct) == len(dataset.train):
+            raise InputError(f"each class has only one {unit}, so none can be held out to score")
+        notice("each class is a single group once equal rows are together, so none is held out")
+        return np.zeros_like(folds)
     if len(lone):
+        unit += " or in equal rows" * (len(dataset.distinct) < len(dataset.train))
         notice(
             f"cross-validation cannot get a class right that lies in a single {unit}; "
             f"{len(lone):,} of {len(classes):,} do, such as {classes.names[lone[0]]!r}"
         )
+    return folds
+
+
+def without_rare_words(
+    dataset: Dataset, rows: Rows, inputs: LinearInputs, ngrams: Ngrams
+) -> Callable[[Rows], LinearInputs]:
+    """Makes a function that takes some of the `rows`' inputs, less the words rare among those."""
+    if dataset.fewest_rows == 1:
+        return inputs.take
+    is_distinct = np.isin(rows, dataset.distinct)
+
+    def take(some: Rows) -> LinearInputs:
+        taken = inputs.take(some)
+        is_kept = ngrams.of_common_words(taken.ngrams[is_distinct[some]], dataset.fewest_rows)
+        taken.ngrams.data *= is_kept[taken.ngrams.indices]
+        taken.ngrams.eliminate_zeros()
+        return taken
+
+    return take
 
 
 def search(
-    inputs: LinearInputs, targets: Rows, classes: int, folds: Rows
+    inputs: LinearInputs,
+    targets: Rows,
+    classes: int,
+    folds: Rows,
+    learned: Callable[[Rows], LinearInputs] | None = None,
 ) -> tuple[float, Floats, dict[float, float]]:
     """Finds the best cost: from the middle one upwards while the accuracy rises, or else down.
 
     It also returns each row's decision values while it was held out, and each cost's accuracy.
+    `learned` gives what a fit may see of its rows, by default all their inputs.
     """
-    best_cost, best = MIDDLE_COST, _held_out_decisions(inputs, targets, classes, folds, MIDDLE_COST)
+    decide = functools.partial(_held_out_decisions, inputs, targets, classes, folds, learned)
+    best_cost, best = MIDDLE_COST, decide(MIDDLE_COST)
     accuracies = {best_cost: _accuracy(best, targets)}
     for costs in (HIGHER_COSTS, LOWER_COSTS):
         for cost in costs:
-            decisions = _held_out_decisions(inputs, targets, classes, folds, cost)
+            decisions = decide(cost)
             accuracies[cost] = _accuracy(decisions, targets)
             if accuracies[cost] <= accuracies[best_cost]:
                 break
@@ -176,14 +254,20 @@ def _accuracy(decisions: Floats, targets: Rows) -> float:
 
 
 def _held_out_decisions(
-    inputs: LinearInputs, targets: Rows, classes: int, folds: Rows, cost: float
+    inputs: LinearInputs,
+    targets: Rows,
+    classes: int,
+    folds: Rows,
+    learned: Callable[[Rows], LinearInputs] | None,
+    cost: float,
 ) -> Floats:
     """Decides each fold by a model of the other folds alone. A single fold gets zeros."""
     decisions, numbers = np.zeros((len(targets), classes)), np.unique(folds)
     for fold in progress_bar(numbers if len(numbers) > 1 else [], f"folds at C = {cost:g}"):
         known, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        linear, _ = _fitted(inputs.take(known), targets[known], classes, cost)
+        linear, _ = _fitted((learned or inputs.take)(known), targets[known], classes, cost)
         decisions[held] = linear.decide(inputs.take(held))
+        del linear  # or its weights would stay through the next fit
     return decisions
 
 
@@ -219,10 +303,10 @@ def _fitted(inputs: LinearInputs, targets: Rows, classes: int, cost: float) -> t
     features, present = bayes.features(inputs), np.unique(targets)
     if features.nnz + 2 * len(targets) > _MOST_STORED_NUMBERS:
         raise InputError(f"the SVM cannot take {features.nnz:,} stored numbers; use fewer rows")
-    weights, bias = np.zeros((features.shape[1], classes)), np.full(classes, -1.0)
+    shape, bias = (features.shape[1], classes), np.full(classes, -1.0)
     if len(present) == 1:
         bias[present] = 1
-        return bayes._replace(weights=weights, bias=bias), True
+        return bayes._replace(weights=np.zeros(shape), bias=bias), True
     svm = LinearSVC(C=cost, dual=True, tol=_TOLERANCE, max_iter=_MOST_STEPS, random_state=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -230,7 +314,9 @@ def _fitted(inputs: LinearInputs, targets: Rows, classes: int, cost: float) -> t
         svm.fit(features, targets)
     if len(present) == 2:  # then it fits only the second class
         svm.coef_, svm.intercept_ = svm.coef_ * [[-1], [1]], svm.intercept_ * [-1, 1]
+    weights = np.zeros(shape)
     weights[:, present], bias[present] = svm.coef_.T, svm.intercept_
+    del svm.coef_
     weights[: len(bayes.weights)] += _NAIVE_BAYES / len(present) * bayes.weights
     return bayes._replace(weights=weights, bias=bias), svm.n_iter_ < _MOST_STEPS
 

@@ -94,6 +94,7 @@ def hold_out(targets: Rows, groups: Rows, share: float, seed: int) -> tuple[Rows
     """Splits the rows into those to train on and to validate on, and never parts a group.
 
     A group counts towards its most common class. Each class gives its share, and keeps a group.
+    One whose groups are far above its share gives its smallest.
     scikit-learn's splits refuse a class of one row, and take no share of both classes and groups.
     """
     sizes, generator = np.bincount(groups), np.random.default_rng(seed)
@@ -111,8 +112,11 @@ def hold_out(targets: Rows, groups: Rows, share: float, seed: int) -> tuple[Rows
         taken = np.abs(rows_before - round(owed)).argmin()
         held[some[:taken]] = True
         owed -= rows_before[taken]
+        if not taken and len(some) > 1 and share * sizes[some].sum() >= 1 and sizes.max() > 1:
+            held[some[sizes[some].argmin()]] = True
+            owed = 0.0
         spare += some[:-1].tolist()
-    if share and spare and not held.any() and sizes.max() > 1:  # all are far above the share
+    if share and spare and not held.any() and sizes.max() > 1:  # all classes are small
         held[min(spare, key=lambda group: sizes[group])] = True
     return np.flatnonzero(~held[groups]), np.flatnonzero(held[groups])
 
