@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import LinearSVC
 
-from dtk.apps.classify.dataset import Dataset, TrainingResult
+from dtk.apps.classify.dataset import MANY_CLASSES, Dataset, TrainingResult
 from dtk.apps.classify.sparse_classifier import (
     Linear,
     LinearInputs,
@@ -107,7 +107,7 @@ def untrained(
     classes: Sequence[str],
     uses_fragments: bool,
     uses_ngrams: bool,
-    fewest_rows: int = 2,
+    fewest_rows: int = 1,
 ) -> SparseClassifier:
     """Makes a model with a column for each feature of these trees, and no weights yet.
 
@@ -237,7 +237,7 @@ def search(
     decide = functools.partial(_held_out_decisions, inputs, targets, classes, folds, learned)
     best_cost, best = MIDDLE_COST, decide(MIDDLE_COST)
     accuracies = {best_cost: _accuracy(best, targets)}
-    for costs in (HIGHER_COSTS, LOWER_COSTS):
+    for costs in (HIGHER_COSTS, LOWER_COSTS) if classes <= MANY_CLASSES else ():  # or it is slow
         for cost in costs:
             decisions = decide(cost)
             accuracies[cost] = _accuracy(decisions, targets)
