@@ -49,7 +49,7 @@ def _wrapped_width(lines: list[str], fewest_breaks: int) -> int | None:
     cut_off = sum(abs(len(a) - width) <= 1 and "  " not in a for a, _ in broken)
     is_wrapped = (
         width in _WIDTHS
-        and cut_off < max(_FEWEST_BREAKS, 0.8 * len(broken))
+        and cut_off < max(_FEWEST_BREAKS, 0.65 * len(broken))
         and sum(_is_full(a, b, 0.85 * width) for a, b in broken) >= 0.85 * len(broken)
         and sum(b.lstrip()[0].islower() for _, b in broken) >= 0.4 * len(broken)
         and sum(bool(_HAS_STOP.search(line)) for line in lines) >= 0.1 * len(lengths)
