@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from dtk.base.errors import InputError
 from dtk.base.settings import PARTIAL_TREE
@@ -22,6 +22,7 @@ PARQUET_KEY = b"dtk"
 SPARSE = "sparse"  # as a method, here and in the command
 
 Manifest = dict[str, Any]
+_Encoder = TypeVar("_Encoder", Encoder, SparseEncoder)
 
 
 def path_for(vectors: Path) -> Path:
@@ -64,7 +65,7 @@ def restore_any_encoder(manifest: Manifest) -> AnyEncoder:
         return restore_encoder(manifest)
     settings = {**manifest["encoder"]}
     del settings["method"]
-    return SparseEncoder(**settings)
+    return _fully_described(SparseEncoder(**settings), manifest)
 
 
 def restore_encoder(manifest: Manifest) -> Encoder:
@@ -72,7 +73,15 @@ def restore_encoder(manifest: Manifest) -> Encoder:
     settings = {**manifest["encoder"]}
     if source := settings.get("word_vectors"):
         settings["word_vectors"] = WordVectors(source, manifest["word_vectors_sha256"])
-    return Encoder(**settings)
+    return _fully_described(Encoder(**settings), manifest)
+
+
+def _fully_described(encoder: _Encoder, manifest: Manifest) -> _Encoder:
+    """Raises a KeyError if a default stands in for a setting that the manifest has lost."""
+    names = describe_encoder(encoder)["encoder"].keys() - {"word_vectors"}
+    if lacking := names - manifest["encoder"].keys():
+        raise KeyError(min(lacking))
+    return encoder
 
 
 def migrated(manifest: Manifest) -> Manifest:
@@ -88,7 +97,7 @@ def dumps(manifest: object) -> str:
 def loads(text: bytes, place: Path, format: str = FORMAT, newest: int = FORMAT_VERSION) -> Manifest:
     try:
         manifest = json.loads(text)
-    except ValueError as error:
+    except (RecursionError, ValueError) as error:
         raise InputError(f"{place}: the manifest is not valid JSON: {error}") from None
     if not isinstance(manifest, dict) or manifest.get("format") != format:
         raise InputError(f"{place}: this is not a dtk manifest")

@@ -8,11 +8,19 @@ import numpy as np
 import pytest
 
 import dtk
-from tests.support import CASES, SENTENCE
+from tests.support import CASES, KERNELS, SENTENCE, corpus
 
 CONLLU = CASES / "format-3" / "trees.conllu"
 # The arcs of its third sentence cross, and it has no column of text.
 CROSSING = "A talk starts on bread"
+
+
+def without_checksums(folder):
+    """Makes an index like one of a release."""
+    fields = json.loads((folder / "index.json").read_bytes())
+    del fields["files"], fields["checksum"]
+    (folder / "index.json").write_text(json.dumps(fields | {"format_version": 1}))
+    return folder
 
 
 @pytest.fixture
@@ -47,7 +55,7 @@ def test_rows_of_several_trees_failed_parses_and_odd_cells_survive(tmp_path):
     with pytest.warns(dtk.InputWarning, match="no fragments"):
         index = dtk.Index(table, combine="sum")
     index.save(tmp_path / "index")
-    hits = dtk.Index.load(tmp_path / "index").hits([["(A b)", "(C d)"]])
+    hits = dtk.Index.load(without_checksums(tmp_path / "index")).hits([["(A b)", "(C d)"]])
     assert [(hit.row, hit.score) for hit in hits] == [
         (0, pytest.approx(1)),
         (2, pytest.approx(0.5**0.5)),
@@ -102,7 +110,7 @@ def test_a_hit_follows_its_sentence_where_arcs_cross(tmp_path, reading):
 
 
 def test_a_word_order_that_does_not_fit_is_damage(tmp_path):
-    folder = shutil.copytree(CASES / "index-2", tmp_path / "index")
+    folder = without_checksums(shutil.copytree(CASES / "index-2", tmp_path / "index"))
     file = folder / "trees.npy"
     file.write_bytes(file.read_bytes().replace(b'"word_order":[0,', b'"word_order":[9,'))
     with pytest.raises(dtk.InputError, match=r"damaged.*tree 2: its word order"):
@@ -132,6 +140,14 @@ def describe(**changes):
     return damage
 
 
+def describe_encoder(**changes):
+    def damage(folder):
+        encoder = json.loads((folder / "index.json").read_bytes())["encoder"]
+        describe(encoder=encoder | changes)(folder)
+
+    return damage
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -141,14 +157,45 @@ def describe(**changes):
         (describe(format_version=3), "upgrade dtk"),
         (describe(lengths={}), "damaged"),
         (describe(reading={"format": "csv"}), "damaged"),
-        (describe(encoder={"method": "sparse", "dim": 5}), "does not fit"),
+        (describe(encoder={"method": "sparse", "dim": 5}), "damaged"),
+        (describe_encoder(dim=5), "does not fit"),
+        (describe_encoder(decay=0.5), "not those of its trees"),
+        (fill("posting_values.npy", 0), "not those of its trees"),
+        (fill("posting_rows.npy", 0), "not of unit length"),
+        (fill("posting_starts.npy", 0), "out of order"),
         (fill("posting_rows.npy", -1), "a row that it does not have"),
         (fill("posting_values.npy", np.nan), "NaN"),
         (fill("trees.npy", 0), "damaged.*tree"),
         (fill("tree_starts.npy", 10**12), "damaged.*tree"),
     ],
 )
-def test_damage_is_an_error(folder, damage, message):
-    damage(folder)
+def test_damage_to_an_index_with_no_checksums_is_an_error(folder, damage, message):
+    damage(without_checksums(folder))
     with pytest.raises(dtk.InputError, match=message):
-        dtk.Index.load(folder).search(SENTENCE)
+        dtk.Index.load(folder)
+
+
+@pytest.mark.parametrize("name", ["posting_values", "posting_rows", "posting_starts", "trees"])
+def test_zeros_are_found_beyond_the_trees_that_are_encoded_again(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("dtk.apps.search.contents._TREES_CHECKED", 1)
+    monkeypatch.setattr("dtk.apps.search.contents._CHECKED_AT_ONCE", 1000)
+    dtk.Index(dtk.read(corpus(500))).save(tmp_path)
+    assert len(dtk.Index.load(without_checksums(tmp_path))) == 500
+    array = np.load(tmp_path / f"{name}.npy")
+    array[len(array) // 2] = 0
+    np.save(tmp_path / f"{name}.npy", array)
+    with pytest.raises(dtk.InputError, match="the index is damaged"):
+        dtk.Index.load(tmp_path)
+
+
+@pytest.mark.parametrize("decay", [1e-30, 1])
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.filterwarnings("ignore::dtk.InputWarning")
+def test_a_sound_index_with_no_checksums_is_never_refused(sample, tmp_path, kernel, decay):
+    odd = ["()", "(A)", "(A b) (C d)", "(A (-NONE- *))", "(A cafe\u0301)", "(A " * 500 + ")" * 500]
+    for combine in ("sum", "join"):
+        trees = [*map(str, sample), *odd]
+        built = dtk.Index(trees, decay, kernel, combine=combine, lowercase=True, drop_traces=True)
+        built.save(tmp_path / combine)
+        opened = dtk.Index.load(without_checksums(tmp_path / combine))
+        assert opened.hits(SENTENCE) == built.hits(SENTENCE)

@@ -1,6 +1,7 @@
 """An index's postings and trees, and their files, which docs/formats.md describes."""
 
 import json
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from dtk.apps.quoting import filled
 from dtk.base import core
-from dtk.base.arrays import Floats
+from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError
 from dtk.storage.loading import open_npy
 from dtk.storage.manifest import Manifest
@@ -28,7 +29,9 @@ _ARRAYS = {
     "posting_values.npy": "float32",
 }
 FOLDER = FolderFormat("dtk-index", 2, "an index", "index.json", {"index.json", *_ARRAYS})
-_BATCH_ROWS = 4096
+_BATCH_ROWS, _CHECKED_AT_ONCE = 4096, 1 << 22
+_TREES_CHECKED = 5000  # of an index with no checksums
+_TOLERANCE = 1e-5  # for a unit vector in float32
 
 
 class Postings(NamedTuple):
@@ -77,6 +80,40 @@ class Postings(NamedTuple):
             raise ValueError("it holds NaN or inf")
         return products
 
+    def checked_empty_rows(self, row_count: int) -> Rows:
+        """Lists the rows of zeros, and raises a ValueError unless all others are unit vectors."""
+        starts, size, squares = self.starts, len(self.rows), np.zeros(row_count)
+        if (starts[0], starts[-1], len(self.values)) != (0, size, size) or np.diff(
+            starts
+        ).min() < 0:
+            raise ValueError("its columns' starts are out of order")
+        for block in _blocks(size):
+            if self.rows[block].view(np.uint32).max() >= row_count:
+                raise ValueError("it lists a row that it does not have")
+            if not np.isfinite(self.values[block]).all():
+                raise ValueError("it holds NaN or inf")
+            values = np.square(self.values[block], dtype=np.float64)
+            squares += np.bincount(self.rows[block], values, row_count)
+        if (abs(squares[squares > 0] - 1) > _TOLERANCE).any():
+            raise ValueError("its vectors are not of unit length")
+        return np.flatnonzero(squares == 0)
+
+    def vectors(self, rows: Rows) -> Any:
+        """Gathers some rows, which are given in order, as a CSR array."""
+        from scipy.sparse import csr_array
+
+        found = (
+            x.start + np.flatnonzero(np.isin(self.rows[x], rows)) for x in _blocks(len(self.rows))
+        )
+        places = np.concatenate([np.empty(0, np.int64), *found])
+        columns = np.searchsorted(self.starts, places, "right") - 1
+        cells = np.searchsorted(rows, self.rows[places]), columns
+        return csr_array((self.values[places], cells), (len(rows), len(self.starts) - 1))
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    return (slice(first, first + _CHECKED_AT_ONCE) for first in range(0, size, _CHECKED_AT_ONCE))
+
 
 @dataclass
 class StoredTrees:
@@ -107,6 +144,19 @@ class StoredTrees:
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise damaged(self.folder, f"tree {row}: {error}") from None
         return Treebank(forest, cells=cells.copy)
+
+    def check_lines(self) -> None:
+        """Raises a ValueError unless the text is lines of printable ASCII, at their `starts`."""
+        ends = [np.zeros(1, np.int64)]
+        for block in _blocks(len(self.text)):
+            ends.append(block.start + 1 + np.flatnonzero(self.text[block].view(np.int8) < ord(" ")))
+        if not np.array_equal(np.concatenate(ends), self.starts) or len(self) < 1:
+            raise ValueError("its trees are not where their starts say")
+
+    def is_composed(self, row: int) -> bool:
+        """Whether the row's accents are stored composed, as any release then encodes it alike."""
+        line = self.text[self.starts[row] : self.starts[row + 1]].tobytes()
+        return b"\\u" not in line or unicodedata.is_normalized("NFC", json.loads(line)["tree"])
 
 
 def column_names(trees: Treebank | StoredTrees) -> list[str]:
@@ -148,7 +198,8 @@ def write(draft: Path, trees: Treebank | StoredTrees, postings: Postings) -> Man
 
 
 def mapped(folder: Path, description: Manifest) -> tuple[StoredTrees, Postings]:
-    """Opens a saved index's arrays, memory-mapped."""
+    """Checks a saved index's files, and opens its arrays, memory-mapped."""
+    FOLDER.check_files(folder, description)
     try:
         shapes = {name: (description["lengths"][name],) for name in _ARRAYS}
         names = list(map(str, description["columns"]))
@@ -160,8 +211,28 @@ def mapped(folder: Path, description: Manifest) -> tuple[StoredTrees, Postings]:
     return StoredTrees(folder, text, starts, names), Postings(*postings)
 
 
+def check_agreement(
+    trees: StoredTrees, postings: Postings, encode: Callable[[core.Forest], Any]
+) -> None:
+    """Raises unless the arrays of an index with no checksums fit each other.
+
+    It checks the form of all trees and postings, and encodes some trees again to compare them.
+    """
+    try:
+        trees.check_lines()
+        kinds = np.arange(len(trees)), postings.checked_empty_rows(len(trees))
+        spread = np.union1d(*(kind[:: 1 + len(kind) // _TREES_CHECKED] for kind in kinds))
+        rows = np.fromiter(filter(trees.is_composed, spread), np.int64)
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(trees.folder, error) from None
+    differences = encode(trees[rows.tolist()]._forest) - postings.vectors(rows)
+    if (abs(differences.data) > _TOLERANCE).any():
+        raise damaged(trees.folder, "its postings are not those of its trees and settings")
+
+
 def is_index(path: str) -> bool:
-    return Path(path, FOLDER.description).is_file() and Path(path, "posting_rows.npy").is_file()
+    """Whether a folder is an index, or what is left of one."""
+    return any(Path(path, name).is_file() for name in _ARRAYS if name.startswith("posting_"))
 
 
 def damaged(place: Path, cause: object) -> InputError:

@@ -177,7 +177,7 @@ class Index:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, threads: int | None = None) -> "Index":
-        """Opens a saved index memory-mapped. A search reads only the parts that it needs."""
+        """Opens a saved index memory-mapped. It reads the files once, to refuse a damaged one."""
         thread_count(threads)
         index = cls.__new__(cls)
         folder, saved = FOLDER.read(path)
@@ -185,12 +185,16 @@ class Index:
         try:
             encoder = manifest.restore_any_encoder(saved)
             index._options = Options.of_trees(saved["reading"])
+            if lacking := {"combine", "dependencies", "unlabelled"} - saved["reading"].keys():
+                raise KeyError(min(lacking))  # these change only the queries
             index._tags = saved["tags"] and list(map(str, saved["tags"]))
             if not isinstance(encoder, SparseEncoder) or encoder.dim + 1 != len(index._postings[0]):
                 raise ValueError("its encoder does not fit its arrays")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise damaged(folder / FOLDER.description, error) from None
         index._encoder = replace(encoder, threads=threads)
+        if "files" not in saved:
+            contents.check_agreement(index._trees, index._postings, index._vectors)
         return index
 
     def __getstate__(self) -> State:
@@ -209,6 +213,9 @@ class Index:
         self._encoder, self._tags, trees = state["encoder"], state["tags"], state["trees"]
         self._options, self._postings = Options(**state["reading"]), Postings(*state["postings"])
         self._trees = trees if isinstance(trees, Treebank) else StoredTrees(*trees)
+
+    def _vectors(self, forest: core.Forest) -> Any:
+        return self._encoder._sparse_rows(self._options.transform(forest))[0]
 
     def _read(self, queries: object) -> tuple[core.Forest, bool]:
         """Reads queries as the corpus was read, and says whether there was a single one.
