@@ -1,9 +1,11 @@
 """The `dtk` command. Each subcommand is a module with `configure` and `execute`.
 
-Its `MEMORY_ADVICE` names the flags of its own that save memory.
+Its `MEMORY_ADVICE` names the flags of its own that save memory. `execute` gives its claims on
+outputs to `flags.hold`, which keeps them until the command ends.
 """
 
 import argparse
+import contextlib
 import importlib
 import os
 import sys
@@ -60,7 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_: _say("note", message)
         try:
-            options.module.execute(options)
+            with contextlib.ExitStack() as claims:
+                options.hold = claims.enter_context
+                options.module.execute(options)
         except KeyboardInterrupt as error:
             _say("interrupted", *error.args)
             return 130

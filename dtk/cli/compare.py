@@ -15,7 +15,7 @@ from dtk.cli.flags import reading_from
 from dtk.io import paths
 from dtk.io.parsers import parser_files
 from dtk.io.reading import read_inputs
-from dtk.storage.writing import check_output, show, whole_file
+from dtk.storage.writing import claimed_file, show, whole_file
 
 MEMORY_ADVICE = "compare samples of the corpora, or give --top 0"
 
@@ -45,7 +45,7 @@ def execute(flags: argparse.Namespace) -> None:
 
     options, settings = reading_from(flags), kernel_from(flags)
     inputs = [*flags.inputs, *parser_files(options)]
-    check_output(flags.output, (".html", ".json"), flags.overwrite, inputs)
+    flags.hold(claimed_file(flags.output, (".html", ".json"), flags.overwrite, inputs))
     # Examples quote their words, so it is `compare` that applies the label options.
     reading, threads = options.before_transform(), thread_count(flags.threads)
     trees: object

@@ -18,7 +18,7 @@ from dtk.io.options import Options
 from dtk.io.paths import is_file
 from dtk.io.reading import is_tree, read_argument
 from dtk.storage import model_folder
-from dtk.storage.writing import check_output, show
+from dtk.storage.writing import claimed_file, show
 from dtk.trees.forests import tag_counts
 from dtk.trees.treebank import Treebank, names_in
 
@@ -57,7 +57,7 @@ def execute(flags: argparse.Namespace) -> None:
     inputs = [flags.input] if has_input and is_file(flags.input) else []
     inputs += model_folder.files_of(flags.model)
     suffixes = reports.HEAT_SUFFIXES if has_input else reports.CLASS_SUFFIXES
-    check_output(flags.output, suffixes, flags.overwrite, inputs)
+    flags.hold(claimed_file(flags.output, suffixes, flags.overwrite, inputs))
     check_integer("--top", flags.top, 0, 10**6)
     model, options = model_from(flags)
     if flags.label is not None:

@@ -18,7 +18,7 @@ from dtk.io.parsers import parser_files
 from dtk.io.paths import protect_inputs
 from dtk.storage import model_folder
 from dtk.storage.manifest import is_of_sparse_method
-from dtk.storage.writing import TABLE_SUFFIXES, check_output, show
+from dtk.storage.writing import TABLE_SUFFIXES, claimed_file, show
 from dtk.trees.treebank import FILE_GROUPS
 from dtk.words.vectors import word_vector_files
 
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(flags: argparse.Namespace) -> None:
     inputs = [*flags.inputs, *model_folder.files_of(flags.model)]
-    check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs)
+    flags.hold(claimed_file(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs))
     labels = named_labels_from(flags) or flags.label_column
     model, options = model_from(flags)
     summary = predict(model, flags.inputs, options, labels, flags.output)
@@ -79,7 +79,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 def model_from(flags: argparse.Namespace) -> tuple[BaseClassifier, Options]:
     """Loads the model that the flags name, and gives the options that read its input."""
     given, device = shared.reading_from(flags), check_device_name(flags.device)
-    _, description = model_folder.read_description(flags.model)
+    _, description = model_folder.FOLDER.read(flags.model)
     is_sparse = is_of_sparse_method(description)
     if not is_sparse or description.get("transformer"):
         shared.start_torch(flags.threads, device)

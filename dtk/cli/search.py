@@ -17,7 +17,7 @@ from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import is_file, protect_inputs
 from dtk.io.reading import is_tree, read_argument, read_inputs
-from dtk.storage.writing import TABLE_SUFFIXES, check_output, show
+from dtk.storage.writing import TABLE_SUFFIXES, claimed_file, show
 from dtk.trees.treebank import Treebank
 
 MEMORY_ADVICE = "lower -k or --decay, or split the corpus"
@@ -45,10 +45,11 @@ def execute(flags: argparse.Namespace) -> None:
     _check_flags(flags, options)
     inputs = [str(Path(flags.corpus, x)) for x in FOLDER.entries] if is_saved else [flags.corpus]
     inputs += [flags.query] if flags.query and is_file(flags.query) else []
-    check_output(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs + parser_files(options))
+    inputs += parser_files(options)
+    flags.hold(claimed_file(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs))
     if flags.save:
         protect_inputs(flags.save, inputs)
-        FOLDER.check_target(flags.save, flags.overwrite)
+        flags.hold(FOLDER.claimed(flags.save, flags.overwrite))
     if is_saved:
         index = Index.load(flags.corpus, threads=flags.threads)
         _check_against_saved(flags, options, index)

@@ -19,7 +19,7 @@ from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import MissingInputError
 from dtk.io.reading import read_inputs
-from dtk.storage.writing import check_output, show, whole_file
+from dtk.storage.writing import claimed_file, show, whole_file
 from dtk.trees.treebank import concatenated
 from dtk.words.vectors import WordVectors, word_vector_files
 
@@ -92,8 +92,8 @@ def execute(flags: argparse.Namespace) -> None:
     inputs = list(filter(None, [flags.input, flags.test, flags.validation, *flags.trees]))
     reading, device = shared.reading_from(flags), check_device_name(flags.device)
     inputs += word_vector_files(flags.word_vectors) + parser_files(reading)
-    check_output(flags.output, [".json"], flags.overwrite, inputs)
-    check_output(flags.plot, [".png", ".svg", ".pdf"], flags.overwrite, inputs)
+    flags.hold(claimed_file(flags.output, [".json"], flags.overwrite, inputs))
+    flags.hold(claimed_file(flags.plot, [".png", ".svg", ".pdf"], flags.overwrite, inputs))
     if flags.plot:
         import_extra("matplotlib", "plot")
     found = _tasks(flags, reading)

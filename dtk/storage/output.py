@@ -2,7 +2,6 @@
 
 import abc
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -18,12 +17,13 @@ from typing import Any, BinaryIO
 
 from dtk._version import __version__
 from dtk.base import cached_property
+from dtk.base.access import restrict
 from dtk.base.errors import InputError, held_notices, notice
-from dtk.base.files import replace, replacing, sync
+from dtk.base.files import LOCK, claimed, locked, remove, replace, replacing, sync
 from dtk.encoding.reporting import Unreliable
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
-from dtk.io.paths import Files, protect_inputs
+from dtk.io.paths import Files, is_regular, protect_inputs
 from dtk.io.reading import read_batches
 from dtk.storage import manifest
 from dtk.storage.manifest import Manifest, changed_input, changed_setting, fingerprint, sha256_of
@@ -68,6 +68,10 @@ class Job(abc.ABC):
         self._checkpointed = -CHECKPOINT_SECONDS
 
     @abc.abstractmethod
+    def _check_replaceable(self) -> None:
+        """Raises if what lies at the output or its record is not for even --overwrite to take."""
+
+    @abc.abstractmethod
     def _settings(self) -> Manifest:
         """Gives the record's fields that decide the rows, which a resumed run must share."""
 
@@ -108,7 +112,8 @@ class Job(abc.ABC):
             with staging.locked():
                 return self._run(resume, overwrite)
         except (KeyboardInterrupt, OSError) as error:
-            if not staging.state.exists():
+            lost_cluster = isinstance(error, ConnectionAbortedError)  # maybe before any checkpoint
+            if not (staging.state.exists() or (lost_cluster and all(map(is_regular, self.files)))):
                 raise
             advice = f"{self.output} is unfinished; continue it with --resume"
             if isinstance(error, OSError):
@@ -119,16 +124,24 @@ class Job(abc.ABC):
         staging, output, published = self.staging, self.staging.output, self.staging.published
         is_unfinished = staging.state.exists()
         is_finished = resume and not is_unfinished and output.exists() and published.exists()
-        if not overwrite and not is_finished and not (is_unfinished and resume):
-            self._check_vacant()
+        self._check_replaceable()
+        if is_unfinished and not (overwrite or resume):
+            raise InputError(
+                f"{output} has an unfinished run; continue it with --resume, "
+                "or start again with --overwrite"
+            )
+        checkpoint = staging.last_checkpoint() if is_unfinished and resume else None
+        staging.overwrites |= overwrite
+        if not is_finished:
+            self._check_vacant("--resume --overwrite" if checkpoint else "--overwrite")
         settings, where_listed = self._start_record(), f"; {published} lists them"
         if is_finished and not overwrite:
             with _loading(published):
                 self._adopt_finished(settings)
                 self._tell(where_listed)
                 return int(self.record["examples"])
-        if is_unfinished and resume:
-            self._adopt(settings, *staging.last_checkpoint())
+        if checkpoint:
+            self._adopt(settings, *checkpoint)
         else:
             staging.clear()
         already: int = self.record["examples"]
@@ -147,21 +160,19 @@ class Job(abc.ABC):
             with contextlib.suppress(OSError):  # an input may be moved away once it is read
                 if entry["bytes"] is not None and entry["bytes"] != os.path.getsize(entry["path"]):
                     notice(f"{entry['path']}: it changed during the run")
+        self._check_replaceable()  # again, as something may have appeared meanwhile
+        self._check_vacant("--resume --overwrite" if self._can_resume else "--overwrite")
         staging.commit(self.record)
         self._tell(where_listed)
         return already
 
-    def _check_vacant(self) -> None:
+    def _check_vacant(self, flags: str) -> None:
+        """Raises if the run would replace a file unasked. `flags` are those that allow it."""
         output, published = self.staging.output, self.staging.published
-        if self.staging.state.exists():
-            raise InputError(
-                f"{output} has an unfinished run; continue it with --resume, "
-                "or start again with --overwrite"
-            )
         # A record whose output is gone describes nothing, and is not in the way.
         for path in [output] if self._is_own_record(published) else [output, published]:
-            if os.path.lexists(path):
-                raise InputError(f"{path} exists; replace it with --overwrite")
+            if os.path.lexists(path) and not self.staging.overwrites:
+                raise InputError(f"{path} exists; replace it with {flags}")
 
     def _is_own_record(self, path: Path) -> bool:
         """Whether such a job wrote the file. That holds of a damaged one, if its start is whole."""
@@ -333,7 +344,7 @@ class Staging:
     """The folder beside an output in which a job works, and the moves that publish its result.
 
         out.npy.partial/
-            lock            held by the live run
+            lock            held by the live run, and the sign that dtk made the folder
             state.json      the last checkpoint
             vectors         the output so far: a file of vectors, a folder of shards, or a table
             inbox-*         on a cluster, where one run's workers leave their shards
@@ -350,32 +361,24 @@ class Staging:
         self.state = self.folder / "state.json"
         self.vectors = self.folder / "vectors"
         self.manifest = self.folder / "manifest.json"
+        self.overwrites = False  # whether this run, or one that it resumes, had --overwrite
         self.open_files = contextlib.ExitStack()
         self._appended: dict[str, BinaryIO] = {}
         self._sizes: dict[str, int] = {}  # of those files, at the last checkpoint
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Holds the folder, and removes it afterwards unless it has something to resume."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if (names := os.listdir(self.folder)) and "lock" not in names:
-            raise InputError(f"{self.folder} is in the way, and is not a folder that dtk made")
-        with open(self.folder / "lock", "a") as lock:
+        """Holds the output and the folder, which stays only if it has something to resume."""
+        with claimed(self.output), claimed(self.published), locked(self.folder, self.output):
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"another run is writing {self.output}") from None
-            except OSError:
-                pass  # some cluster file systems have no locks
-            try:
+                for older in self.published, self.output:
+                    restrict(self.folder, older)
                 if self.manifest.exists():
                     self._publish()
                 yield
             finally:
                 if not (self.state.exists() or self.manifest.exists()):
                     self.clear()
-                    if os.listdir(self.folder) == ["lock"]:
-                        shutil.rmtree(self.folder, ignore_errors=True)
 
     def open(self, name: str, header: bytes = b"") -> BinaryIO:
         """Opens a file to append to, and drops what was written after the last checkpoint."""
@@ -396,7 +399,8 @@ class Staging:
             self._sizes[name] = file.tell()
         if self.vectors.is_dir():
             sync(self.vectors)
-        state = {"record": record, "rows_digest": rows_digest, "sizes": self._sizes}
+        state: Manifest = {"record": record, "rows_digest": rows_digest, "sizes": self._sizes}
+        state["overwrites"] = self.overwrites
         with replacing(self.state) as draft:
             draft.write_text(json.dumps(state | {"sha256": sha256_of(json.dumps(state))}))
 
@@ -409,7 +413,7 @@ class Staging:
             state = json.loads(self.state.read_bytes())
             if state.pop("sha256") != sha256_of(json.dumps(state)):
                 raise ValueError
-        self._sizes = state["sizes"]
+        self._sizes, self.overwrites = state["sizes"], state.get("overwrites", False)
         for name, size in self._sizes.items():
             if not (path := self.folder / name).exists() or path.stat().st_size < size:
                 raise _damaged(path)
@@ -425,6 +429,7 @@ class Staging:
         self.state.unlink(missing_ok=True)
         if self.vectors.exists():
             replace(self.vectors, self.output)
+        restrict(self.manifest, self.output, with_owner=True)  # unless it replaces an older one
         replace(self.manifest, self.published)
         self.clear()
 
@@ -438,12 +443,8 @@ class Staging:
         self.state.unlink(missing_ok=True)
         self._remove_inboxes()
         for path in self.folder.iterdir():
-            if path.name == "lock" or path.match("inbox-*"):
-                continue
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+            if path.name != LOCK and not path.match("inbox-*"):
+                remove(path)
 
     def new_inbox(self) -> Path:
         """Makes a folder for this run's workers alone, since a task can outlive its run."""

@@ -23,7 +23,8 @@ from dtk.storage.text_tables import TableWriter, unwritable
 from dtk.storage.writing import (
     TABLE_SUFFIXES,
     ParquetWriter,
-    check_output,
+    check_file,
+    check_suffix,
     table_suffix,
     whole_file,
 )
@@ -51,13 +52,8 @@ class ParseJob(Job):
             check_choice("--format", reading.format, (*TABLE_FORMATS, *RAW_FORMATS))
         if reading.column is not None or not tree_column.strip():
             raise InputError("name the text with --text-column, and the trees with --tree-column")
-        check_output(output, (*TABLE_SUFFIXES, ".parquet"), overwrite=True, inputs=self._all_read)
-        record = self.staging.published if output else None
-        if record and os.path.lexists(record) and not self._is_own_record(record):
-            raise InputError(
-                f"{record} is in the way, and is not a record that dtk parse made; "
-                "move it, or name another output"
-            )
+        if output:
+            check_suffix(output, (*TABLE_SUFFIXES, ".parquet"))
         self._suffix, self._workers, self._tree = table_suffix(output), workers, tree_column
         # Only dependencies can cross, so that the trees lose their words' order.
         self._added = [tree_column, *[tree_column + WORD_ORDER] * (reading.parser == "spacy")]
@@ -73,6 +69,14 @@ class ParseJob(Job):
             self._write_rest()
         self._check_any_rows()
         self._tell("")
+
+    def _check_replaceable(self) -> None:
+        check_file(self.staging.output, overwrite=True)
+        if os.path.lexists(record := self.staging.published) and not self._is_own_record(record):
+            raise InputError(
+                f"{record} is in the way, and is not a record that dtk parse made; "
+                "move it, or name another output"
+            )
 
     def _settings(self) -> Manifest:
         """Reads the inputs through for their columns, and so meets a bad row before any parsing."""

@@ -37,7 +37,7 @@ from dtk.storage import manifest
 from dtk.storage.loading import SHARD_NAME, check_whole
 from dtk.storage.manifest import Manifest
 from dtk.storage.output import Job, Outcome, Results, Staging
-from dtk.storage.writing import ParquetWriter
+from dtk.storage.writing import ParquetWriter, check_file
 from dtk.trees.treebank import Treebank, own_name
 from dtk.words.vectors import word_vector_files
 
@@ -98,6 +98,10 @@ class VectorJob(Job):
             )
         if self.coder.is_sparse and self.coder.dtype == "float16":
             raise InputError(f"{output}: SciPy's sparse arrays have no float16; use float32")
+
+    def _check_replaceable(self) -> None:
+        output = self.staging.output
+        check_file(self.staging.published, overwrite=True)
         held = os.listdir(target) if (target := destination(output)).is_dir() else []
         if not all(re.fullmatch(SHARD_NAME, name) for name in held):
             raise InputError(f"{output} is a folder that holds more than dtk's shards")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from dtk.base.errors import InputError, import_extra, notice
-from dtk.base.files import destination, replacing
+from dtk.base.files import claimed, destination, replacing
 from dtk.base.terminal import printable
 from dtk.io.paths import protect_inputs
 from dtk.storage.manifest import Manifest
@@ -23,21 +23,32 @@ TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl")
 _GROUP_BYTES = 16 << 20
 
 
-def check_output(
+@contextlib.contextmanager
+def claimed_file(
     path: Path | None, suffixes: Sequence[str], overwrite: bool, inputs: Sequence[str]
-) -> None:
-    """Raises unless a file may be written at `path`. None is standard output."""
+) -> Iterator[None]:
+    """Holds `path` for this run, or raises if it may not be written. None is standard output."""
     if path is None:
+        yield
         return
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: the output's name must end in {', '.join(suffixes)}")
+    check_suffix(path, suffixes)
     protect_inputs(path, inputs)
+    with claimed(path, lambda: check_file(path, overwrite)):
+        yield
+
+
+def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: the output's name must end in {', '.join(suffixes)}")
+
+
+def check_file(path: Path, overwrite: bool) -> None:
+    """Raises unless a file may take the place of what is at `path`."""
     target = destination(path)
     if target.is_dir():
         raise InputError(f"{path} is a folder, and the output is a file")
     if target.exists() and not overwrite:
         raise InputError(f"{path} exists; replace it with --overwrite")
-    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 @contextlib.contextmanager
