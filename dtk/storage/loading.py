@@ -1,6 +1,8 @@
 """`dtk.load`, and how it opens each layout of vectors."""
 
 import abc
+import contextlib
+import errno
 import os
 import struct
 import zipfile
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 from dtk.base.arrays import Floats, Rows, csr_from, is_sparse, stacked
 from dtk.base.errors import InputError, errors_at, import_extra
 from dtk.base.pickling import public
+from dtk.base.terminal import one_line
 from dtk.encoding.encoder import with_combine
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io.paths import MissingInputError
@@ -37,7 +40,7 @@ class Stored:
     Attributes:
         vectors: of shape (rows, dim), and a SciPy CSR array if they were stored sparse. A .npy or
             .npz file is memory-mapped, shards are read as they are indexed, and Parquet is read
-            into memory.
+            into memory. A change to the array never reaches the file.
         encoder: gives these vectors again.
         manifest: how they were made. `dtk.read(path, **manifest["reading"])` reads the same way.
     """
@@ -75,7 +78,9 @@ def load(path: str | os.PathLike[str]) -> Stored:
             encoder = _encoder_of(description)
         vectors = _open_vectors(vectors_path, description, encoder.dim)
         return Stored(vectors, encoder, manifest.migrated(description))
-    except (KeyError, TypeError) as error:
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"{manifest_path}: a field is missing or wrong: {error}") from None
 
 
@@ -86,12 +91,18 @@ def _encoder_of(description: manifest.Manifest) -> AnyEncoder:
 
 def _open_vectors(path: Path, description: manifest.Manifest, dim: int) -> Any:
     layout, dtype = description["layout"], description["dtype"]
+    if "shards" in layout and sum(description["shard_rows"]) != description["rows"]:
+        raise ValueError("shard_rows")
     if layout == "shards":
         return ShardedArray(path, description["shard_rows"], dim, dtype)
     if layout == "npz-shards":
         return SparseShards(path, description["shard_rows"], dim, dtype)
-    opener = _open_npz if layout == "npz" else open_npy
-    return opener(path, (description["rows"], dim), dtype)
+    shape = description["rows"], dim
+    if layout == "npz":
+        return _open_npz(path, shape, dtype, writable=True)
+    if layout != "npy":
+        raise KeyError("layout")
+    return _writable(open_npy(path, shape, dtype))
 
 
 def check_whole(output: Path) -> None:
@@ -105,14 +116,37 @@ def check_whole(output: Path) -> None:
 # Single files
 
 
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Calls a file damaged if it cannot be read. NumPy, zipfile and Arrow raise many kinds."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = one_line(str(error))
+        raise InputError(f"{path}: it is missing, damaged or cut short: {cause}") from None
+
+
 def open_npy(path: Path, shape: tuple[int, ...], dtype: str) -> Floats:
     """Memory-maps a .npy file, which must hold what its manifest says."""
-    try:
-        array: Floats = np.load(path, mmap_mode="r")
-    except (EOFError, OSError, ValueError) as error:
-        raise InputError(f"{path}: it is missing, damaged or cut short: {error}") from None
+    with _reading(path):
+        array: Floats = np.lib.format.open_memmap(path, "r")
     _check_against_manifest(path, array, shape, dtype)
     return array
+
+
+def _writable(mapped: Any) -> Any:
+    """Maps the same array so that it can be changed in memory, and never in its file."""
+    order: Any = "C" if mapped.flags.c_contiguous else "F"
+    try:
+        again = np.memmap(mapped.filename, mapped.dtype, "c", mapped.offset, mapped.shape, order)
+    except OSError as error:
+        if error.errno != errno.ENOMEM:
+            raise
+        return mapped  # Linux refuses such a map if it is larger than memory and swap
+    # It must not name its file, or joblib's workers would read that and miss any change.
+    return np.asarray(again.data).view(np.memmap).reshape(again.shape)
 
 
 def _check_against_manifest(path: Path, array: Any, shape: tuple[int, ...], dtype: str) -> None:
@@ -123,13 +157,15 @@ def _check_against_manifest(path: Path, array: Any, shape: tuple[int, ...], dtyp
         )
 
 
-def _open_npz(path: Path, shape: tuple[int, int], dtype: str, *, check: bool = True) -> "csr_array":
+def _open_npz(
+    path: Path, shape: tuple[int, int], dtype: str, *, check: bool = True, writable: bool = False
+) -> "csr_array":
     """Memory-maps an .npz file, which must hold what its manifest says.
 
     SciPy trusts a CSR array's indices, and a damaged one would crash it. So `check` reads them
     through, in blocks.
     """
-    try:
+    with _reading(path):
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             found, values, columns, starts = (
                 _mapped(file, archive.getinfo(f"{name}.npy"))
@@ -137,9 +173,9 @@ def _open_npz(path: Path, shape: tuple[int, int], dtype: str, *, check: bool = T
             )
             if check:
                 _check_indices(file, columns, starts, dim=int(found[1]))
+        if writable:
+            values, columns, starts = map(_writable, (values, columns, starts))
         rows = csr_from(values, columns, starts, dim=int(found[1]))
-    except (EOFError, LookupError, OSError, ValueError, struct.error, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: it is missing, damaged or cut short: {error}") from None
     _check_against_manifest(path, rows, shape, dtype)
     return rows
 
@@ -170,29 +206,24 @@ def _check_indices(
 
 def _open_parquet(path: Path, read_vectors: bool = True) -> tuple[Any, manifest.Manifest]:
     """Reads the vectors and the file's own copy of the manifest, so it opens wherever it is."""
-    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
-    try:
-        with path.open("rb") as stream, parquet.ParquetFile(stream) as file:
-            text = (file.schema_arrow.metadata or {}).get(manifest.PARQUET_KEY)
-            if text is None:
-                raise InputError(f"{path}: it holds no dtk manifest")
-            description = manifest.loads(text, path)
-            if file.metadata.num_rows != (rows := description["rows"]):
-                raise InputError(
-                    f"{path}: it has {file.metadata.num_rows} rows, its manifest {rows}"
-                )
-            if not read_vectors:
-                return None, description
-            groups = (
-                file.read_row_group(group, [description["vector_column"]])[0].combine_chunks()
-                for group in range(file.num_row_groups)
-            )
-            dim = description["encoder"]["dim"]
-            if manifest.is_of_sparse_method(description):
-                return _read_sparse(groups, dim), description
-            return _read_dense(groups, (rows, dim), description["dtype"]), description
-    except (arrow.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{path}: it is damaged or cut short: {error}") from None
+    parquet = import_extra("pyarrow.parquet", "parquet")
+    with _reading(path), path.open("rb") as stream, parquet.ParquetFile(stream) as file:
+        text = (file.schema_arrow.metadata or {}).get(manifest.PARQUET_KEY)
+        if text is None:
+            raise InputError(f"{path}: it holds no dtk manifest")
+        description = manifest.loads(text, path)
+        if file.metadata.num_rows != (rows := description["rows"]):
+            raise InputError(f"{path}: it has {file.metadata.num_rows} rows, its manifest {rows}")
+        if not read_vectors:
+            return None, description
+        groups = (
+            file.read_row_group(group, [description["vector_column"]])[0].combine_chunks()
+            for group in range(file.num_row_groups)
+        )
+        dim = description["encoder"]["dim"]
+        if manifest.is_of_sparse_method(description):
+            return _read_sparse(groups, dim), description
+        return _read_dense(groups, (rows, dim), description["dtype"]), description
 
 
 def _read_dense(groups: Iterable[Any], shape: tuple[int, int], dtype: str) -> Floats:
@@ -208,11 +239,8 @@ def _read_sparse(groups: Iterable[Any], dim: int) -> "csr_array":
     for group in groups:
         indices, values = group.field("indices"), group.field("values")
         arrays = (x.to_numpy() for x in (values.flatten(), indices.flatten(), indices.offsets))
-        try:
-            parts.append(csr_from(*arrays, dim=dim))
-            parts[-1].check_format()
-        except ValueError as error:
-            raise OSError(error) from None
+        parts.append(csr_from(*arrays, dim=dim))
+        parts[-1].check_format()
     return stacked(parts)
 
 
@@ -250,7 +278,7 @@ class Shards(abc.ABC):
 
     def __iter__(self) -> Iterator[Any]:
         for shard in self._shards():
-            yield from shard
+            yield from shard.copy()  # so that its rows are writable
 
     def __getitem__(self, key: Any) -> Any:
         first, *rest = key if isinstance(key, tuple) and key else (key,)
