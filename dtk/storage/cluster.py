@@ -7,12 +7,17 @@ Workers write their shards to the run's inbox, so all of them must share the out
 client alone moves shards from there into the output, in order, and numbers their examples.
 """
 
+import asyncio
 import contextlib
 import functools
+import logging
+import math
 import os
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -36,52 +41,121 @@ _GROUP_BYTES = 4 << 20  # a group ends with the file that brings it to this size
 _MOST_BYTES_A_TASK = 256 << 20
 _MOST_IN_FLIGHT = 1024
 _RECOUNT_SECONDS = 1.0
+_TURN_SECONDS = 0.2  # between two looks at the connection
 
 _Result = TypeVar("_Result")
 _Shard = tuple[Path, Outcome]
 
 
 class DaskWorkers(contextlib.ExitStack):
-    """A cluster's workers. It connects when it is first used, and disconnects as a context."""
+    """A cluster's workers. It connects when it is first used, and disconnects as a context.
+
+    It raises a ConnectionAbortedError as soon as the scheduler is gone, or has long been silent.
+    """
 
     def __init__(self, scheduler: str) -> None:
         super().__init__()
         self._scheduler, self._started = scheduler, 0
-        self._threads, self._counted = 0, -_RECOUNT_SECONDS
+        self._threads, self._counted = 0, -math.inf
+        self._is_connected: Callable[[], bool] = lambda: True
+        self._loss: str | None = None  # how the scheduler was lost
 
     @cached_property
     def _client(self) -> Any:
-        distributed = import_extra("distributed", "dask")
+        connect = import_extra("distributed", "dask").Client
+        # Dask logs a traceback for each of its own tasks that a lost scheduler breaks.
+        self.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
         try:
-            client = distributed.Client(self._scheduler, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise OSError(f"cannot reach the scheduler at {self._scheduler}: {error}") from None
-        self.callback(client.close)
-        if not client.nthreads():
-            notice(f"the scheduler at {self._scheduler} has no workers yet; waiting for one")
+            client = self._answer(lambda: connect(self._scheduler, set_as_default=False))
+        except (OSError, ValueError, asyncio.TimeoutError) as error:
+            kind = OSError if isinstance(error, ValueError) else ConnectionAbortedError
+            cause = self._loss or error
+            raise kind(f"cannot reach the scheduler at {self._scheduler}: {cause}") from None
+        self.callback(_close, client)
+        first = client.scheduler_comm  # if Dask connects again, the tasks are gone all the same
+        self._is_connected = lambda: bool(first) and not first.comm.closed()
         return client
 
     def threads(self) -> int:
         """Counts the threads of the workers, who come and go. It gives at least one."""
         if time.monotonic() - self._counted >= _RECOUNT_SECONDS:
-            self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
+            self._threads = sum(self._answer(self._client.nthreads).values())
+            if not self._threads and self._counted == -math.inf:
+                notice(f"the scheduler at {self._scheduler} has no workers yet; waiting for one")
+            self._counted = time.monotonic()
         return max(self._threads, 1)
 
     def start(self, task: Callable[[], _Result]) -> Callable[[], _Result]:
         """Queues a task after the earlier ones. It returns a function that waits for the result."""
         self._started += 1
-        key = f"dtk-{uuid.uuid4().hex}"
-        future = self._client.submit(_Opaque(task), key=key, priority=-self._started)
+        client, key = self._client, f"dtk-{uuid.uuid4().hex}"
+        with self._blaming_the_scheduler():
+            future = client.submit(_Opaque(task), key=key, priority=-self._started)
 
         def result() -> _Result:
             distributed = import_extra("distributed", "dask")
             try:
-                value: _Result = future.result()
+                value: _Result = self._answer(future.result, may_take_long=True)
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 raise OSError(f"the cluster lost a batch: {error}") from None
             return value
 
         return result
+
+    def _answer(self, ask: Callable[[], Any], *, may_take_long: bool = False) -> Any:
+        """Makes a call of Dask's, which could wait for ever, while it watches the scheduler."""
+        dask = import_extra("dask", "dask")
+        patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+        with self._blaming_the_scheduler():
+            answer, waited = _in_background(ask), 0.0
+            while not futures.wait([answer], _TURN_SECONDS).done:
+                waited += _TURN_SECONDS  # not by the clock, as this process may be suspended
+                if may_take_long:
+                    self.threads()
+                elif waited >= patience:
+                    self._loss = f"it has not answered for {patience:g} s"
+                self._check_scheduler()
+            return answer.result()
+
+    @contextlib.contextmanager
+    def _blaming_the_scheduler(self) -> Iterator[None]:
+        """Replaces any error once the scheduler is gone, as Dask then raises many kinds."""
+        self._check_scheduler()
+        try:
+            yield
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, import_extra("distributed.comm", "dask").CommClosedError):
+                self._is_connected = lambda: False
+            self._check_scheduler()
+            raise
+
+    def _check_scheduler(self) -> None:
+        if not self._is_connected():
+            self._loss = self._loss or "its connection closed"
+        if self._loss:
+            message = f"lost the scheduler at {self._scheduler}: {self._loss}"
+            raise ConnectionAbortedError(message) from None
+
+
+def _in_background(call: Callable[[], Any]) -> "futures.Future[Any]":
+    """Starts a call on a thread that, unlike an executor's, does not hold up the process's end."""
+    answer: futures.Future[Any] = futures.Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return answer
+
+
+def _close(client: Any) -> None:
+    """Disconnects, without waiting long for a scheduler that may be gone."""
+    with contextlib.suppress(OSError, asyncio.TimeoutError):
+        client.close(timeout=2)
 
 
 class _Opaque:

@@ -3,8 +3,11 @@
 import gzip
 import json
 import os
+import signal
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,14 +16,16 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import load_npz
 
 import dtk
+from dtk.storage.cluster import DaskWorkers
 from tests.support import CASES, assert_same_rows, command, corpus, wait_until
 
 JOB = ["encode", "t.mrg", "--dim", "256", "--on-error", "skip", "--batch-rows", "300"]
+PATIENCE = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"
 
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """The scheduler's address, and the workers' processes."""
+    """The scheduler's address, its process, and the workers' processes."""
     folder = tmp_path_factory.mktemp("cluster")
     processes = []
 
@@ -39,7 +44,7 @@ def cluster(tmp_path_factory):
             launch("worker", address, "--nthreads", "1", "--no-nanny")
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield address, processes[1:]
+        yield address, processes[0], processes[1:]
     finally:
         for process in processes:
             process.kill()
@@ -68,13 +73,67 @@ def assert_equals_local(local):
 
 @pytest.mark.slow
 def test_a_run_that_loses_a_worker_equals_the_local_run(cluster, local):
-    address, workers = cluster
+    address, _, workers = cluster
     with subprocess.Popen(command(*JOB, "-o", "out.npy", "--scheduler", address)) as process:
         wait_until(lambda: shards_written() >= 10)
         workers[0].kill()
         assert shards_written() < 101
     assert process.returncode == 0
     assert_equals_local(local)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP], ids=str)
+def test_a_lost_scheduler_is_one_line_and_the_run_resumes(cluster, local, run, how, monkeypatch):
+    address, scheduler, _ = cluster
+    job = [*JOB, "-o", "out.npy", "--scheduler", address]
+    monkeypatch.setenv(PATIENCE, "10s")
+    with subprocess.Popen(command(*job), stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: shards_written() >= 10)
+        scheduler.send_signal(how)
+        (line,) = process.communicate(timeout=120)[1].splitlines()
+    assert process.returncode == 1
+    assert line.startswith(f"dtk: error: lost the scheduler at {address}: ")
+    assert line.endswith("; out.npy is unfinished; continue it with --resume")
+    monkeypatch.setattr(DaskWorkers, "start", lambda _, task: task)  # another cluster
+    monkeypatch.setattr(DaskWorkers, "threads", lambda _: 1)
+    assert "done before" in run(*job, "--resume")[1]
+    assert_equals_local(local)
+
+
+@pytest.mark.slow
+def test_a_parse_that_loses_its_scheduler_resumes_here(request, run, write, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(CASES.parent / "parsing/stand_in"), prepend=os.pathsep)
+    monkeypatch.setenv("STAND_IN_WAITS_AT", "text 300")
+    address, scheduler, _ = request.getfixturevalue("cluster")
+    monkeypatch.delenv("STAND_IN_WAITS_AT")
+    write("t.txt", "".join(f"text {i}\n" for i in range(400)))
+    job = command("parse", "t.txt", "--parser", "stanza", "--parser-model", "stand-in", "-o")
+    on_cluster = [*job, "out.tsv", "--scheduler", address]
+    with subprocess.Popen(on_cluster, stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: os.path.exists("out.tsv.partial/state.json"))
+        scheduler.kill()
+        (line,) = process.communicate(timeout=120)[1].splitlines()
+    assert ("lost the scheduler" in line, "--resume" in line) == (True, True)
+    assert b"done before" in subprocess.check_output([*job, "out.tsv", "--resume"])
+    subprocess.check_output([*job, "whole.tsv"])
+    assert Path("out.tsv").read_bytes() == Path("whole.tsv").read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_scheduler_that_never_answers_is_one_line(run, monkeypatch, listens):
+    monkeypatch.setenv(PATIENCE, "1s")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listens:
+            silent.listen()
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        job = command("encode", "--sample", "--scheduler", address)
+        done = subprocess.run(job, capture_output=True, text=True, timeout=120)
+    (line,) = done.stderr.splitlines()
+    assert line.startswith(f"dtk: error: cannot reach the scheduler at {address}: ")
+    assert (done.returncode, "--resume" in line, os.listdir()) == (1, True, [])
 
 
 @pytest.mark.slow
