@@ -49,7 +49,9 @@ def errors_of(load, file, contents):
     return errors
 
 
-@pytest.fixture(params=["index", "sparse", "dense", "transformer"])
+@pytest.fixture(
+    params=["index", "sparse", "dense", pytest.param("transformer", marks=pytest.mark.slow)]
+)
 def saved(request, run, tmp_path, sample):
     """Saves two folders of one kind, `a` and `b`, and gives the function that opens them."""
     kind = request.param
@@ -112,6 +114,16 @@ def test_an_old_models_features_have_their_types(run, tmp_path, field, value):
     features["top"]["command"][0][field] = value
     file.write_text(json.dumps(features))
     assert "features.json: it is damaged" in run("explain", "m")[2]
+
+
+def test_an_old_models_tokenizer_must_fit_its_transformer(tmp_path):
+    Kermit(None, 2, transformer=tiny_transformer("bert", tmp_path / "bert")).save(tmp_path / "m")
+    fields = json.loads((tmp_path / "m/model.json").read_bytes())
+    del fields["files"], fields["checksum"]
+    (tmp_path / "m/model.json").write_text(json.dumps(fields))
+    (tmp_path / "m/transformer/tokenizer_config.json").unlink()
+    with pytest.raises(dtk.InputError, match="transformer: "):
+        Kermit.load(tmp_path / "m")
 
 
 def test_no_default_stands_in_for_a_lost_setting(run, tmp_path):

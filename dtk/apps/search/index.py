@@ -185,7 +185,7 @@ class Index:
         try:
             encoder = manifest.restore_any_encoder(saved)
             index._options = Options.of_trees(saved["reading"])
-            if lacking := {"combine", "dependencies", "unlabelled"} - saved["reading"].keys():
+            if lacking := {"combine", "unlabelled"} - saved["reading"].keys():
                 raise KeyError(min(lacking))  # these change only the queries
             index._tags = saved["tags"] and list(map(str, saved["tags"]))
             if not isinstance(encoder, SparseEncoder) or encoder.dim + 1 != len(index._postings[0]):
