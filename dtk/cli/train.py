@@ -96,7 +96,7 @@ def execute(flags: argparse.Namespace) -> None:
     if named_labels and STDIN in (*inputs, *tests):
         raise InputError("standard input has no name for --label-from")
     protect_inputs(output, [*inputs, *tests, *files_needed(flags.word_vectors, options)])
-    model_folder.check_target(output, flags.overwrite)
+    flags.hold(model_folder.FOLDER.claimed(output, flags.overwrite))
     if reads_texts or not is_sparse:
         shared.start_torch(flags.threads, flags.device)
     import_extra("sklearn", "sklearn" if is_sparse else "torch")

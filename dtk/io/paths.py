@@ -28,8 +28,8 @@ _PAPERS = re.compile(
     re.VERBOSE,
 )
 _TREE_LINE = re.compile(rb"(#.*\n)*(\([^)]*\(|1(\t[^\t\n]*){7})")
-# What Spark, Dask and Arrow write beside a table's parts. No note is given of these.
-_BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|\..*\.crc")
+# What Spark and Arrow write beside a table's parts, and a run beside its output. They get no note.
+_BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|\..*\.crc|\.dtk-.*\.partial")
 _NOT_A_TREEBANK = re.compile(r"^\.[^.]|^__(MACOSX|pycache__)$|\.(np[yz]|partial)$")  # of folders
 
 

@@ -132,7 +132,6 @@ def _checksum_of_fields(fields: manifest.Manifest) -> str:
 
 
 FOLDER = FolderFormat(FORMAT, FORMAT_VERSION, "a model", DESCRIPTION, {*_FILES, TRANSFORMER})
-check_target = FOLDER.check_target
 
 
 def files_of(path: str) -> list[str]:

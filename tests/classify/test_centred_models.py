@@ -26,7 +26,7 @@ def test_a_model_of_format_version_2_gives_its_logits():
 @pytest.mark.parametrize("flags", ["", "--kernel partial-tree", "--dependencies words"])
 def test_every_model_gets_the_newest_version(run, flags):
     assert run("train", TREES, "-o", "model", "--dim", 16, "--epochs", 1, *flags.split())[0] == 0
-    assert json.loads(Path("model/model.json").read_bytes())["format_version"] == 3
+    assert json.loads(Path("model/model.json").read_bytes())["format_version"] == 4
 
 
 def test_predict_and_explain_centre_their_trees(run):

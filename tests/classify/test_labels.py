@@ -195,7 +195,7 @@ def test_labels_from_names(run, write, method, name, flags, label):
     assert "--label-from" in run("train", "in", "-o", "model", *method)[2]
     assert run("train", "in", "-o", "model", "--label-from", *flags, *method)[::2] == (0, "")
     assert metrics()["classes"] == {label.format(kind): 20 for kind in LABELS}
-    assert json.loads(Path("model/model.json").read_bytes())["format_version"] == 3
+    assert json.loads(Path("model/model.json").read_bytes())["format_version"] == 4
     write("new.tsv", relabelled(label.format(kind) for kind in LABELS))
     by_name, by_column = (run("predict", "model", x)[2] for x in ("in", "new.tsv"))
     assert accuracy_in(by_name) == accuracy_in(by_column)

@@ -242,6 +242,9 @@ def test_a_frozen_transformers_state_joins_the_features(run, tmp_path):
         model.predict(TREES[:2], TEXTS[:1])
     weights = load_file(file := "model/transformer/model.safetensors")
     save_file(weights | {min(weights): weights[min(weights)] * np.nan}, file, {"format": "pt"})
+    fields = json.loads(Path("model/model.json").read_bytes())
+    del fields["files"], fields["checksum"]
+    Path("model/model.json").write_text(json.dumps(fields))
     assert "holds NaN" in run("predict", "model", SAMPLE)[2]
 
 

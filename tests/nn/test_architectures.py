@@ -57,8 +57,8 @@ def test_a_saved_decoder_is_read_at_the_token_that_it_was_trained_on(folders, tm
     torch.testing.assert_close(Kermit.load(tmp_path)(texts=TEXTS), model(texts=TEXTS))
 
     description = json.loads((tmp_path / "model.json").read_bytes())
-    assert description["format_version"] == 3
-    del description["transformer"]["is_decoder"]
+    assert description["format_version"] == 4
+    del description["transformer"]["is_decoder"], description["files"], description["checksum"]
     (tmp_path / "model.json").write_text(json.dumps(description | {"format_version": 1}))
     with pytest.warns(dtk.InputWarning, match="first token of a decoder") as caught:
         released = Kermit.load(tmp_path)

@@ -137,7 +137,7 @@ def test_a_model_of_format_version_1_gives_its_logits():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 4}, "newer than this dtk"),
+        ({"format_version": 5}, "newer than this dtk"),
         ({"classes": ["a", "b"]}, "damaged, or of another model"),
         ({"encoder": {"size": 3}}, "missing or wrong"),
         ({"encoder": {"dim": 0}}, "model.json: dim must be"),

@@ -206,7 +206,8 @@ def test_a_released_pickle_of_a_model_can_be_saved_as_a_folder(tmp_path):
         json.loads((folder / "model.json").read_bytes())
         for folder in (release / "../../model-1", tmp_path / "model")
     )
-    assert after == before | {"format_version": 3, "dtk_version": dtk.__version__}
+    del after["files"], after["checksum"]
+    assert after == before | {"format_version": 4, "dtk_version": dtk.__version__}
 
 
 def test_a_removed_path_stops_a_pickle(monkeypatch):

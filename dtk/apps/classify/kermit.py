@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from dtk.apps.classify.classifier import BaseClassifier, reading_fields
-from dtk.apps.classify.transformer import SentenceState, check_finite
+from dtk.apps.classify.transformer import SentenceState, check_loaded
 from dtk.apps.explain.heat import RULES, Heat, attach_text, dense_heat
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, InputWarning, RangeError, Tally, count, import_extra
@@ -215,7 +215,7 @@ class Kermit(nn.Module, BaseClassifier):
         model._load_weights(folder / model_folder.WEIGHTS)
         if model._texts:
             model._texts.read_as_saved(texts, folder)
-        check_finite(model, folder)
+        check_loaded(model, folder)
         return model.eval()
 
     def __getstate__(self) -> State:

@@ -4,8 +4,6 @@ import itertools
 import json
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -200,8 +198,6 @@ class SparseClassifier(BaseClassifier):
             raise InputError(f"{folder}: it is a dense model, which dtk.nn.Kermit.load opens")
         with reading_fields(folder):
             classes = description["classes"]
-            if not isinstance(classes, list) or not all(isinstance(x, str) for x in classes):
-                raise TypeError("classes")
             parts = {
                 "encoder": manifest.restore_any_encoder(description),
                 "transformer": _load_transformer(folder, description["transformer"]),
@@ -378,13 +374,13 @@ def _load_transformer(folder: Path, settings: Any) -> "SentenceState | None":
         return None
     order, max_tokens = settings["text_order"], settings["max_tokens"]
     import_extra("torch", "transformers")
-    from dtk.apps.classify.transformer import SentenceState, check_finite
+    from dtk.apps.classify.transformer import SentenceState, check_loaded
 
     transformer = SentenceState(
         folder / model_folder.TRANSFORMER, None, 0, order, max_tokens
     ).eval()
     transformer.read_as_saved(settings, folder)
-    check_finite(transformer, folder)
+    check_loaded(transformer, folder)
     return transformer
 
 
@@ -408,7 +404,9 @@ def _load_arrays(file: Path, classes: int, transformer: "SentenceState | None") 
         }.items():
             if (arrays[name].dtype.kind, arrays[name].shape) != expected:
                 raise ValueError(f"{name} has another type or shape")
-    except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # NumPy, zipfile and zlib each have errors of their own
         raise model_folder.damaged(file, error) from None
     for name, values in arrays.items():
         if values.dtype.kind == "f" and not np.isfinite(values).all():
@@ -426,6 +424,11 @@ def _load_features(file: Path, classes: list[str], keys: Any) -> dict[str, Any]:
         ):
             raise ValueError(f"its words are not those of {SPARSE_WEIGHTS}")
         top = {name: [Feature(**x)._asdict() for x in features["top"][name]] for name in classes}
-        return {"words": list(map(str, words)), "top": top}
+        for feature in itertools.chain(*top.values()):
+            if not all(map(isinstance, feature.values(), (str, str, int | float, int))):
+                raise TypeError(f"{feature} is not a feature")
+        if list(map(str, words)) != sorted(set(words)):
+            raise ValueError("its words are out of order")
+        return {"words": words, "top": top}
     except (KeyError, TypeError, ValueError) as error:
         raise model_folder.damaged(file, error) from None

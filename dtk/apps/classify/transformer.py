@@ -15,7 +15,7 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, Tally, count, import_extra, notice
 from dtk.base.settings import check_choice, check_integer
 from dtk.base.terminal import progress_bar
-from dtk.storage.model_folder import not_finite
+from dtk.storage.model_folder import TRANSFORMER, damaged, not_finite
 from dtk.trees.treebank import Treebank
 
 ORDERS = ("original", "reversed", "shuffled")
@@ -197,10 +197,18 @@ def batches_by_length(counts: Rows) -> Iterable[list[int]]:
     return progress_bar(batches, "batches of texts")
 
 
-def check_finite(model: nn.Module, folder: Path) -> None:
+def check_loaded(model: nn.Module, folder: Path) -> None:
+    """Raises if a weight is not finite, or if the transformer cannot read a text."""
     for name, values in model.state_dict().items():
         if isinstance(values, Tensor) and not values.isfinite().all():
             raise not_finite(folder, name.lstrip("_"))
+    for module in model.modules():
+        if isinstance(module, SentenceState):
+            try:
+                with torch.no_grad():
+                    module.eval()(["a", "a text"])
+            except (LookupError, TypeError, ValueError) as error:
+                raise damaged(folder / TRANSFORMER, error) from None
 
 
 # What differs between architectures, where their configs do not say it outright
