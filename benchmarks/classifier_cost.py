@@ -16,6 +16,7 @@ from benchmarks import contenders, corpora
 from dtk.apps.classify.sparse_classifier import Ngrams, RowWords
 
 SPARSE = ["--method", "sparse", "--overwrite"]
+COARSE = ["--label-column", "0"]  # of TREC's two columns of classes
 
 
 def seconds(command: list[str]) -> float:
@@ -25,7 +26,7 @@ def seconds(command: list[str]) -> float:
 
 
 def time_of_training(trec: Path, work: Path, rounds: int) -> None:
-    ours = corpora.command("train", trec, "-o", work / "model", "--threads", 1, *SPARSE)
+    ours = corpora.command("train", trec, *COARSE, "-o", work / "model", "--threads", 1, *SPARSE)
     theirs = [sys.executable, "-m", "benchmarks.baselines.tfidf", str(trec), "0", "2"]
     laps = [(seconds(ours), seconds(theirs)) for _ in range(rounds + 1)][1:]
     sparse, baseline = map(statistics.median, zip(*laps, strict=True))
@@ -58,7 +59,7 @@ def memory_of_predicting(trec: Path, work: Path) -> None:
         "sparse": SPARSE,
         "dense": ["--method", "convolution", "--epochs", "1", "--overwrite"],
     }.items():
-        corpora.run("train", trec, "-o", work / "model", *flags)
+        corpora.run("train", trec, *COARSE, "-o", work / "model", *flags)
         once, tenfold = (
             corpora.megabytes(
                 "predict", work / "model", file, "-o", work / "out.tsv", "--overwrite"

@@ -90,7 +90,8 @@ def read_table(file: Path, options: Options) -> Labelled:
         format = "zhang" if re.match(rb'"\d+",', stream.readline()) else None
     options = replace(options, format=format, wants_trees=False, wants_texts=True)
     trees = read_inputs([str(file)], options)
-    return trees, labels_of(trees, label_column(trees, None))
+    first = "column_0" if "column_0" in trees._cells[0] else None  # TREC's second has finer classes
+    return trees, labels_of(trees, label_column(trees, first))
 
 
 def read_sentiment_treebank(*files: Path) -> Labelled:

@@ -1,7 +1,6 @@
 """Compare corpora by syntax: their similarity, their diversity, and what marks each."""
 
 import argparse
-import json
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from dtk.cli.flags import reading_from
 from dtk.io import paths
 from dtk.io.parsers import parser_files
 from dtk.io.reading import read_inputs
+from dtk.storage.text_tables import json_text
 from dtk.storage.writing import claimed_file, show, whole_file
 
 MEMORY_ADVICE = "compare samples of the corpora, or give --top 0"
@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(flags: argparse.Namespace) -> None:
     from dtk.apps.comparison.compare import compare  # it loads SciPy
 
-    options, settings = reading_from(flags), kernel_from(flags)
+    options, settings = reading_from(flags, joins_lines=True), kernel_from(flags)
     inputs = [*flags.inputs, *parser_files(options)]
     flags.hold(claimed_file(flags.output, (".html", ".json"), flags.overwrite, inputs))
     # Examples quote their words, so it is `compare` that applies the label options.
@@ -67,7 +67,7 @@ def execute(flags: argparse.Namespace) -> None:
             if flags.output.suffix.lower() == ".html":
                 file.write(found.to_html())
             else:
-                print(json.dumps(found.to_dict(), ensure_ascii=False, indent=1), file=file)
+                print(json_text(found.to_dict(), indent=1), file=file)
     show(str(found))
     if flags.output:
         show(f"\n{flags.output}: the whole report")

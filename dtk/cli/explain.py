@@ -8,7 +8,6 @@ from pathlib import Path
 from dtk.apps.classify.classifier import BaseClassifier
 from dtk.apps.explain import reports
 from dtk.apps.explain.heat import RULES
-from dtk.apps.labels import Classes
 from dtk.base.errors import InputError, Tally, count, notice
 from dtk.base.settings import check_choice, check_integer
 from dtk.base.terminal import progress_bar
@@ -61,7 +60,7 @@ def execute(flags: argparse.Namespace) -> None:
     check_integer("--top", flags.top, 0, 10**6)
     model, options = model_from(flags)
     if flags.label is not None:
-        name = Classes(model.classes).spelling(flags.label)
+        name = model._class_finder().spelling(flags.label)
         flags.label = check_choice("label", name, model.classes)
     written = (_explain_rows if has_input else _explain_classes)(flags, model, options)
     if flags.output:

@@ -1,8 +1,10 @@
 """Find the sentences of a corpus whose syntax is most like a query's."""
 
 import argparse
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dtk.apps.quoting import quotes_of
 from dtk.apps.search.contents import FOLDER, is_index
@@ -21,6 +23,8 @@ from dtk.storage.writing import TABLE_SUFFIXES, claimed_file, show
 from dtk.trees.treebank import Treebank
 
 MEMORY_ADVICE = "lower -k or --decay, or split the corpus"
+# The options that describe one file. The corpus's do not apply to the queries.
+_OWN_OPTIONS = ("format", "column", "encoding", "sheet", "header")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +41,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--query-format", metavar="FORMAT", help="the format of a file of queries")
     about = "the column of a table of queries that has the trees or texts"
     add("--query-column", metavar="COLUMN", help=about)
+    about = "the encoding of a file of queries, if it is not UTF-8"
+    add("--query-encoding", metavar="ENCODING", help=about)
+    add("--query-sheet", metavar="SHEET", help="the sheet of a workbook of queries")
+    about = "whether a table of raw queries starts with its columns' names (default: detected)"
+    add("--query-header", action=argparse.BooleanOptionalAction, help=about)
     add_corpus_flags(parser)
 
 
@@ -56,7 +65,8 @@ def execute(flags: argparse.Namespace) -> None:
         queries = _queries(flags, replace(options, **index._options.tree_keywords()))
     else:
         settings = kernel_from(flags) | options.tree_keywords()
-        queries = _queries(flags, options)  # first, as a mistake in them is quick to find
+        unset: dict[str, Any] = dict.fromkeys(_OWN_OPTIONS)
+        queries = _queries(flags, replace(options, **unset))  # first, as their mistakes show soon
         # Hits quote their words, so it is the index that applies the label options.
         trees = read_inputs([flags.corpus], options.before_transform(), thread_count(flags.threads))
         index = Index(trees, threads=flags.threads, **settings)
@@ -80,8 +90,8 @@ def _check_flags(flags: argparse.Namespace, options: Options) -> None:
         raise InputError("the query is empty")
     elif query == flags.corpus == "-":
         raise InputError("standard input can be the corpus or the query, but not both")
-    elif not is_file(query) and (flags.query_format or flags.query_column):
-        raise InputError("--query-format and --query-column go with a file of queries")
+    elif not is_file(query) and (own := _query_options(flags)):
+        raise InputError(f"--query-{min(own)} goes with a file of queries")
     elif not (is_file(query) or is_tree(query, options) or options.parser):
         raise InputError(
             f"the query {query[:60]!r} is neither a file nor a tree in brackets; "
@@ -108,14 +118,22 @@ def _check_against_saved(flags: argparse.Namespace, options: Options, index: Ind
 
 
 def _queries(flags: argparse.Namespace, options: Options) -> Treebank | None:
-    """Reads the queries with the corpus's options, but with their own format and column."""
+    """Reads the queries with these options, and their own."""
     if flags.query is None:
         return None
-    column, texts = flags.query_column, []
-    if column is not None and options.parser:
-        column, texts = None, [flags.query_column]
-    options = replace(options, format=flags.query_format, column=column, text_column=texts)
-    return read_argument(flags.query, options.before_transform())
+    own: dict[str, Any] = {"text_column": [], **_query_options(flags)}
+    if "column" in own and options.parser:
+        own["text_column"] = [own.pop("column")]
+    try:
+        return read_argument(flags.query, replace(options, **own).before_transform())
+    except InputError as error:
+        flag = rf"--(no-)?(?:text-)?({'|'.join(_OWN_OPTIONS)})\b"
+        raise InputError(re.sub(flag, r"--\1query-\2", str(error))) from None
+
+
+def _query_options(flags: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(flags, f"query_{name}") for name in _OWN_OPTIONS}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def _answer(flags: argparse.Namespace, index: Index, queries: Treebank) -> None:

@@ -2,11 +2,11 @@
 
 import argparse
 import contextlib
-import json
 import os
 from dataclasses import replace
 from pathlib import Path
 
+from dtk.apps.labels import LABELS_AS
 from dtk.apps.priors.tree_source import Cache, TreeSource
 from dtk.apps.senteval.encoders import CLASSES, EncoderPart, parts_of
 from dtk.apps.senteval.tasks import TASKS, Task, read_folder, read_tables
@@ -19,6 +19,7 @@ from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import MissingInputError
 from dtk.io.reading import read_inputs
+from dtk.storage.text_tables import json_text
 from dtk.storage.writing import claimed_file, show, whole_file
 from dtk.trees.treebank import concatenated
 from dtk.words.vectors import WordVectors, word_vector_files
@@ -39,6 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--validation", metavar="TABLE", help=about)
     about = "the column that has the second sentence of each pair"
     add("--pair-column", metavar="NAME", help=about)
+    about = "whether labels such as 1.1 and 1.10 are one class (numbers) or two (text)"
+    add("--labels-as", choices=LABELS_AS, help=about)
     shared.add_label_column_flag(parser)
     about = "a .json file, with a record for each encoder, task, dim and seed"
     add("-o", "--output", type=Path, help=about)
@@ -127,7 +130,7 @@ def execute(flags: argparse.Namespace) -> None:
             raise KeyboardInterrupt(advice) from None
     if flags.output:
         with whole_file(flags.output) as file:
-            print("[\n" + ",\n".join(map(json.dumps, records)) + "\n]", file=file)
+            print("[\n" + ",\n".join(map(json_text, records)) + "\n]", file=file)
     if flags.plot:
         plot(records, flags.plot)
     show(table(records))
@@ -181,4 +184,4 @@ def _tasks(flags: argparse.Namespace, reading: Options) -> list[Task]:
         raise InputError("--validation needs --test")
     files = {"train": str(path), "validation": flags.validation, "test": flags.test}
     given = {split: file for split, file in files.items() if file}
-    return [read_tables(given, reading, flags.pair_column)]
+    return [read_tables(given, reading, flags.pair_column, flags.labels_as)]

@@ -32,6 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, help="the folder to save the model in")
     add("--overwrite", action="store_true", help="replace an existing model")
     add("--test", metavar="INPUT", nargs="+", help="labelled examples to score each run on")
+    about = "the encoding of the test's files (default: that of --encoding)"
+    add("--test-encoding", metavar="ENCODING", help=about)
+    add("--test-sheet", metavar="SHEET", help="the test's sheet (default: that of --sheet)")
     about = (
         "keep rows with the same value of this column (or 'file', 'folder') together in splits; "
         "'none' lets a split part the files of --label-from"
@@ -115,7 +118,9 @@ def execute(flags: argparse.Namespace) -> None:
         keeps_rare_words=flags.keep_rare_words,
     )
     if tests:
-        dataset.add_test(read_inputs(tests, options, threads))
+        encoding, sheet = flags.test_encoding or options.encoding, flags.test_sheet or options.sheet
+        own = replace(options, encoding=encoding, sheet=sheet)
+        dataset.add_test(read_inputs(tests, own, threads))
     result = train(dataset)
     metrics, tables = report.evaluate(dataset, result)
     metrics["seconds"] = round(time.perf_counter() - started, 1)

@@ -101,7 +101,7 @@ class ParseJob(Job):
             self._file_column = [own_name("file", [*self._names, *self._added])]
         self._header = [*self._names, *self._file_column, *self._added]
         given = ("format", "encoding", "header", "on_error", "max_chars")
-        options = {name: getattr(reading, name) for name in given}
+        options = {name: getattr(reading, name) for name in given} | reading.rare_keywords()
         options["text_columns"] = [*text_columns]
         return {"reading": options, "tree_column": self._tree, "columns": self._header}
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import re
 import sys
 from bisect import bisect_left
@@ -13,10 +12,11 @@ from typing import IO, Any
 from dtk.base.errors import InputError, import_extra, notice
 from dtk.base.files import claimed, destination, replacing
 from dtk.base.terminal import printable
+from dtk.io.cells import LateNames
 from dtk.io.paths import protect_inputs
 from dtk.storage.manifest import Manifest
 from dtk.storage.output import Staging
-from dtk.storage.text_tables import TableWriter
+from dtk.storage.text_tables import TableWriter, json_text
 from dtk.trees.treebank import Treebank, columns_of, own_name
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl")
@@ -99,6 +99,16 @@ def table_suffix(path: Path | None) -> str:
     return path.suffix.lower() if path else ".tsv"
 
 
+def _keys_in(cells: list[Any]) -> Iterator[Any]:
+    stack = [*cells]
+    while stack:
+        if isinstance(value := stack.pop(), dict):
+            yield from value
+            stack += value.values()
+        elif isinstance(value, list):
+            stack += value
+
+
 class ParquetWriter:
     """Writes a job's columns beside the input's, with those `origins` of "file" and "line".
 
@@ -113,6 +123,7 @@ class ParquetWriter:
         self._own = own  # the job's columns, if their names are fixed
         self._file = staging.open_files.enter_context((staging.folder / "carried").open("w+b"))
         self.names: dict[str, dict[Any, None]] = {}  # each one's types; None stands for mixed
+        self._keys: dict[str, set[Any]] = {}  # of the objects within each one's cells
 
     def carry(self, batch: Treebank) -> Treebank:
         """Keeps the batch's cells and origins, and passes it on."""
@@ -132,15 +143,19 @@ class ParquetWriter:
     def _array(self, name: str, cells: list[Any]) -> Any:
         if re.search("[\ud800-\udfff]", name):
             raise InputError(f"the column {name!r} has a name that is not valid Unicode")
-        kinds = self.names.setdefault(name, {})
+        kinds, types = self.names.setdefault(name, {}), set(map(type, cells))
+        keys = self._keys.setdefault(name, set())
+        if types & {dict, list} and len(keys) <= LateNames.MOST:
+            keys.update(_keys_in(cells))
         with contextlib.suppress(self._arrow.ArrowException, OverflowError, UnicodeError):
-            if not {bool, float} <= set(map(type, cells)):  # or Arrow would make true 1.0
+            # Arrow would make true 1.0, and give each key a field in every row.
+            if not {bool, float} <= types and len(keys) <= LateNames.MOST:
                 return self._arrow.array(cells)
         kinds[None] = None
         return self._as_json(cells)
 
     def _as_json(self, cells: list[Any]) -> Any:
-        texts = (x if isinstance(x, str | None) else json.dumps(x, default=str) for x in cells)
+        texts = (x if isinstance(x, str | None) else json_text(x) for x in cells)
         valid = [text and text.encode(errors="backslashreplace").decode() for text in texts]
         return self._arrow.array(valid, self._arrow.string())
 

@@ -4,6 +4,7 @@ import gzip
 import json
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 
 import dtk
@@ -68,3 +69,10 @@ def test_json_lines_with_a_first_line_of_ten_megabytes(write, parsed, name, pars
     first = json.dumps({"tree": TREE, "data": [{"a": 1}], "notes": "é " * 4_000_000})
     assert texts(dtk.read(write(name, f"{first}\n{ROW}\n"), parser=parser)) == [TREE] * 2
     assert texts(dtk.read(write(name, first), parser=parser)) == [TREE]
+
+
+def test_a_new_key_in_each_cell_is_stored_as_json(run, write):
+    cells = [{"in": [{f"key{i}": 1}]} for i in range(1100)]
+    write("t.jsonl", "\n".join(json.dumps({"tree": TREE, "about": cell}) for cell in cells))
+    assert run("encode", "t.jsonl", "--dim", 8, "-o", "t.parquet")[0] == 0
+    assert list(map(json.loads, pq.read_table("t.parquet")["about"].to_pylist())) == cells

@@ -1,7 +1,9 @@
 """Which sheet of a workbook is read, and what its cells become."""
 
 import io
+import json
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -9,7 +11,7 @@ import pytest
 
 import dtk
 from tests.io.test_tables import TREES, parse_texts
-from tests.support import texts
+from tests.support import SAMPLE, texts
 
 
 def workbook(**sheets):
@@ -124,3 +126,14 @@ def test_a_workbook_that_unpacks_to_far_too_much_is_refused(write, monkeypatch):
     content = edited(workbook(Data=[[TREES[0]]]), b"<sheetData>", b"<sheetData>" + b" " * 5_000_000)
     with pytest.raises(dtk.InputError, match=r"t.xlsx: it unpacks to over 1,048,576 bytes"):
         dtk.read(write("t.xlsx", content))
+
+
+def test_training_and_testing_on_two_sheets(write, run):
+    rows = [line.split("\t") for line in SAMPLE.read_text("utf-8").splitlines()]
+    write("t.xlsx", workbook(Train=rows[:46], Test=[rows[0], *rows[46:]]))
+    sheets = ["--sheet", "train", "--test", "t.xlsx", "--test-sheet", "test"]
+    assert run("train", "t.xlsx", *sheets, "-o", "model")[0] == 0
+    assert json.loads(Path("model/metrics.json").read_bytes())["examples"] == {
+        "train": 45,
+        "test": 15,
+    }

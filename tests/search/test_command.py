@@ -130,3 +130,15 @@ def test_mistakes(run, write, arguments, message):
     assert (status, printed) == (1, "")
     assert message in error
     assert Path("a.mrg").exists()
+
+
+def test_the_queries_have_their_own_encoding(run, write):
+    trees = "(NP (DT un) (NN thé))\n(NP (DT un) (NN café))\n"
+    write("corpus.mrg", trees.encode("cp1252"))
+    search = ["search", "corpus.mrg", "q.mrg", "--encoding", "cp1252", "-k", 1, "-o", "hits.jsonl"]
+    for encoding, flags in {"utf-8": [], "cp1252": ["--query-encoding", "cp1252"]}.items():
+        write("q.mrg", trees.encode(encoding))
+        assert run(*search, "--overwrite", *flags)[0] == 0
+        hits = list(map(json.loads, Path("hits.jsonl").read_bytes().splitlines()))
+        assert [(hit["row"], hit["score"]) for hit in hits] == [(0, 1), (1, 1)]
+    assert "with --query-encoding" in run(*search, "--overwrite")[2]

@@ -160,7 +160,9 @@ def test_a_label_that_only_the_test_table_has_changes_no_choice(run, write, tmp_
 
 def test_a_pair_may_be_two_trees_and_a_named_text_column_gives_the_words(run, write):
     rows = [
-        f"{b}\t{b} film\t(S (X the) (X film))\t(S (X {b}) (Y film))\n" for b in ["good", "bad"] * 9
+        f"{b}\t{b} film\t(S (X the) (X{i} film))\t(S (X {b}) (Y film))\n"
+        for i in range(9)
+        for b in ["good", "bad"]
     ]
     write("t.tsv", "label\ttext\tone\ttwo\n" + "".join(rows))
 
@@ -242,7 +244,7 @@ def test_a_blank_line_stays_an_example_where_senteval_keeps_it(run, folder, writ
         ("", "", ["--encoders", "treelstm"], "has no tree .* give --trees or a --parser"),
         ("", "", ["--word-vectors", "", "--encoders", "esn"], "esn needs --word-vectors"),
         ("", "", ["--folds", 2], "--folds must be an integer from 3"),
-        ("", "", ["--folds", 99], "MR: 60 examples are too few"),
+        ("", "", ["--folds", 99], "MR: 60 distinct examples are too few"),
         ("", "", ["--dim", "4k"], "--dim must be an integer"),
         ("", "", ["--hidden", 9], "--hidden needs --classifier mlp"),
         ("", "", ["--no-header"], "--header is for a table"),

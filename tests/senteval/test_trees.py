@@ -5,6 +5,7 @@ import pytest
 
 import dtk
 from dtk.apps.priors.tree_source import Cache, TreeSource, digest, without_trees
+from dtk.apps.senteval import protocol
 from dtk.apps.senteval.tasks import read_tables, tree_keys
 from dtk.io import parsing
 from dtk.io.options import Options
@@ -71,10 +72,13 @@ def test_given_trees_are_found_by_their_words_or_their_text(run, folder, write, 
 
 
 def test_trees_whose_labels_are_the_answers_are_refused(run, write):
-    write("sst.tsv", "label\ttree\n" + "good\t(4 (2 a) (4 b))\nbad\t(0 (2 a) (0 b))\n" * 6)
+    def write_six(rows):
+        write("sst.tsv", "label\ttree\n" + "".join(rows.format(word) for word in "uvwxyz"))
+
+    write_six("good\t(4 (2 a) (4 {0}))\nbad\t(0 (2 a) (0 {0}))\n")
     command = ["senteval", "sst.tsv", *QUICK[:6]]
     assert "give --hide-labels" in run(*command)[2]
-    write("sst.tsv", "label\ttree\n" + "good\t(4 a) (2 b)\nbad\t(0 a) (2 b)\n" * 6)  # under ROOT
+    write_six("good\t(4 a) (2 {0})\nbad\t(0 a) (2 {0})\n")  # under ROOT
     assert "give --hide-labels" in run(*command)[2]
     assert run(*command, "--hide-labels")[1].split()[-1] == "50.0"
 
@@ -126,3 +130,22 @@ def test_word_vectors_reach_the_words_of_centred_trees(run, write):
     command += ["--encoders", "dtk-words:kernel=partial-tree", "--word-vectors", "verbs.txt"]
     assert not run(*command)[1].endswith(" 100.0\n")
     assert run(*command, "--dependencies", "words")[1].endswith(" 100.0\n")
+
+
+def test_equal_rows_of_a_table_share_a_fold_and_are_counted_in_a_test(write):
+    rows = [f"{'ab'[i % 2]}\tText number {i}\n" for i in range(20)]
+    train = write("t.tsv", "label\ttext\n" + "".join(rows) + "".join(rows).upper())
+    test = write("test.tsv", f"label\ttext\n{rows[0]}a\tAnother text\n")
+    with pytest.warns(dtk.InputWarning) as notes:
+        task = read_tables({"train": str(train), "test": str(test)}, Options(), None)
+    assert "1 of 2 test rows are also in training" in str(notes[-1].message)
+    (trial,) = protocol.make_trials(np.arange(42) % 2, task.splits, 5, 0, task.groups)
+    held = [split.scored[:40].reshape(2, 20) for split in trial.inner]
+    assert [(first == second).all() and first.sum() for first, second in held] == [4] * 5
+
+
+def test_a_tables_numbers_in_two_spellings_need_a_choice(write):
+    files = {"train": str(write("t.tsv", "label\ttext\n1.1\tOwls nap\n1.10\tBees hum\n"))}
+    with pytest.raises(dtk.InputError, match=r"line 3: .*--labels-as"):
+        read_tables(files, Options(), None)
+    assert read_tables(files, Options(), None, "text").labels == ["1.1", "1.10"]

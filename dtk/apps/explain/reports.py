@@ -3,7 +3,6 @@
 The path's suffix names the format, and no path means text on standard output.
 """
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from dtk.apps.explain.drawing import as_text, colour, ink
 from dtk.apps.explain.heat import Heat
 from dtk.base.errors import count
 from dtk.base.terminal import printable
+from dtk.storage.text_tables import json_text
 from dtk.storage.writing import table_writer, whole_file
 from dtk.trees.spelling import ngram_as_written, readable
 
@@ -54,7 +54,7 @@ def write_heats(heats: Iterable[Heat], path: Path | None, top: int) -> None:
         elif suffix == ".svg":
             file.writelines(heat.to_svg() for heat in heats)
         elif suffix == ".json":
-            lines = (json.dumps(heat.to_dict(top), ensure_ascii=False) for heat in heats)
+            lines = (json_text(heat.to_dict(top)) for heat in heats)
             file.write("[\n" + ",\n".join(lines) + "\n]\n")
         else:
             for row, heat in enumerate(heats):
@@ -79,7 +79,7 @@ def write_classes(
     with whole_file(path) as file:
         if suffix == ".json":
             plain = {name: [f._asdict() for f in features] for name, features in classes.items()}
-            print(json.dumps(plain, ensure_ascii=False, indent=1), file=file)
+            print(json_text(plain, indent=1), file=file)
         elif suffix == ".html":
             file.writelines(_page(classes, centred))
         else:

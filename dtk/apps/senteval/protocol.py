@@ -17,7 +17,7 @@ from dtk.base.arrays import Rows
 
 # Cached scores are keyed by it. Raise it with any change, here or in a classifier, that can alter
 # a score.
-VERSION = 1
+VERSION = 2
 
 Mask = NDArray[np.bool_]
 _FEW_ROWS = 1000  # below this, scores are too noisy to end a search on, and it is quick anyway
@@ -148,14 +148,21 @@ def mean_score(scores: Sequence[Score]) -> Score:
     )
 
 
-def make_trials(labels: NDArray[np.int64], splits: Sequence[str], k: int, seed: int) -> list[Trial]:
-    """Makes one trial, or without test rows one for each fold. Training rows must come first."""
+def make_trials(
+    labels: Rows, splits: Sequence[str], k: int, seed: int, groups: Rows | None = None
+) -> list[Trial]:
+    """Makes one trial, or without test rows one for each fold. Training rows must come first.
+
+    Rows with the same number in `groups` share a fold.
+    """
     train, validation, test = (np.array(splits) == x for x in ("train", "validation", "test"))
     whole = np.ones(train.sum(), bool)
     if validation.any():
         return [Trial(Split(whole, test), [Split(whole, validation)])]
     folds = np.full(len(labels), -1)
-    folds[train] = stratified_folds(labels[train], k, seed)
+    groups = np.arange(len(labels)) if groups is None else groups
+    _, firsts, members = np.unique(groups[train], return_index=True, return_inverse=True)
+    folds[train] = stratified_folds(labels[firsts], k, seed)[members]
 
     def cross_validation(rows: Mask) -> list[Split]:
         return [

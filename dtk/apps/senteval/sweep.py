@@ -61,7 +61,8 @@ class Sweep:
                 _check_coverage(task, vectors)
             forest = self.trees.forest(task.sentences) if needs_trees else None
             trees = digest(*tree_keys(forest)) if forest else ""
-            content = digest(task.words, task.examples.tolist(), task.labels, task.splits)
+            examples = task.examples.tolist(), task.groups is None
+            content = digest(task.words, examples, task.labels, task.splits)
             self._inputs[task.name] = Sentences(task.words, forest), content, trees
 
     def records(self) -> Iterator[Cell]:
@@ -124,7 +125,7 @@ class Sweep:
         names = {name: number for number, name in enumerate(sorted(set(task.labels[:trained])))}
         labels = np.array([names.get(label, -1) for label in task.labels])
         wanted = torch.from_numpy(labels).to(self.device)
-        trials = protocol.make_trials(labels, task.splits, self.folds, seed)
+        trials = protocol.make_trials(labels, task.splits, self.folds, seed, task.groups)
 
         centred = torch.empty(len(labels), 0, device=self.device)
         if dense:
@@ -152,8 +153,11 @@ def _check_labels(task: Task, folds: int) -> None:
         raise InputError(f"{task.name}: every training example has the label {min(train)!r}")
     if 2 * len(train) > train.total():
         raise InputError(f"{task.name}: most labels differ; is --label-column right?")
-    if "validation" not in task.splits and train.total() < folds:
-        raise InputError(f"{task.name}: {train.total()} examples are too few for --folds {folds}")
+    distinct = train.total() if task.groups is None else len({*task.groups[: train.total()]})
+    if "validation" not in task.splits and distinct < folds:
+        raise InputError(
+            f"{task.name}: {distinct} distinct examples are too few for --folds {folds}"
+        )
     if unseen := [label for label in task.labels if label not in train]:
         notice(
             f"{task.name}: no training example has the label {unseen[0]!r}; "

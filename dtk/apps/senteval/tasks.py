@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtk.apps.labels import Classes, label_column, labels_of
+from dtk.apps.labels import Classes, check_numbers, label_column, labels_of
 from dtk.apps.priors.tree_source import without_trees
 from dtk.base import cached_property, core
+from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, count, notice
 from dtk.io.batches import Batcher, Record
 from dtk.io.cells import holds_trees, text_of
@@ -31,6 +32,9 @@ class Task:
     `files` has each file's first sentences, and for pairs its second, as `TreeSource.forest` takes
     them. An example's split is "train", "validation" or "test".
     """
+
+    # A number for each example, which equal ones share. SentEval's own protocol has none.
+    groups: Rows | None = None
 
     def __init__(
         self, name: str, files: Sequence[Sequence[Treebank]], labels: list[str], splits: list[str]
@@ -182,7 +186,9 @@ _WORD = re.compile(
 )
 
 
-def read_tables(files: dict[str, str], options: Options, pair_column: str | None) -> Task:
+def read_tables(
+    files: dict[str, str], options: Options, pair_column: str | None, labels_as: str | None = None
+) -> Task:
     """Reads a table for each split. The columns found in the first must be in the others."""
     name = shown_name(Path(files["train"]).name.partition(".")[0] or files["train"])
     if len(set(map(os.path.realpath, files.values()))) < len(files):
@@ -204,10 +210,25 @@ def read_tables(files: dict[str, str], options: Options, pair_column: str | None
         if second:
             parts[-1].append(_second_sentences(table, second, options))
         spellings = labels_of(table, label)
-        classes = classes or Classes.of(spellings)
+        if labels_as is None:
+            check_numbers(table, spellings)
+        classes = classes or Classes.of(spellings, labels_as)
         labels += map(classes.spelling, spellings)
         splits += [split] * len(table)
-    return Task(name, parts, labels, splits)
+    task = Task(name, parts, labels, splits)
+    _group_equal_examples(task)
+    return task
+
+
+def _group_equal_examples(task: Task) -> None:
+    """Groups the examples that differ at most in case, and counts the test's that were trained."""
+    pairs = zip(task.sentences._cells, task.sentences, strict=True)
+    contents = [cells["words"] and f"{cells['words']} {tree}".lower() for cells, tree in pairs]
+    keys = (tuple(contents[x] for x in sentences) for sentences in task.examples.tolist())
+    task.groups = numbered(key if any(key) else row for row, key in enumerate(keys))
+    train, test = (task.groups[np.array(task.splits) == split] for split in ("train", "test"))
+    if seen := int(np.isin(test, train).sum()):
+        notice(f"{task.name}: {seen:,} of {count(len(test), 'test row')} are also in training")
 
 
 def _sentences(table: Treebank, columns: Sequence[str], *, has_trees: bool) -> Treebank:
