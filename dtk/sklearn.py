@@ -93,7 +93,7 @@ class TreeVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore
         return tags
 
 
-class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
+class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[misc, call-arg]
     """Gives each fragment of the fitted trees a column, as `TfidfVectorizer` does for words.
 
     >>> vectorizer = FragmentVectorizer(min_df=2)
@@ -102,7 +102,8 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
     ['(DT the)', '(NP (DT the) (NN))', '(NP (DT) (NN))']
 
     The fragments and their weights are those of `dtk.SparseEncoder`. No two share a column, none
-    is negative, and those that `fit` did not keep are left out.
+    is negative, and those that `fit` did not keep are left out. Like scikit-learn's vectorizers of
+    text, it gives a sparse array whatever `transform_output` is set to.
 
     Args:
         decay, kernel, gap, detail, dtype, threads: as for `dtk.SparseEncoder`.
@@ -214,6 +215,10 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator):  # type: ig
     def fit_transform(self, X: object, y: object = None) -> "csr_array":
         trees = Treebank(_read(self, X))  # X may be an iterator; it is parsed once
         return self.fit(trees).transform(trees)
+
+    def set_output(self, *, transform: str | None = None) -> "FragmentVectorizer":
+        """Does nothing, as no frame is sparse. It lets a pipeline set the output of other steps."""
+        return self
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """Lists each column's fragment. A node where it stops is shown as `(NP)`."""

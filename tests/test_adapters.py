@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from hypothesis import given
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -50,6 +51,18 @@ def test_it_takes_a_column_of_a_frame(sample, table, column):
     transformer = make_column_transformer((TreeVectorizer(16), column))
     frame = transformer.set_output(transform="pandas").fit_transform(table)
     assert np.array_equal(frame, dtk.Encoder(16).encode(sample))
+
+
+@pytest.mark.parametrize("frames", ["pandas", "polars"])
+def test_scikit_learns_choice_of_frames_changes_no_value(run, sample, frames):
+    pytest.importorskip(frames)
+    assert run("train", SAMPLE, "-o", "plain")[0] == 0
+    with sklearn.config_context(transform_output=frames):
+        frame = TreeVectorizer(16).fit_transform(sample)
+        assert run("train", SAMPLE, "-o", "framed")[0] == 0
+    assert type(frame).__module__.startswith(frames)
+    assert np.array_equal(frame.to_numpy(), dtk.Encoder(16).encode(sample))
+    assert run("predict", "framed", SAMPLE) == run("predict", "plain", SAMPLE)
 
 
 @pytest.mark.parametrize(("module", "extra"), [("nn", "torch"), ("sklearn", "sklearn")])

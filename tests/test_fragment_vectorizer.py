@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction import DictVectorizer
@@ -83,6 +84,21 @@ def test_it_is_tuned_pickled_and_inspected_in_a_pipeline(sample):
     assert_same_rows(twin.transform(sample), vectorizer.transform(sample))
     with pytest.raises(NotFittedError):
         pickle.loads(pickle.dumps(clone(vectorizer))).transform(sample)
+
+
+@pytest.mark.parametrize("frames", ["pandas", "polars"])
+def test_it_stays_sparse_where_frames_are_asked_for(sample, frames):
+    pytest.importorskip(frames)
+    expected = TfidfTransformer().fit_transform(DictVectorizer().fit_transform(weights(sample)))
+    pipeline = make_pipeline(FragmentVectorizer(), LinearSVC())
+    is_question = ["?" in str(tree) for tree in sample]
+    with config_context(transform_output=frames):
+        assert TfidfVectorizer().fit_transform(["a text"]).format == "csr"
+        found = [FragmentVectorizer().fit_transform(sample)]
+        assert pipeline.fit(sample, is_question).predict(sample).tolist() == is_question
+    found.append(pipeline.set_output(transform=frames)[0].transform(sample))
+    for vectors in found:
+        np.testing.assert_allclose(vectors.toarray(), expected.toarray(), atol=1e-6)
 
 
 @pytest.mark.parametrize(
