@@ -1,5 +1,6 @@
 """The sentence state and the trained layers of transformers that are not laid out as BERT is."""
 
+import copy
 import json
 import shutil
 import types
@@ -12,7 +13,7 @@ from dtk.apps.classify import training
 from dtk.apps.classify.training import FrozenLayers
 from dtk.apps.classify.transformer import SentenceState
 from dtk.nn import Kermit
-from tests.models import ARCHITECTURES, POSITIONS, tiny_transformer
+from tests.models import ARCHITECTURES, POSITIONS, tiny_tokenizer, tiny_transformer
 from tests.support import SAMPLE
 
 pytestmark = pytest.mark.slow
@@ -49,6 +50,88 @@ def test_a_decoder_is_read_at_its_last_token_and_an_encoder_at_its_cls(folders, 
 def test_an_encoder_that_is_set_to_be_causal_is_a_decoder(kind, setting, tmp_path):
     folder = tiny_transformer(kind, tmp_path, **{setting: True})
     torch.testing.assert_close(sentence_state(folder)(TEXTS[:3]), states_alone(folder, -1))
+
+
+SIZES = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_attention_heads": 2,
+    "num_hidden_layers": 3,
+}
+TEXT = SIZES | {"vocab_size": 999, "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 1}
+GROUPED = TEXT | {"num_key_value_heads": 1, "head_dim": 8}
+VISION = {"vision_config": SIZES | {"image_size": 8, "patch_size": 4}}
+# By name: the model type, the token that sees the whole text, and the config.
+OTHERS = {
+    "clip's text": ("clip_text_model", -1, TEXT),
+    "clip": ("clip", -1, {"text_config": TEXT, **VISION}),
+    "siglip": ("siglip", 0, {"text_config": TEXT, **VISION}),
+    "gemma 3": ("gemma3", -1, {"text_config": GROUPED, **VISION, "mm_tokens_per_image": 4}),
+    "gemma both ways": ("gemma3_text", 0, GROUPED | {"use_bidirectional_attention": True}),
+    "llava": ("llava", -1, {"text_config": GROUPED, **VISION}),
+    "mixtral": ("mixtral", -1, GROUPED),
+    "mamba": ("mamba", -1, TEXT),
+    "modernbert": ("modernbert", 0, TEXT),
+}
+
+
+def other_model(name):
+    transformers = pytest.importorskip("transformers")
+    kind, _, settings = OTHERS[name]
+    if kind not in transformers.CONFIG_MAPPING:
+        pytest.skip(f"this version of transformers has no {kind}")
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **copy.deepcopy(settings))
+    return transformers.AutoModel.from_config(config).eval()
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_any_model_is_read_at_a_token_that_sees_the_whole_text(name, tmp_path):
+    whole, tokenizer = other_model(name), tiny_tokenizer()
+    reader = whole.text_model if name in ("clip", "siglip") else whole
+    ids = [tokenizer(text, return_tensors="pt")["input_ids"] for text in TEXTS[:3]]
+    states = torch.stack([reader(input_ids=x).last_hidden_state[0, OTHERS[name][1]] for x in ids])
+    model = Kermit(None, 2, transformer=whole, tokenizer=tokenizer).eval()
+    torch.testing.assert_close(model(texts=TEXTS[:3]), model.head(states))
+    assert torch.pdist(states).min() > 1e-4
+    model.save(tmp_path)
+    torch.testing.assert_close(Kermit.load(tmp_path)(texts=TEXTS), model(texts=TEXTS))
+
+
+@pytest.mark.parametrize("name", ["mixtral", "clip's text", "siglip", "gemma both ways"])
+def test_rounding_does_not_hide_what_a_token_sees(name):
+    found = SentenceState(other_model(name).bfloat16(), tiny_tokenizer(), 0, "original", None)
+    assert found.is_decoder == (OTHERS[name][1] == -1)
+
+
+@pytest.mark.parametrize("name", ["gemma 3", "clip"])
+def test_only_layers_for_text_learn_in_a_composite_model(name):
+    found = SentenceState(other_model(name), tiny_tokenizer(), 1, "original", None)
+    learned = [n for n, x in found.model.named_parameters() if x.requires_grad]
+    top = "text_model.encoder.layers.2." if name == "clip" else "language_model.layers.2."
+    assert learned == [n for n, _ in found.model.named_parameters() if n.startswith(top)] != []
+    kept = FrozenLayers.of(found.eval(), TEXTS)
+    torch.testing.assert_close(kept.sentence_states([0, 2]), found([TEXTS[0], TEXTS[2]]))
+
+
+def test_a_causal_model_that_was_saved_as_an_encoder_keeps_its_first_token(tmp_path):
+    whole, tokenizer = other_model("clip's text"), tiny_tokenizer("$A")
+    model = Kermit(None, 2, transformer=whole, tokenizer=tokenizer).eval()
+    model.save(tmp_path)
+    description = json.loads((tmp_path / "model.json").read_bytes())
+    del description["transformer"]["is_decoder"]
+    (tmp_path / "model.json").write_text(json.dumps(description))
+    with pytest.warns(dtk.InputWarning, match="first token of a decoder"):
+        released = Kermit.load(tmp_path)
+    first = whole(**tokenizer(TEXTS[:1], return_tensors="pt")).last_hidden_state[:, 0]
+    torch.testing.assert_close(released(texts=TEXTS[:1]), model.head(first))
+
+
+def test_a_model_of_pictures_is_refused():
+    transformers = pytest.importorskip("transformers")
+    model = transformers.ViTModel(transformers.ViTConfig(**VISION["vision_config"]))
+    with pytest.raises(dtk.InputError, match="vit cannot read a text alone"):
+        SentenceState(model, tiny_tokenizer(), 0, "original", None)
 
 
 def test_a_saved_decoder_is_read_at_the_token_that_it_was_trained_on(folders, tmp_path):

@@ -21,6 +21,8 @@ from dtk.trees.treebank import Treebank
 ORDERS = ("original", "reversed", "shuffled")
 _LONGEST = 512
 _TOKENS_AT_ONCE = 2048
+_ROUNDING = 100  # in units of a type's precision: a smaller change in a state may be no change
+_FAR_LESS = 0.05
 
 
 class SentenceState(nn.Module):
@@ -38,24 +40,29 @@ class SentenceState(nn.Module):
             model, tokenizer = _load_model(model), tokenizer or _load_tokenizer(model)
         if tokenizer is None:
             raise InputError("a transformer that is already loaded needs its tokenizer too")
-        self.model, config = model.base_model, model.base_model.config
-        if getattr(config, "is_encoder_decoder", False):
-            raise InputError(f"{config.model_type} is not an encoder with a sentence state")
-        self.is_decoder = _is_causal(config)
-        self.tokenizer = _with_padding(tokenizer, config.model_type)
+        self.model, kind = model.base_model, model.base_model.config.model_type
+        config = _text_config(self.model)
+        if getattr(self.model.config, "is_encoder_decoder", False):
+            raise InputError(f"{kind} is not an encoder with a sentence state")
+        if not hasattr(config, "hidden_size"):
+            raise InputError(f"{kind} has no hidden_size, so --transformer cannot read its states")
+        self.tokenizer = _with_padding(tokenizer, kind)
         self.width: int = config.hidden_size
         self.order = check_choice("text_order", order, ORDERS)
         positions = getattr(config, "max_position_embeddings", -1)  # XLNet has no limit
         limit = min(tokenizer.model_max_length, positions if positions > 0 else 10**6)
         wanted = min(limit, _LONGEST) if max_tokens is None else max_tokens
         self.max_tokens = check_integer("max_tokens", wanted, 3, limit)
-        table = getattr(getattr(self.model, "embeddings", None), "position_embeddings", None)
+        embeddings = getattr(_text_part(self.model), "embeddings", None)
+        table = getattr(embeddings, "position_embeddings", None)
         if (padding := getattr(table, "padding_idx", None)) is not None:
             # RoBERTa and its kin count positions from after their padding's.
             self.max_tokens = min(self.max_tokens, positions - int(padding) - 1)
         self.trained_layers = check_integer(
             "trained_layers", trained_layers, 0, config.num_hidden_layers
         )
+        self.is_decoder = False  # until the trial, which runs the model, has told
+        self.is_decoder = self._is_causal()
         self.model.requires_grad_(False)
         for layer in self._top_layers():
             layer.requires_grad_(True)
@@ -67,6 +74,28 @@ class SentenceState(nn.Module):
         module = cls.__new__(cls)
         module.__setstate__(state)  # type: ignore[no-untyped-call]
         return module
+
+    @torch.no_grad()
+    def _is_causal(self) -> bool:
+        """Tries whether a token sees only those before it, which many configs do not say.
+
+        It changes the middle of a text. That reaches both ends in an encoder, and only the last
+        token in a decoder.
+        """
+        self.model.eval()
+        inputs = self.inputs(["a b c d e f"])
+        ids = inputs["input_ids"].clone()
+        ids[:, 1:-1] = (ids[:, 1:-1] - 1).abs()
+        try:
+            before, after = (self._states(x)[0] for x in (inputs, {**inputs, "input_ids": ids}))
+        except (AttributeError, TypeError, ValueError) as error:  # it needs a picture, perhaps
+            kind, cause = self.model.config.model_type, str(error).partition("\n")[0]
+            raise InputError(
+                f"{kind} cannot read a text alone, as --transformer must: {cause}"
+            ) from None
+        changes = (after.float() - before.float()).norm(dim=-1)
+        rounding = _ROUNDING * torch.finfo(before.dtype).eps * before[0].float().norm()
+        return bool(changes[0] <= rounding and changes[0] < _FAR_LESS * changes[-1])
 
     def _top_layers(self) -> list[nn.Module]:
         if not self.trained_layers:
@@ -113,10 +142,18 @@ class SentenceState(nn.Module):
             **side,
         ).to(self.model.device)
 
-    def state_of(self, inputs: Any) -> Tensor:
-        has_cache = self.is_decoder and getattr(self.model.config, "use_cache", False)
+    def _states(self, inputs: Any) -> Tensor:
+        """Gives the last hidden state of each token."""
+        model = self.model
+        if hasattr(model, "get_text_features"):  # CLIP and its kin would want a picture too
+            model = _text_part(model)
+        has_cache = self.is_decoder and getattr(_text_config(model), "use_cache", False)
         no_cache = {"use_cache": False} if has_cache else {}
-        states: Tensor = self.model(**inputs, **no_cache).last_hidden_state
+        states: Tensor = model(**inputs, **no_cache).last_hidden_state
+        return states
+
+    def state_of(self, inputs: Any) -> Tensor:
+        states = self._states(inputs)
         mask = inputs["attention_mask"]  # the padding may be on either side
         is_last = self.is_decoder or self.model.config.model_type == "xlnet"
         positions = mask.cumsum(1).argmax(1) if is_last else mask.argmax(1)
@@ -158,8 +195,8 @@ class SentenceState(nn.Module):
 
     def read_as_saved(self, settings: dict[str, Any], place: object) -> None:
         """Reads from now on the token that saved weights were trained on, as they fit no other."""
-        self.is_decoder = bool(settings.get("is_decoder"))
-        if _is_causal(self.model.config) and not self.is_decoder:
+        was_decoder, self.is_decoder = self.is_decoder, bool(settings.get("is_decoder"))
+        if was_decoder and not self.is_decoder:
             notice(
                 f"{place}: it was trained on the first token of a decoder, which sees none of the "
                 "text after it; train it again, and it will read the last"
@@ -214,23 +251,22 @@ def check_loaded(model: nn.Module, folder: Path) -> None:
 # What differs between architectures, where their configs do not say it outright
 
 
-def _is_causal(config: Any) -> bool:
-    """Whether each token sees only those before it."""
-    if getattr(config, "is_decoder", False) or getattr(config, "causal", False):
-        return True
-    if not hasattr(config, "architectures") or config.model_type in ("bert-generation", "xlnet"):
-        return False  # it is not Hugging Face's, or it generates text but reads both ways
-    kinds = import_extra("transformers.models.auto.modeling_auto", "transformers")
-    return (
-        config.model_type in kinds.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-        and config.model_type not in kinds.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    )
+def _text_config(model: Any) -> Any:
+    """Gives the config of the part that reads text. A composite one, as Gemma 3's, nests it."""
+    config = model.config
+    return config.get_text_config() if hasattr(config, "get_text_config") else config
+
+
+def _text_part(model: Any) -> Any:
+    """Gives the module that reads text: the model itself, unless its config is composite."""
+    kind = type(_text_config(model))
+    return next((x for x in model.modules() if type(getattr(x, "config", None)) is kind), model)
 
 
 def layers_of(model: Any) -> list[tuple[nn.Module, ...]]:
     """Lists the layers from the lowest, each as its parts. XLM's have several, and most one."""
-    depth, lists = model.config.num_hidden_layers, dict[str, nn.ModuleList]()
-    for name, module in model.named_modules():
+    depth, lists = _text_config(model).num_hidden_layers, dict[str, nn.ModuleList]()
+    for name, module in _text_part(model).named_modules():
         is_inside_a_layer = name.startswith(tuple(f"{found}." for found in lists))
         if isinstance(module, nn.ModuleList) and len(module) == depth and not is_inside_a_layer:
             lists[name] = module
