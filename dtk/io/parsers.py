@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import os
 import re
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_choice
@@ -18,6 +20,8 @@ from dtk.trees.tree import Printed, escape, side_by_side, unescape
 
 # Gives the sentences of each text side by side. It raises if any text cannot be parsed whole.
 Parse = Callable[[Sequence[str]], list[Printed]]
+
+_DEPENDENCIES = ":dependencies"  # after Stanza's language, it asks for the dependency parser
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,12 @@ class Parser:
                 "BLLIP gives constituents, and --dependencies words needs dependencies; "
                 "use --parser spacy or stanza"
             )
-        model = os.path.abspath(model) if os.path.isdir(model) else model
+        if name == "stanza" and ":" in model.removesuffix(_DEPENDENCIES):
+            raise InputError(
+                f"--parser-model {model!r} is not for Stanza; "
+                f"give a language, such as en or en{_DEPENDENCIES}"
+            )
+        model = os.path.abspath(model) if name != "stanza" and os.path.isdir(model) else model
         return cls(name, model, options.max_chars, options.centred and name == "stanza")
 
     def oversize(self, text: str) -> str | None:
@@ -126,18 +135,42 @@ def _bllip(named: Parser) -> Parse:
 
 
 def _stanza(parser: Parser) -> Parse:
-    stanza, language = import_extra("stanza", "stanza"), parser.model
-    last_steps = "lemma,depparse" if parser.avoids_constituents else "constituency"
-    try:
-        pipeline = stanza.Pipeline(
-            language, processors=f"tokenize,pos,{last_steps}", download_method=None, verbose=False
+    """Gives constituents, unless dependencies are asked for or the language has nothing else."""
+    stanza, language = import_extra("stanza", "stanza"), parser.model.removesuffix(_DEPENDENCIES)
+
+    def ending_in(steps: str) -> Any:
+        return stanza.Pipeline(
+            language, processors=f"tokenize,pos,{steps}", download_method=None, verbose=False
         )
+
+    def for_constituents() -> Any:
+        try:
+            pipeline = ending_in("constituency")
+        except FileNotFoundError as error:
+            if getattr(error, "processor", "") == "constituency" or _lacks_constituents(language):
+                return None
+            raise
+        # Stanza leaves out a step that has no default model.
+        return (
+            pipeline if "constituency" in getattr(pipeline, "processors", "constituency") else None
+        )
+
+    wants_dependencies = parser.avoids_constituents or language != parser.model
+    try:
+        pipeline = (not wants_dependencies and for_constituents()) or ending_in("lemma,depparse")
     except Exception as error:  # its errors for a missing model have no common base
         raise InputError(
-            f"Stanza cannot load its model for {language!r} ({error}); "
+            f"Stanza cannot load its model for {language!r} ({' '.join(str(error).split())}); "
             f"get it with stanza.download({language!r})"
         ) from None
     return _by_lines(lambda lines: list(map(_brackets, pipeline.bulk_process(list(lines)))))
+
+
+def _lacks_constituents(language: str) -> bool:
+    """Whether `stanza.download` brings no constituency model, by Stanza's list of its models."""
+    common = importlib.import_module("stanza.resources.common")
+    models = common.get_language_resources(common.load_resources_json(), language.lower())
+    return "constituency" not in models["packages"]["default"]
 
 
 def _brackets(document: object) -> Printed:
