@@ -4,16 +4,22 @@ python -m benchmarks.comparison DATA   # the folder of gum/, ud/ and trec/
 """
 
 import argparse
+import functools
 import itertools
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import dtk
 from benchmarks.contenders import machine
 from benchmarks.recombined import recombined
+from dtk.apps.comparison.constructions import marking_constructions
+from dtk.apps.comparison.corpus import read_corpora
+from dtk.io.options import Options
 
 GENRES = {"split_by": "file", "split_pattern": "GUM_([a-z]+)"}
 PLANTED = "(PRN (, ,) (S (NP-SBJ (PRP one)) (VP (MD might) (VP (VB say)))) (, ,))"
@@ -52,55 +58,128 @@ def print_times(gum: dtk.Treebank, most: int) -> None:
         print(f"{rows:9,} trees in all: {time.perf_counter() - start:.1f} s")
 
 
-def halves_of(trees: dtk.Treebank, by: str, random: np.random.Generator) -> dict[str, dtk.Treebank]:
-    names = trees.columns["file"] if by == "document" else range(len(trees))
-    units = np.unique(names, return_inverse=True)[1]
-    is_first = (random.permutation(units.max() + 1) % 2 == 0)[units]
-    return {"a": trees[is_first], "b": trees[~is_first]}
+Documents = list[list[str]]  # each is its sentences' trees
+Filing = Callable[[Documents], object]
 
 
-def print_threshold(gum: dtk.Treebank, trials: int) -> None:
+def documents_in(path: Path) -> Documents:
+    trees, documents = dtk.read(path), Documents()
+    names = trees.columns.get("newdoc id", trees.columns["file"])
+    for row, tree in enumerate(trees):
+        if not row or names[row] not in (None, names[row - 1]):
+            documents.append([])
+        documents[-1].append(str(tree))
+    return documents
+
+
+def named(documents: Documents) -> object:
+    """A column names each document, which is what a file for each or `newdoc` does."""
+    rows = [(number, tree) for number, trees in enumerate(documents) for tree in trees]
+    return pd.DataFrame(rows, columns=["doc", "tree"])
+
+
+def pooled(documents: Documents) -> list[str]:
+    return [tree for trees in documents for tree in trees]
+
+
+def in_files(number: int, documents: Documents) -> object:
+    cuts = np.linspace(0, len(documents), number + 1).astype(int)
+    return named([pooled(documents[a:b]) for a, b in itertools.pairwise(cuts)])
+
+
+def paragraphs(documents: Documents) -> Documents:
+    return [trees[first : first + 4] for trees in documents for first in range(0, len(trees), 4)]
+
+
+def as_rows(documents: Documents) -> object:
+    return list(map(" ".join, documents))
+
+
+FILINGS: dict[str, tuple[Filing, Filing]] = {
+    "a file for each document": (named, named),
+    "one file for each half": (pooled, pooled),
+    **{f"{n} files for each half": (functools.partial(in_files, n),) * 2 for n in (2, 3, 5, 10)},
+    "one half by document, one pooled": (named, pooled),
+    "a row for each document": (as_rows, as_rows),
+    "a row for each paragraph": (lambda x: as_rows(paragraphs(x)),) * 2,
+    "a file for each paragraph": (lambda x: named(paragraphs(x)),) * 2,
+}
+
+
+def halves_of(documents: Documents, size: int, random: np.random.Generator) -> list[Documents]:
+    """Deals `size` documents to each half. Every other time they keep their order, by genre."""
+    dealt = random.permutation(len(documents))[: 2 * size].reshape(2, size)
+    return [
+        [documents[x] for x in half] for half in (np.sort(dealt) if random.integers(2) else dealt)
+    ]
+
+
+def significant(corpora: dict[str, Any], top: int = 1, **reading: Any) -> list[str]:
+    """What `dtk.compare` lists as significant, without the time that its other figures take."""
+    given, _ = read_corpora(corpora, Options(**reading), None, None, None)
+    found = marking_constructions(given, dtk.SparseEncoder(), top, np.random.default_rng(0))
+    return [x.brackets for listed in found.values() for x in listed if x.significant]
+
+
+def print_threshold(corpora: dict[str, Documents], trials: int) -> None:
+    print(f"\nOf {trials} pairs of random halves, those with a significant construction")
+    print("with the words dropped, and then kept")
     random = np.random.default_rng(0)
-    print(f"\nOf {trials} pairs of random halves of GUM, those with a construction that passes")
-    for by, documents in itertools.product(("sentence", "document"), (None, "none")):
-        for drop_words in (True, False):
-            settings = {"documents": documents, "drop_words": drop_words, "top": 1}
-            trial = (dtk.compare(halves_of(gum, by, random), **settings) for _ in range(trials))
-            passed = sum(any(x[0].significant for x in c.constructions.values()) for c in trial)
-            print(f"halves by {by}, documents={documents}, drop_words={drop_words}: {passed}")
-    first = 0
-    for _ in range(trials):
-        halves = halves_of(gum, "sentence", random)
-        texts = list(map(str, halves["a"]))
-        for row in random.choice(len(texts), len(texts) // 10, replace=False):
-            texts[row] = f"{texts[row][:-2]} {PLANTED}))"
-        best = dtk.compare({"a": texts, "b": halves["b"]}, drop_words=True).constructions["a"][0]
-        first += best.significant and best.brackets.startswith("(PRN , (S")
-    print(f"A construction planted in a tenth of one half came first and passed in {first}")
+
+    def count(name: str, documents: Documents, size: int, filings: tuple[Filing, Filing]) -> None:
+        passed = np.zeros(2, int)
+        for _ in range(trials):
+            halves = zip("ab", filings, halves_of(documents, size, random), strict=True)
+            trees = {half: dtk.read(filed(own)) for half, filed, own in halves}
+            passed += [bool(significant(trees, drop_words=drop)) for drop in (True, False)]
+        print(f"{name:48}", *passed, flush=True)
+
+    for corpus, documents in corpora.items():
+        for size in (1, 2, 3, 5, 10, 20):
+            count(f"{corpus}, pooled, {size} in each half", documents, size, (pooled, pooled))
+        for name, filings in FILINGS.items():
+            count(f"{corpus}, {name}", documents, len(documents) // 2, filings)
+        sentences = [[tree] for tree in pooled(documents)]
+        count(f"{corpus}, sentences dealt", sentences, len(sentences) // 2, (pooled, pooled))
 
 
-def print_coverage(gum: dtk.Treebank, trials: int) -> None:
+def print_power(data: Path, gum: Documents, trials: int) -> None:
+    random, files = np.random.default_rng(0), sorted((data / "gum").iterdir())
+    genres = [file.name.split("_")[1] for file in files]
+    for filed in (named, pooled):
+        corpora = {
+            genre: filed([x for x, own in zip(gum, genres, strict=True) if own == genre])
+            for genre in dict.fromkeys(genres)
+        }
+        counts = [len(significant(corpora, 100, drop_words=drop)) for drop in (True, False)]
+        print(f"\n{filed.__name__}: GUM's genres have", *counts, "without words and with them")
+        first = 0
+        for _ in range(trials):
+            a, b = halves_of(gum, len(gum) // 2, random)
+            a = [
+                [f"{x[:-2]} {PLANTED}))" if random.random() < 0.1 else x for x in own] for own in a
+            ]
+            found = significant({"a": filed(a), "b": filed(b)}, drop_words=True)
+            first += any(x.startswith("(PRN , (S") for x in found)
+        print(f"A construction planted in a tenth of one half came first and passed in {first}")
+
+
+def print_coverage(gum: Documents, trials: int) -> None:
     """Documents are drawn with replacement, so that GUM is the population."""
-    random, files = np.random.default_rng(0), np.unique(gum.columns["file"], return_inverse=True)[1]
-    truth = dtk.compare({"all": gum}, drop_words=True).similarity[0, 0]
-    texts = np.array(list(map(str, gum)), object)
+    random = np.random.default_rng(0)
+    truth = dtk.compare({"all": pooled(gum)}, drop_words=True).similarity[0, 0]
     print("\nHow often an interval holds GUM's own value")
-    for documents in (5, 10, 20, 80):
+    for filed, size in itertools.product((named, pooled), (5, 10, 20, 80)):
         held = np.zeros(2)
         for _ in range(trials):
-            lines = ["corpus\tdoc\ttree"] + [
-                f"{corpus}\t{number}\t{text}"
-                for corpus in "ab"
-                for number, file in enumerate(random.integers(files.max() + 1, size=documents))
-                for text in texts[files == file]
-            ]
-            trees = dtk.read("\n".join(lines), format="tsv")
-            found = dtk.compare(trees, split_by="corpus", drop_words=True, top=0)
+            drawn = {x: filed([gum[i] for i in random.integers(len(gum), size=size)]) for x in "ab"}
+            found = dtk.compare(drawn, drop_words=True, top=0)
             ends = np.array(
                 [found.similarity_interval[0, 1], 1 - found.diversity_interval[0, ::-1]]
             )
             held += (ends[:, 0] <= truth) & (truth <= ends[:, 1])
-        print("{} documents: similarity {:.0%}, diversity {:.0%}".format(documents, *held / trials))
+        shares = "similarity {:.0%}, diversity {:.0%}".format(*held / trials)
+        print(f"{size} documents, {filed.__name__}: {shares}", flush=True)
 
 
 def main() -> None:
@@ -113,8 +192,11 @@ def main() -> None:
     gum = dtk.read(flags.data / "gum")
     print_errors(flags.data)
     print_times(gum, flags.rows)
-    print_threshold(gum, flags.trials)
-    print_coverage(gum, flags.trials)
+    documents = documents_in(flags.data / "gum")
+    ewt = documents_in(flags.data / "ud/en_ewt-ud-dev.conllu")
+    print_threshold({"GUM": documents, "EWT": ewt}, flags.trials)
+    print_power(flags.data, documents, flags.trials)
+    print_coverage(documents, flags.trials)
 
 
 if __name__ == "__main__":

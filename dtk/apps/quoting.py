@@ -18,6 +18,14 @@ class Quote(NamedTuple):
     spans: list[Span]  # of its words, in the order of `Forest.words`
     place: tuple[str | None, int | None, Any]  # its file, line and id
 
+    def part(self, first: int, words: int) -> "Quote":
+        """Quotes only so many words from the `first` on, such as one sentence of a paragraph."""
+        if not (spans := self.spans[first : first + words]):
+            return Quote("", [], self.place)
+        start, end = min(spans)[0], max(spans)[1]
+        moved = [(left - start, right - start) for left, right in spans]
+        return Quote(self.sentence[start:end], moved, self.place)
+
 
 def quotes_of(trees: Treebank) -> Iterator[Quote]:
     sentences = word_lists(WITHOUT_TRACES.transform(trees._forest))

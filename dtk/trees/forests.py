@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dtk.base import core
+from dtk.base.arrays import Rows
 from dtk.base.errors import count, notice
 from dtk.trees.tree import unescape
 
@@ -33,6 +34,39 @@ def batches_of(forest: core.Forest) -> Iterator[tuple[range, core.Forest]]:
     for first in range(0, len(forest), size):
         rows = range(len(forest))[first : first + size]
         yield rows, take(forest, rows)
+
+
+def split_rows(forest: core.Forest) -> tuple[core.Forest, Rows]:
+    """Gives each tree a row of its own, and says which row it was in. An empty row stays."""
+    _, sizes, starts = forest.arrays()
+    nodes = np.diff(starts)
+    if (sizes[starts[:-1][nodes > 0]] == nodes[nodes > 0]).all():
+        return forest, np.arange(len(forest))
+    split, owners = core.Forest(), []
+    for rows, batch in batches_of(forest):
+        trees, own = _split_batch(batch)
+        split.extend(trees)
+        owners.append(rows.start + own)
+    return split, np.concatenate(owners)
+
+
+def _split_batch(forest: core.Forest) -> tuple[core.Forest, Rows]:
+    """Splits rows in the forest's state, which has a line of brackets for each."""
+    text, sources, source_ids, lines, *rest = forest.__getstate__()
+    codes = np.frombuffer(bytearray(text.encode()), np.uint8)
+    depths = np.cumsum((codes == ord("(")).astype(np.int8) - (codes == ord(")")), dtype=np.int32)
+    gaps = np.flatnonzero((depths == 0) & (codes != ord(")")))  # one follows each tree
+    ends_row = codes[gaps] == ord("\n")
+    owners, codes[gaps] = np.cumsum(ends_row) - ends_row, ord("\n")
+    places = (np.array(x)[owners].tolist() for x in (source_ids, lines))
+    split = restored_forest((codes.tobytes().decode(), sources, *places, *rest[:1]))
+    word_orders, word_starts = rest[2] if rest else {}, split.words()[1]
+    for row, order in word_orders.items():
+        first, end = np.searchsorted(owners, [row, row + 1])
+        cuts = word_starts[first + 1 : end] - word_starts[first]
+        for tree, own in enumerate(np.split(order, cuts), first):
+            split.set_word_order(tree, np.argsort(np.argsort(own)).tolist())
+    return split, owners
 
 
 def tag_counts(forest: core.Forest) -> Counter[str]:

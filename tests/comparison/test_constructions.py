@@ -92,7 +92,8 @@ def test_an_example_follows_its_sentence_where_arcs_cross(write, drop_words):
     assert example.sentence[slice(*example.span)] == "who sang"
 
 
-def test_one_document_cannot_mark_its_corpus():
+@pytest.mark.parametrize("by", [None, "none"])
+def test_one_document_cannot_mark_its_corpus(by):
     def corpus(trees):
         return pd.DataFrame({"doc": np.arange(800) // 40, "tree": trees})
 
@@ -100,10 +101,9 @@ def test_one_document_cannot_mark_its_corpus():
         "a": corpus(planted(sentences(800, 0), CRY, range(40))),
         "b": corpus(sentences(800, 1)),
     }
-    found = dtk.compare(corpora)
+    found = dtk.compare(corpora, documents=by)
     assert passing(found) == []
-    assert found.constructions["a"][0][::9] == (CRY, 1)
-    assert passing(dtk.compare(corpora, documents="none")) == [CRY]
+    assert found.constructions["a"][0][::9] == (CRY, None if by else 1)
 
 
 @pytest.mark.parametrize("seed", range(3))

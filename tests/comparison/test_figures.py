@@ -67,11 +67,11 @@ def documents(count, seed):
     return pd.DataFrame(rows, columns=["doc_id", "tree"])
 
 
-@pytest.mark.parametrize(("count", "by"), [(40, None), (40, "none"), (300, None)])
+@pytest.mark.parametrize(("count", "by"), [(40, None), (32, "none"), (300, None)])
 def test_intervals_are_as_wide_as_a_plain_bootstrap_of_the_exact_kernel(count, by):
     a, b, chooser = documents(count, 0), documents(count, 1000), np.random.default_rng(5)
     across, within = (dtk.tree_kernel(a, x, normalize=True) for x in (b, a))
-    units = np.arange(len(a)) if by else a["doc_id"].to_numpy()
+    units = a["doc_id"].to_numpy()  # 32 runs are just those documents
     size, replicates = units.max() + 1, []
     np.fill_diagonal(within, 0)
     for _ in range(600):

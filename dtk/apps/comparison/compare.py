@@ -49,7 +49,8 @@ def compare(
     >>> found.similarity.round(2).tolist(), found.diversity.round(2).tolist()
     ([[0.75, 0.06], [0.06, 1.0]], [0.5, 0.0])
 
-    It takes time linear in the corpora. Failed parses are left out, with a warning.
+    A row of several trees is split into its sentences. Failed parses are left out, with a warning.
+    It takes time linear in the corpora.
 
     Args:
         corpora: a dict from names to trees, which are given as to `Encoder.encode`; or with
@@ -57,8 +58,9 @@ def compare(
         decay, kernel, gap, threads: as for `tree_kernel`.
         split_by: a column, "file" or "folder", whose values name the corpora.
         split_pattern: a regular expression whose first group picks the name from such a value.
-        documents: what the intervals resample: a column, "file", "folder", or "none" for
-            sentences. By default a column such as `newdoc id` or `doc_id`, or else the files.
+        documents: what the intervals resample: a column, "file", "folder", or "none" for runs of
+            neighbouring sentences. By default it is the files, divided by a column such as
+            `newdoc id` or `doc_id`. A corpus with just one of those is cut into runs of rows.
         equal_length: compare random parts of the corpora that have the same sentence lengths.
         top: how many constructions to list for each corpus.
         seed: for all that is drawn at random.
@@ -83,7 +85,7 @@ def compare(
     similarity, ends, error = kernel_means(compared, encoder, random)
     diagonal = np.diag_indices(len(compared))
     diversity, diversity_ends = 1 - similarity[diagonal], 1 - ends[diagonal][:, ::-1]
-    # So far no row was paired with itself. A corpus's similarity to itself has those pairs too.
+    # So far no sentence was paired with itself. A corpus's similarity to itself has those too.
     distinct = np.array([1 - 1 / len(corpus) for corpus in compared])  # their share of all pairs
     similarity[diagonal] = 1 - distinct * np.nan_to_num(diversity)
     ends[diagonal] = 1 - distinct[:, None] * diversity_ends[:, ::-1]
@@ -98,6 +100,8 @@ def compare(
         )
     else:
         notes += _length_note(compared)
+    if options.combine == "join":
+        notes.append("The trees of a row were joined into one, which counts as a single sentence.")
     notes += _document_notes(compared, were_named=documents is not None)
     settings = {name: getattr(encoder, name) for name in ("decay", "kernel", "gap")}
     settings |= {"equal_length": equal_length, "top": top, "seed": seed}
@@ -115,8 +119,8 @@ def compare(
 
 
 def _summary(corpus: Corpus) -> Summary:
-    length = float(corpus.lengths.mean())
-    return Summary(len(corpus), corpus.document_count, length, len(corpus.failed), corpus.rows)
+    length, rows = float(corpus.lengths.mean()), np.unique(corpus.rows)
+    return Summary(len(corpus), corpus.document_count, length, len(corpus.failed), rows)
 
 
 def _warnings(
@@ -130,7 +134,8 @@ def _warnings(
             f"see {name_row(first.given._forest, int(first.failed[0]))}, of {first.name!r}."
         )
     for corpus in given if options.drop_words else ():
-        if seems_wordless(take(corpus.given._forest, corpus.rows[:_TREES_FOR_WORDS].tolist())):
+        some = np.unique(corpus.rows[:_TREES_FOR_WORDS]).tolist()
+        if seems_wordless(take(corpus.given._forest, some)):
             yield (
                 f"The leaves of {corpus.name!r} look like tags, and were dropped as words. If its "
                 "words are gone already, give --keep-words (leave out drop_words in Python)."
@@ -152,7 +157,7 @@ def _tag_difference(corpora: Sequence[Corpus], options: Options) -> str | None:
     """
     tags = {}
     for corpus in corpora:
-        some = corpus.rows[:: 1 + len(corpus) // _TREES_FOR_TAGS].tolist()
+        some = np.unique(corpus.rows)[:: 1 + len(corpus) // _TREES_FOR_TAGS].tolist()
         tags[corpus.name] = options.tags_in(take(corpus.given._forest, some))
     missing = {(a, b): _missing(tags[a], tags[b]) for a, b in itertools.permutations(tags, 2)}
 
@@ -218,13 +223,12 @@ def _document_notes(corpora: Sequence[Corpus], *, were_named: bool) -> Iterator[
             f"{name!r} has only {counts[name]} documents, so "
             f"{'it gets no intervals' if has_none else 'its intervals are rough'}, and few of its "
             "constructions can pass the threshold. If those are only parts of one collection, "
-            '--documents none (documents="none") resamples sentences.'
+            '--documents none (documents="none") resamples runs of sentences.'
         )
     if not were_named and (names := [x.name for x in corpora if x.documents is None]):
         others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
         yield (
-            f"No separate documents were found in {names[0]!r}{others}, so sentences count as "
-            "independent there. If they come from a few texts, the intervals are too narrow, and "
-            "the constructions may be those texts' own. --documents (documents=) names a column "
-            "for them."
+            f"No separate documents were found in {names[0]!r}{others}, so runs of neighbouring "
+            "sentences stand in for them. If a corpus is a single text, the findings hold for that "
+            "text alone. --documents (documents=) names a column of documents."
         )

@@ -1,19 +1,20 @@
 """Finds the fragments that mark each corpus, with one for all near-copies, and their examples."""
 
+import functools
 import itertools
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc, fdtrc, xlogy
 
-from dtk.apps.comparison.corpus import Corpus
+from dtk.apps.comparison.corpus import Corpus, runs_of
 from dtk.apps.comparison.means import Doubles
-from dtk.apps.quoting import quotes_of
+from dtk.apps.quoting import Quote, quotes_of
 from dtk.base import core
 from dtk.base.arrays import Rows, csr_from, stacked, summing
 from dtk.base.pickling import public
@@ -24,6 +25,8 @@ from dtk.trees.spelling import Span
 THRESHOLD = 0.01  # the chance that any construction passes if the corpora do not differ
 _FEWEST_ROWS = 5  # that hold a candidate, in all corpora together
 _ROWS_FOR_CANDIDATES = 100_000  # more are sampled, since a rarer fragment could hardly rank high
+_LONGER_RUNS = 32, 16, 8, 4, 2  # how many there are, each time that a corpus's units are joined
+_FEWEST_IN_A_BAND = 50  # fragments of like frequency, from which their growth is measured
 _CANDIDATES_FOR_EACH = 200  # of the constructions that are asked for
 _COPIES_KEPT = 10
 _PER_WORDS = 1000
@@ -70,7 +73,8 @@ def marking_constructions(
     if len(corpora) < 2 or not top or not len(hashes := _frequent(corpora, rules, random)):
         return {corpus.name: [] for corpus in corpora}
     by_corpus = [_counts(corpus.forest, rules, hashes) for corpus in corpora]
-    totals = [Totals.of(*pair) for pair in zip(corpora, by_corpus, strict=True)]
+    bands = _bands(by_corpus)
+    totals = [Totals.of(*pair, bands) for pair in zip(corpora, by_corpus, strict=True)]
     whole, counts = Totals._make(map(sum, zip(*totals, strict=True))), stacked(by_corpus).tocsc()
     del by_corpus
     owners = np.repeat(np.arange(len(corpora)), list(map(len, corpora)))
@@ -86,8 +90,10 @@ def marking_constructions(
         holders = best[np.flatnonzero(is_own)]  # in the corpus's own rows, by candidate
         brackets = _brackets(corpus.forest, rules, hashes[columns], holders)
         figures = statistics[columns], passes[columns]
+        quote_of = functools.cache(lambda row: next(quotes_of(corpus.given[[row]])))
         for chosen, copies in _near_copies(best, is_own, lengths, brackets, *figures):
             column, rows = columns[chosen], _rows_with(holders, chosen)
+            documents = None if corpus.documents is None else corpus.documents[rows]
             yield Construction(
                 brackets=brackets[chosen],
                 keyness=float(statistics[column]),
@@ -98,8 +104,8 @@ def marking_constructions(
                 other_occurrences=round(others.counts[column]),
                 other_rate=float(_PER_WORDS * others.rates[column]),
                 sentences=len(rows),
-                documents=corpus.document_count and len(np.unique(corpus.units[rows])),
-                examples=_examples(corpus, rows, int(hashes[column]), encoder),
+                documents=None if documents is None else len(np.unique(documents)),
+                examples=_examples(corpus, rows, int(hashes[column]), encoder, quote_of),
                 near_copies=[brackets[copy] for copy in copies[:_COPIES_KEPT]],
             )
 
@@ -148,21 +154,53 @@ def _brackets(
     return [texts[place] for place in np.argsort(order)]
 
 
-class Totals(NamedTuple):
-    """Sums over some units: documents, or else rows. The arrays have an entry for each fragment."""
+def _bands(by_corpus: Sequence[csr_array]) -> Rows:
+    """Groups fragments whose counts are within a factor of 2. The few most frequent are one."""
+    counts = np.sum([own.sum(axis=0, dtype=float) for own in by_corpus], axis=0)
+    highest = np.sort(counts)[-_FEWEST_IN_A_BAND:][0]
+    return np.asarray(np.log2(np.minimum(counts, highest)), np.int64)
 
+
+class Totals(NamedTuple):
+    """Sums over the units of one or more corpora. The arrays have an entry for each fragment."""
+
+    units: int
+    words: float
+    squared_words: float
     counts: Doubles
     squared_counts: Doubles
     counts_by_words: Doubles
-    words: float
-    squared_words: float
+    # These two are weighted, so that corpora can be added.
+    widest: Doubles | float = 0  # a corpus's largest dispersion at any length of run, times counts
+    growth: Doubles | float = 0  # how many times longer runs raise its band's, times words
 
     @classmethod
-    def of(cls, corpus: Corpus, counts: csr_array) -> "Totals":
-        by_unit = summing(corpus.units, int(corpus.units.max()) + 1)
+    def over(cls, counts: csr_array, words: Doubles) -> "Totals":
+        """Sums units, each of which has a row of `counts` and a number of `words`."""
+        sums = counts.sum(axis=0), counts.power(2).sum(axis=0), words @ counts
+        return cls(len(words), words.sum(), float(words @ words), *sums)
+
+    @classmethod
+    def of(cls, corpus: Corpus, counts: csr_array, bands: Rows) -> "Totals":
+        """Sums a corpus, and measures its dispersions again in ever longer runs of its units.
+
+        If units are independent, joining neighbours changes no dispersion but by chance. If they
+        are pieces of longer texts, it raises them, by up to the number of pieces in a text.
+        """
+        sizes = np.bincount(corpus.units)
+        by_unit = summing(corpus.units, len(sizes))
         counts, words = by_unit @ counts, by_unit @ corpus.lengths
-        squares = counts.power(2).sum(axis=0)
-        return cls(counts.sum(axis=0), squares, words @ counts, words.sum(), words @ words)
+        totals = cls.over(counts, words)
+        widest = totals.dispersions()
+        at_first = at_most = np.bincount(bands, widest)
+        for runs in (x for x in _LONGER_RUNS if x < len(sizes)):
+            by_run = summing(runs_of(sizes, runs), runs)
+            longer = cls.over(by_run @ counts, by_run @ words).dispersions()
+            at_most = np.maximum(at_most, np.bincount(bands, longer))
+            if runs > 2:  # two runs say too little of a single fragment
+                widest = np.maximum(widest, longer)
+        growth = np.maximum(at_most / np.maximum(at_first, 1), 1)[bands]
+        return totals._replace(widest=widest * totals.counts, growth=growth * totals.words)
 
     def without(self, part: "Totals") -> "Totals":
         return Totals._make(map(operator.sub, self, part))
@@ -185,16 +223,31 @@ def _keyness(own: Totals, whole: Totals, tests: int) -> tuple[Doubles, Doubles]:
     """Gives Dunning's log-likelihood G², or 0 unless `own` has the higher rate, and p-values.
 
     G² takes each occurrence for independent, but a construction may come in bursts, or from one
-    author. So for its p-value it is divided by the dispersion, as in Rao and Scott's correction.
+    author. So it is divided by a dispersion, in two tests of which the larger p-value counts.
+
+    1. Rao and Scott's correction uses the dispersion among the units of all corpora.
+    2. An F test allows for units that resemble their neighbours. It uses the widest dispersion
+       within the corpora. Among thousands of fragments some have a low one by luck, so it is
+       multiplied by the growth of their whole band. Few runs show that growth, so the more there
+       is, the fewer are the degrees of freedom. With none, this is a chi-squared test too.
+
     The p-values are one-sided, and multiplied by the number of `tests`, as in Bonferroni's.
     """
     others, share = whole.without(own), own.words / whole.words
     ours, theirs = (xlogy(part.counts, part.rates / whole.rates) for part in (own, others))
     statistics = np.where(own.rates > others.rates, np.maximum(2 * (ours + theirs), 0), 0)
     # The smaller side makes most of the variance, and its units may be the larger ones.
-    by_side = (1 - share) * own.dispersions() + share * others.dispersions()
-    dispersions = np.maximum(np.maximum(whole.dispersions(), by_side), 1)
-    return statistics, np.minimum(chdtrc(1, statistics / dispersions) / 2 * tests, 1)
+    sides = (1 - share, own), (share, others)
+    by_side = sum(weight * side.dispersions() for weight, side in sides)
+    by_units = chdtrc(1, statistics / np.maximum(np.maximum(whole.dispersions(), by_side), 1))
+
+    widest = sum(weight * side.widest / np.maximum(side.counts, 1) for weight, side in sides)
+    growth = sum(weight * side.growth / side.words for weight, side in sides)
+    freedom = 1 / sum(weight**2 / max(side.units - 1, 1) for weight, side in sides)  # Welch's
+    by_runs = fdtrc(
+        1, freedom / np.maximum(2 * (growth - 1), 1e-3), statistics / np.maximum(widest, 1) / growth
+    )
+    return statistics, np.minimum(np.maximum(by_units, by_runs) / 2 * tests, 1)
 
 
 def _near_copies(
@@ -238,17 +291,23 @@ def _near_copies(
         waiting = [x for x in waiting if x not in group]
 
 
-def _examples(corpus: Corpus, rows: Rows, fragment: int, encoder: SparseEncoder) -> list[Example]:
-    """Picks different sentences of `rows`, from different documents if there are enough."""
-    rows = rows[np.argsort(abs(corpus.lengths[rows] - _BEST_LENGTH), kind="stable")]
-    firsts = np.sort(np.unique(corpus.units[rows], return_index=True)[1])
-    rows = np.concatenate([rows[firsts], np.delete(rows, firsts)])[:_LOOKED_AT]
+def _examples(
+    corpus: Corpus,
+    holders: Rows,
+    fragment: int,
+    encoder: SparseEncoder,
+    quote_of: Callable[[int], Quote],
+) -> list[Example]:
+    """Picks different sentences of `holders`, from different units if there are enough."""
+    holders = holders[np.argsort(abs(corpus.lengths[holders] - _BEST_LENGTH), kind="stable")]
+    firsts = np.sort(np.unique(corpus.units[holders], return_index=True)[1])
     examples: dict[str, Example] = {}
-    for row, quote in zip(rows.tolist(), quotes_of(corpus.given[corpus.rows[rows]]), strict=True):
+    for held in np.concatenate([holders[firsts], np.delete(holders, firsts)])[:_LOOKED_AT].tolist():
+        row = int(corpus.rows[held])
+        quote = quote_of(row).part(corpus.first_words[held], corpus.lengths[held])
         if quote.sentence not in examples:
-            span = _span(take(corpus.forest, [row]), fragment, encoder, quote.spans)
-            number = int(corpus.rows[row])
-            examples[quote.sentence] = Example(quote.sentence, span, number, *quote.place)
+            span = _span(take(corpus.forest, [held]), fragment, encoder, quote.spans)
+            examples[quote.sentence] = Example(quote.sentence, span, row, *quote.place)
         if len(examples) == _EXAMPLES:
             break
     return list(examples.values())

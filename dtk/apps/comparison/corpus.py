@@ -1,4 +1,4 @@
-"""The corpora of a comparison: which rows each has, with their lengths and their documents."""
+"""The corpora of a comparison: their sentences, and the units that count as independent."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,43 +8,48 @@ import numpy as np
 
 from dtk.apps.labels import Classes, NamedLabels, check_pattern, picked
 from dtk.apps.quoting import WITHOUT_TRACES
-from dtk.base import core
+from dtk.base import cached_property, core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, count, errors_at
 from dtk.io.cells import named
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
-from dtk.trees.forests import batches_of, take
+from dtk.trees.forests import batches_of, split_rows, take
 from dtk.trees.treebank import FILE_GROUPS, NEW_DOCUMENT, Treebank, names_in, numbered
 
 # Lengths within this ratio count as equal. Each length up to 10 then has a band of its own.
 SAME_LENGTH = 1.1
+_RUNS = 32  # into which a corpus is cut if no files or column give its documents
 _MOST_CORPORA = 200
 _DOCUMENT_NAMES = (NEW_DOCUMENT, "document", "document_id", "doc_id", "docid", "doc")
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """The rows of one corpus that are compared. Each array, and `forest`, has an entry for each."""
+    """The sentences of one corpus that are compared. `forest` has a row for each."""
 
     name: str
     given: Treebank  # with its words and columns, and perhaps with other corpora's rows
-    rows: Rows  # in `given`
+    groups: Rows | None  # for each row of `given`, its file or document; None if none are wanted
+    failed: Rows  # the row of each sentence that was left out, as it has no fragments
     forest: core.Forest  # as it is compared
+    # These have an entry for each sentence.
+    rows: Rows  # in `given`
+    first_words: Rows  # how many words precede it in that row
     lengths: Rows  # in words
-    documents: Rows | None  # from 0, with no gaps; None unless there are several
-    failed: Rows  # the rows of `given` that were left out, as they have no fragments
 
     @classmethod
     def of(
-        cls, name: str, given: Treebank, rows: Rows, documents: Rows | None, options: Options
+        cls, name: str, given: Treebank, rows: Rows, groups: Rows | None, options: Options
     ) -> "Corpus":
-        """Takes those `rows` that have fragments. `documents` numbers all the rows of `given`."""
+        """Splits these `rows` into sentences, and keeps those that have fragments."""
         if not len(rows):
             raise InputError(f"the corpus {name!r} has no trees")
         whole = given._forest
-        written = whole if len(rows) == len(whole) else take(whole, rows.tolist())
-        forest = options.transform(written)
+        written, owners = split_rows(
+            whole if len(rows) == len(whole) else take(whole, rows.tolist())
+        )
+        forest, rows = options.transform(written), rows[owners]
         empty = forest.rows_without_fragments()
         if len(empty) == len(rows):
             raise InputError(
@@ -52,32 +57,65 @@ class Corpus:
                 "they are failed parses, or the reading options left nothing of them"
             )
         starts = (WITHOUT_TRACES.transform(x).words()[1] for _, x in batches_of(written))
-        lengths = np.maximum(np.concatenate(list(map(np.diff, starts))), 1)
-        own = None if documents is None else documents[rows]
-        corpus = cls(name, given, rows, forest, lengths, own, rows[empty])
+        lengths = np.concatenate(list(map(np.diff, starts)))
+        firsts = np.cumsum(lengths) - lengths
+        firsts -= firsts[np.searchsorted(rows, rows)]
+        corpus = cls(name, given, groups, rows[empty], forest, rows, firsts, np.maximum(lengths, 1))
         return corpus.keeping(np.delete(np.arange(len(rows)), empty))
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
-    def units(self) -> Rows:
-        """For each row, what is taken to be independent: its document, or else the row itself."""
-        return np.arange(len(self)) if self.documents is None else self.documents
+    @cached_property
+    def _named_documents(self) -> Rows | None:
+        """Numbers each sentence's file or document, if there are several."""
+        numbers = None if self.groups is None else _without_gaps(self.groups[self.rows])
+        return numbers if numbers is not None and numbers.any() else None
+
+    @cached_property
+    def documents(self) -> Rows | None:
+        """Numbers each sentence's document: a named one, or else its row if rows hold several."""
+        if self.groups is None or self._named_documents is not None:
+            return self._named_documents
+        numbers = _without_gaps(self.rows)
+        return numbers if 1 < numbers[-1] + 1 < len(self) else None
 
     @property
     def document_count(self) -> int | None:
         return None if self.documents is None else int(self.documents.max()) + 1
 
+    @cached_property
+    def units(self) -> Rows:
+        """Numbers what is taken to be independent: named documents, or else runs of neighbours.
+
+        A row may be a paragraph, which resembles the next one. So rows go into runs too, whole.
+        """
+        if self._named_documents is not None:
+            return self._named_documents
+        rows = np.arange(len(self)) if self.documents is None else self.documents
+        return runs_of(np.bincount(rows), _RUNS)[rows]
+
     def keeping(self, places: Rows) -> "Corpus":
-        """Keeps the rows at these ascending places in this corpus, and renumbers the documents."""
-        documents = None
-        if self.documents is not None:
-            names, numbers = np.unique(self.documents[places], return_inverse=True)
-            documents = numbers if len(names) > 1 else None
-        forest = self.forest if len(places) == len(self) else take(self.forest, places.tolist())
-        rows, lengths = self.rows[places], self.lengths[places]
-        return replace(self, rows=rows, forest=forest, lengths=lengths, documents=documents)
+        """Keeps the sentences at these ascending places."""
+        return replace(
+            self,
+            forest=self.forest if len(places) == len(self) else take(self.forest, places.tolist()),
+            rows=self.rows[places],
+            first_words=self.first_words[places],
+            lengths=self.lengths[places],
+        )
+
+
+def runs_of(sizes: Rows, most: int) -> Rows:
+    """Joins neighbouring pieces into at most so many runs of like size, and numbers each's run."""
+    if len(sizes) <= most:
+        return np.arange(len(sizes))
+    middles = np.cumsum(sizes) - sizes // 2 - 1
+    return _without_gaps(middles * most // sizes.sum())
+
+
+def _without_gaps(numbers: Rows) -> Rows:
+    return np.unique(numbers, return_inverse=True)[1]
 
 
 def read_corpora(
@@ -152,11 +190,11 @@ def _documents(trees: Treebank, by: str | None) -> Rows | None:
         return numbered(trees._groups(by))
     column = named(columns, _DOCUMENT_NAMES)
     cells = trees._groups(column, allows_blanks=True) if column else [""] * len(trees)
-    return numbered(zip(trees._files(), cells, strict=True))
+    return numbered(zip(trees._files(), trees._listed_files(), cells, strict=True))
 
 
 def with_equal_lengths(corpora: Sequence[Corpus], random: np.random.Generator) -> list[Corpus]:
-    """Draws as many rows from each band of lengths as the corpus with the fewest there has."""
+    """Draws as many sentences from each band of lengths as the corpus with the fewest has."""
     bands = [(np.log(corpus.lengths) / np.log(SAME_LENGTH)).astype(int) for corpus in corpora]
     width = 1 + max(own.max() for own in bands)
     quotas = np.min([np.bincount(own, minlength=width) for own in bands], axis=0)

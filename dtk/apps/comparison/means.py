@@ -21,9 +21,9 @@ from dtk.trees.forests import batches_of
 Doubles = NDArray[np.float64]
 
 CONFIDENCE = 95
-FEWEST_FOR_AN_INTERVAL = 5  # documents or sentences; fewer would give one that is far too narrow
+FEWEST_FOR_AN_INTERVAL = 5  # units; fewer would give one that is far too narrow
 _REPLICATES = 1000
-# More documents than this are dealt at random into as many blocks, which are resampled in their
+# More units than this are dealt at random into as many blocks, which are resampled in their
 # place. Blocks are independent too, so they show the same variance.
 _MOST_BLOCKS = 256
 _DENSE_FROM = 0.06  # the share of all blocks that have a column
@@ -38,7 +38,7 @@ class _Blocks(NamedTuple):
     """A corpus, summed into the blocks that the bootstrap resamples."""
 
     sums: csr_array  # of unit vectors
-    sizes: Doubles  # in rows
+    sizes: Doubles  # in sentences
     draws: Doubles  # how often each replicate has each block; the first row is the corpus itself
 
 

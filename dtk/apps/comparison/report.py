@@ -45,7 +45,7 @@ _STYLE = """<style>
 """
 _DIVERSITY = (
     "Diversity is 1 minus the mean similarity of two different sentences of a corpus. The "
-    f"{CONFIDENCE}% intervals resample its documents, or its sentences if it has no documents."
+    f"{CONFIDENCE}% intervals resample its documents, or else runs of neighbouring sentences."
 )
 _SIMILARITY = (
     "The mean similarity of a sentence from one corpus and a sentence from the other, from 0 to 1. "
@@ -63,10 +63,10 @@ class Summary(NamedTuple):
     """The size of the part of a corpus that was compared."""
 
     sentences: int
-    documents: int | None  # None if the intervals resample its sentences
+    documents: int | None  # None if it has just one
     mean_length: float  # in words
     failed: int  # left out, as they have no fragments
-    rows: Rows  # those compared
+    rows: Rows  # those whose sentences were compared
 
 
 @public("dtk.results")
@@ -77,7 +77,7 @@ class Comparison:
     Attributes:
         names: the corpora, in the order of the arrays.
         similarity: (n, n) means of the normalised kernel over all pairs of trees from two corpora.
-        diversity: (n,) 1 minus that mean over the pairs of distinct rows of one corpus.
+        diversity: (n,) 1 minus that mean over the pairs of distinct sentences of one corpus.
         similarity_interval, diversity_interval: 95% bootstrap intervals, with a last axis of 2.
             They are NaN for a corpus of fewer than five documents or sentences.
         corpora: by name, its `sentences`, `documents`, `mean_length`, `failed` parses and `rows`.
