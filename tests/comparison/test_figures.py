@@ -87,6 +87,17 @@ def test_intervals_are_as_wide_as_a_plain_bootstrap_of_the_exact_kernel(count, b
         np.testing.assert_allclose(ends, plain, atol=0.2 * np.ptp(plain))
 
 
+def test_eight_long_texts_get_as_wide_an_interval_without_their_names():
+    trees = [tree for x in range(8) for tree in sentences(40, x, depth=x % 2 * 4)]
+    frame = pd.DataFrame({"doc": np.arange(320) // 40, "tree": trees})
+    named, pooled = (dtk.compare({"a": frame, "b": frame}, documents=x) for x in (None, "none"))
+    for ends, wanted in [
+        (pooled.similarity_interval[0, 1], named.similarity_interval[0, 1]),
+        (pooled.diversity_interval[0], named.diversity_interval[0]),
+    ]:
+        np.testing.assert_allclose(ends, wanted, atol=0.2 * np.ptp(wanted))
+
+
 def test_equal_length_removes_a_difference_that_is_only_length():
     pool = dtk.read(sentences(3000, 0))
     lengths = np.array([len(tree.words) for tree in pool])

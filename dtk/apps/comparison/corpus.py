@@ -67,7 +67,7 @@ class Corpus:
         return len(self.rows)
 
     @cached_property
-    def _named_documents(self) -> Rows | None:
+    def named_documents(self) -> Rows | None:
         """Numbers each sentence's file or document, if there are several."""
         numbers = None if self.groups is None else _without_gaps(self.groups[self.rows])
         return numbers if numbers is not None and numbers.any() else None
@@ -75,8 +75,8 @@ class Corpus:
     @cached_property
     def documents(self) -> Rows | None:
         """Numbers each sentence's document: a named one, or else its row if rows hold several."""
-        if self.groups is None or self._named_documents is not None:
-            return self._named_documents
+        if self.groups is None or self.named_documents is not None:
+            return self.named_documents
         numbers = _without_gaps(self.rows)
         return numbers if 1 < numbers[-1] + 1 < len(self) else None
 
@@ -90,8 +90,8 @@ class Corpus:
 
         A row may be a paragraph, which resembles the next one. So rows go into runs too, whole.
         """
-        if self._named_documents is not None:
-            return self._named_documents
+        if self.named_documents is not None:
+            return self.named_documents
         rows = np.arange(len(self)) if self.documents is None else self.documents
         return runs_of(np.bincount(rows), _RUNS)[rows]
 

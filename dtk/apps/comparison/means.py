@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 from scipy.special import ndtr, stdtrit
 
-from dtk.apps.comparison.corpus import Corpus
+from dtk.apps.comparison.corpus import Corpus, runs_of
 from dtk.base import core
 from dtk.base.arrays import Rows, stacked, summing
 from dtk.encoding.sparse import SparseEncoder, exact_cosines
@@ -26,6 +26,7 @@ _REPLICATES = 1000
 # More units than this are dealt at random into as many blocks, which are resampled in their
 # place. Blocks are independent too, so they show the same variance.
 _MOST_BLOCKS = 256
+_LONG_RUNS = 8  # a run may be part of a longer text, so runs are also resampled in so many groups
 _DENSE_FROM = 0.06  # the share of all blocks that have a column
 _DENSE_NUMBERS = 2**21  # at once
 _TREES_IN_A_ROUND, _FEWEST_OF_A_CORPUS, _MOST_OF_A_CORPUS = 384, 4, 96
@@ -39,13 +40,18 @@ class _Blocks(NamedTuple):
 
     sums: csr_array  # of unit vectors
     sizes: Doubles  # in sentences
-    draws: Doubles  # how often each replicate has each block; the first row is the corpus itself
+    # How often each replicate has each block, for one or two ways to draw them: alone, and in long
+    # runs. The first replicate is the corpus itself.
+    draws: Doubles
+    drawn: Rows  # how many there were to draw from, in each way
 
 
 def kernel_means(
     corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
 ) -> tuple[Doubles, Doubles, float]:
     """Estimates the mean over the pairs of distinct rows, for each pair of corpora.
+
+    An interval is the widest that any way of drawing blocks gives.
 
     It returns the (n, n) means, their (n, n, 2) intervals and their largest standard error. A
     corpus of one row has NaN with itself, and so has an interval with too little to resample.
@@ -55,8 +61,8 @@ def kernel_means(
     for a, (own, products) in enumerate(zip(blocks, _products(blocks), strict=True)):
         for b in range(a, len(blocks)):
             means = _within(products[a], own) if a == b else _between(products[b], own, blocks[b])
-            fewest = min(len(own.sizes), len(blocks[b].sizes))
-            figures[a, b] = figures[b, a] = means[0], *_interval(means[1:], fewest)
+            ends = np.array([*map(_interval, means[:, 1:], np.minimum(own.drawn, blocks[b].drawn))])
+            figures[a, b] = figures[b, a] = means[0, 0], ends[:, 0].min(), ends[:, 1].max()
     missing, error = _corrections(corpora, encoder, random)
     # Rounding the sums' last digits away gives equal trees exactly 1.
     figures = np.clip(figures + missing[..., None], 0, 1).round(_DIGITS)
@@ -66,15 +72,27 @@ def kernel_means(
 def _blocks_of(corpus: Corpus, encoder: SparseEncoder, random: np.random.Generator) -> _Blocks:
     units = corpus.units
     count = min(int(units.max()) + 1, _MOST_BLOCKS)
-    block_of: Rows = (random.permutation(int(units.max()) + 1) % count)[units]
+    dealt = random.permutation(int(units.max()) + 1) % count
+    block_of: Rows = dealt[units]
     parts = [
         summing(block_of[rows], count) @ encoder._sparse_rows(batch)[0]
         for rows, batch in batches_of(corpus.forest)
     ]
     sums = summing(np.tile(np.arange(count), len(parts)), count) @ stacked(parts)
-    # Drawing one block fewer than there are makes the variance right for few blocks too.
+    sizes, alone = np.bincount(block_of).astype(float), _draws(count, random)
+    if corpus.named_documents is None and count > _LONG_RUNS:
+        runs = runs_of(np.bincount(units), _LONG_RUNS)[np.argsort(dealt)]
+        if (longer := int(runs.max()) + 1) >= FEWEST_FOR_AN_INTERVAL:
+            together = _draws(longer, random)[:, runs]
+            return _Blocks(sums, sizes, np.stack([alone, together]), np.array([count, longer]))
+    return _Blocks(sums, sizes, alone[None], np.array([count]))
+
+
+def _draws(count: int, random: np.random.Generator) -> Doubles:
+    """Says how often each replicate has each of `count` units, after a row of ones."""
+    # Drawing one fewer than there are makes the variance right for few units too.
     draws = random.multinomial(max(count - 1, 1), np.full(count, 1 / count), _REPLICATES)
-    return _Blocks(sums, np.bincount(block_of).astype(float), np.vstack([np.ones(count), draws]))
+    return np.vstack([np.ones(count), draws])
 
 
 def _products(blocks: Sequence[_Blocks]) -> Iterator[list[Doubles]]:
@@ -98,7 +116,7 @@ def _products(blocks: Sequence[_Blocks]) -> Iterator[list[Doubles]]:
 
 def _between(products: Doubles, a: _Blocks, b: _Blocks) -> Doubles:
     """Gives each replicate's mean between two corpora."""
-    sums: Doubles = ((a.draws @ products) * b.draws).sum(axis=1)
+    sums: Doubles = ((a.draws @ products) * b.draws).sum(axis=-1)
     return sums / ((a.draws @ a.sizes) * (b.draws @ b.sizes))
 
 
@@ -107,7 +125,7 @@ def _within(products: Doubles, own: _Blocks) -> Doubles:
 
     def over_pairs(between_blocks: Doubles) -> Doubles:
         diagonal = between_blocks.diagonal()
-        across: Doubles = ((own.draws @ (between_blocks - np.diag(diagonal))) * own.draws).sum(1)
+        across: Doubles = ((own.draws @ (between_blocks - np.diag(diagonal))) * own.draws).sum(-1)
         return across + own.draws @ (diagonal - own.sizes)
 
     pairs = over_pairs(np.outer(own.sizes, own.sizes))
