@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--split-by", metavar="COLUMN", help=about)
     about = "split by the part of that value which this pattern's first group matches"
     add("--split-pattern", metavar="REGEX", help=about)
-    about = "what marks a document, for the intervals: a column, 'file', 'folder' or 'none'"
+    about = "what marks a document: a column, 'file', 'folder', or 'none' for runs of sentences"
     add("--documents", metavar="COLUMN", help=f"{about} (default: detected)")
     about = "compare parts of the corpora that have the same sentence lengths"
     add("--equal-length", action="store_true", help=about)

@@ -191,9 +191,8 @@ def _add_text_flags(parser: argparse.ArgumentParser, default: str | None) -> Non
     )
     about = f"the parser to run (default: {default})" if default else "parse raw text with this"
     add("--parser", choices=PARSERS, default=default, help=about)
-    add(
-        "--parser-model", metavar="MODEL", help="a spaCy model, BLLIP's folder or Stanza's language"
-    )
+    about = "a spaCy model, BLLIP's folder, or Stanza's language, such as fr or en:dependencies"
+    add("--parser-model", metavar="MODEL", help=about)
     add(
         "--processes",
         metavar="N",

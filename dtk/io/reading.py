@@ -117,7 +117,8 @@ def read(
             dependency parse. "words" gives `(word dependents... tag relation)`, and refuses trees
             that are not dependency parses.
         parser: "spacy", "bllip" or "stanza", to parse the inputs that hold raw text.
-        parser_model: a spaCy model, BLLIP's folder or Stanza's language.
+        parser_model: a spaCy model, BLLIP's folder, or Stanza's language, such as "fr" or
+            "en:dependencies".
         text_column: the name or position of a table's column of text, or several to join. With a
             `parser`, that text is parsed even if the table has trees.
         header: whether a table of raw text starts with its names. By default it is detected.

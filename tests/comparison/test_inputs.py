@@ -44,11 +44,11 @@ def test_a_frame_by_a_column_of_numbers():
     assert rows_of(found) == {"2": ([0, 2], 2), "1": ([1], None)}
 
 
-def test_spellings_of_one_name_are_merged_or_pointed_out():
+def test_spellings_of_one_name_are_merged():
     frame = pd.DataFrame({"by": ["Zoë", "Zoe\u0308", "Zoë", "ZOË"], "tree": [SENTENCE] * 4})
-    with pytest.warns(dtk.InputWarning, match="spellings of one corpus|different corpora") as seen:
+    with pytest.warns(dtk.InputWarning, match="spellings of one corpus") as seen:
         found = dtk.compare(frame, split_by="by")
-    assert (rows_of(found), len(seen)) == ({"Zoë": ([0, 1, 2], None), "ZOË": ([3], None)}, 2)
+    assert (rows_of(found), len(seen)) == ({"Zoë": ([0, 1, 2, 3], None)}, 1)
 
 
 UD = "(root (nsubj (NOUN owls)) (VERB nap) (obl (case (ADP in)) (NOUN barns)) (punct (PUNCT .)))"

@@ -1,13 +1,16 @@
 """Prose that is wrapped over lines."""
 
+import re
 import textwrap
 
 import pytest
 
 import dtk
+from dtk.io import parsing
 from dtk.io.options import Options
 from dtk.io.reading import read_inputs
-from tests.support import SAMPLE
+from dtk.trees.tree import Printed
+from tests.support import SAMPLE, texts
 
 SENTENCES = [line.split("\t")[1] for line in SAMPLE.read_text("utf-8").splitlines()[1:]]
 PARAGRAPHS = [" ".join(SENTENCES[i : i + 6]) for i in range(0, len(SENTENCES), 6)]
@@ -61,3 +64,18 @@ def test_a_text_on_each_line_is_not_wrapped(write, lines):
 def test_a_word_that_is_broken_at_its_hyphen_is_one(write):
     path = write("t.txt", "A well-\nknown owl -\nno less.\n\nNext.")
     assert texts_in(path, format="paragraphs") == ["A well-known owl - no less.", "Next."]
+
+
+def test_compare_gives_wrapped_prose_the_result_of_its_paragraphs(run, write, monkeypatch):
+    trees = dict(zip(SENTENCES, texts(dtk.read(SAMPLE)), strict=True))
+
+    def parse(batch):
+        return [Printed(" ".join(y for x, y in trees.items() if x in text)) for text in batch]
+
+    monkeypatch.setattr(parsing, "load", lambda parser: parse)
+    reports = []
+    for text in ("\n".join(PARAGRAPHS), "\n\n".join(PARAGRAPHS), wrapped(72), wrapped(50, "\n")):
+        write("t.txt", text)
+        reports.append(run("compare", "t.txt", "--parser", "spacy"))
+    assert reports[0] == reports[1] == reports[2]
+    assert all(re.search(rf"^t +{len(SENTENCES)} ", out, re.MULTILINE) for _, out, _ in reports)
