@@ -73,9 +73,11 @@ void bind_brackets(py::module_& module) {
       .def("pop", pop, WithoutGil())
       .def("close", &ParseAhead::close);
 
+  py::class_<FlatParses>(module, "FlatParses")
+      .def(py::init<bool>(), "is_file"_a)
+      .def("find", &FlatParses::find);
+
   module.def("is_failure_mark", &is_failure_mark);
-  module.def("flat_parses", &flat_parses);
-  module.def("has_roots", &has_roots);
   module.def("scores_and_tags", &scores_and_tags);
   module.def("foreign_notation", [](const Forest& forest, std::string_view text, bool unlabelled) {
     require(forest.rows() > 0, "the forest has no rows");

@@ -128,9 +128,11 @@ def add_dependencies(
 ) -> tuple[int, str] | None:
     """Adds a row, or returns the faulty word's index and the cause."""
 
-def has_roots(forest: Forest, /) -> bool: ...
-def flat_parses(forest: Forest, among_roots: bool, /) -> list[int]:
-    """csrc/reading/notation.hpp describes them."""
+class FlatParses:
+    """csrc/reading/notation.hpp describes it."""
+
+    def __init__(self, is_file: bool) -> None: ...
+    def find(self, forest: Forest, /) -> list[int]: ...
 
 def centre_rows(forest: Forest, first_row: int, /) -> list[tuple[int, str]]:
     """In place. Returns each row that is no dependency tree and is empty now, with the cause."""

@@ -115,23 +115,18 @@ bool is_score(std::string_view token) {
   return names_a_score && is_number(token.substr(sign + 1));
 }
 
-bool has_roots(const Forest& forest) {
-  const auto root = forest.vocabulary.find("ROOT");
-  for (size_t r = 0; root && r < forest.rows(); ++r) {
-    const Row row = forest.row(r);
-    if (row.nodes > 0 && row.labels[0] == root) return true;
-  }
-  return false;
-}
-
-std::vector<size_t> flat_parses(const Forest& forest, bool among_roots) {
-  const auto top = forest.vocabulary.find("X"), no_tag = forest.vocabulary.find("XX");
+std::vector<size_t> FlatParses::find(const Forest& forest) {
+  const Vocabulary& labels = forest.vocabulary;
+  const auto root = labels.find("ROOT"), top = labels.find("X"), no_tag = labels.find("XX");
   std::vector<size_t> rows;
-  for (size_t r = 0; top && r < forest.rows(); ++r) {
+  for (size_t r = 0; r < forest.rows(); ++r) {
     const Row row = forest.row(r);
-    bool is_flat = row.nodes > 2 && row.labels[0] == top && row.sizes[0] == row.nodes;
+    if (row.nodes < 3) continue;
+    follows_root_ |= is_file_ && row.labels[0] == root;
+    bool is_flat = row.labels[0] == top && row.sizes[0] == row.nodes;
     for (uint32_t tag = 1; is_flat && tag < row.nodes; tag += 2) {
-      is_flat = row.sizes[tag] == 2 && (among_roots || row.labels[tag] == no_tag);
+      const bool has_real_tag = follows_root_ && row.nodes > 3 && row.labels[tag] != top;
+      is_flat = row.sizes[tag] == 2 && (has_real_tag || row.labels[tag] == no_tag);
     }
     if (is_flat) rows.push_back(r);
   }

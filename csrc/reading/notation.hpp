@@ -16,10 +16,17 @@ bool is_score(std::string_view token);
 // Lines count from 1. The cause quotes nothing, so that it is the same for every such row.
 std::optional<Fault> foreign_notation(const Forest& forest, std::string_view text, bool unlabelled);
 
-// The rows that are CoreNLP's stand-in for a failed parse: the tagged words under one X. A word
-// with no tag has XX. With other tags, such a row stands out only `among_roots`, the trees under
-// ROOT that CoreNLP writes for the other sentences.
-std::vector<size_t> flat_parses(const Forest& forest, bool among_roots);
-bool has_roots(const Forest& forest);
+// Finds CoreNLP's stand-ins for failed parses: the tagged words under one X. A word with no tag has
+// XX. With real tags, it stands out only in a file, below a tree under ROOT such as CoreNLP writes.
+class FlatParses {
+ public:
+  explicit FlatParses(bool is_file) : is_file_(is_file) {}
+
+  // Takes one input's forests in order, and gives the rows.
+  std::vector<size_t> find(const Forest& forest);
+
+ private:
+  bool is_file_, follows_root_ = false;
+};
 
 }  // namespace dtk

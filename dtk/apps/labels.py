@@ -11,7 +11,7 @@ from decimal import Decimal
 from dtk.base.errors import InputError, count, notice
 from dtk.base.settings import check_choice
 from dtk.io.batches import WORD_ORDER
-from dtk.io.cells import LABEL_NAMES, TEXT_NAMES
+from dtk.io.cells import LABEL_NAMES, TEXT_NAMES, named
 from dtk.trees.treebank import FILE_GROUPS, NEW_DOCUMENT, Treebank, as_label, folder_of, names_in
 
 # Only a comma that cannot separate thousands is a decimal one.
@@ -63,7 +63,10 @@ class Classes:
         if alike := [some for some in _grouped(sizes, _looks) if len(some) > 1]:
             shown = _listed(alike, sizes, repr)
             notice(f"these labels look alike, but count as different {many}: {shown}")
-        if missing := list(filter(means_missing, sizes)):
+        if labels_as is None and (clash := number_clash(sizes)):
+            shown = _listed([[*clash]], sizes, repr)
+            notice(f"these labels are one number, but count as different {many}: {shown}")
+        if missing := [x for x in sizes if means_missing(x) and not (x == "-" and "+" in sizes)]:
             notice(
                 f"these labels may mean 'no label', but count as {many}: "
                 f"{_listed([missing], sizes, repr)}; remove their rows if so"
@@ -207,6 +210,12 @@ def picked(pattern: str, name: str) -> str:
 
 
 _CONLL_COMMENT = re.compile(r"sent_id|text(_\w+)?|new(doc|par)( id)?|translit")
+# A column with such a word in its name rivals one with a usual name, unless that is a sure one.
+_LABEL_WORDS = re.compile(
+    "label|class|categor|sentiment|polarity|emotion|topic|genre|intent|gold|rating|stars",
+    re.IGNORECASE,
+)
+_SURE_NAMES = ("label", "labels", "gold_label", "target")
 
 # A column's name, or the rule that takes labels from the names of files.
 LabelSource = str | NamedLabels
@@ -227,9 +236,13 @@ def label_column(
         names = [name for name in names if not _CONLL_COMMENT.fullmatch(name)]
     if not names:
         raise InputError(f"{place}: there is no column for the labels{advice}")
+    if usual and not named(usual, _SURE_NAMES):
+        rivals = filter(_LABEL_WORDS.search, columns_beside_text(trees))
+        known = {*map(str.casefold, usual)}
+        names += _holding_classes(trees, [x for x in rivals if x.casefold() not in known])
     if len(names) == 1:
         return names[0]
-    others = [name for name in names if name != group_by]
+    others = [name for name in names if name != group_by] or names
     likely = others if usual else _holding_classes(trees, others) or others[:1]
     check_one_column(trees, likely)
     notice(f"{place}: took the labels from {likely[0]!r}; --label-column names another")

@@ -1,13 +1,17 @@
 """Flags that several commands share. Most mirror the keywords of `dtk.Encoder` and `dtk.read`."""
 
 import argparse
+import contextlib
 import os
+import re
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from importlib import resources
 from typing import Any
 
 from dtk.apps.classify.recipe import DENSE_DIM
+from dtk.apps.labels import LABELS_AS
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import (
     DEFAULT_GAP,
@@ -114,7 +118,7 @@ def add_reading_flags(
     _add_text_flags(parser, default_parser)
     group = parser.add_argument_group("reading")
     add = group.add_argument
-    about = "a raw text is each line in 'text', each paragraph in 'paragraphs', or a 'document'"
+    about = "'text', 'paragraphs' and 'document' make a raw text of each line, paragraph or file"
     add("--format", help=f"the input's format: {', '.join(FORMATS)}; {about} (default: detected)")
     about = "a table's column of trees, by name or by position from 0"
     add("--column", help=argparse.SUPPRESS if default_parser else about)  # dtk parse reads none
@@ -175,6 +179,22 @@ def reading_from(flags: argparse.Namespace, **needs: Any) -> Options:
     return options
 
 
+def own_options(flags: argparse.Namespace, role: str, names: Sequence[str]) -> dict[str, Any]:
+    """Collects the reading options that a second input has for itself, such as --test-sheet."""
+    given = {name: getattr(flags, f"{role}_{name}") for name in names}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+@contextlib.contextmanager
+def naming_own_flags(role: str, names: Sequence[str]) -> Iterator[None]:
+    """Makes an error in a second input name that input's flags."""
+    try:
+        yield
+    except InputError as error:
+        flag = rf"--(no-)?(?:text-)?({'|'.join(names)})\b"
+        raise InputError(re.sub(flag, rf"--\1{role}-\2", str(error))) from None
+
+
 def _add_text_flags(parser: argparse.ArgumentParser, default: str | None) -> None:
     add = parser.add_argument_group("raw text").add_argument
     add(
@@ -207,6 +227,11 @@ def _add_text_flags(parser: argparse.ArgumentParser, default: str | None) -> Non
 def add_label_column_flag(parser: argparse.ArgumentParser) -> None:
     about = "the column of classes, by name; with no header, by position from 0"
     parser.add_argument("--label-column", metavar="NAME", help=about)
+
+
+def add_labels_as_flag(parser: argparse.ArgumentParser) -> None:
+    about = "whether labels such as 1.1 and 1.10 are one class (numbers) or two (text)"
+    parser.add_argument("--labels-as", choices=LABELS_AS, help=about)
 
 
 def add_torch_flags(parser: argparse.ArgumentParser) -> None:

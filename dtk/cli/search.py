@@ -1,7 +1,6 @@
 """Find the sentences of a corpus whose syntax is most like a query's."""
 
 import argparse
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from dtk.base.files import destination
 from dtk.base.settings import check_integer, thread_count
 from dtk.base.terminal import progress_bar
 from dtk.cli.corpora import add_corpus_flags, kernel_from
-from dtk.cli.flags import reading_from
+from dtk.cli.flags import naming_own_flags, own_options, reading_from
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import is_file, protect_inputs
@@ -90,7 +89,7 @@ def _check_flags(flags: argparse.Namespace, options: Options) -> None:
         raise InputError("the query is empty")
     elif query == flags.corpus == "-":
         raise InputError("standard input can be the corpus or the query, but not both")
-    elif not is_file(query) and (own := _query_options(flags)):
+    elif not is_file(query) and (own := own_options(flags, "query", _OWN_OPTIONS)):
         raise InputError(f"--query-{min(own)} goes with a file of queries")
     elif not (is_file(query) or is_tree(query, options) or options.parser):
         raise InputError(
@@ -121,19 +120,11 @@ def _queries(flags: argparse.Namespace, options: Options) -> Treebank | None:
     """Reads the queries with these options, and their own."""
     if flags.query is None:
         return None
-    own: dict[str, Any] = {"text_column": [], **_query_options(flags)}
+    own: dict[str, Any] = {"text_column": [], **own_options(flags, "query", _OWN_OPTIONS)}
     if "column" in own and options.parser:
         own["text_column"] = [own.pop("column")]
-    try:
+    with naming_own_flags("query", _OWN_OPTIONS):
         return read_argument(flags.query, replace(options, **own).before_transform())
-    except InputError as error:
-        flag = rf"--(no-)?(?:text-)?({'|'.join(_OWN_OPTIONS)})\b"
-        raise InputError(re.sub(flag, r"--\1query-\2", str(error))) from None
-
-
-def _query_options(flags: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(flags, f"query_{name}") for name in _OWN_OPTIONS}
-    return {name: value for name, value in given.items() if value is not None}
 
 
 def _answer(flags: argparse.Namespace, index: Index, queries: Treebank) -> None:

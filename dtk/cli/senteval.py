@@ -6,7 +6,6 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from dtk.apps.labels import LABELS_AS
 from dtk.apps.priors.tree_source import Cache, TreeSource
 from dtk.apps.senteval.encoders import CLASSES, EncoderPart, parts_of
 from dtk.apps.senteval.tasks import TASKS, Task, read_folder, read_tables
@@ -40,8 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--validation", metavar="TABLE", help=about)
     about = "the column that has the second sentence of each pair"
     add("--pair-column", metavar="NAME", help=about)
-    about = "whether labels such as 1.1 and 1.10 are one class (numbers) or two (text)"
-    add("--labels-as", choices=LABELS_AS, help=about)
+    shared.add_labels_as_flag(parser)
     shared.add_label_column_flag(parser)
     about = "a .json file, with a record for each encoder, task, dim and seed"
     add("-o", "--output", type=Path, help=about)

@@ -9,18 +9,20 @@ from pathlib import Path
 
 from dtk.apps.classify.dataset import Dataset, TrainingResult
 from dtk.apps.classify.recipe import PRESETS, Recipe, preset
-from dtk.apps.labels import LABELS_AS
-from dtk.base.errors import InputError, import_extra
+from dtk.base.errors import InputError, held_notices, import_extra
 from dtk.base.settings import check_integer, thread_count
 from dtk.cli import flags as shared
 from dtk.cli.predict import add_named_label_flags, files_needed, named_labels_from
 from dtk.encoding.devices import check_device_name
-from dtk.io.paths import STDIN, protect_inputs
+from dtk.io.options import Options
+from dtk.io.paths import STDIN, expand, is_regular, protect_inputs
 from dtk.io.reading import read_inputs
+from dtk.io.source import starts_as_utf8
 from dtk.storage import model_folder
 from dtk.storage.writing import show
 
 MEMORY_ADVICE = "lower --detail or --max-tokens; or for a dense model, --dim or --batch-size"
+_TEST_OPTIONS = ("format", "encoding", "sheet")
 _DENSE_FLAGS = ["preset", "mlp", "trained_layers", "seeds", "dim", "word_vectors"]
 _DENSE_FLAGS += (field.name for field in fields(Recipe))
 
@@ -32,17 +34,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, help="the folder to save the model in")
     add("--overwrite", action="store_true", help="replace an existing model")
     add("--test", metavar="INPUT", nargs="+", help="labelled examples to score each run on")
-    about = "the encoding of the test's files (default: that of --encoding)"
-    add("--test-encoding", metavar="ENCODING", help=about)
-    add("--test-sheet", metavar="SHEET", help="the test's sheet (default: that of --sheet)")
+    for name in _TEST_OPTIONS:
+        about = f"the {name} of the test's files (default: that of --{name})"
+        add(f"--test-{name}", metavar=name.upper(), help=about)
     about = (
         "keep rows with the same value of this column (or 'file', 'folder') together in splits; "
         "'none' lets a split part the files of --label-from"
     )
     add("--group-by", metavar="NAME", help=about)
     add_named_label_flags(parser)
-    about = "whether labels such as 1.1 and 1.10 are one class (numbers) or two (text)"
-    add("--labels-as", choices=LABELS_AS, help=about)
+    shared.add_labels_as_flag(parser)
 
     add = parser.add_argument_group("model").add_argument
     about = "'paper' makes the KERMIT paper's dense model, on kerMIT's vectors of joined trees"
@@ -106,6 +107,7 @@ def execute(flags: argparse.Namespace) -> None:
     from dtk.apps.classify import report
 
     train = _sparse_training(flags) if is_sparse else _dense_training(flags)
+    test_options = _test_options(flags, options)
     started, threads = time.perf_counter(), thread_count(flags.threads)
     trees = read_inputs(inputs, options, threads)
     dataset = Dataset(
@@ -118,9 +120,8 @@ def execute(flags: argparse.Namespace) -> None:
         keeps_rare_words=flags.keep_rare_words,
     )
     if tests:
-        encoding, sheet = flags.test_encoding or options.encoding, flags.test_sheet or options.sheet
-        own = replace(options, encoding=encoding, sheet=sheet)
-        dataset.add_test(read_inputs(tests, own, threads))
+        with shared.naming_own_flags("test", _TEST_OPTIONS):
+            dataset.add_test(read_inputs(tests, test_options, threads))
     result = train(dataset)
     metrics, tables = report.evaluate(dataset, result)
     metrics["seconds"] = round(time.perf_counter() - started, 1)
@@ -176,6 +177,19 @@ def _dense_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingRe
         return training.train(dataset, model, recipe, seeds)
 
     return train
+
+
+def _test_options(flags: argparse.Namespace, options: Options) -> Options:
+    """Gives the options for the test's files. It raises if the training's encoding garbles one."""
+    if flags.test and not flags.test_encoding and not (options.encoding or "utf").startswith("utf"):
+        with held_notices():  # reading gives them
+            files = filter(is_regular, expand(flags.test))
+        if file := next(filter(starts_as_utf8, files), None):
+            raise InputError(
+                f"{file}: it seems to be UTF-8, and --encoding is {options.encoding}; "
+                "say which with --test-encoding"
+            )
+    return replace(options, **shared.own_options(flags, "test", _TEST_OPTIONS))
 
 
 def _sparse_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingResult]:

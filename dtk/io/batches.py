@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dtk.base import core
+from dtk.base import cached_property, core
 from dtk.base.errors import InputError, notice
 from dtk.io.cells import brackets_in, choose_column, text_and_fault
 from dtk.io.options import Options
@@ -49,7 +49,6 @@ class Batcher:
         self.arrow: Any = None  # the rows of raw text in Parquet that are in no batch yet
         self._warned: set[str] = set()
         self._order_column: str | None = None
-        self._has_roots = False  # whether any of the input's trees so far was under ROOT
 
     def place(self, line: int) -> str:
         return f"{self.origin or 'tree'} {line}"
@@ -125,10 +124,13 @@ class Batcher:
             raise InputError(f"{self.place(found.fatal[0])}: {found.fatal[1]}")
         yield batch
 
+    @cached_property
+    def _flat_parses(self) -> core.FlatParses:
+        return core.FlatParses(is_file=bool(self.name))
+
     def without_flat_parses(self, batch: Treebank) -> Treebank:
         """Empties the rows that CoreNLP filled with a flat tree because its parser failed."""
-        self._has_roots = self._has_roots or core.has_roots(batch._forest)
-        if rows := core.flat_parses(batch._forest, self._has_roots):
+        if rows := self._flat_parses.find(batch._forest):
             batch._forest = _emptied(batch._forest, {*rows})
         return batch
 

@@ -247,7 +247,8 @@ def named(names: Sequence[str], usual: Sequence[str]) -> str | None:
 def choose_text(place: str, head: Sequence[Cells], label: str | None) -> list[str]:
     """Picks a title and a text by their names, or else the longest column, but never the labels."""
     names = names_in(head)
-    if named(names, FORM_NAMES[:-1]) and not any(isinstance(x, list) for x in head[0].values()):
+    cells = [cell for row in head[:50] for cell in row.values()]
+    if not any(isinstance(cell, list) or " " in str(cell) for cell in cells):
         refuse_word_rows(place, names)
     label = label or named(names, LABEL_NAMES)
     choices = [name for name in names if name != label]

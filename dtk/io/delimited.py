@@ -80,7 +80,7 @@ class Sample:
 
 def read_delimited(source: Source, batcher: Batcher) -> Iterator[Treebank]:
     """Reads a CSV or TSV file of trees."""
-    if (top := sample(source, batcher.options.format)).rows:
+    if (top := sample(source, batcher.options.format, batcher.options.multiline)).rows:
         yield from Grid(tree_layout(top.rows, batcher), batcher, top.separator).trees(source)
         return
     for number, line in source.lines():
@@ -88,7 +88,7 @@ def read_delimited(source: Source, batcher: Batcher) -> Iterator[Treebank]:
             raise source.error(number, f"the table must start in the first {SAMPLE_ROWS:,} lines")
 
 
-def sample(source: Source, format: str | None) -> Sample:
+def sample(source: Source, format: str | None, multiline: bool = False) -> Sample:
     """Splits the first rows at the separator that leaves trees whole, or best makes a table."""
     usual = "," if (format or source.suffix[1:]) == "csv" else "\t"
 
@@ -106,14 +106,15 @@ def sample(source: Source, format: str | None) -> Sample:
         return 0, candidate.has_names, is_one_column, is_plain, evenness, is_usual
 
     # The first lines settle it as a rule, and comparing is slow.
-    best = max((_sample(source, x, _LINES_TO_COMPARE) for x in _SEPARATORS), key=merit)
+    split = functools.partial(_sample, source, multiline)
+    best = max((split(x, _LINES_TO_COMPARE) for x in _SEPARATORS), key=merit)
     if 2 * best.trees > len(best.rows) > _LINES_TO_COMPARE // 2:
         has_plain_top = best.trees == len(best.rows) - ("tree" in best.rows[0].cells)
-        return best if has_plain_top else _sample(source, best.separator, SAMPLE_ROWS)
-    return max((_sample(source, x, SAMPLE_ROWS) for x in _SEPARATORS), key=merit)
+        return best if has_plain_top else split(best.separator, SAMPLE_ROWS)
+    return max((split(x, SAMPLE_ROWS) for x in _SEPARATORS), key=merit)
 
 
-def _sample(source: Source, separator: str, most_lines: int) -> Sample:
+def _sample(source: Source, multiline: bool, separator: str, most_lines: int) -> Sample:
     lines = source.head(most_lines)
     is_whole = len(lines) < most_lines
     widths = Counter(line.count(separator) + 1 for line in lines if line.strip())
@@ -122,12 +123,19 @@ def _sample(source: Source, separator: str, most_lines: int) -> Sample:
     usual = widths.most_common(1)[0][0] if widths else 0
     width = max([usual, *(line.count(separator) + 1 for line in top)])
     text = "\n".join([*lines, ""]).encode()
-    dialect = core.Dialect(separator, width, core.Dialect.ANY_COLUMN)
+    dialect = (
+        _strict(separator) if multiline else core.Dialect(separator, width, core.Dialect.ANY_COLUMN)
+    )
     # A quoted cell that runs past the sample is no fault, unless it leaves next to nothing.
     rows = _filled(core.split_rows(text, 1, is_whole, dialect))
     if len(rows) < 3 and not is_whole:
         rows = _filled(core.split_rows(text, 1, True, dialect))
     return Sample(separator, rows)
+
+
+def _strict(separator: str) -> core.Dialect:
+    """Gives the dialect in which no line is a whole row, so that all quotes count."""
+    return core.Dialect(separator, 0, core.Dialect.NO_COLUMN)
 
 
 def _filled(found: core.TableRows) -> list[Row]:
@@ -168,16 +176,22 @@ class Grid:
         In a single column of text, a blank line between rows is a row with no text.
         """
         batcher, names, of_text = self.batcher, self.layout.names, self.layout.tree_column is None
-        next_line, blanks = None, list[int]()
+        next_line, blanks, is_open = None, list[int](), False
         for row in rows:
             between = range(next_line or row.line, row.line)
             if of_text and len(names) == 1:
                 yield from (Record(line, {names[0]: ""}) for line in between)
             elif of_text:
                 blanks += between
-            last = row.cells[-1]
-            if of_text and self.separator == "\t" and last[:1] == '"' and last.count('"') % 2:
-                cause = "took an unclosed quotation mark for plain text"
+            if is_open and (len(row.cells) < len(names) or not row.cells[0]):
+                raise InputError(
+                    f"{batcher.place(row.line)}: this may be more of the quoted text above; if so, "
+                    "give --multiline, or if not, put that text in quotes and double its own"
+                )
+            last, is_plain = row.cells[-1], row.lines_spanned == 1 and not batcher.options.multiline
+            is_open = of_text and self.separator == "\t" and is_plain and last[:1] == '"'
+            if is_open := is_open and last.count('"') % 2 == 1:
+                cause = "took an unclosed quotation mark for plain text; --multiline trusts it"
                 batcher.warn(batcher.place(row.line), cause)
             if passed := self._why_no_data(row):
                 batcher.warn(batcher.place(row.line), passed)
@@ -194,7 +208,8 @@ class Grid:
         match = re.match(rb"(?:[^\n]*\n){0,%d}" % above, text)
         start = match.end() if match else 0
         rest = text[start:] if text.count(b"\n", 0, start) == above else b""
-        found = core.split_rows(rest, line + above, is_last, self._dialect())
+        dialect = _strict(self.separator) if self.batcher.options.multiline else self._dialect()
+        found = core.split_rows(rest, line + above, is_last, dialect)
         return found, start + found.bytes_read
 
     def _dialect(self) -> core.Dialect:

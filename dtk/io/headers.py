@@ -91,9 +91,8 @@ def _layout(
 
 def _is_own_table(header: _Texts, rows: Sequence[Row]) -> bool:
     """Whether dtk may have written it: it has trees or predictions, and no formula is bare."""
-    has_results = {"prediction", "probability"} <= {*header} or any(
-        "))" in cell and holds_trees(cell) for row in rows for cell in row.cells
-    )
+    is_named = "tree" in header or {"prediction", "probability"} <= {*header}
+    has_results = is_named or any("))" in x and holds_trees(x) for row in rows for x in row.cells)
     return has_results and not any(is_formula(cell) for row in rows for cell in row.cells)
 
 

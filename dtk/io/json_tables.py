@@ -11,7 +11,7 @@ from dtk.io.batches import Batcher, Record, record_of_cell
 from dtk.io.cells import SAMPLE_ROWS, LateNames, holds_trees, tree_columns, unique_names
 from dtk.io.corenlp import is_corenlp_document, sentence_record
 from dtk.io.source import Source
-from dtk.io.word_lists import has_word_lists, word_list_record
+from dtk.io.word_lists import has_word_lists, read_word_lists
 from dtk.trees.treebank import Treebank, names_in
 
 _SPACE = re.compile(r"[ \t\n]*")
@@ -58,10 +58,7 @@ def read_json(source: Source, batcher: Batcher) -> Iterator[Treebank]:
     names, name = names_in(objects), None
     found = tree_columns([[row.get(name) for row in objects] for name in names])
     if not found and options.column is None and any(map(has_word_lists, objects)):
-        return batcher.of_records(
-            row if row.fault else word_list_record(row.line, row.cells, options.centred)
-            for row in itertools.chain(head, rows)
-        )
+        return read_word_lists(itertools.chain(head, rows), batcher)
     if objects and (found or not any(map(is_corenlp_document, objects))):
         name = names[batcher.choose_trees(batcher.place(head[0].line), names, found)]
     return batcher.of_records(_with_trees(itertools.chain(head, rows), name, options.centred))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import starmap
 from typing import Any
 
 from dtk.base import core
@@ -9,7 +10,7 @@ from dtk.base.errors import InputError
 from dtk.io.batches import Batcher, Record
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, tree_columns
 from dtk.io.options import Options
-from dtk.io.word_lists import has_word_lists, word_list_record
+from dtk.io.word_lists import has_word_lists, read_word_lists
 from dtk.trees.foreign import is_single, print_object
 from dtk.trees.tree import Printed, Tree, add_printed, add_text, print_row, print_tree, side_by_side
 from dtk.trees.treebank import Cells, Treebank, is_missing, rows_of
@@ -53,8 +54,7 @@ def read_objects(columns: dict[str, Any], batcher: Batcher) -> Iterator[Treebank
     if names != [""]:
         found = tree_columns([_listed(column[:SAMPLE_ROWS]) for column in columns.values()])
         if not found and batcher.options.column is None and _has_word_lists(columns):
-            rows, centred = enumerate(cells_in(columns)), batcher.options.centred
-            yield from batcher.of_records(word_list_record(*row, centred) for row in rows)
+            yield from read_word_lists(starmap(Record, enumerate(cells_in(columns))), batcher)
             return
         name = names[batcher.choose_trees("the table", names, found)]
     others = {other: column for other, column in columns.items() if other != name}

@@ -6,11 +6,13 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
+from urllib.parse import unquote
 
 from dtk.base.errors import InputError, count, notice
 from dtk.base.files import destination
 
 STDIN = "-"
+_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 _NOT_TREES = re.compile(
     r"""^\. | ~$ | ^~\$
@@ -20,16 +22,20 @@ _NOT_TREES = re.compile(
 )
 # A project's papers, as they are named by custom. "drivers-license.txt" and "notes.txt" are data.
 _PAPERS = re.compile(
-    r"""(  (?i:read[-_]?me|licen[cs]e) | COPYING
-         | ([^A-Z]*[-_.])?README([-_.][^.]*)? | [^A-Z]*[-_.]LICEN[CS]E | LICEN[CS]E[-.][A-Z][^.]*
-        )(?i:\.txt)?
-      | AUTHORS | CHANGELOG | CHANGES | CITATION | CONTRIBUTING | COPYRIGHT | Makefile | MANIFEST
-      | NOTICE | TODO | VERSION""",
+    r"""(  (?i:read[-_]?me)([-_.][^.]*)? | .*[-_.]README([-_.][^.]*)? | (?i:licen[cs]e) | COPYING
+         | AUTHORS | CHANGELOG | CHANGES | CITATION | CONTRIBUTING | COPYRIGHT | Makefile | MANIFEST
+         | NOTICE | TODO | VERSION
+        )(?i:\.txt)?""",
     re.VERBOSE,
 )
+# With more to its name, a licence must also read like one.
+_LICENCE = re.compile(r"(.*[-_.])?licen[cs]e([-_.][^.]*)?(\.txt)?", re.IGNORECASE)
+_TERMS = re.compile(rb"copyright|rights reserved|creative ?commons|cc[- ]by", re.IGNORECASE)
 _TREE_LINE = re.compile(rb"(#.*\n)*(\([^)]*\(|1(\t[^\t\n]*){7})")
 # What Spark and Arrow write beside a table's parts, and a run beside its output. They get no note.
-_BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|\..*\.crc|\.dtk-.*\.partial")
+_BOOKKEEPING = re.compile(
+    r"_SUCCESS|_(committed|started)_\d+|_(common_)?metadata|\..*\.crc|\.dtk-.*\.partial"
+)
 _NOT_A_TREEBANK = re.compile(r"^\.[^.]|^__(MACOSX|pycache__)$|\.(np[yz]|partial)$")  # of folders
 
 
@@ -39,6 +45,12 @@ class MissingInputError(InputError, FileNotFoundError):
 
 class Files(list[str]):
     """Files that have been found. Reading takes none of them for a folder, a glob or a text."""
+
+
+class ParquetPart(str):
+    """The path of a file in a Parquet folder, with the `cells` that its subfolders' names give."""
+
+    cells: dict[str, str | int | None]
 
 
 def expand(names: Iterable[str]) -> Files:
@@ -109,26 +121,41 @@ def _files_of(name: str) -> tuple[list[str], list[str]]:
     passed: list[str] = []
     # A set, because ** matches a folder and its files too.
     found = sorted({*_walk(list(entries), passed)}, key=lambda path: path.split(os.sep))
-    if found and (parts := _parquet_parts(name, found)):
-        found = parts
+    found = _parquet_parts(name, found) or found
     if not found and not os.path.isdir(name):  # a glob such as *.json asks for just these
         return sorted(filter(os.path.isfile, entries)), []
     return found, passed
 
 
-def _parquet_parts(folder: str, files: list[str]) -> list[str]:
-    """Lists the files as Arrow would, without any under "_", if all of those are Parquet."""
-    if not any(file.endswith(".parquet") for file in files) or not os.path.isdir(folder):
+def _parquet_parts(name: str, files: list[str]) -> list[str]:
+    """Lists the files as Arrow would, without any under "_", if all of those are Parquet.
+
+    Arrow, Spark and pandas keep a column in the names of folders, such as `year=2020`.
+    """
+    if not any(file.endswith(".parquet") for file in files):
         return []
-    parts = [x for x in files if os.sep + "_" not in os.sep + os.path.relpath(x, folder)]
-    return parts if all(part.endswith(".parquet") for part in parts) else []
+    top = name if os.path.isdir(name) else os.path.dirname(re.split(r"[*?[]", name)[0])
+    below = {x: PurePath(os.path.relpath(x, os.path.expanduser(top) or ".")).parts for x in files}
+    parts = [ParquetPart(x) for x in files if not any(y.startswith("_") for y in below[x])]
+    if not all(part.endswith(".parquet") for part in parts):
+        return []
+    for part in parts:
+        pairs = (map(unquote, x.split("=", 1)) for x in below[part][:-1] if "=" in x[1:])
+        part.cells = {key: None if value == _NULL else value for key, value in pairs}
+    cells = [cell for part in parts for cell in part.cells.items() if cell[1] is not None]
+    texts = {key for key, value in cells if not re.fullmatch("0|-?[1-9][0-9]{0,17}", str(value))}
+    for part in parts:
+        part.cells |= {key: int(x) for key, x in part.cells.items() if x and key not in texts}
+    return [*parts]
 
 
 def _is_paper(path: str) -> bool:
     """Whether it is a README, a licence or the like, and does not start with a tree."""
-    if not _PAPERS.fullmatch(os.path.basename(path)):
+    name = os.path.basename(path)
+    if not (_PAPERS.fullmatch(name) or _LICENCE.fullmatch(name)):
         return False
-    return not _TREE_LINE.match(_start_of(path, 4096).lstrip())
+    start = _start_of(path, 4096).lstrip()
+    return bool(_PAPERS.fullmatch(name) or _TERMS.search(start)) and not _TREE_LINE.match(start)
 
 
 def _start_of(path: str, size: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import contextlib
 import gzip
 import io
 import itertools
@@ -225,6 +226,15 @@ def decompressed(stream: Any) -> Any:
     start = stream.peek(16)
     opener = next((x for magic, x in _COMPRESSIONS.items() if magic.match(start)), None)
     return opener(stream) if opener else stream
+
+
+def starts_as_utf8(file: str) -> bool:
+    """Whether a file starts with sound UTF-8 beyond ASCII, as other encodings hardly do."""
+    with open(file, "rb") as stream, contextlib.suppress(InputError):
+        source = Source(file, stream, None)
+        is_marked = _encoding_of(source._binary, "unmarked") != "unmarked"
+        return not (is_marked or "".join(source.head(10_000)).isascii())
+    return False
 
 
 def text_layer(stream: Any, encoding: str | None, errors: str) -> io.TextIOWrapper:

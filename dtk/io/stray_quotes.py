@@ -6,9 +6,9 @@ and those resemble the cells of their columns, as no prose does.
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 
-_FEWEST_ROWS = 20  # that show a column to hold only a few classes
 _THOUSANDS = re.compile(r"\d{1,3},\d{3}\b(?!,)")
 
 
@@ -18,8 +18,7 @@ class RowShapes:
     def __init__(self, rows: Sequence[Sequence[str]], separator: str) -> None:
         columns = list(itertools.zip_longest(*rows, fillvalue=""))
         self._values = [{cell.strip().casefold() for cell in column} for column in columns]
-        self._are_classes = [_FEWEST_ROWS <= len(rows) >= 4 * len(x) for x in self._values]
-        self._shapes = [set(map(_shape, column)) for column in columns]
+        self._shapes = [Counter(map(_shape, filter(str.strip, column))) for column in columns]
         self._separator = separator
         padded = sum(len(row) > 1 and all(x.startswith(" ") for x in row[1:]) for row in rows)
         self._is_padded = 2 * padded >= len(rows)  # a space follows its separators
@@ -29,6 +28,11 @@ class RowShapes:
         if not 1 < len(cells) <= len(self._values):
             return False
         for column, cell in enumerate(cells):
+            if '"' in cell:  # whoever doubled it knew how to quote
+                continue
+            edges = {cell[:1], cell[-1:]}
+            if "\n" in cell and self._separator in edges <= {self._separator, "\n"}:
+                return True  # between two ditto marks
             lines = [line for line in cell.split("\n") if line.strip()]
             breaks = [self._parts_rows(*x, column, len(cells)) for x in itertools.pairwise(lines)]
             if any(breaks) and 2 * sum(breaks) >= len(breaks):
@@ -39,19 +43,24 @@ class RowShapes:
         """Whether one line ends in the cells after `column`, and the next starts with the rest."""
         _, *ends = above.rsplit(self._separator, width - column - 1)
         *starts, rest = below.split(self._separator, column)
-        if len(starts) + len(ends) < width - 1 or (column == 1 and _THOUSANDS.match(below)):
+        if len(starts) + len(ends) < width - 1:
+            return False
+        if (starts and _THOUSANDS.match(below)) or (ends and _THOUSANDS.search(above[-7:])):
             return False
         # In prose, a space follows a comma.
         is_spaced = any(x.startswith(" ") for x in ([*starts[1:], rest] if starts else []) + ends)
-        is_spaced &= not self._is_padded
-        others = [*enumerate(starts), *enumerate(ends, column + 1)]
-        return all(self._fits(cell.strip(), i, is_spaced) for i, cell in others)
+        if is_spaced and not self._is_padded:
+            return False
+        others = [(i, x.strip()) for i, x in (*enumerate(starts), *enumerate(ends, column + 1))]
+        fits = (not x or _shape(x) in self._shapes[i] or self._is_code(i, x) for i, x in others)
+        return any(x and self._is_code(i, x) for i, x in others) and all(fits)
 
-    def _fits(self, cell: str, column: int, must_be_known: bool) -> bool:
-        if cell.casefold() in self._values[column]:
-            return True
-        is_open = not (must_be_known or self._are_classes[column])
-        return is_open and _shape(cell) in self._shapes[column]
+    def _is_code(self, column: int, cell: str) -> bool:
+        """Whether the cell is like a label, a number or a tree of its column, and unlike prose."""
+        shapes, shape = self._shapes[column], _shape(cell)
+        holds_codes = 2 * shapes["phrase"] < shapes.total()
+        is_alike = holds_codes and shape != "phrase" and shape in shapes
+        return is_alike or cell.casefold() in self._values[column]
 
 
 def _shape(cell: str) -> str:

@@ -4,9 +4,7 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePath
 from typing import Any
-from urllib.parse import unquote
 
 from dtk.base import core
 from dtk.base.errors import InputError, import_extra
@@ -17,9 +15,10 @@ from dtk.io.delimited import Grid, sample
 from dtk.io.headers import Layout, Row, text_layout, tree_layout
 from dtk.io.json_tables import json_rows
 from dtk.io.options import Options
+from dtk.io.paths import ParquetPart
 from dtk.io.prose import prose_rows
 from dtk.io.source import Source
-from dtk.io.word_lists import has_word_lists, word_list_record
+from dtk.io.word_lists import has_word_lists, read_word_lists
 from dtk.io.workbooks import workbook_rows
 from dtk.trees.treebank import Treebank
 
@@ -41,7 +40,7 @@ def text_rows(source: Source, format: str, batcher: Batcher) -> Iterator[Record]
             yield row._replace(cells={name or "text": cell for name, cell in row.cells.items()})
     elif format == "xlsx":
         yield from _workbook_records(source, batcher, of_trees=False)
-    elif (top := sample(source, format)).rows:
+    elif (top := sample(source, format, batcher.options.multiline)).rows:
         grid = Grid(text_layout(top.rows, batcher), batcher, top.separator)
         yield from grid.records(grid.rows(source))
 
@@ -106,10 +105,7 @@ def read_parquet(source: Source, batcher: Batcher) -> Iterator[Treebank]:
                 found = tree_columns(list(map(_text_cells, table.columns)))
                 if not found and batcher.options.column is None and _has_word_lists(table):
                     rows = (row for x in itertools.chain([table], tables) for row in x.to_pylist())
-                    centred = batcher.options.centred
-                    yield from batcher.of_records(
-                        word_list_record(*row, centred) for row in enumerate(rows)
-                    )
+                    yield from read_word_lists(itertools.starmap(Record, enumerate(rows)), batcher)
                     return
                 column = batcher.choose_trees(source.name, table.column_names, found)
             trees = enumerate(table.column(column).to_pylist(), first_row)
@@ -131,23 +127,13 @@ def _arrow_tables(source: Source) -> Iterator[Iterator[Any]]:
         raise InputError(f"{source.name}: Parquet cannot be read from a pipe; give the file")
     try:
         batches = parquet.ParquetFile(source.stream).iter_batches(SAMPLE_ROWS)
-        partition = _partition_of(source.name)
+        path = getattr(source.stream, "name", None)
+        partition = path.cells if isinstance(path, ParquetPart) else {}
         yield (_with_partition(arrow.Table.from_batches([x]), partition) for x in batches)
     except (arrow.ArrowException, OSError, OverflowError, UnicodeError) as error:
         if getattr(error, "errno", None):  # the disk's fault, not the file's
             raise
         raise InputError(f"{source.name}: it is not a valid Parquet file: {error}") from None
-
-
-def _partition_of(file: str) -> dict[str, str | int | None]:
-    """Reads the columns that Arrow, Spark and pandas keep in folders' names, as `year=2020`."""
-    partition: dict[str, str | int | None] = {}
-    for folder in PurePath(file).parent.parts:
-        name, _, value = map(unquote, folder.partition("="))
-        if name and "=" in folder:
-            cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-            partition[name] = int(value) if re.fullmatch(r"0|-?[1-9][0-9]{0,8}", value) else cell
-    return partition
 
 
 def _with_partition(table: Any, partition: dict[str, str | int | None]) -> Any:

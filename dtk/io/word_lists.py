@@ -4,33 +4,41 @@ Hugging Face's treebanks have a list for each of CoNLL-U's columns. Stanza's `to
 for each word.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from dtk.base import core
 from dtk.base.errors import InputError
-from dtk.io.batches import Record
+from dtk.io.batches import Batcher, Record
 from dtk.io.cells import FORM_NAMES, HEAD_NAMES, RELATION_NAMES, named
 from dtk.trees.dependencies import Token, print_tokens
-from dtk.trees.treebank import Cells, is_missing, names_in
+from dtk.trees.treebank import Cells, Treebank, as_label, is_missing, names_in
 
 _TAG_NAMES = ("upos", "pos", "pos_tags", "tags")
-_NO_HEAD = ("None", "_", "")  # of a multiword token or an empty node
+_NOTHING = ("None", "_", "")
 
 
 def has_word_lists(cells: Cells) -> bool:
     return _word_lists(cells) is not None
 
 
-def word_list_record(line: int, cells: Cells, centred: bool) -> Record:
-    """Reads a row's parse. Its other cells stay beside it."""
+def read_word_lists(rows: Iterable[Record], batcher: Batcher) -> Iterator[Treebank]:
+    """Reads each row's parse. Its other cells stay beside it."""
+    return batcher.of_records(x if x.fault else _record(x.line, x.cells, batcher) for x in rows)
+
+
+def _record(line: int, cells: Cells, batcher: Batcher) -> Record:
     if (found := _word_lists(cells)) is None:
         return Record(line, cells, "the row has no lists of words, heads and relations")
     others = {name: cell for name, cell in cells.items() if name and name not in found}
+    if "xpos" in found and any(isinstance(tag, Integral) for tag in found.get("upos", ())):
+        batcher.warn(batcher.place(line), "took the tags from 'xpos', as 'upos' holds numbers")
+        del found["upos"]
     try:
-        printed = print_tokens(_tokens(found), centred)
+        printed = print_tokens(_tokens(found), batcher.options.centred)
     except InputError as error:
         return Record(line, others, str(error))
     return Record(line, others, None, printed, core.Combine.refuse)
@@ -60,10 +68,10 @@ def _tokens(lists: dict[str, Sequence[Any]]) -> list[Token]:
             raise InputError(f"{name!r} holds numbers; replace each with the name it stands for")
     tokens: list[Token] = []
     for form, head, relation, *tags in zip(*lists.values(), strict=True):
-        if is_missing(head) or head in _NO_HEAD:
-            continue
-        if not str(head).isdecimal() or len(str(head)) > 9:
-            raise InputError(f"the head of {form!r} is {str(head)[:20]!r}, not a word's number")
+        if (head := as_label(head)) in _NOTHING and as_label(relation) in _NOTHING:
+            continue  # a multiword token, or an empty node
+        if not head.isdecimal() or len(head) > 9:
+            raise InputError(f"the head of {str(form)!r} is {head[:20]!r}, not a word's number")
         upos, xpos = [*tags, None, None][:2]
         tokens.append(Token(len(tokens) + 1, form or "", upos, xpos, int(head), relation))
     roots = [str(token.relation).casefold() for token in tokens if token.head == 0]

@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from dtk.base.errors import InputError, errors_at, import_extra, notice
-from dtk.io.cells import SAMPLE_ROWS, TEXT_NAMES, named, rows_with_trees
+from dtk.io.cells import SAMPLE_ROWS, rows_with_trees
 from dtk.io.headers import Row
 from dtk.io.options import Options
 from dtk.io.source import Source
 from dtk.trees.treebank import find_name
 
-_MOST_REMARKS = 10  # lines on a sheet such as "Read me"
+_REMARKS = re.compile(r"read[ _-]?me|about|cover|info|instructions|notes?|title", re.IGNORECASE)
+_MOST_REMARKS = 10  # cells on such a sheet
 _PLAIN_COLUMNS = 256  # further right than this from the table's start, empty columns are left out
 _MOST_EMPTY_CELLS = 10_000_000  # unless a tenth of the table is filled
 _REFERENCE = re.compile(r"(.+!)?\$?[A-Z]{1,3}(\$?[1-9]\d*|(?=:))(:\$?[A-Z]{1,3}(\$?[1-9]\d*)?)?")
@@ -68,7 +69,7 @@ def _chosen_sheet(book: Any, name: str, options: Options) -> str:
     if options.wants_trees and not options.parser:
         found = [title for title in found if rows_with_trees(heads[title])] or found
     else:
-        found = [title for title in found if not _is_remark(heads[title])] or found
+        found = [title for title in found if not _is_remark(title, heads[title])] or found
     if len(found) > 1:
         raise InputError(
             f"{name}: several sheets hold data; choose one with --sheet (sheet= in Python): "
@@ -79,10 +80,10 @@ def _chosen_sheet(book: Any, name: str, options: Options) -> str:
     return str([*found, *titles][0])
 
 
-def _is_remark(head: list[list[str]]) -> bool:
-    """Whether a sheet is a few lines in one column, with no header that names a text."""
-    cells = [cell.strip() for row in head for cell in row]
-    return len(cells) == len(head) <= _MOST_REMARKS and not named(cells, TEXT_NAMES)
+def _is_remark(title: str, head: list[list[str]]) -> bool:
+    """Whether a sheet has one row, or has a title such as "Read me" and a few lines."""
+    cells = sum(map(len, head))
+    return len(head) == 1 or (cells <= _MOST_REMARKS and bool(_REMARKS.fullmatch(title.strip())))
 
 
 def _head(sheet: Any) -> list[list[str]]:
@@ -114,25 +115,26 @@ def _texts(values: Any, formulas: Any, name: str) -> _Filled:
             # been run. That is how pandas and openpyxl store any text that starts with "=".
             if cell.value is None and written.data_type == "f" and cell.data_type == "n":
                 text = _as_text(written.value)
-                if _refers_to_cells(text):
+                if _computes(text):
                     raise InputError(
-                        f"{name}, cell {cell.coordinate}: its formula has no saved result; "
-                        "open the file in a spreadsheet program, and save it"
+                        f"{name}, cell {cell.coordinate}: its formula has no saved result; save "
+                        "the file from a spreadsheet program, or if that is text, write CSV"
                     )
             if text:
                 filled.setdefault(cell.row, {})[cell.column] = unescape(text)
     return filled
 
 
-def _refers_to_cells(formula: str) -> bool:
-    """Whether it computes from other cells, as no prose that starts with "=" does."""
+def _computes(formula: str) -> bool:
+    """Whether it calls a function or refers to cells, as no prose that starts with "=" does."""
     tokenizer = import_extra("openpyxl.formula.tokenizer", "xlsx")
     try:
         tokens = tokenizer.Tokenizer(formula).items
     except (IndexError, tokenizer.TokenizerError):
         return False
     operands = [token.value for token in tokens if token.subtype == "RANGE"]
-    return bool(operands) and all(map(_REFERENCE.fullmatch, operands))
+    calls = any(token.type == "FUNC" for token in tokens)
+    return bool(calls or operands) and all(map(_REFERENCE.fullmatch, operands))
 
 
 def _as_table(filled: _Filled, name: str) -> list[Row]:

@@ -11,7 +11,7 @@ from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.reporting import Unreliable
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
-from dtk.io.options import Options
+from dtk.io.options import RARE_OPTIONS, Options
 from dtk.io.parsers import Parser, package_versions, parser_files
 from dtk.io.paths import is_regular
 from dtk.words.vectors import WordVectors
@@ -148,7 +148,7 @@ def changed_setting(before: Manifest, now: Manifest) -> str | None:
         if group not in ("parser", "encoder", "reading"):
             old, new = {group: old}, {group: new}
         old, new, owner = old or {}, new or {}, "the parser's " if group == "parser" else ""
-        for name in new or old:
+        for name in [*(new or old), *RARE_OPTIONS]:
             if old.get(name) != new.get(name):
                 return f"{owner}{name} was {old.get(name)!r} and is now {new.get(name)!r}"
     return None

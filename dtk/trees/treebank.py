@@ -24,6 +24,7 @@ Cells = dict[str, Any]  # what one row held beside its tree, by column
 UNNAMED = "the text"  # what messages call an input that has no name
 FILE_GROUPS = ("file", "folder")  # rows can be grouped by these, as well as by a column
 NEW_DOCUMENT = "newdoc id"  # in CoNLL-U, only a document's first sentence has this comment
+DOCUMENT_NAMES = (NEW_DOCUMENT, "document", "document_id", "doc_id", "docid", "doc")  # of columns
 _NEW_PARAGRAPH = "newpar id"
 _OPENINGS = (NEW_DOCUMENT, _NEW_PARAGRAPH)
 

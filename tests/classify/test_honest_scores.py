@@ -211,3 +211,58 @@ def test_a_dense_model_takes_thousands_of_classes(run, write):
     right = np.mean([row["label"] == row["prediction"] for row in rows])
     assert f"accuracy {100 * right:.1f}," in printed[2]
     assert sum(sum(x.values()) for x in held_out()["confusion"].values()) == held_out()["rows"]
+
+
+def test_copies_that_differ_in_punctuation_score_as_chance(run, write):
+    rows = noise(200) + [[label, tree[:-1] + " (. ?))"] for label, tree in noise(200)]
+    write("in.tsv", table(rows, ["label", "tree"]))
+    assert run("train", "in.tsv", "-o", "model")[0] == 0
+    assert held_out()["model"]["accuracy"] < 63
+
+
+def test_other_parses_of_the_same_words_keep_their_fragments(run, write):
+    shapes = {"flat": "(S {} {} {})", "left": "(S (P {} {}) {})", "right": "(S {} (P {} {}))"}
+    rows = [
+        [name, shape.format(f"(A a{i})", f"(B b{i})", f"(C c{i})")]
+        for i in range(30)
+        for name, shape in shapes.items()
+    ]
+    write("in.tsv", table(rows, ["label", "tree"]))
+    assert run("train", "in.tsv", "-o", "model")[0] == 0
+    assert held_out()["model"]["accuracy"] == 100
+
+
+@pytest.mark.parametrize("column", ["doc_id", "file"])
+def test_a_column_of_documents_keeps_them_together(run, write, column):
+    """Each document has its own word, and a class that has nothing to do with it."""
+    labels = [label for label, _ in noise(40)]
+    rows = [
+        [labels[i // 10], f"d{i // 10}", f"(S (N topic{i // 10}) {tree})"]
+        for i, (_, tree) in enumerate(noise(400))
+    ]
+    write("in.tsv", table(rows, ["label", column, "tree"]))
+    assert run("train", "in.tsv", "-o", "model")[0] == 0
+    assert run("train", "in.tsv", "-o", "parted", "--group-by", "none")[0] == 0
+    assert held_out()["model"]["accuracy"] < 70 < 90 < held_out("parted")["model"]["accuracy"]
+    assert held_out("parted")["held_out_by_document"] is False
+
+
+@pytest.mark.parametrize("rival", ["airline_sentiment", "Sentiment Label", "stars"])
+def test_a_column_with_a_likely_word_in_its_name_is_a_rival(run, write, rival):
+    rows = [[label, str(i % 2), tree] for i, (label, tree) in enumerate(noise(40))]
+    write("in.tsv", table(rows, ["category", rival, "tree"]))
+    assert f"could be in 'category' or '{rival}'" in run("train", "in.tsv", "-o", "model")[2]
+    write("in.tsv", table(rows, ["label", rival, "tree"]))
+    assert run("train", "in.tsv", "-o", "model")[0] == 0
+    assert [*metrics("model")["classes"]] == ["a", "b"]
+
+
+def test_the_trainings_encoding_does_not_garble_a_test(run, write):
+    rows = [[word, f"(S (N {word}) {tree})"] for word in "éü" for _, tree in noise(20)]
+    write("old.tsv", table(rows, ["label", "tree"]).encode("cp1252"))
+    write("new.tsv", table(rows, ["label", "tree"]))
+    train = ["train", "old.tsv", "--encoding", "cp1252", "-o", "model", "--overwrite", "--test"]
+    assert "say which with --test-encoding" in run(*train, "new.tsv")[2]
+    for test in (["old.tsv"], ["new.tsv", "--test-encoding", "utf-8"]):
+        assert run(*train, *test)[0] == 0
+        assert metrics("model")["scores"]["test"]["model"]["accuracy"] == 100

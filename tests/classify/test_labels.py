@@ -139,7 +139,8 @@ def test_groups_that_spell_one_number_stay_apart(write):
     ids = ["1.1", "1.10", "250", "250.0"]
     trees = dtk.read(write("in.tsv", table(zip(ids, TREES, strict=False), ["id", "tree"])))
     assert trees._groups("id") == ids
-    assert list(dtk.compare(trees, split_by="id").names) == ids
+    with pytest.warns(dtk.InputWarning, match="one number, but count as different corpora"):
+        assert list(dtk.compare(trees, split_by="id").names) == ids
 
 
 @pytest.mark.parametrize(

@@ -68,8 +68,8 @@ def test_groups_stop_a_model_from_scoring_by_a_documents_own_words(run, write, g
         label, tree = "ab"[document % 2], f"(S (NN w{document}) (VB v{{}}))".format
         rows = [[label, str(document), "" if x else f"d{document}", tree(x)] for x in range(6)]
         write(f"in/{document}/all.tsv", table(rows, ["label", "document", "newdoc id", "tree"]))
-    for name, flags in {"apart": [], "together": ["--group-by", group]}.items():
-        assert run("train", "in", "-o", name, *method, *flags)[::2] == (0, "")
+    for name, flags in {"apart": "none", "together": group}.items():
+        assert run("train", "in", "-o", name, *method, "--group-by", flags)[::2] == (0, "")
     [apart], [together] = (metrics(name)["scores"].values() for name in ("apart", "together"))
     assert apart["model"]["accuracy"] > 90
     assert together["ngrams"]["accuracy"] == 50

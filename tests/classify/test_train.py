@@ -10,7 +10,7 @@ import torch
 
 import dtk
 from dtk.apps.classify import training
-from dtk.apps.classify.transformer import SentenceState
+from dtk.apps.classify.transformer import _PROBE, SentenceState
 from dtk.nn import Kermit
 from tests.classify.support import ROWS, accuracy_in, metrics, table
 from tests.models import tiny_spacy, tiny_transformer
@@ -149,6 +149,7 @@ def test_with_a_transformer(run, tmp_path, monkeypatch, capsys, flags):
     common = ["--dim", 256, "--transformer", name, "--seeds", 2, "--max-tokens", 7, "--epochs", 9]
     status, _, err = run("train", SAMPLE, "-o", "model", "--test", SAMPLE, *common, *flags)
     assert (status, "only the first 7 tokens" in err) == (0, True)
+    read = [text for text in read if text != _PROBE]
     assert set(read) - set(training._PROBES) == {row[1] for row in ROWS}
     assert (len(read) == 2 * len(ROWS)) == ("--trained-layers" not in flags)  # training and test
     kept = metrics()["runs"][metrics()["kept_seed"]]

@@ -27,7 +27,7 @@ def test_no_file_is_passed_over_for_a_word_in_its_name(write, tmp_path, parsed, 
 
 
 @pytest.mark.parametrize(
-    "name", ["README", "ReadMe.txt", "license.txt", "LICENSE-MIT", "gum-LICENSE.txt", "COPYING"]
+    "name", ["README", "ReadMe.txt", "license.txt", "LICENSE-MIT", "GUM-LICENSE.txt", "AUTHORS.txt"]
 )
 def test_a_projects_papers_are_passed_over_unless_they_hold_trees(write, tmp_path, name):
     write("bank/a.mrg", TREE)
@@ -68,3 +68,13 @@ def test_partitions_of_raw_text(tmp_path, parsed):
     frame.to_parquet(tmp_path / "data", partition_cols=["label"])
     assert dtk.read(tmp_path / "data", parser="spacy").columns["label"] == ["neg", "pos"]
     assert parsed == ["It broke", "It works"]
+
+
+def test_only_the_folders_below_the_named_one_are_columns(tmp_path):
+    for code in ("007", "12"):
+        (tmp_path / f"lr=1/code={code}").mkdir(parents=True)
+        FRAME[["tree"]][:1].to_parquet(tmp_path / f"lr=1/code={code}/part.parquet")
+    for source in (tmp_path / "lr=1", tmp_path / "lr=1/*/*.parquet"):
+        columns = dtk.read(source).columns
+        assert ([*columns], columns["code"]) == (["file", "line", "code"], ["007", "12"])
+    assert [*dtk.read(tmp_path / "lr=1/code=12/part.parquet").columns] == ["file", "line"]

@@ -83,6 +83,7 @@ def test_one_sentence_alone_and_stanzas_sentences_on_lines(write):
     ("change", "cause"),
     [
         ({"upos": [0, 16]}, "'upos' holds numbers"),
+        ({"head": [None, 0]}, "the head of 'Owls' is ''"),
         ({"head": [2]}, "differ in length"),
         ({"head": [1, 1]}, "count the words from 1"),
         ({"head": [0, 0]}, "count the words from 1"),
@@ -96,26 +97,33 @@ def test_lists_that_are_no_parse(write, change, cause):
         dtk.read(path)
 
 
+def test_numbered_tags_give_way_to_named_ones(write):
+    row = LISTS | {"upos": [0, 16], "xpos": ["NOUN", "VERB"], "head": [2.0, 0.0]}
+    with pytest.warns(dtk.InputWarning, match="took the tags from 'xpos'"):
+        assert texts(dtk.read(write("t.jsonl", json.dumps(row)))) == [OWLS]
+
+
 GOOD, FLAT = "(ROOT (S (V go)))", "(X (NNS Frogs) (VBP leap))"
 
 
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("t.txt", f"{FLAT}\n{GOOD}\n"),
-        ("t.txt", f"(X\n  (XX Frogs)\n  (XX leap))\n\n{GOOD}\n"),
-        ("t.csv", f"id,tree\n1,{FLAT}\n2,{GOOD}\n"),
-        ("t.json", json.dumps({"sentences": [{"parse": FLAT}, {"parse": GOOD}]})),
+        ("t.txt", f"{GOOD}\n{FLAT}\n"),
+        ("t.txt", "(S (V go))\n\n(X\n  (XX Frogs)\n  (XX leap))\n"),
+        ("t.csv", f"id,tree\n1,{GOOD}\n2,{FLAT}\n"),
+        ("t.json", json.dumps({"sentences": [{"parse": GOOD}, {"parse": FLAT}]})),
     ],
 )
 def test_corenlps_flat_tree_is_a_failed_parse(write, name, text):
     with pytest.warns(dtk.InputWarning, match="zeros for 1 tree"):
-        assert texts(dtk.read(write(name, text))) == ["()", GOOD]
+        assert [tree == "()" for tree in texts(dtk.read(write(name, text)))] == [False, True]
 
 
 def test_other_trees_under_x_stay(write):
-    trees = [FLAT, "(S (V go))", "(X (X a) (X b))", "(X (XX a) (NP (XX b)))"]
+    trees = [FLAT, GOOD, "(X (X a) (X b))", "(X (SYM *))", "(X (XX a) (NP (XX b)))"]
     assert texts(dtk.read(write("t.mrg", "\n".join(trees)))) == trees
+    assert texts(dtk.read([GOOD, FLAT])) == [GOOD, FLAT]
 
 
 @pytest.mark.parametrize("name", ["t.conll", "t.vrt"])

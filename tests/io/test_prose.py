@@ -31,8 +31,19 @@ def test_wrapped_prose_gives_its_paragraphs(write, width, between):
     assert texts_in(path, joins_lines=True) == texts_in(path, format="paragraphs") == PARAGRAPHS
 
 
+def test_front_matter_double_spacing_and_capitals_hide_no_wrapping(write):
+    contents = "".join(f"Chapter {i}\n" for i in range(60))
+    assert (
+        texts_in(write("t.txt", f"{contents}\n{wrapped(72)}"), joins_lines=True)[1:] == PARAGRAPHS
+    )
+    assert (
+        texts_in(write("t.txt", wrapped(72).replace("\n", "\n\n")), joins_lines=True) == PARAGRAPHS
+    )
+    assert len(texts_in(write("t.txt", wrapped(72).upper()), joins_lines=True)) == len(PARAGRAPHS)
+
+
 def test_with_no_blank_lines_it_is_cut_only_where_a_paragraph_ends(write):
-    found = texts_in(write("t.txt", wrapped(72, "\n")), joins_lines=True)
+    found = texts_in(write("t.txt", "Title\n\n" + wrapped(72, "\n")), joins_lines=True)[1:]
     assert " ".join(found) == " ".join(PARAGRAPHS)
     assert len(found) > len(PARAGRAPHS) / 2
     assert all(text.startswith(tuple(PARAGRAPHS)) for text in found)

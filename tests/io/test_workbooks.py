@@ -72,7 +72,9 @@ def test_a_formula_gives_its_saved_result(write, kind, value, expected):
     assert dtk.read(path).columns["label"] == ["neg", expected]
 
 
-@pytest.mark.parametrize("formula", ['=IF(C2>3,"pos","neg")', "=Other!$A$1", "=SUM(C:C)"])
+@pytest.mark.parametrize(
+    "formula", ['=IF(C2>3,"pos","neg")', "=Other!$A$1", "=SUM(C:C)", '=UPPER("a")']
+)
 def test_a_formula_that_never_ran_is_no_label(write, formula):
     path = write("t.xlsx", workbook(Data=[["label", "tree"], [formula, TREES[0]]]))
     with pytest.raises(dtk.InputError, match="cell A2: its formula has no saved result"):
@@ -105,7 +107,7 @@ def test_a_cover_sheet_is_passed_over(write):
             write("t.xlsx", workbook(Cover=[["Export"], ["Do not edit"]], Data=rows))
         ) == ["Owls nap"]
     with pytest.raises(dtk.InputError, match="several sheets"):
-        parse_texts(write("t.xlsx", workbook(Train=rows, Test=[["text"], ["Bees hum"]])))
+        parse_texts(write("t.xlsx", workbook(Data=[["tweet"], ["Bees hum"]], Codebook=rows)))
 
 
 def test_a_stray_cell_far_to_the_right_adds_one_column(write):
@@ -132,8 +134,16 @@ def test_training_and_testing_on_two_sheets(write, run):
     rows = [line.split("\t") for line in SAMPLE.read_text("utf-8").splitlines()]
     write("t.xlsx", workbook(Train=rows[:46], Test=[rows[0], *rows[46:]]))
     sheets = ["--sheet", "train", "--test", "t.xlsx", "--test-sheet", "test"]
+    write("one.xlsx", workbook(Train=rows))
+    assert "with --test-sheet" in run("train", "one.xlsx", "--test", "t.xlsx", "-o", "model")[2]
     assert run("train", "t.xlsx", *sheets, "-o", "model")[0] == 0
     assert json.loads(Path("model/metrics.json").read_bytes())["examples"] == {
         "train": 45,
         "test": 15,
     }
+
+
+def test_a_run_does_not_resume_on_another_sheet(write, run):
+    write("t.xlsx", workbook(Data=[[TREES[0]]], Hidden=[[TREES[1]]]))
+    assert run("encode", "t.xlsx", "--sheet", "Hidden", "-o", "out.npz")[0] == 0
+    assert "sheet was 'Hidden'" in run("encode", "t.xlsx", "-o", "out.npz", "--resume")[2]

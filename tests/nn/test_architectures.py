@@ -119,7 +119,7 @@ def test_a_causal_model_that_was_saved_as_an_encoder_keeps_its_first_token(tmp_p
     model = Kermit(None, 2, transformer=whole, tokenizer=tokenizer).eval()
     model.save(tmp_path)
     description = json.loads((tmp_path / "model.json").read_bytes())
-    del description["transformer"]["is_decoder"]
+    del description["transformer"]["is_decoder"], description["files"], description["checksum"]
     (tmp_path / "model.json").write_text(json.dumps(description))
     with pytest.warns(dtk.InputWarning, match="first token of a decoder"):
         released = Kermit.load(tmp_path)
@@ -130,7 +130,7 @@ def test_a_causal_model_that_was_saved_as_an_encoder_keeps_its_first_token(tmp_p
 def test_a_model_of_pictures_is_refused():
     transformers = pytest.importorskip("transformers")
     model = transformers.ViTModel(transformers.ViTConfig(**VISION["vision_config"]))
-    with pytest.raises(dtk.InputError, match="vit cannot read a text alone"):
+    with pytest.raises(dtk.InputError, match="vit: it cannot read a text alone"):
         SentenceState(model, tiny_tokenizer(), 0, "original", None)
 
 

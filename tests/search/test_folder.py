@@ -199,3 +199,18 @@ def test_a_sound_index_with_no_checksums_is_never_refused(sample, tmp_path, kern
         built.save(tmp_path / combine)
         opened = dtk.Index.load(without_checksums(tmp_path / combine))
         assert opened.hits(SENTENCE) == built.hits(SENTENCE)
+
+
+def test_an_old_index_with_decomposed_accents_finds_them(tmp_path, monkeypatch):
+    trees = ["(S (N cafe\u0301) (V y))", "(S (N tea) (V y))"]
+    with monkeypatch.context() as old:
+        old.setattr("dtk.trees.tree.composed", str)
+        dtk.Index(trees).save(tmp_path / "old")
+    fields = json.loads((tmp_path / "old/index.json").read_bytes())
+    del fields["files"], fields["checksum"]
+    (tmp_path / "old/index.json").write_text(json.dumps(fields))
+    assert rb"e\u0301" in (tmp_path / "old/trees.npy").read_bytes()
+    dtk.Index.load(tmp_path / "old").save(tmp_path / "new")
+    for name in ("old", "new"):
+        scores, rows = dtk.Index.load(tmp_path / name).search(trees, k=1)
+        assert (scores.ravel().tolist(), rows.ravel().tolist()) == ([1, 1], [0, 1])

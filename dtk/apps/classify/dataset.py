@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtk.apps.classify.classifier import BaseClassifier, describe, source_like, tally_strange_labels
-from dtk.apps.classify.groups import documents_of, equal_rows, joint_groups
+from dtk.apps.classify.groups import distinct_rows, documents_of, equal_rows, joint_groups
 from dtk.apps.labels import (
     Classes,
     LabelSource,
@@ -43,9 +43,9 @@ class Dataset:
     Attributes:
         targets: each row's class. A test row whose label is no class has -1, and counts as wrong.
         equals: a number for each row, which equal rows share.
-        distinct: the training rows that equal no earlier one.
+        distinct: the training rows that repeat no earlier one.
         groups: a number for each training row, which equal rows and those of a document share.
-        parts_documents: whether a split may part a document whose name gave its rows' label.
+        parts_documents: whether a split may part a document whose rows all have one class.
         fewest_rows: a model may name only the words and tags of so many distinct rows.
         input: what a model remembers, so that new rows are read and parsed the same way.
         warning: says that the trees give the answers away, if they do.
@@ -74,7 +74,7 @@ class Dataset:
         self.test: Rows = np.arange(0)
         self._has_words = not options.drop_words
         self.equals = equal_rows(trees, has_words=self._has_words)
-        self.distinct: Rows = np.unique(self.equals, return_index=True)[1]
+        self.distinct = distinct_rows(trees, self.equals)
         documents, self.parts_documents = self._documents(group_by)
         self.groups = self.equals
         if documents.max() + 1 < len(trees):
@@ -121,12 +121,10 @@ class Dataset:
         trees, source = self.trees, self._source
         if group_by is not None and (group_by != "none" or "none" in names_in(trees._cells)):
             return numbered(trees._groups(group_by)), False
-        if isinstance(source, NamedLabels):
-            documents, are_whole = documents_of(trees, source, self.targets)
-        elif labels_documents(trees, source):
+        if labels_documents(trees, source):
             documents, are_whole = numbered(trees._groups(NEW_DOCUMENT)), True
         else:
-            return self.train, False
+            documents, are_whole = documents_of(trees, source, self.targets)
         if group_by == "none":
             return self.train, not are_whole or bool(documents.max() + 1 < len(trees))
         return documents, not are_whole

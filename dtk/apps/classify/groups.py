@@ -1,6 +1,7 @@
 """Finds the rows that a split must keep together: equal ones, and those of one document."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -8,35 +9,51 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from dtk.apps.labels import NamedLabels
+from dtk.apps.labels import LabelSource, NamedLabels
 from dtk.base import core
 from dtk.base.arrays import Rows
-from dtk.trees.treebank import NEW_DOCUMENT, Treebank, names_in, numbered
+from dtk.io.cells import named
+from dtk.trees.tree import unescape
+from dtk.trees.treebank import DOCUMENT_NAMES, Treebank, names_in, numbered
 
+_PUNCTUATION = re.compile(r"""[\s.,;:!?…'"`‘’“”«»()\[\]–—-]""")
 _MOST_TREES_OF_A_SENTENCE = 4  # on average; with more, the leaves are placeholders and no words
 
 
 def equal_rows(trees: Treebank, *, has_words: bool) -> Rows:
-    """Gives equal rows one number. They have the same tree, or the same words or text in any case.
+    """Gives equal rows one number: those with the same tree, the same words or the same text.
 
+    Words and texts may differ in case and punctuation.
     A row with nothing in it, such as a failed parse, equals no other.
     """
     forest = trees._forest
-    labels, sizes, starts = forest.arrays()
-    keys = [_numbers(_slices(np.column_stack([labels, sizes]), starts, fewest=2))]
+    keys = [_numbers(_tree_bytes(forest))]
     if has_words and (words := _word_numbers(forest)).max() >= (
         keys[0].max() // _MOST_TREES_OF_A_SENTENCE
     ):
         keys.append(words)
     if trees._texts:
-        keys.append(_numbers("".join(text.lower().split()) for text in trees._texts))
+        keys.append(_numbers(_PUNCTUATION.sub("", text.lower()) or text for text in trees._texts))
     return merged(keys)
+
+
+def distinct_rows(trees: Treebank, equals: Rows) -> Rows:
+    """Lists the rows that repeat no earlier one. Another parse of the same words is no repeat."""
+    numbers = numbered(zip(equals.tolist(), _tree_bytes(trees._forest), strict=True))
+    return np.unique(numbers, return_index=True)[1]
+
+
+def _tree_bytes(forest: core.Forest) -> Iterator[bytes]:
+    labels, sizes, starts = forest.arrays()
+    return _slices(np.column_stack([labels, sizes]), starts, fewest=2)
 
 
 def _word_numbers(forest: core.Forest) -> Rows:
     nodes, starts = forest.words()
-    lowered = numbered(map(str.lower, forest.labels())).astype(np.uint32)
-    return _numbers(_slices(lowered[forest.arrays()[0][nodes]], starts, fewest=1))
+    bare = [_PUNCTUATION.sub("", unescape(label).lower()) for label in forest.labels()]
+    words = numbered(["", *bare])[1:].astype(np.uint32)[forest.arrays()[0][nodes]]
+    starts = np.append(0, np.cumsum(words > 0))[starts]
+    return _numbers(_slices(words[words > 0], starts, fewest=1))
 
 
 def _slices(values: np.ndarray, starts: Rows, fewest: int) -> Iterator[bytes]:
@@ -58,15 +75,26 @@ def merged(groupings: Sequence[Rows]) -> Rows:
     return numbered(connected_components(coo_array(links, (rows, rows)), False)[1].tolist())
 
 
-def documents_of(trees: Treebank, rule: NamedLabels, targets: Rows) -> tuple[Rows, bool]:
-    """Numbers each row's document, where the names of files gave the classes.
+def documents_of(trees: Treebank, source: LabelSource, targets: Rows) -> tuple[Rows, bool]:
+    """Numbers each row's document, if the classes are those of whole documents.
 
-    That is its file. A class of one file is divided by the files that it lists, or by CoNLL-U's
-    documents, or else into rows. The flag tells whether no class came to that.
+    Where the names of files gave the classes, a document is a file. Otherwise, and for a class of
+    one file, it is a file that the table lists, or a value in a column of documents. The flag is
+    False if any class has one document only, and had to be divided into rows.
     """
-    levels: list[Sequence[Hashable]] = [rule.files_of(trees), trees._listed_files()]
-    if NEW_DOCUMENT in names_in(trees._cells):
-        levels.append(trees._groups(NEW_DOCUMENT, allows_blanks=True))
+    names = names_in(trees._cells)
+    levels: list[Sequence[Hashable]] = []
+    if isinstance(source, NamedLabels):
+        levels.append(source.files_of(trees))
+    if levels or not {"file", "dtk_file"}.isdisjoint(names):
+        levels.append(trees._listed_files())
+    if (column := named(names, DOCUMENT_NAMES)) and column != source:
+        cells = trees._groups(column, allows_blanks=True)
+        levels.append([cell or row for row, cell in enumerate(cells)])
+    if isinstance(source, str):  # then a document with several classes gives none away
+        levels = [x for x in levels if len({*x}) == len({*zip(x, targets.tolist(), strict=True)})]
+    if not levels:
+        return np.arange(len(trees)), True
     documents, is_settled = np.arange(len(trees)), np.bincount(targets) < 2
     for depth, level in enumerate(levels, 1):
         numbers = numbered(zip(targets.tolist(), level, strict=True))

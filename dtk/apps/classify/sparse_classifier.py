@@ -20,7 +20,7 @@ from dtk.apps.explain.heat import Heat, attach_text, heat_of_shares
 from dtk.apps.explain.reports import Feature
 from dtk.base import cached_property, core
 from dtk.base.arrays import Floats, Rows
-from dtk.base.errors import InputError, Tally, count, import_extra
+from dtk.base.errors import InputError, Tally, count, import_extra, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import check_choice
 from dtk.encoding.reporting import report
@@ -29,7 +29,7 @@ from dtk.io.reading import as_forest
 from dtk.storage import manifest, model_folder
 from dtk.storage.model_folder import SPARSE_FEATURES, SPARSE_WEIGHTS
 from dtk.trees.forests import words_of
-from dtk.trees.tree import unescape
+from dtk.trees.tree import composed, unescape
 from dtk.trees.treebank import Treebank
 
 if TYPE_CHECKING:
@@ -207,6 +207,11 @@ class SparseClassifier(BaseClassifier):
         model._arrays = _load_arrays(folder / SPARSE_WEIGHTS, len(classes), model._transformer)
         keys = model._arrays["ngram_keys"]
         model._features = _load_features(folder / SPARSE_FEATURES, classes, keys)
+        if composed(words := " ".join(model._features["words"])) != words:
+            notice(
+                f"{folder}: it learned words with decomposed accents, which no tree has now; "
+                "train it again"
+            )
         return model
 
     @property

@@ -190,13 +190,14 @@ def _checked_folds(dataset: Dataset, folds: Rows) -> Rows:
     classes, unit = dataset.classes, "group" if dataset.has_groups else "row"
     pairs = np.unique(dataset.targets[dataset.train] * _FOLDS + folds)
     lone = np.flatnonzero(np.bincount(pairs // _FOLDS) == 1)
+    has_equals = len(np.unique(dataset.equals[dataset.train])) < len(dataset.train)
     if len(lone) == len(classes):
-        if len(dataset.distinct) == len(dataset.train):
+        if not has_equals:
             raise InputError(f"each class has only one {unit}, so none can be held out to score")
         notice("each class is a single group once equal rows are together, so none is held out")
         return np.zeros_like(folds)
     if len(lone):
-        unit += " or in equal rows" * (len(dataset.distinct) < len(dataset.train))
+        unit += " or in equal rows" * has_equals
         notice(
             f"cross-validation cannot get a class right that lies in a single {unit}; "
             f"{len(lone):,} of {len(classes):,} do, such as {classes.names[lone[0]]!r}"

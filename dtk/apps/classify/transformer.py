@@ -23,6 +23,7 @@ _LONGEST = 512
 _TOKENS_AT_ONCE = 2048
 _ROUNDING = 100  # in units of a type's precision: a smaller change in a state may be no change
 _FAR_LESS = 0.05
+_PROBE = "a b c d e f"
 
 
 class SentenceState(nn.Module):
@@ -83,15 +84,17 @@ class SentenceState(nn.Module):
         token in a decoder.
         """
         self.model.eval()
-        inputs = self.inputs(["a b c d e f"])
+        inputs = self.inputs([_PROBE])
         ids = inputs["input_ids"].clone()
         ids[:, 1:-1] = (ids[:, 1:-1] - 1).abs()
         try:
             before, after = (self._states(x)[0] for x in (inputs, {**inputs, "input_ids": ids}))
-        except (AttributeError, TypeError, ValueError) as error:  # it needs a picture, perhaps
-            kind, cause = self.model.config.model_type, str(error).partition("\n")[0]
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            # It may need a picture, or its tokenizer may be another model's.
+            kind = self.model.name_or_path or self.model.config.model_type
+            cause = str(error).partition("\n")[0]
             raise InputError(
-                f"{kind} cannot read a text alone, as --transformer must: {cause}"
+                f"{kind}: it cannot read a text alone, as --transformer must: {cause}"
             ) from None
         changes = (after.float() - before.float()).norm(dim=-1)
         rounding = _ROUNDING * torch.finfo(before.dtype).eps * before[0].float().norm()

@@ -15,13 +15,12 @@ from dtk.io.cells import named
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.trees.forests import batches_of, split_rows, take
-from dtk.trees.treebank import FILE_GROUPS, NEW_DOCUMENT, Treebank, names_in, numbered
+from dtk.trees.treebank import DOCUMENT_NAMES, FILE_GROUPS, Treebank, names_in, numbered
 
 # Lengths within this ratio count as equal. Each length up to 10 then has a band of its own.
 SAME_LENGTH = 1.1
 _RUNS = 32  # into which a corpus is cut if no files or column give its documents
 _MOST_CORPORA = 200
-_DOCUMENT_NAMES = (NEW_DOCUMENT, "document", "document_id", "doc_id", "docid", "doc")
 
 
 @dataclass(frozen=True)
@@ -188,7 +187,7 @@ def _documents(trees: Treebank, by: str | None) -> Rows | None:
         return None
     if by is not None:
         return numbered(trees._groups(by))
-    column = named(columns, _DOCUMENT_NAMES)
+    column = named(columns, DOCUMENT_NAMES)
     cells = trees._groups(column, allows_blanks=True) if column else [""] * len(trees)
     return numbered(zip(trees._files(), trees._listed_files(), cells, strict=True))
 

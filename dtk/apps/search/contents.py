@@ -1,7 +1,6 @@
 """An index's postings and trees, and their files, which docs/formats.md describes."""
 
 import json
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from dtk.storage.loading import open_npy
 from dtk.storage.manifest import Manifest
 from dtk.storage.model_folder import FolderFormat
 from dtk.storage.vectors import HEADER_BYTES, npy_header
+from dtk.trees.tree import composed
 from dtk.trees.treebank import Treebank, names_in
 
 # Readers pass over these suffixes, so an index may lie in its corpus's folder.
@@ -153,10 +153,16 @@ class StoredTrees:
         if not np.array_equal(np.concatenate(ends), self.starts) or len(self) < 1:
             raise ValueError("its trees are not where their starts say")
 
-    def is_composed(self, row: int) -> bool:
-        """Whether the row's accents are stored composed, as any release then encodes it alike."""
-        line = self.text[self.starts[row] : self.starts[row + 1]].tobytes()
-        return b"\\u" not in line or unicodedata.is_normalized("NFC", json.loads(line)["tree"])
+    def is_composed(self) -> bool:
+        """Whether all its accents are composed. Release 0.2.0 kept them as they were typed."""
+        escapes = (
+            x.start + np.flatnonzero(self.text[x] == ord("\\")) for x in _blocks(len(self.text))
+        )
+        for row in np.unique(np.searchsorted(self.starts, np.concatenate([*escapes]), "right") - 1):
+            tree = json.loads(self.text[self.starts[row] : self.starts[row + 1]].tobytes())["tree"]
+            if composed(tree) != tree:
+                return False
+        return True
 
 
 def column_names(trees: Treebank | StoredTrees) -> list[str]:
@@ -213,21 +219,23 @@ def mapped(folder: Path, description: Manifest) -> tuple[StoredTrees, Postings]:
 
 def check_agreement(
     trees: StoredTrees, postings: Postings, encode: Callable[[core.Forest], Any]
-) -> None:
+) -> bool:
     """Raises unless the arrays of an index with no checksums fit each other.
 
     It checks the form of all trees and postings, and encodes some trees again to compare them.
+    It returns whether their accents are composed.
     """
     try:
         trees.check_lines()
         kinds = np.arange(len(trees)), postings.checked_empty_rows(len(trees))
-        spread = np.union1d(*(kind[:: 1 + len(kind) // _TREES_CHECKED] for kind in kinds))
-        rows = np.fromiter(filter(trees.is_composed, spread), np.int64)
+        rows = np.union1d(*(kind[:: 1 + len(kind) // _TREES_CHECKED] for kind in kinds))
+        is_composed = trees.is_composed()
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(trees.folder, error) from None
     differences = encode(trees[rows.tolist()]._forest) - postings.vectors(rows)
     if (abs(differences.data) > _TOLERANCE).any():
         raise damaged(trees.folder, "its postings are not those of its trees and settings")
+    return is_composed
 
 
 def is_index(path: str) -> bool:

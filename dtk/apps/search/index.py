@@ -29,6 +29,7 @@ from dtk.encoding.sparse import (
     occurrences_in,
     rules_of,
 )
+from dtk.io.batches import with_composed_labels
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage import manifest
@@ -193,8 +194,16 @@ class Index:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise damaged(folder / FOLDER.description, error) from None
         index._encoder = replace(encoder, threads=threads)
-        if "files" not in saved:
-            contents.check_agreement(index._trees, index._postings, index._vectors)
+        if "files" in saved or contents.check_agreement(
+            index._trees, index._postings, index._vectors
+        ):
+            return index
+        # Queries are composed, and would miss its decomposed words.
+        trees = index._trees[range(len(index))]
+        index._trees = trees = trees._with_forest(with_composed_labels(trees._forest))
+        index._postings = Postings.of(
+            lambda: (index._vectors(x) for _, x in batches_of(trees._forest)), encoder.dim
+        )
         return index
 
     def __getstate__(self) -> State:
