@@ -176,21 +176,23 @@ class Grid:
         In a single column of text, a blank line between rows is a row with no text.
         """
         batcher, names, of_text = self.batcher, self.layout.names, self.layout.tree_column is None
-        next_line, blanks, is_open = None, list[int](), False
+        next_line, blanks = None, list[int]()
+        opened: list[str] = []  # the row above, if it left a quotation mark open
         for row in rows:
             between = range(next_line or row.line, row.line)
             if of_text and len(names) == 1:
                 yield from (Record(line, {names[0]: ""}) for line in between)
             elif of_text:
                 blanks += between
-            if is_open and (len(row.cells) < len(names) or not row.cells[0]):
+            if opened and (len(row.cells) < len(names) or not _is_like(row.cells[0], opened[0])):
                 raise InputError(
                     f"{batcher.place(row.line)}: this may be more of the quoted text above; if so, "
                     "give --multiline, or if not, put that text in quotes and double its own"
                 )
             last, is_plain = row.cells[-1], row.lines_spanned == 1 and not batcher.options.multiline
-            is_open = of_text and self.separator == "\t" and is_plain and last[:1] == '"'
-            if is_open := is_open and last.count('"') % 2 == 1:
+            is_open = last[:1] == '"' and last.count('"') % 2 and is_plain
+            opened = row.cells if is_open and of_text and self.separator == "\t" else []
+            if opened:
                 cause = "took an unclosed quotation mark for plain text; --multiline trusts it"
                 batcher.warn(batcher.place(row.line), cause)
             if passed := self._why_no_data(row):
@@ -271,6 +273,11 @@ class Grid:
                 f"{row.line + row.lines_spanned - 1}, over lines that look like rows; if they are, "
                 'put that text in quotes and write its own as "", or if not, give --multiline'
             )
+
+
+def _is_like(cell: str, above: str) -> bool:
+    """Whether two cells could be of one column: both are empty or not, and numbers or not."""
+    return (bool(cell), cell.isdecimal()) == (bool(above), above.isdecimal())
 
 
 def _restored(cells: Sequence[str], is_guarded: bool) -> Sequence[str]:
