@@ -25,7 +25,6 @@ _MISSING = re.compile(
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"  # padding that `str.strip` leaves
 _MOST_SHOWN = 5
 _LONGEST_LABEL = 100  # in characters; a column with longer cells holds text
-LABELS_AS = ("numbers", "text")
 
 
 class Classes:
@@ -108,9 +107,9 @@ def number_clash(labels: Iterable[str]) -> tuple[str, str] | None:
     return None
 
 
-def check_numbers(trees: Treebank, labels: list[str]) -> None:
-    """Raises if the rows' labels spell one number in two ways, as those may be two classes."""
-    if clash := number_clash(labels):
+def check_numbers(trees: Treebank, labels: list[str], labels_as: str | None) -> None:
+    """Raises if the labels spell one number in two ways, unless `labels_as` has settled that."""
+    if labels_as is None and (clash := number_clash(labels)):
         first, second = (trees._place(labels.index(label)) for label in clash)
         raise InputError(
             f"{second}: the label {clash[1]!r} is the same number as {clash[0]!r} at {first}; give "

@@ -16,6 +16,7 @@ from dtk.base.errors import InputError
 PARTIAL_TREE = "partial-tree"
 KERNELS = ("kermit", "kermit-2020", "paper", "subset-tree", "subtree", PARTIAL_TREE)
 DEFAULT_GAP = 0.4
+LABELS_AS = ("numbers", "text")  # whether the labels 1 and 1.0 are one class, or two
 POOLINGS = ("max", "mean", "min", "sum")
 _SMALLEST_GAP = 1e-50  # so that a few gaps and any decay multiply within a double
 _MOST_DIGITS = 640  # `int` may refuse a longer text

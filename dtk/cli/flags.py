@@ -11,11 +11,11 @@ from importlib import resources
 from typing import Any
 
 from dtk.apps.classify.recipe import DENSE_DIM
-from dtk.apps.labels import LABELS_AS
 from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import (
     DEFAULT_GAP,
     KERNELS,
+    LABELS_AS,
     PARTIAL_TREE,
     check_choice,
     thread_count,

@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add(f"--test-{name}", metavar=name.upper(), help=about)
     about = (
         "keep rows with the same value of this column (or 'file', 'folder') together in splits; "
-        "'none' lets a split part the files of --label-from"
+        "'none' lets a split part documents, and the files of --label-from"
     )
     add("--group-by", metavar="NAME", help=about)
     add_named_label_flags(parser)

@@ -124,7 +124,9 @@ def _sample(source: Source, multiline: bool, separator: str, most_lines: int) ->
     width = max([usual, *(line.count(separator) + 1 for line in top)])
     text = "\n".join([*lines, ""]).encode()
     dialect = (
-        _strict(separator) if multiline else core.Dialect(separator, width, core.Dialect.ANY_COLUMN)
+        strict_dialect(separator)
+        if multiline
+        else core.Dialect(separator, width, core.Dialect.ANY_COLUMN)
     )
     # A quoted cell that runs past the sample is no fault, unless it leaves next to nothing.
     rows = _filled(core.split_rows(text, 1, is_whole, dialect))
@@ -133,7 +135,7 @@ def _sample(source: Source, multiline: bool, separator: str, most_lines: int) ->
     return Sample(separator, rows)
 
 
-def _strict(separator: str) -> core.Dialect:
+def strict_dialect(separator: str) -> core.Dialect:
     """Gives the dialect in which no line is a whole row, so that all quotes count."""
     return core.Dialect(separator, 0, core.Dialect.NO_COLUMN)
 
@@ -189,9 +191,7 @@ class Grid:
                     f"{batcher.place(row.line)}: this may be more of the quoted text above; if so, "
                     "give --multiline, or if not, put that text in quotes and double its own"
                 )
-            last, is_plain = row.cells[-1], row.lines_spanned == 1 and not batcher.options.multiline
-            is_open = last[:1] == '"' and last.count('"') % 2 and is_plain
-            opened = row.cells if is_open and of_text and self.separator == "\t" else []
+            opened = row.cells if of_text and self._leaves_quote_open(row) else []
             if opened:
                 cause = "took an unclosed quotation mark for plain text; --multiline trusts it"
                 batcher.warn(batcher.place(row.line), cause)
@@ -204,13 +204,21 @@ class Grid:
             skipped = count(len(blanks), "blank row")
             notice(f"{batcher.name}: passed over {skipped}, from {batcher.unit} {blanks[0]}")
 
+    def _leaves_quote_open(self, row: Row) -> bool:
+        """Whether a line of TSV was taken for a row although its last cell opens a quotation."""
+        if self.separator != "\t" or row.lines_spanned > 1 or self.batcher.options.multiline:
+            return False
+        return row.cells[-1].startswith('"') and row.cells[-1].count('"') % 2 == 1
+
     def _split(self, text: bytes, line: int, is_last: bool) -> tuple[core.TableRows, int]:
         """Splits the whole rows of data at the start of `text`, and says where they end."""
         above = max(self.layout.first_line - line, 0)
         match = re.match(rb"(?:[^\n]*\n){0,%d}" % above, text)
         start = match.end() if match else 0
         rest = text[start:] if text.count(b"\n", 0, start) == above else b""
-        dialect = _strict(self.separator) if self.batcher.options.multiline else self._dialect()
+        dialect = (
+            strict_dialect(self.separator) if self.batcher.options.multiline else self._dialect()
+        )
         found = core.split_rows(rest, line + above, is_last, dialect)
         return found, start + found.bytes_read
 

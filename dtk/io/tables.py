@@ -11,7 +11,7 @@ from dtk.base.errors import InputError, import_extra
 from dtk.io.batches import Batcher, Record, record_of_cell
 from dtk.io.cells import SAMPLE_ROWS, rows_with_trees, tree_columns, unique_names
 from dtk.io.corenlp import is_corenlp_document
-from dtk.io.delimited import Grid, sample
+from dtk.io.delimited import Grid, sample, strict_dialect
 from dtk.io.headers import Layout, Row, text_layout, tree_layout
 from dtk.io.json_tables import json_rows
 from dtk.io.options import Options
@@ -64,8 +64,7 @@ def table_holds_trees(source: Source, format: str, options: Options) -> bool:
 
 def _zhang_rows(source: Source, batcher: Batcher) -> Iterator[Record]:
     r"""Reads Zhang et al.'s CSV, which writes a line break as \n or as \. Copies add a header."""
-    dialect = core.Dialect(",", 0, core.Dialect.NO_COLUMN)
-    first = core.split_rows(source.first_line().encode(), 1, True, dialect).rows()
+    first = core.split_rows(source.first_line().encode(), 1, True, strict_dialect(",")).rows()
     if not first or (names := _ZHANG_NAMES.get(len(first[0][1]))) is None:
         raise source.error(
             1, "--format zhang needs a class, perhaps a title, and a text in each row"
@@ -144,8 +143,7 @@ def _with_partition(table: Any, partition: dict[str, str | int | None]) -> Any:
 
 
 def _has_word_lists(table: Any) -> bool:
-    lists = [field for field in table.schema if "list" in str(field.type)]
-    return has_word_lists({field.name: [] for field in lists})
+    return has_word_lists({field.name: [] for field in table.schema if "list" in str(field.type)})
 
 
 def _text_cells(column: Any) -> list[object]:

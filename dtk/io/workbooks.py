@@ -55,7 +55,10 @@ def _named_errors(source: Source) -> Iterator[None]:
 
 
 def _chosen_sheet(book: Any, name: str, options: Options) -> str:
-    """Passes over hidden sheets, remarks and, if only trees will do, sheets that have none."""
+    """Gives the title of the sheet to read, and raises if several could be meant.
+
+    Hidden sheets do not count. Nor do remarks or, if only trees will do, sheets that have none.
+    """
     titles = [sheet.title for sheet in book.worksheets]
     if options.sheet is not None:
         with errors_at(name):
@@ -142,8 +145,9 @@ def _as_table(filled: _Filled, name: str) -> list[Row]:
     used = {column for row in filled.values() for column, text in row.items() if text.strip()}
     if not used:
         return []
-    near = max(column for column in used if column < min(used) + _PLAIN_COLUMNS)
-    columns, cells = sorted({*used, *range(min(used), near)}), sum(map(len, filled.values()))
+    first = min(used)
+    near = max(column for column in used if column < first + _PLAIN_COLUMNS)
+    columns, cells = sorted({*used, *range(first, near)}), sum(map(len, filled.values()))
     if len(filled) * len(columns) - cells > max(_MOST_EMPTY_CELLS, 9 * cells):
         raise InputError(
             f"{name}: its {cells:,} cells are scattered over {len(filled):,} rows and "

@@ -36,6 +36,7 @@ class TableWriter:
     def __init__(self, file: IO[str], suffix: str, names: Sequence[str]) -> None:
         self._file, self._suffix, self._names = file, suffix, names
         self._separator = "," if suffix == ".csv" else "\t"
+        self._needs_quotes = re.compile(f'^ |["\r\n{self._separator}]').search
         self._has_replaced_tabs = False
         self._is_terminal = file.isatty()
 
@@ -63,9 +64,8 @@ class TableWriter:
         print(printable(text) if self._is_terminal else text, file=self._file)
 
     def _joined(self, cells: Sequence[str]) -> str:
-        """Quotes what RFC 4180 does, and a space at a cell's start, which looks like padding."""
-        special = re.compile(f'^ |["\r\n{self._separator}]').search
-        quoted = ('"' + x.replace('"', '""') + '"' if special(x) else x for x in cells)
+        """Joins cells in a row, quoted as in RFC 4180 and also where one starts with a space."""
+        quoted = ('"' + x.replace('"', '""') + '"' if self._needs_quotes(x) else x for x in cells)
         return self._separator.join(quoted) or '""'
 
     def _passes_for_rows(self, text: str) -> bool:

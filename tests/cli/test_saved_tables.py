@@ -22,6 +22,8 @@ def results(name, run, write, spacy_model):
         ["parse", f"raw-{name}", "--parser-model", spacy_model, "-o", "parsed.tsv"],
         ["train", name, "--dim", 64, "--epochs", 2, "-o", "model"],
         ["predict", "model", name, "-o", "predicted.tsv"],
+        ["search", name, FRAME["tree"][0], "-o", "hits.jsonl"],
+        ["compare", name, "--split-by", "label", "-o", "compared.json"],
         ["senteval", name, "--dim", 64, *scoring, "-o", "scores.json"],
     ):
         status, _, errors = run(*command, "--overwrite")
@@ -29,7 +31,16 @@ def results(name, run, write, spacy_model):
     (cell,) = json.loads(Path("scores.json").read_bytes())
     files = ["parsed.tsv", "model/weights.safetensors", "predicted.tsv"]
     vectors = dtk.load("out.npy").vectors.tobytes()
-    return vectors, cell["accuracy"], *(Path(file).read_bytes() for file in files)
+    hits = map(json.loads, Path("hits.jsonl").read_bytes().splitlines())
+    found = [(hit["row"], hit["score"]) for hit in hits]
+    similarity = json.loads(Path("compared.json").read_bytes())["similarity"]
+    return (
+        vectors,
+        cell["accuracy"],
+        found,
+        similarity,
+        *(Path(file).read_bytes() for file in files),
+    )
 
 
 def test_all_commands_agree(run, write, spacy_model):

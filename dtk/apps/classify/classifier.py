@@ -19,7 +19,6 @@ import numpy as np
 from dtk.apps.explain.heat import Heat
 from dtk.apps.explain.reports import Feature
 from dtk.apps.labels import (
-    LABELS_AS,
     Classes,
     LabelSource,
     NamedLabels,
@@ -33,6 +32,7 @@ from dtk.apps.labels import (
 )
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError, Tally, count, errors_at, notice
+from dtk.base.settings import LABELS_AS
 from dtk.base.terminal import progress_bar
 from dtk.encoding.reporting import empty_notice
 from dtk.encoding.sparse import AnyEncoder

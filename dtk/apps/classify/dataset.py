@@ -92,8 +92,7 @@ class Dataset:
 
     def add_test(self, trees: Treebank) -> None:
         labels = labels_of(trees, source_like(self._source, trees, self.classes) or self._source)
-        if self.classes.labels_as is None:
-            check_numbers(trees, labels)
+        check_numbers(trees, labels, self.classes.labels_as)
         targets = np.array(list(map(self.classes.index, labels)), np.int64)
         with Tally() as tally:
             tally_strange_labels(trees, labels, targets < 0, tally)
@@ -167,8 +166,7 @@ def _common_tags(forest: core.Forest, fewest_rows: int) -> list[str] | None:
 def _classes(
     trees: Treebank, labels: list[str], source: LabelSource, labels_as: str | None
 ) -> Classes:
-    if labels_as is None:
-        check_numbers(trees, labels)
+    check_numbers(trees, labels, labels_as)
     classes = Classes.of(labels, labels_as)
     if len(classes) < 2:
         raise InputError(f"every example has the label {classes.names[0]!r} in {describe(source)}")

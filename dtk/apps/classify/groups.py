@@ -23,8 +23,8 @@ _MOST_TREES_OF_A_SENTENCE = 4  # on average; with more, the leaves are placehold
 def equal_rows(trees: Treebank, *, has_words: bool) -> Rows:
     """Gives equal rows one number: those with the same tree, the same words or the same text.
 
-    Words and texts may differ in case and punctuation.
-    A row with nothing in it, such as a failed parse, equals no other.
+    Words and texts may differ in case and punctuation. A row with nothing in it, such as a failed
+    parse, equals no other.
     """
     forest = trees._forest
     keys = [_numbers(_tree_bytes(forest))]

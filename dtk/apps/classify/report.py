@@ -77,7 +77,7 @@ def _without(rows: int) -> str:
 
 
 def _remark(scores: dict[str, Any]) -> str:
-    """Words what a split's scores must not be read without."""
+    """Gives the caveat that stands beside a split's scores, if they need one."""
     if scores.get("rows_in_training") == scores["rows"]:
         return " (every row is also in training)"
     return "" if scores.get("held_out_by_document", True) else " (not held out by document)"

@@ -210,8 +210,7 @@ def read_tables(
         if second:
             parts[-1].append(_second_sentences(table, second, options))
         spellings = labels_of(table, label)
-        if labels_as is None:
-            check_numbers(table, spellings)
+        check_numbers(table, spellings, labels_as)
         classes = classes or Classes.of(spellings, labels_as)
         labels += map(classes.spelling, spellings)
         splits += [split] * len(table)
