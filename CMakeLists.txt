@@ -31,9 +31,11 @@ find_package(Threads REQUIRED)
 add_library(dtk_common STATIC
   csrc/brackets.cpp
   csrc/exact/gram.cpp
+  csrc/files.cpp
   csrc/forest.cpp
   csrc/hash.cpp
   csrc/parallel.cpp
+  csrc/plain_tree.cpp
   csrc/prune.cpp
   csrc/reliability.cpp
   csrc/shuffles.cpp)
@@ -50,7 +52,8 @@ add_library(dtk_reading STATIC
   csrc/reading/delimited.cpp
   csrc/reading/dependencies.cpp
   csrc/reading/notation.cpp
-  csrc/reading/parse_ahead.cpp)
+  csrc/reading/scan.cpp
+  csrc/reading/small_files.cpp)
 target_link_libraries(dtk_reading PUBLIC dtk_common)
 
 # Fused multiply-adds would round the sparse vectors differently on the machines that have them.
@@ -101,7 +104,7 @@ if(DTK_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
     bindings/cpu_module.cpp bindings/differentiable.cpp bindings/exact_kernel.cpp
-    bindings/forests.cpp bindings/readers.cpp bindings/sparse.cpp)
+    bindings/files.cpp bindings/forests.cpp bindings/readers.cpp bindings/sparse.cpp)
   target_link_libraries(_core PRIVATE dtk_cpu dtk_reading dtk_sparse)
   install(TARGETS _core DESTINATION dtk)
   add_subdirectory(csrc/cuda)

@@ -39,6 +39,23 @@ struct pybind11::detail::type_caster<dtk::Fault> {
 };
 
 namespace dtk::python {
+struct Path : std::string {};
+}  // namespace dtk::python
+
+// A file's name crosses as os.fsencode gives it, so it need not be valid Unicode.
+template <>
+struct pybind11::detail::type_caster<dtk::python::Path> {
+  PYBIND11_TYPE_CASTER(dtk::python::Path, const_name("str"));
+
+  bool load(handle name, bool) {
+    PyObject* encoded = nullptr;
+    if (!PyUnicode_FSConverter(name.ptr(), &encoded)) throw error_already_set();
+    value = {std::string(reinterpret_steal<bytes>(encoded))};
+    return true;
+  }
+};
+
+namespace dtk::python {
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -107,6 +124,7 @@ inline void check_rows(const Array<int64_t>& rows, size_t count, size_t table_ro
           "the rows do not match the table");
 }
 
+void bind_files(py::module_& module);
 void bind_forests(py::module_& module);
 void bind_readers(py::module_& module);
 void bind_differentiable(py::module_& module);

@@ -71,6 +71,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("MAX_DIM") = kMaxDim;
   module.attr("SPECTRAL_BLOCK") = kBlockReals;
   module.attr("COMPILER") = __VERSION__;
+  bind_files(module);
   bind_forests(module);
   bind_readers(module);
   py::enum_<Method>(module, "Method")

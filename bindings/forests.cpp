@@ -23,12 +23,7 @@ std::vector<std::string_view> strings(const Vocabulary& vocabulary) {
 // No character below U+0300, whose first byte is 0xCC, takes part in Unicode's composition.
 std::string labels_that_may_compose(const Forest& forest) {
   std::string text;
-  for (uint32_t id = 0; id < forest.vocabulary.size(); ++id) {
-    const std::string_view label = forest.vocabulary[id];
-    if (std::any_of(label.begin(), label.end(), [](char c) { return uint8_t(c) >= 0xCC; })) {
-      text.append(label) += ' ';
-    }
-  }
+  for (uint32_t id : forest.vocabulary.with_a_byte_from(0xCC)) text.append(forest.vocabulary[id]) += ' ';
   return text;
 }
 
@@ -155,6 +150,8 @@ void bind_forests(py::module_& module) {
       .def(py::pickle(&save, &restore))
       .def("__len__", &Forest::rows)
       .def("node_count", [](const Forest& self) { return self.labels.size(); })
+      .def("node_count", [](const Forest& self, size_t first,
+                            size_t end) { return self.starts.at(end) - self.starts.at(first); })
       .def("make_ample_room", &Forest::make_ample_room)
       .def("labels", [](const Forest& self) { return strings(self.vocabulary); })
       .def("labels_that_may_compose", &labels_that_may_compose)
@@ -214,16 +211,21 @@ void bind_forests(py::module_& module) {
               bool drop_words) {
              return prune(self, {std::move(inner), std::move(words), drop_words});
            })
-      .def("extend",
-           [](Forest& self, const Forest& other, const std::vector<size_t>& rows) {
-             require(&self != &other, "a forest cannot extend itself");
-             for (size_t row : rows) checked(other, row);
-             self.append(other, rows);
-           })
-      .def("extend", [](Forest& self, const Forest& other) {
-        require(&self != &other, "a forest cannot extend itself");
-        self.append(other);
-      });
+      .def(
+          "extend",
+          [](Forest& self, const Forest& other, const std::vector<size_t>& rows) {
+            require(&self != &other, "a forest cannot extend itself");
+            for (size_t row : rows) checked(other, row);
+            self.append(other, rows);
+          },
+          py::call_guard<py::gil_scoped_release>())
+      .def(
+          "extend",
+          [](Forest& self, const Forest& other) {
+            require(&self != &other, "a forest cannot extend itself");
+            self.append(other);
+          },
+          py::call_guard<py::gil_scoped_release>());
 }
 
 }  // namespace dtk::python

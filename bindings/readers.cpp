@@ -7,7 +7,8 @@
 #include "reading/delimited.hpp"
 #include "reading/dependencies.hpp"
 #include "reading/notation.hpp"
-#include "reading/parse_ahead.hpp"
+#include "reading/scan.hpp"
+#include "reading/small_files.hpp"
 
 namespace dtk::python {
 namespace {
@@ -51,31 +52,39 @@ void bind_brackets(py::module_& module) {
   py::class_<Layout>(module, "Layout")
       .def_readonly("title_lines", &Layout::title_lines)
       .def_readonly("asides", &Layout::asides)
-      .def_readonly("adjacent", &Layout::adjacent)
       .def_readonly("first_gap", &Layout::first_gap)
-      .def_readonly("one_a_line", &Layout::one_a_line);
+      .def_property_readonly("may_lack_a_row", &Layout::may_lack_a_row);
 
+  using Guess = BracketFile::Guess;
+  py::class_<Guess>(module, "Guess");
+  module.def("guess_brackets", &BracketFile::guess, WithoutGil());
+  const auto feed = [](BracketFile& self, std::string_view text, Ending ending, Guess* guess) {
+    return self.feed(text, ending, guess ? std::optional(std::move(*guess)) : std::nullopt);
+  };
   py::class_<BracketFile>(module, "BracketFile")
       .def(py::init<std::string, bool, bool>(), "source"_a, "unlabelled"_a, "recover"_a)
-      .def("feed", py::overload_cast<std::string_view, Ending>(&BracketFile::feed), WithoutGil())
+      .def("feed", feed, "text"_a, "ending"_a, "guess"_a = nullptr, WithoutGil())
       .def_property_readonly("layout", [](const BracketFile& self) { return self.layout(); });
 
-  const auto push = [](ParseAhead& self, const BracketFile& file, std::string text, Ending ending) {
-    self.push({file.source(), file.unlabelled(), std::move(text), ending, std::nullopt});
+  py::class_<SmallFiles>(module, "SmallFiles", py::buffer_protocol())
+      .def_buffer([](SmallFiles& self) {
+        return py::buffer_info(reinterpret_cast<const uint8_t*>(self.text.data()),
+                               py::ssize_t(self.text.size()));
+      })
+      .def("take_forest", [](SmallFiles& self) { return std::exchange(self.piece.forest, {}); })
+      .def_readonly("rows", &SmallFiles::rows)
+      .def_readonly("has_asides", &SmallFiles::has_asides)
+      .def_property_readonly("unusual",
+                             [](const SmallFiles& self) { return py::bytes(self.scan.unusual); });
+  const auto read_files = [](const std::vector<Path>& paths, const std::vector<size_t>& sizes,
+                             const std::vector<std::string>& sources, bool unlabelled) {
+    return read_small_files({paths.begin(), paths.end()}, sizes, sources, unlabelled);
   };
-  const auto pop = [](ParseAhead& self, BracketFile& file) {
-    Stretch stretch = self.pop();
-    return file.feed(stretch.text, stretch.ending, std::move(stretch.guess));
-  };
-  py::class_<ParseAhead>(module, "ParseAhead")
-      .def(py::init<size_t>(), "threads"_a)
-      .def("push", push)
-      .def("pop", pop, WithoutGil())
-      .def("close", &ParseAhead::close);
+  module.def("read_small_files", read_files, WithoutGil());
 
   py::class_<FlatParses>(module, "FlatParses")
       .def(py::init<bool>(), "is_file"_a)
-      .def("find", &FlatParses::find);
+      .def("find", [](FlatParses& self, const Forest& forest) { return self.find(forest); });
 
   module.def("is_failure_mark", &is_failure_mark);
   module.def("scores_and_tags", &scores_and_tags);
@@ -137,6 +146,14 @@ void bind_tables(py::module_& module) {
 }  // namespace
 
 void bind_readers(py::module_& module) {
+  module.def("scan", [](std::string_view text) {
+    Scan scan;
+    {
+      const py::gil_scoped_release unlocked;
+      scan.add(text);
+    }
+    return py::make_tuple(scan.line_feeds, py::bytes(scan.unusual));
+  });
   bind_piece(module);
   bind_brackets(module);
   bind_dependencies(module);

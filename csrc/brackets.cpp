@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "hash.hpp"
+#include "plain_tree.hpp"
 
 namespace dtk {
 namespace {
@@ -20,26 +20,6 @@ constexpr auto kKinds = [] {
 }();
 
 Kind kind(char c) { return kKinds[uint8_t(c)]; }
-
-// Cursor::token, and its hash. Most labels are short, and are then found and hashed in one load,
-// with no loop whose end would be mispredicted.
-inline std::string_view hashed_token(Cursor& text, uint64_t& hash) {
-  if (text.end - text.at >= 8) {
-    constexpr uint64_t kOnes = 0x0101010101010101;
-    uint64_t bytes;
-    std::memcpy(&bytes, text.at, 8);
-    // White space and brackets are all below '*'. This marks the first such byte, if there is one.
-    const uint64_t low = (bytes - kOnes * '*') & ~bytes & kOnes * 0x80;
-    const size_t length = low ? __builtin_ctzll(low) / 8 : 0;
-    if (length > 0 && kind(text.at[length]) != kLetter) {
-      hash = short_label_hash(bytes & ~(~uint64_t{0} << 8 * length), length);
-      return {std::exchange(text.at, text.at + length), length};
-    }
-  }
-  const std::string_view token = text.token();
-  hash = label_hash(token);
-  return token;
-}
 
 // Passes a tree that is nothing but brackets, as parsers write on failure.
 bool skip_failed_parse(Cursor& text) {
@@ -157,6 +137,12 @@ TreeParser::Outcome TreeParser::fail(uint64_t line, std::string cause) {
 TreeParser::Outcome TreeParser::parse(Cursor& text, Forest& forest, size_t margin,
                                       bool stop_at_margin) {
   margin_line = repeated_root = 0;
+  if (!unlabelled_ && add_plain_tree(text, forest, margin == 0)) return Outcome::kParsed;
+  return parse_any(text, forest, margin, stop_at_margin);
+}
+
+TreeParser::Outcome TreeParser::parse_any(Cursor& text, Forest& forest, size_t margin,
+                                          bool stop_at_margin) {
   if (skip_failed_parse(text)) return Outcome::kParsed;
 
   const uint64_t first_line = text.line;
@@ -197,8 +183,7 @@ TreeParser::Outcome TreeParser::parse(Cursor& text, Forest& forest, size_t margi
     if (opens && unlabelled_) {
       forest.add_node(forest.vocabulary.intern("X"), 1);
     } else {
-      uint64_t hash;
-      const std::string_view label = hashed_token(text, hash);
+      const std::string_view label = text.token();
       if (label.size() > kMaxLabelBytes) return fail(line, label_too_long());
       if (text.done()) break;  // the label may be cut short, even inside a character
       if (label.empty()) {
@@ -208,9 +193,7 @@ TreeParser::Outcome TreeParser::parse(Cursor& text, Forest& forest, size_t margi
         }
         wrapped = true;
       }
-      forest.add_node(
-          label.empty() ? forest.vocabulary.intern("ROOT") : forest.vocabulary.intern(label, hash),
-          1);
+      forest.add_node(forest.vocabulary.intern(label.empty() ? "ROOT" : label), 1);
     }
     if (at_margin && forest.labels.back() == forest.labels[root]) repeated_root = line;
   }

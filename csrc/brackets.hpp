@@ -49,13 +49,15 @@ class TreeParser {
   enum class Outcome { kParsed, kOutOfText, kFailed };
 
   // With `unlabelled` every token is a word, and every bracket a node labelled X.
-  explicit TreeParser(bool unlabelled) : unlabelled_(unlabelled) { open_.reserve(64); }
+  explicit TreeParser(bool unlabelled) : unlabelled_(unlabelled) {}
 
   // Adds the nodes of the tree that opens at `text`, none for "(())", and closes no row. Unless it
   // returns kParsed, `fault` says why and the caller drops what was added. An inner bracket that
   // starts a line at an indent up to `margin` looks like the next tree: it is noted in
   // `margin_line`, and with `stop_at_margin` the tree fails there.
   Outcome parse(Cursor& text, Forest& forest, size_t margin = 0, bool stop_at_margin = false);
+  // The same, without first trying the fast way of plain_tree.hpp.
+  Outcome parse_any(Cursor& text, Forest& forest, size_t margin, bool stop_at_margin);
 
   Fault fault;
   uint64_t margin_line = 0;    // the first such bracket's line, or 0

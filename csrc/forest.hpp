@@ -57,6 +57,8 @@ class Vocabulary {
   std::vector<uint32_t> intern_all(const Vocabulary& other);
 
   std::optional<uint32_t> find(std::string_view label) const;
+  // The labels that hold this byte or a higher one.
+  std::vector<uint32_t> with_a_byte_from(uint8_t least) const;
   size_t size() const { return hashes_.size(); }
   uint64_t hash(uint32_t id) const { return hashes_[id]; }
   std::string_view operator[](uint32_t id) const {

@@ -32,7 +32,7 @@ class Forest:
     def __setstate__(self, state: tuple[Any, ...]) -> None: ...
     def __init__(self) -> None: ...
     def __len__(self) -> int: ...
-    def node_count(self) -> int: ...
+    def node_count(self, first_row: int = ..., end_row: int = ..., /) -> int: ...
     def make_ample_room(self, more_nodes: int, /) -> None: ...
     def labels(self) -> list[str]: ...
     def labels_that_may_compose(self) -> str:
@@ -91,23 +91,43 @@ class Ending:
 class Layout:
     title_lines: int
     asides: int
-    adjacent: int
     first_gap: int
-    one_a_line: bool
+    may_lack_a_row: bool
+
+class Guess: ...
+
+def guess_brackets(source: str, unlabelled: bool, text: bytes, ending: Ending, /) -> Guess | None:
+    """Reads a stretch by itself. csrc/reading/bracket_file.hpp says when that can hold."""
 
 class BracketFile:
     layout: Layout
     def __init__(self, source: str, unlabelled: bool, recover: bool) -> None: ...
-    def feed(self, text: bytes, ending: Ending, /) -> Piece: ...
+    def feed(self, text: bytes, ending: Ending, guess: Guess | None = None) -> Piece:
+        """It uses up the guess."""
 
-class ParseAhead:
-    """A queue of stretches of files, which other threads parse meanwhile."""
+class SmallFiles:
+    """csrc/reading/small_files.hpp describes it. As a buffer, it is the files' bytes."""
 
-    def __init__(self, threads: int) -> None: ...
-    def push(self, file: BracketFile, text: bytes, ending: Ending, /) -> None: ...
-    def pop(self, file: BracketFile, /) -> Piece:
-        """Feeds the oldest stretch to the file that it was pushed for."""
-    def close(self) -> None: ...
+    rows: list[int]
+    has_asides: bool
+    unusual: bytes
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def take_forest(self) -> Forest: ...
+
+def read_small_files(
+    paths: Sequence[str], sizes: Sequence[int], sources: Sequence[str], unlabelled: bool, /
+) -> SmallFiles | None: ...
+def scan(text: bytes, /) -> tuple[int, bytes]:
+    """Counts the line feeds, and gives the unusual bytes. csrc/reading/scan.hpp says which."""
+
+def file_sizes(paths: Sequence[str], threads: int, /) -> list[int | None]:
+    """None for what is not a regular file, or cannot be found."""
+
+def move_tail(descriptor: int, start: int, to: int, /) -> int:
+    """Moves the end of a file without copying it. Returns 0 or else errno."""
+
+def joined_crc(first: int, second: int, second_size: int, /) -> int:
+    """The CRC-32 of two runs of bytes, one after the other."""
 
 def is_failure_mark(line: str, /) -> bool: ...
 def scores_and_tags(line: str, /) -> int: ...

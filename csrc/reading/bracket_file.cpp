@@ -96,13 +96,27 @@ Piece BracketFile::feed(std::string_view text, Ending ending, std::optional<Gues
 
 std::optional<BracketFile::Guess> BracketFile::guess(std::string source, bool unlabelled,
                                                      std::string_view text, Ending ending) {
+  Piece piece;
+  piece.reserve_for_brackets(text.size());
+  const auto layout = guess_into(piece, std::move(source), unlabelled, text, ending);
+  return layout ? std::optional(Guess{std::move(piece), *layout}) : std::nullopt;
+}
+
+std::optional<Layout> BracketFile::guess_into(Piece& piece, std::string source, bool unlabelled,
+                                              std::string_view text, Ending ending) {
   if (ending == Ending::kAnywhere) return std::nullopt;
   BracketFile guesser(std::move(source), unlabelled, false);
   guesser.role_ = Role::kGuessing;
-  Piece piece = guesser.feed(text, ending);
-  const bool whole = guesser.pending_.empty() && !piece.fatal;
+  guesser.last_ = ending == Ending::kOfFile;
+  std::string& with_next_bracket = guesser.pending_;
+  if (!guesser.last_) {
+    with_next_bracket.reserve(text.size() + 1);
+    with_next_bracket.append(text) += '(';
+  }
+  const size_t bytes_read = guesser.read(guesser.last_ ? text : with_next_bracket, piece);
+  const bool whole = bytes_read == text.size() && !piece.fatal;
   if (!whole || !guesser.has_rows_ || guesser.layout_.title_lines) return std::nullopt;
-  return Guess{std::move(piece), guesser.layout_};
+  return guesser.layout_;
 }
 
 bool BracketFile::accept(const Layout& guessed) {
@@ -116,10 +130,12 @@ bool BracketFile::accept(const Layout& guessed) {
 }
 
 size_t BracketFile::read(std::string_view all, Piece& piece) {
-  piece.forest.sources.intern(source_);
+  source_id_ = piece.forest.sources.intern(source_);
+  const size_t earlier_rows = piece.forest.rows();
   Cursor text{all.data(), all.data() + all.size(), layout_.lines + 1};
   if (started_ || find_first_record(text)) {
-    while (!text.done() && read_record(text, piece)) has_rows_ |= piece.forest.rows() > 0;
+    while (!text.done() && read_record(text, piece))
+      has_rows_ |= piece.forest.rows() > earlier_rows;
   }
   layout_.lines = text.line - 1;
   return size_t(text.at - all.data());
@@ -215,7 +231,7 @@ BracketFile::Aside BracketFile::pass_aside(Cursor& text, Record& record, Piece& 
 // Makes a row of what was just parsed, unless that is a sentence which starts with a bracket.
 bool BracketFile::keep_tree(Cursor start, Cursor& end, Record& record, Piece& piece) const {
   const bool after_tree = has_trees(record, piece);
-  piece.forest.close_row({0, start.line});
+  piece.forest.close_row({source_id_, start.line});
   if (!after_tree && end.line == start.line && is_flat(piece.forest)) {
     Cursor sentence = start;
     const Aside aside = pass_sentence_above(sentence, record.gap);

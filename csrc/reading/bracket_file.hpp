@@ -34,6 +34,8 @@ struct Layout {
   bool flush = false;  // sound trees have inner brackets at the margin
 
   void append(const Layout& next);
+  // Whether a blank line stands among trees that otherwise have one line each, as for a failure.
+  bool may_lack_a_row() const { return first_gap && one_a_line && adjacent; }
 };
 
 class BracketFile {
@@ -59,18 +61,19 @@ class BracketFile {
   // nothing between them whose meaning depends on the rest of the file.
   static std::optional<Guess> guess(std::string source, bool unlabelled, std::string_view text,
                                     Ending ending);
+  // The same, but it adds the rows to `piece`, which is of no use if there is no guess.
+  static std::optional<Layout> guess_into(Piece& piece, std::string source, bool unlabelled,
+                                          std::string_view text, Ending ending);
   // If the guess holds here, goes on as if its stretch had been fed.
   bool accept(const Layout& guessed);
 
-  const std::string& source() const { return source_; }
-  bool unlabelled() const { return unlabelled_; }
   const Layout& layout() const { return layout_; }
 
  private:
   // A record longer than this is taken to hold many trees, as in a file with no line breaks.
   static constexpr size_t kLongRecord = 1 << 20;
 
-  // As _MOST_ROW_BYTES in dtk/io/source.py.
+  // As MOST_ROW_BYTES in dtk/io/source.py.
   static constexpr size_t kMostPendingBytes = 1 << 27;
 
   static constexpr int kMostLinesAbove = 8;  // from a sentence to its tree, or to its closing tag
@@ -145,6 +148,7 @@ class BracketFile {
   std::optional<bool> leads_to_row(Cursor text, Kind kind, size_t most) const;
 
   std::string source_;
+  uint32_t source_id_ = 0;  // in the piece at hand
   bool unlabelled_;
   TreeParser parser_;
   bool recover_;

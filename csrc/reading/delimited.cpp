@@ -161,8 +161,7 @@ std::optional<Piece> read_plain_trees(const TableRows& rows, const Dialect& dial
   const Cells& cells = rows.cells;
   const auto column = size_t(dialect.tree_column);
   if (column >= dialect.width) return std::nullopt;
-  piece.forest.labels.reserve(cells.text.size() / 4);
-  piece.forest.sizes.reserve(cells.text.size() / 4);
+  piece.reserve_for_brackets(cells.text.size());
   for (size_t r = 0; r < cells.rows(); ++r) {
     if (rows.places[r].badly_quoted || cells.width(r) != dialect.width) return std::nullopt;
     uint64_t line = rows.places[r].line;

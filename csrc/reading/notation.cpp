@@ -115,11 +115,11 @@ bool is_score(std::string_view token) {
   return names_a_score && is_number(token.substr(sign + 1));
 }
 
-std::vector<size_t> FlatParses::find(const Forest& forest) {
+std::vector<size_t> FlatParses::find(const Forest& forest, size_t first_row) {
   const Vocabulary& labels = forest.vocabulary;
   const auto root = labels.find("ROOT"), top = labels.find("X"), no_tag = labels.find("XX");
   std::vector<size_t> rows;
-  for (size_t r = 0; r < forest.rows(); ++r) {
+  for (size_t r = first_row; r < forest.rows() && (top || !follows_root_); ++r) {
     const Row row = forest.row(r);
     if (row.nodes < 3) continue;
     follows_root_ |= is_file_ && row.labels[0] == root;

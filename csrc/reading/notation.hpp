@@ -23,7 +23,7 @@ class FlatParses {
   explicit FlatParses(bool is_file) : is_file_(is_file) {}
 
   // Takes one input's forests in order, and gives the rows.
-  std::vector<size_t> find(const Forest& forest);
+  std::vector<size_t> find(const Forest& forest, size_t first_row = 0);
 
  private:
   bool is_file_, follows_root_ = false;

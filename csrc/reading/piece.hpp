@@ -48,6 +48,11 @@ struct Piece {
   std::vector<Fault> doubts;   // worth a warning: the first of each cause
   std::optional<Fault> fatal;  // nothing after this can be read
 
+  // Makes room for the nodes that so many bytes of brackets have as a rule.
+  void reserve_for_brackets(size_t bytes) {
+    forest.labels.reserve(bytes / 5);
+    forest.sizes.reserve(bytes / 5);
+  }
   void doubt(Fault fault) {
     const auto same = [&](const Fault& other) { return other.cause == fault.cause; };
     if (std::none_of(doubts.begin(), doubts.end(), same)) doubts.push_back(std::move(fault));

@@ -1,42 +1,38 @@
 """Files of bracketed trees, through the native reader and its threads."""
 
-import re
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
+from dtk.base.threads import Crew
 from dtk.io.batches import Batcher
 from dtk.io.cells import ESCAPED_BREAKS_IN_BYTES
 from dtk.io.source import Source
+from dtk.io.stretches import Step, Stretch, cut_after, stretches
 from dtk.trees.treebank import UNNAMED, Treebank
 
-_STRETCH_BYTES = 256 << 10
-_HAS_ESCAPE = re.compile(rb"\\n").search  # far faster than the full pattern
 
-
-def read_brackets(
-    source: Source, batcher: Batcher, ahead: core.ParseAhead
-) -> Iterator[tuple[Iterator[Treebank], int]]:
-    """Hands the file to the threads of `ahead`, a stretch of text at a time.
-
-    For each stretch it yields a generator that waits for its rows, and its size in bytes. Run the
-    generators in order.
-    """
-    options = batcher.options
-    file = core.BracketFile(batcher.origin, options.unlabelled, options.on_error != "raise")
+def read_brackets(source: Source, batcher: Batcher, crew: Crew) -> Iterator[Step]:
+    """Cuts the file where a line starts with a bracket, which as a rule starts a tree."""
+    origin, unlabelled = batcher.origin, batcher.options.unlabelled
+    file = core.BracketFile(origin, unlabelled, batcher.options.on_error != "raise")
     has_rows = False
 
-    def rows_of(ending: core.Ending) -> Iterator[Treebank]:
+    def rows_of(stretch: Stretch, guess: Callable[[], core.Guess | None]) -> Iterator[Treebank]:
         nonlocal has_rows
-        for batch in batcher.of_native(ahead.pop(file)):
+        for batch in batcher.of_native(file.feed(stretch.text, stretch.ending, guess())):
             has_rows |= len(batch) > 0
             yield batch
-        if ending == core.Ending.of_file:
+        if stretch.is_last:
             _report_skipped(source.name, file.layout, has_rows)
 
-    for text, ending in _stretches(map(_unescaped, source.blocks())):
-        ahead.push(file, text, ending)
-        yield rows_of(ending), len(text)
+    for stretch in stretches(source, cut_after(b"\n(", 1)):
+        if source.has_escapes:  # line breaks that a program printed as a backslash and an n
+            stretch = stretch._replace(text=ESCAPED_BREAKS_IN_BYTES.sub(b" ", stretch.text))
+        text, _, ending = stretch
+        guess = functools.partial(core.guess_brackets, origin, unlabelled, text, ending)
+        yield rows_of(stretch, stretch.start(crew, guess)), len(text)
 
 
 def _report_skipped(name: str, layout: core.Layout, has_rows: bool) -> None:
@@ -50,29 +46,8 @@ def _report_skipped(name: str, layout: core.Layout, has_rows: bool) -> None:
         lines = count(layout.title_lines, "title line")
         notice(f"{name}: skipped {lines} above the trees")
     # Text in a program often starts with a line break.
-    has_gap = layout.first_gap > (name == UNNAMED)
-    if has_gap and layout.one_a_line and layout.adjacent:
+    if layout.may_lack_a_row and layout.first_gap > (name == UNNAMED):
         notice(
             f"{name}, line {layout.first_gap}: skipped a blank line between "
             "trees; if it stands for a failed parse, write () there"
         )
-
-
-def _unescaped(text: bytes) -> bytes:
-    """Replaces each line break that a program printed as a backslash and an n."""
-    return ESCAPED_BREAKS_IN_BYTES.sub(b" ", text) if b"\\" in text and _HAS_ESCAPE(text) else text
-
-
-def _stretches(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, core.Ending]]:
-    """Cuts the text where a line starts with a bracket, which as a rule starts a tree."""
-    rest = b""
-    for block in blocks:
-        if len(rest) > 2 * _STRETCH_BYTES:
-            yield rest, core.Ending.anywhere
-            rest = b""
-        text, start = rest + block, 0
-        while cut := text.find(b"\n(", start + _STRETCH_BYTES) + 1:
-            yield text[start:cut], core.Ending.at_cut
-            start = cut
-        rest = text[start:]
-    yield rest, core.Ending.of_file

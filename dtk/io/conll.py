@@ -2,37 +2,51 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from dtk.base import core
 from dtk.base.errors import InputError
+from dtk.base.threads import Crew
 from dtk.io.batches import Batcher, Record
 from dtk.io.cells import LateNames
 from dtk.io.formats import PARSE_BIT, conll_columns, has_parse_bits
 from dtk.io.source import Source
+from dtk.io.stretches import Step, Stretch, WholeRows, cut_after, lines_of, stretches
 from dtk.trees.tree import Printed, escape
 from dtk.trees.treebank import Cells, Treebank
 
+_Found = tuple[core.Piece, str]  # with the columns that are in force after it
 
-def read_conll(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+
+def read_conll(source: Source, batcher: Batcher, crew: Crew) -> Iterator[Step]:
+    """Cuts the file at blank lines, which as a rule end a sentence."""
     if has_parse_bits(source.first_line()):
-        lines = ((number, line) for number, line in source.lines() if not line.startswith("#"))
+        lines = ((number, line) for number, line in lines_of(source) if not line.startswith("#"))
         runs = itertools.groupby(lines, lambda numbered: bool(numbered[1].strip()))
-        yield from batcher.of_records(_joined_bits([*run]) for is_filled, run in runs if is_filled)
+        yield batcher.of_records(_joined_bits([*run]) for is_filled, run in runs if is_filled), None
         return
     columns, options = conll_columns(source), batcher.options
-
-    def split(text: bytes, line: int, is_last: bool) -> tuple[core.Piece, int]:
-        nonlocal columns  # which a comment may change
-        recovers = options.on_error != "raise"
-        found, used, columns = core.read_conll(
-            text, line, is_last, batcher.origin, columns, recovers, options.centred
-        )
-        return found, used
-
     unpack = functools.partial(_comments, source.name, LateNames())
-    for found in source.whole_rows(split):
-        yield from batcher.of_native(found, functools.partial(unpack, found.take_cells()))
+
+    def split(text: bytes, line: int, is_last: bool, assumed: str = "") -> tuple[_Found, int]:
+        recovers = options.on_error != "raise"
+        found, used, after = core.read_conll(
+            text, line, is_last, batcher.origin, assumed or columns, recovers, options.centred
+        )
+        return (found, after), used
+
+    def rows_of(
+        stretch: Stretch, assumed: str, guess: Callable[[], tuple[_Found, int]]
+    ) -> Iterator[Treebank]:
+        nonlocal columns  # which a comment may change
+        for found, after in sentences.take(stretch, guess if assumed == columns else None):
+            columns = after
+            yield from batcher.of_native(found, functools.partial(unpack, found.take_cells()))
+
+    sentences = WholeRows(source, split)
+    for stretch in stretches(source, cut_after(b"\n\n", 2)):
+        guess = functools.partial(split, stretch.text, stretch.line, stretch.is_last, columns)
+        yield rows_of(stretch, columns, stretch.start(crew, guess)), len(stretch.text)
 
 
 def _comments(file: str, names: LateNames, cells: core.Cells) -> list[Cells]:

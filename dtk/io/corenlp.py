@@ -9,6 +9,7 @@ from dtk.base import core
 from dtk.io.batches import Batcher, Record
 from dtk.io.formats import SENTENCE_HEADING
 from dtk.io.source import Source
+from dtk.io.stretches import lines_of
 from dtk.trees.dependencies import NO_DEPENDENCIES, Word, WordError, print_words
 from dtk.trees.treebank import Treebank
 
@@ -29,7 +30,7 @@ def read_corenlp(source: Source, batcher: Batcher) -> Iterator[Treebank]:
 def _sections(source: Source) -> Iterator[_Lines]:
     """Groups the lines by the heading of their sentence."""
     section: _Lines = []
-    for number, line in source.lines():
+    for number, line in lines_of(source):
         if SENTENCE_HEADING.match(line):
             if section:
                 yield section

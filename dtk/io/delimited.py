@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from dtk.base import cached_property, core
 from dtk.base.errors import InputError, count, notice
+from dtk.base.threads import Crew
 from dtk.io.batches import Batcher, Record
 from dtk.io.cells import LABEL_NAMES, SAMPLE_ROWS, TEXT_NAMES, holds_whole_trees
 from dtk.io.formulas import unguarded
@@ -26,6 +27,7 @@ from dtk.io.headers import (
 )
 from dtk.io.source import Source
 from dtk.io.stray_quotes import RowShapes
+from dtk.io.stretches import Step, WholeRows, cut_at_line, lines_of, stretches, whole_rows
 from dtk.trees.treebank import Cells, Treebank
 
 _SEPARATORS = "\t,;|"
@@ -78,12 +80,13 @@ class Sample:
         return self.separator in ",;" and 2 * spaced > len(split)
 
 
-def read_delimited(source: Source, batcher: Batcher) -> Iterator[Treebank]:
+def read_delimited(source: Source, batcher: Batcher, crew: Crew) -> Iterator[Step]:
     """Reads a CSV or TSV file of trees."""
+    yield (), None  # its header may warn, so the earlier files must be done
     if (top := sample(source, batcher.options.format, batcher.options.multiline)).rows:
-        yield from Grid(tree_layout(top.rows, batcher), batcher, top.separator).trees(source)
+        yield from Grid(tree_layout(top.rows, batcher), batcher, top.separator).trees(source, crew)
         return
-    for number, line in source.lines():
+    for number, line in lines_of(source):
         if line.strip(' \t,;|"'):
             raise source.error(number, f"the table must start in the first {SAMPLE_ROWS:,} lines")
 
@@ -154,23 +157,37 @@ class Grid:
     batcher: Batcher
     separator: str = ""  # a spreadsheet has none
 
-    def trees(self, source: Source) -> Iterator[Treebank]:
-        """Reads a file's trees. The core takes each block whose rows are all plain by itself."""
-        batcher, options, layout = self.batcher, self.batcher.options, self.layout
+    def trees(self, source: Source, crew: Crew) -> Iterator[Step]:
+        """Reads a file's trees. The core takes each stretch whose rows are all plain by itself."""
+        has_long_cells = any(row.lines_spanned > 1 for row in self.layout.sample)
+        rows = WholeRows(source, self._parse)
+        for stretch in stretches(source, _cut_outside_quotes if has_long_cells else cut_at_line):
+            yield self._batches(rows.start(stretch, crew)), len(stretch.text)
+
+    def _parse(
+        self, text: bytes, line: int, is_last: bool
+    ) -> tuple[core.Piece | core.TableRows, int]:
+        """Splits the rows, and reads their trees too if all are plain."""
+        (rows, used), options = self._split(text, line, is_last), self.batcher.options
+        plain = core.read_plain_trees(
+            rows, self._dialect(), self.batcher.origin, options.combining, options.unlabelled
+        )
+        return plain or rows, used
+
+    def _batches(self, parsed: Iterable[core.Piece | core.TableRows]) -> Iterator[Treebank]:
+        batcher, layout = self.batcher, self.layout
         names = [name for i, name in enumerate(layout.names) if i != layout.tree_column]
-        for found in source.whole_rows(self._split):
-            if plain := core.read_plain_trees(
-                found, self._dialect(), batcher.origin, options.combining, options.unlabelled
-            ):
-                packed = names, plain.take_cells(), layout.is_guarded
-                for batch in batcher.of_native(plain, functools.partial(_unpacked, *packed)):
-                    batch._by_column = functools.partial(_columns, *packed)
-                    yield batch
-            else:
+        for found in parsed:
+            if isinstance(found, core.TableRows):
                 yield from batcher.of_records(self.records(_filled(found)), spans_lines=True)
+                continue
+            packed = names, found.take_cells(), layout.is_guarded
+            for batch in batcher.of_native(found, functools.partial(_unpacked, *packed)):
+                batch._by_column = functools.partial(_columns, *packed)
+                yield batch
 
     def rows(self, source: Source) -> Iterator[Row]:
-        return (row for found in source.whole_rows(self._split) for row in _filled(found))
+        return (row for found in whole_rows(source, self._split) for row in _filled(found))
 
     def records(self, rows: Iterable[Row]) -> Iterator[Record]:
         """Names the cells of the rows of data, and warns of the other rows.
@@ -281,6 +298,16 @@ class Grid:
                 f"{row.line + row.lines_spanned - 1}, over lines that look like rows; if they are, "
                 'put that text in quotes and write its own as "", or if not, give --multiline'
             )
+
+
+def _cut_outside_quotes(held: bytes, block: bytes) -> int:
+    """Finds the last line feed that has an even number of quotation marks before it."""
+    quotes, end = held.count(b'"') + block.count(b'"'), len(block)
+    while (found := block.rfind(b"\n", 0, end)) >= 0:
+        quotes, end = quotes - block.count(b'"', found, end), found
+        if quotes % 2 == 0:
+            break
+    return found + 1
 
 
 def _is_like(cell: str, above: str) -> bool:

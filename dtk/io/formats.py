@@ -11,8 +11,13 @@ from dtk.io.cells import holds_whole_trees, lacks_its_tree, rows_with_trees
 from dtk.io.options import RAW_FORMATS, TABLE_FORMATS, Options
 from dtk.io.source import Source
 
-_BRACKET_SUFFIXES = (".mrg", ".ptb", ".psd")
+BRACKET_SUFFIXES = (".mrg", ".ptb", ".psd")
 _CONLL_SUFFIXES = (".conllu", ".conllx", ".conll", ".conllup", ".conll09")
+# A file that is named so is not simply brackets, whatever it holds.
+OTHER_SUFFIXES = (
+    *_CONLL_SUFFIXES,
+    *(f".{name}" for name in (*TABLE_FORMATS, "ndjson", "gz", "bz2", "xz")),
+)
 _TREE_AFTER_SEPARATOR = re.compile(r"""(^\s*"|[\t,;|] *"?)\(.*\(""")
 _HEAD_LINES = 200
 
@@ -51,7 +56,7 @@ def tree_format(source: Source, options: Options) -> str:
     """Gives the format in which to read a file of trees."""
     if options.format and options.format not in RAW_FORMATS:
         return options.format
-    if source.suffix in _BRACKET_SUFFIXES and not (source.is_parquet or source.is_workbook):
+    if source.suffix in BRACKET_SUFFIXES and not (source.is_parquet or source.is_workbook):
         return "brackets"
     if format := _typed_format(source):
         return format
@@ -94,7 +99,7 @@ def text_format(source: Source, options: Options) -> str:
 
 def holds_brackets(source: Source, options: Options) -> bool:
     """Whether a file holds trees in brackets, and not prose that now and then has some."""
-    if source.suffix in _BRACKET_SUFFIXES:
+    if source.suffix in BRACKET_SUFFIXES:
         return True
     head = [line for line in source.head(_HEAD_LINES) if line.strip()]
     if 2 * rows_with_trees([line] for line in head) > len(head):

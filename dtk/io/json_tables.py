@@ -11,6 +11,7 @@ from dtk.io.batches import Batcher, Record, record_of_cell
 from dtk.io.cells import SAMPLE_ROWS, LateNames, holds_trees, tree_columns, unique_names
 from dtk.io.corenlp import is_corenlp_document, sentence_record
 from dtk.io.source import Source
+from dtk.io.stretches import lines_of
 from dtk.io.word_lists import has_word_lists, read_word_lists
 from dtk.trees.treebank import Treebank, names_in
 
@@ -31,7 +32,7 @@ def json_rows(source: Source, *, only_head: bool = False) -> Iterator[Record]:
         values = _document_values(source)
     else:
         values = _line_values(
-            enumerate(source.whole_head(SAMPLE_ROWS), 1) if only_head else source.lines()
+            enumerate(source.whole_head(SAMPLE_ROWS), 1) if only_head else lines_of(source)
         )
     head = list(itertools.islice(values, SAMPLE_ROWS))
     votes = [_are_cells(value) for _, value in head if isinstance(value, list)]

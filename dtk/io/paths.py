@@ -1,5 +1,6 @@
 """From the names that a user gives to the files to read, in order."""
 
+import functools
 import glob
 import os
 import re
@@ -8,17 +9,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
+from dtk.base import core
 from dtk.base.errors import InputError, count, notice
 from dtk.base.files import destination
 
 STDIN = "-"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
-_NOT_TREES = re.compile(
-    r"""^\. | ~$ | ^~\$
-      | \.(bak|bib|cff|cfg|db|docx?|html?|ini|ipynb|jpe?g|json|log|md|np[yz]|pdf|png|py|rst|sh|svg
-          |tex|toml|xml|ya?ml)$""",
-    re.IGNORECASE | re.VERBOSE,
+_NOT_TREES = frozenset(  # as suffixes
+    "bak bib cff cfg db doc docx htm html ini ipynb jpeg jpg json log md npy npz pdf png py rst sh "
+    "svg tex toml xml yaml yml".split()  # noqa: SIM905
 )
 # A project's papers, as they are named by custom. "drivers-license.txt" and "notes.txt" are data.
 _PAPERS = re.compile(
@@ -38,6 +38,8 @@ _BOOKKEEPING = re.compile(
 )
 _NOT_A_TREEBANK = re.compile(r"^\.[^.]|^__(MACOSX|pycache__)$|\.(np[yz]|partial)$")  # of folders
 
+_Entry = tuple[str, str, bool]  # a path, its last name, and whether it is a folder
+
 
 class MissingInputError(InputError, FileNotFoundError):
     pass
@@ -45,6 +47,14 @@ class MissingInputError(InputError, FileNotFoundError):
 
 class Files(list[str]):
     """Files that have been found. Reading takes none of them for a folder, a glob or a text."""
+
+    _sizes: list[int | None] | None = None
+
+    def sizes(self, threads: int = 1) -> list[int | None]:
+        """Gives each file's size as it was first found, or None if it is no regular file."""
+        if self._sizes is None:
+            self._sizes = core.file_sizes(["" if x == STDIN else x for x in self], threads)
+        return self._sizes
 
 
 class ParquetPart(str):
@@ -100,30 +110,41 @@ def protect_inputs(
     targets = [path for path in map(destination, (output, *also_writes)) if path.exists()]
     if not targets:
         return
+    held = {(status.st_dev, status.st_ino) for status in map(os.stat, targets)}
+    folders = tuple(f"{target}{os.sep}" for target in targets if target.is_dir())
+    real_path = functools.cache(os.path.realpath)
+
+    def is_at_risk(file: str) -> bool:
+        path = "/dev/stdin" if file == STDIN else file
+        try:
+            if is_link := stat.S_ISLNK((status := os.lstat(path)).st_mode):
+                status = os.stat(path)
+        except OSError:
+            return False
+        if (status.st_dev, status.st_ino) in held:
+            return True
+        place = folders and real_path(path if is_link else os.path.dirname(path))
+        return f"{place}{os.sep}".startswith(folders)
+
     for name in inputs:
-        for file in _files_of(name)[0]:
-            path = Path(os.path.realpath("/dev/stdin" if file == STDIN else file))
-            if not path.exists():  # a pipe
-                continue
-            if any(target.samefile(path) or target in path.parents for target in targets):
-                shown = "the file on standard input" if file == STDIN else file
-                found = "" if file == name else f" (found in {name})"
-                raise InputError(
-                    f"{shown} is an input{found}, and writing {output} would overwrite it"
-                )
+        for file in filter(is_at_risk, [name] if isinstance(inputs, Files) else _files_of(name)[0]):
+            shown = "the file on standard input" if file == STDIN else file
+            found = "" if file == name else f" (found in {name})"
+            raise InputError(f"{shown} is an input{found}, and writing {output} would overwrite it")
 
 
 def _files_of(name: str) -> tuple[list[str], list[str]]:
     """Lists one name's files to read, and those that are passed over."""
     if name == STDIN or (os.path.exists(name) and not os.path.isdir(name)):
         return [name], []
-    entries = _entries(name) if os.path.isdir(name) else _matches(name)
-    passed: list[str] = []
-    # A set, because ** matches a folder and its files too.
-    found = sorted({*_walk(list(entries), passed)}, key=lambda path: path.split(os.sep))
+    is_folder, passed = os.path.isdir(name), list[str]()
+    matches = [] if is_folder else _matches(name)
+    entries = _entries(name) if is_folder else list(map(_entry_at, matches))
+    # A set, because ** matches a folder and its files too. A folder sorts before a longer name.
+    found = sorted({*_walk(entries, passed)}, key=lambda path: path.replace(os.sep, "\0"))
     found = _parquet_parts(name, found) or found
-    if not found and not os.path.isdir(name):  # a glob such as *.json asks for just these
-        return sorted(filter(os.path.isfile, entries)), []
+    if not found and not is_folder:  # a glob such as *.json asks for just these
+        return sorted(filter(os.path.isfile, matches)), []
     return found, passed
 
 
@@ -149,9 +170,8 @@ def _parquet_parts(name: str, files: list[str]) -> list[str]:
     return [*parts]
 
 
-def _is_paper(path: str) -> bool:
+def _is_paper(path: str, name: str) -> bool:
     """Whether it is a README, a licence or the like, and does not start with a tree."""
-    name = os.path.basename(path)
     if not (_PAPERS.fullmatch(name) or _LICENCE.fullmatch(name)):
         return False
     start = _start_of(path, 4096).lstrip()
@@ -173,19 +193,28 @@ def _is_manifest(path: str, format: bytes = b'"dtk-vectors"') -> bool:
     return format in _start_of(path, 64)
 
 
-def _entries(folder: str) -> list[str]:
-    return [os.path.join(folder, name) for name in os.listdir(folder)]
+def _entry_at(path: str) -> _Entry:
+    path = os.path.normpath(path)
+    return path, os.path.basename(path), os.path.isdir(path)
 
 
-def _walk(entries: list[str], passed: list[str]) -> Iterator[str]:
+def _entries(folder: str) -> list[_Entry]:
+    start = os.path.normpath(os.path.join(folder, "x"))[:-1]
+    with os.scandir(folder) as entries:
+        return [(start + entry.name, entry.name, entry.is_dir()) for entry in entries]
+
+
+def _walk(entries: list[_Entry], passed: list[str]) -> Iterator[str]:
     while entries:
-        path = os.path.normpath(entries.pop())
-        name = os.path.basename(path)
+        path, name, is_folder = entries.pop()
         if _BOOKKEEPING.fullmatch(name):
             continue
-        if not os.path.isdir(path):
-            is_our_output = name.endswith(".parquet") and _is_manifest(path + ".json")
-            if is_our_output or _NOT_TREES.search(name) or _is_paper(path):
+        if not is_folder:
+            stem, _, suffix = name.rpartition(".")
+            is_our_output = suffix == "parquet" and _is_manifest(path + ".json")
+            is_hidden = name.startswith((".", "~$")) or name.endswith("~")
+            is_other = stem and suffix.lower() in _NOT_TREES
+            if is_our_output or is_hidden or is_other or _is_paper(path, name):
                 passed.append(path)
             else:
                 yield path

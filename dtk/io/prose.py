@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dtk.io.batches import Record
 from dtk.io.options import Options
 from dtk.io.source import Source
+from dtk.io.stretches import lines_of
 
 _SAMPLE_LINES = 400
 _LONGEST_PARAGRAPH = 30  # in lines, on average; with rarer blank lines, those only set off titles
@@ -31,7 +32,7 @@ def prose_rows(source: Source, format: str, options: Options) -> Iterator[Record
             "its lines seem to be wrapped, and break within sentences; give --format paragraphs "
             "to join them, or --format text if each line is a text",
         )
-    rows: _Lines = source.lines()
+    rows: _Lines = lines_of(source)
     if format == "paragraphs" or width:
         rows = _single_spaced(rows) if width and is_double_spaced else rows
         has_blanks = head[1:-1].count("") * _LONGEST_PARAGRAPH > len(head)

@@ -5,28 +5,22 @@ import io
 import itertools
 import os
 import re
-import sys
-from collections import deque
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
 from dtk.base import core
 from dtk.base.errors import InputError, count, held_notices, notice
 from dtk.base.pickling import public
 from dtk.base.settings import thread_count
-from dtk.io import formats, parsing, paths, tables
+from dtk.base.threads import Crew
+from dtk.io import parsing, paths
 from dtk.io.batches import Batcher, Record, with_composed_labels
-from dtk.io.brackets import read_brackets
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees, rows_with_trees
-from dtk.io.conll import read_conll
-from dtk.io.corenlp import read_corenlp
-from dtk.io.delimited import read_delimited
-from dtk.io.json_tables import read_json
+from dtk.io.digests import Digests
+from dtk.io.input_files import File, read_files
 from dtk.io.objects import cells_in, columns_in, read_objects
-from dtk.io.options import COMBINE, MAX_CHARS, RAW_FORMATS, TABLE_FORMATS, Options
-from dtk.io.source import Source
-from dtk.io.svmlight import read_svmlight
+from dtk.io.options import COMBINE, MAX_CHARS, RAW_FORMATS, Options
 from dtk.io.word_lists import has_word_lists
 from dtk.trees.foreign import is_single
 from dtk.trees.forests import name_row, zeros_notice
@@ -34,30 +28,8 @@ from dtk.trees.tree import add_text
 from dtk.trees.treebank import UNNAMED, Treebank, concatenated, without_bad_rows
 
 Batches = Generator[Treebank, None, None]
-_File = str | IO[Any]
-# Rows that are still to be made, and the bytes of text that are held for them. That is None if
-# their file has yet to be read, so that no later step can start.
-_Step = tuple[Iterator[Treebank], int | None]
 
-# The reader of each format of trees, but for brackets, which other threads parse ahead.
-_READERS = {
-    "conllu": read_conll,
-    "corenlp": read_corenlp,
-    "csv": read_delimited,
-    "json": read_json,
-    "jsonl": read_json,
-    "parquet": tables.read_parquet,
-    "svmlight": read_svmlight,
-    "tsv": read_delimited,
-    "xlsx": tables.read_workbook,
-}
 _COMBINING = {name: Options(combine=name) for name in COMBINE}
-_NEEDS_PARSER = "name a --parser (parser= in Python)"
-
-# How much text may wait for the threads that parse brackets.
-_BYTES_A_HELPER = 1 << 20
-_MOST_BYTES_AHEAD = 8 << 20
-_BYTES_A_STEP = 2048  # what a step holds besides its text
 
 
 @public("dtk")
@@ -124,7 +96,7 @@ def read(
         header: whether a table of raw text starts with its names. By default it is detected.
         max_chars: a longer text is a bad row, and never reaches the parser.
         processes: how many copies of the parser to run.
-        threads: how many to use for files of brackets; by default, one for each core.
+        threads: how many to use for brackets, CoNLL, CSV and TSV; by default, one for each core.
         sheet: the name, or the position from 0, of a workbook's sheet.
         multiline: trust a table's quotes even where the lines between them look like rows.
 
@@ -143,28 +115,31 @@ def read(
 def read_batches(
     source: Any,
     options: Options,
-    threads: int = 1,
+    threads: int | Crew = 1,
     *,
+    digests: Digests | None = None,
     workers: parsing.Workers | None = None,
     done: int = 0,
     parses: bool = True,
 ) -> Batches:
     """Reads whatever `dtk.read` takes, in order. Close the generator, so that its threads end.
 
-    Each batch is of one file, and is not empty. It has a row for every example: a bad one is empty
-    and in `_errors`, even under on_error="skip". Raw text is parsed on `workers` if there are any,
-    and a batch of it that lies within the first `done` rows is left unparsed. Without `parses`,
-    all of them are.
+    No batch is empty, and only small files of brackets share one. It has a row for every example:
+    a bad one is empty and in `_errors`, even under on_error="skip". Each file is added to any
+    `digests` as it is read. Raw text is parsed on `workers` if there are any, and a batch of it
+    that lies within the first `done` rows is left unparsed. Without `parses`, all of them are.
     """
     parses, total = parses and bool(options.parser) and options.wants_trees, None
-    if files := _files_in(source, options):
-        if parses and all(isinstance(file, str) and paths.is_regular(file) for file in files):
-            with held_notices():  # parsing is slow, so a bad row is met before it starts
-                total = sum(map(len, _read_files(files, options, threads)))
-        batches = _read_files(files, options, threads)
-    else:
-        batches = _read_python(source, options)
-    with contextlib.closing(batches):
+    with contextlib.ExitStack() as stack:
+        crew = threads if isinstance(threads, Crew) else stack.enter_context(Crew(threads))
+        if files := _files_in(source, options):
+            if parses and all(isinstance(file, str) and paths.is_regular(file) for file in files):
+                with held_notices():  # parsing is slow, so a bad row is met before it starts
+                    total = sum(map(len, read_files(files, options, crew)))
+            batches = read_files(files, options, crew, digests)
+        else:
+            batches = _read_python(source, options)
+        stack.callback(batches.close)
         if parses:
             yield from parsing.parse_batches(batches, options, workers, done, total)
         else:
@@ -307,7 +282,7 @@ def _read_python(source: Any, options: Options) -> Batches:
 # Files
 
 
-def _files_in(source: Any, options: Options) -> Sequence[_File]:
+def _files_in(source: Any, options: Options) -> Sequence[File]:
     """Lists the files that `source` names or is. Text in brackets counts as an open file."""
     if isinstance(source, paths.Files):
         return source
@@ -332,139 +307,3 @@ def _is_path(item: object) -> bool:
         return isinstance(item, os.PathLike)
     is_text = item.lstrip().startswith("(") or "\n" in item or not item.strip() or holds_trees(item)
     return not is_text or os.path.exists(item)
-
-
-def _read_files(files: Sequence[_File], options: Options, threads: int) -> Batches:
-    """Reads ahead, so that other threads have text to parse, and finishes each step in its turn.
-
-    So the rows, the warnings and the errors are the same for any number of threads.
-    """
-    room = min(_BYTES_A_HELPER * (threads - 1), _MOST_BYTES_AHEAD)
-    waiting: deque[tuple[Iterator[Treebank], int]] = deque()
-    with contextlib.closing(core.ParseAhead(threads)) as ahead:
-        for batches, bytes_held in _steps(files, options, ahead):
-            waiting.append((batches, _BYTES_A_STEP + (bytes_held or 0)))
-            room -= waiting[-1][1]
-            while waiting and (room < 0 or bytes_held is None):
-                room += waiting[0][1]
-                yield from waiting.popleft()[0]
-        while waiting:
-            yield from waiting.popleft()[0]
-
-
-def _steps(files: Sequence[_File], options: Options, ahead: core.ParseAhead) -> Iterator[_Step]:
-    try:
-        for number, file in enumerate(files):
-            with _opened(file) as (name, stream):
-                source = Source(paths.shown_name(name), stream, options.encoding)
-                yield from _FileReader(source, number, options).steps(ahead, len(files) == 1)
-    except Exception:
-        yield iter(()), None  # an error waits its turn, as an earlier step may hold an earlier one
-        raise
-
-
-@contextlib.contextmanager
-def _opened(file: _File) -> Iterator[tuple[str, IO[Any]]]:
-    if not isinstance(file, str):
-        yield str(getattr(file, "name", UNNAMED)), file
-    elif file != paths.STDIN:
-        with open(file, "rb", buffering=0) as stream:
-            yield file, stream
-    elif sys.stdin is None:
-        raise InputError("standard input is closed")
-    else:
-        yield "standard input", sys.stdin.buffer
-
-
-class _FileReader:
-    """Hands one file to its format's reader, and applies the options to each batch."""
-
-    def __init__(self, source: Source, number: int, options: Options) -> None:
-        self._source, self._number, self._options = source, number, options
-        unit = "row" if source.is_parquet or source.is_workbook else "line"
-        self._batcher, self._has_rows = Batcher(source.name, options, unit), False
-        self._text_columns: Sequence[str] | None = None  # of a file of trees, if they are wanted
-
-    def steps(self, ahead: core.ParseAhead, is_alone: bool) -> Iterator[_Step]:
-        source, batcher = self._source, self._batcher
-        if is_text := self._holds_text():
-            yield self._finished(self._texts()), None
-        elif (format := formats.tree_format(source, self._options)) == "brackets":
-            for batches, size in read_brackets(source, batcher, ahead):
-                yield self._finished(batches, source.bytes_read), size
-        else:
-            yield self._finished(self._trees(format)), None
-        yield self._end(is_text, is_alone), 0
-
-    def _holds_text(self) -> bool:
-        """Whether to read the file as raw text. It raises if `format` and the file disagree."""
-        name, options = self._source.name, self._options
-        takes_text = options.parser or not options.wants_trees
-        if options.assumes_text:
-            return True
-        if options.format not in RAW_FORMATS:
-            is_wanted = bool(takes_text) and options.column is None
-            return is_wanted and not self._holds_trees(in_tables=not options.names_text)
-        if not takes_text:
-            raise InputError(f"{name}: --format {options.format} is raw text; {_NEEDS_PARSER}")
-        if self._holds_trees():
-            raise InputError(f"{name}: it holds trees, and --format {options.format} is for text")
-        return True
-
-    def _holds_trees(self, *, in_tables: bool = True) -> bool:
-        source, options = self._source, self._options
-        with held_notices():  # reading gives them
-            if (format := formats.tree_format(source, options)) in TABLE_FORMATS:
-                return in_tables and tables.table_holds_trees(source, format, options)
-            return format != "brackets" or formats.holds_brackets(source, options)
-
-    def _texts(self) -> Iterator[Treebank]:
-        format = formats.text_format(self._source, self._options)
-        rows = tables.text_rows(self._source, format, self._batcher)
-        for batch in parsing.text_batches(rows, self._batcher):
-            if (held := self._batcher.arrow) is not None:
-                batch._arrow, self._batcher.arrow = held[: len(batch)], held[len(batch) :]
-            yield batch
-
-    def _trees(self, format: str) -> Iterator[Treebank]:
-        """Starts the format's reader only in this step's turn, as it may warn at once."""
-        yield from _READERS[format](self._source, self._batcher)
-
-    def _finished(self, batches: Iterable[Treebank], bytes_read: int = 0) -> Iterator[Treebank]:
-        """Checks and transforms the batches. `bytes_read` is for those whose file may be closed."""
-        options = self._options
-        try:
-            batches = map(self._batcher.without_flat_parses, filter(len, batches))
-            for batch in map(self._batcher.checked, batches):
-                batch._forest, self._has_rows = options.transform(batch._forest), True
-                batch._input = self._number
-                batch._bytes_read = bytes_read or self._source.bytes_read
-                if options.wants_texts and not batch._is_raw:
-                    if self._text_columns is None:
-                        name = self._source.name
-                        self._text_columns = parsing.text_columns_beside_trees(batch, name, options)
-                    parsing.add_texts(batch, self._text_columns)
-                yield batch
-        except InputError as error:
-            if self._lacks_parser():
-                raise InputError(f"{error}; if it is raw text, {_NEEDS_PARSER}") from None
-            raise
-
-    def _lacks_parser(self) -> bool:
-        """Whether a file that failed as trees seems to be raw text."""
-        source, options = self._source, self._options
-        if self._has_rows or options.parser or not options.wants_trees:
-            return False
-        with contextlib.suppress(InputError):
-            is_readable = source.is_parquet or source.is_workbook or source.first_line()
-            return bool(is_readable) and not self._holds_trees()
-        return False
-
-    def _end(self, is_text: bool, is_alone: bool) -> Iterator[Treebank]:
-        """Notes a file that had no rows. It raises if that leaves nothing to parse."""
-        if not self._has_rows:
-            content = "text; it is empty, or has only a header" if is_text else "trees"
-            if is_text and is_alone:
-                raise InputError(f"{self._source.name}: it holds no {content}")
-            notice(f"{self._source.name}: it holds no {content}")
-        yield from ()

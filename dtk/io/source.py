@@ -11,16 +11,15 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple
 
-import numpy as np
-
-from dtk.base import cached_property
+from dtk.base import cached_property, core
 from dtk.base.errors import InputError
 
-_BLOCK_BYTES = 1 << 19
+MOST_ROW_BYTES = 1 << 27
+
+_BLOCK_BYTES = 1 << 20
 _MOST_HEAD_BYTES = 8 << 20
-_MOST_ROW_BYTES = 1 << 27
 _MOST_BLANK_BYTES = 1 << 25  # in one run
 _MOST_GROWTH = 100  # by unpacking, of a file that is held whole and is longer than a row may be
 
@@ -54,31 +53,45 @@ _MARK_OF_A_LATER_FILE = re.compile(rb'^\xef\xbb\xbf(?=[(#{"]|1\t)', re.MULTILINE
 _BAD_BYTE = b"\0\1bad"
 codecs.register_error("dtk.mark", lambda error: (_BAD_BYTE.decode(), error.end))
 
-_Rows = TypeVar("_Rows")
+
+class Block(NamedTuple):
+    """Some text that ends in a line feed, unless it is the last or a line is longer than it."""
+
+    text: bytes
+    lines: int  # its line feeds
 
 
 class Source:
-    """Reads a binary or text stream once. Its first lines can be looked at beforehand."""
+    """Reads a binary or text stream once. Its first lines can be looked at beforehand.
 
-    def __init__(self, name: str, stream: IO[Any], encoding: str | None) -> None:
+    `on_read` is given all the stream's bytes as they are read, and then none.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        stream: IO[Any],
+        encoding: str | None,
+        on_read: Callable[[bytes], None] | None = None,
+    ) -> None:
         self.name, self.stream = name, stream
         self.suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name.lower()))[1]
-        self._counted = _Bytes(stream)
-        self._binary = io.BufferedReader(self._counted, 4096)
-        start = self._binary.peek()
+        self._binary = _Bytes(stream, on_read)
+        start = self._binary.peek(4096)
         self.is_parquet = start.startswith(b"PAR1")
         self.is_workbook = start.startswith(b"PK\x03\x04") and (
             self.suffix in (".xlsx", ".xlsm") or b"xl/" in start
         )
-        encoding = "utf-8" if self._counted.was_text else encoding
+        encoding = "utf-8" if self._binary.was_text else encoding
         self._blocks = self._without_floods(self._checked_blocks(encoding))
-        self._top: list[bytes] = []  # the blocks that `head` has read
+        self._top: list[Block] = []  # the blocks that `head` has read
         self._head: list[str] = []
+        self.has_escapes = False  # whether the text so far has a backslash before an n
 
     @property
     def bytes_read(self) -> int:
         # Arrow reads a Parquet file itself.
-        return self.stream.tell() if self.is_parquet else self._counted.position
+        return self.stream.tell() if self.is_parquet else self._binary.position
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {cause}")
@@ -86,22 +99,25 @@ class Source:
     def head(self, lines: int) -> list[str]:
         """Gives the first lines, without using them up. One of many megabytes is cut short."""
         if len(self._head) < lines:
-            found = sum(map(_count_lines, self._top))
-            while sum(map(len, self._top)) < _MOST_HEAD_BYTES and found < lines:
+            while self._top_bytes < _MOST_HEAD_BYTES and sum(x.lines for x in self._top) < lines:
                 if not self._extend_top():
                     break
-                found += _count_lines(self._top[-1])
-            self._head = [x.decode() for x in b"".join(self._top).split(b"\n", lines)[:lines]]
+            top = b"".join(block.text for block in self._top)
+            self._head = [x.decode() for x in top.split(b"\n", lines)[:lines]]
         return self._head[:lines]
 
     def whole_head(self, lines: int) -> list[str]:
         """Does what `head` does, but cuts short only a line that is too long for a row."""
         self.head(lines)
-        while self._top and not self._top[-1].endswith(b"\n"):
-            if sum(map(len, self._top)) > _MOST_ROW_BYTES or not self._extend_top():
+        while self._top and not self._top[-1].text.endswith(b"\n"):
+            if self._top_bytes > MOST_ROW_BYTES or not self._extend_top():
                 break
             self._head = []
         return self.head(lines)
+
+    @property
+    def _top_bytes(self) -> int:
+        return sum(len(block.text) for block in self._top)
 
     def _extend_top(self) -> bool:
         if block := next(self._blocks, None):
@@ -122,95 +138,66 @@ class Source:
         """All the text, for a format that cannot stream."""
         text = bytearray()
         for block in self.blocks():
-            text += block
+            text += block.text
             self.check_unpacked(len(text))
         return text.decode()
 
     def check_unpacked(self, size: int) -> None:
         """Raises if the bytes read so far unpack to far more than any real data does."""
-        if size > max(_MOST_ROW_BYTES, _MOST_GROWTH * self.bytes_read):
+        if size > max(MOST_ROW_BYTES, _MOST_GROWTH * self.bytes_read):
             raise InputError(
-                f"{self.name}: it unpacks to over {_MOST_ROW_BYTES:,} bytes and over "
+                f"{self.name}: it unpacks to over {MOST_ROW_BYTES:,} bytes and over "
                 f"{_MOST_GROWTH} times its size, which is the limit for a file that is read whole"
             )
 
-    def blocks(self) -> Iterator[bytes]:
-        """Gives all the text. Each block ends in a line feed, unless a line is longer than it."""
+    def read_to_end(self) -> None:
+        """Passes over the bytes that are left, so that `on_read` has had them all."""
+        while self._binary.read(_BLOCK_BYTES):
+            pass
+
+    def blocks(self) -> Iterator[Block]:
+        """Gives all the text."""
         rest, self._blocks = self._blocks, iter(())
         return itertools.chain(self._top, rest)
 
-    def whole_rows(self, split: Callable[[bytes, int, bool], tuple[_Rows, int]]) -> Iterator[_Rows]:
-        """Feeds the text to `split`, and gives it again any row that a block's end cut through.
-
-        `split` takes a text, its first line and whether it is the last. It returns the whole rows
-        at the text's start, and how many bytes those took.
-        """
-        held, size, line, retry_at = list[bytes](), 0, 1, 0
-        for block in itertools.chain(self.blocks(), [b""]):
-            held.append(block)
-            size += len(block)
-            if block and size < retry_at:  # so that a huge row is scanned a few times only
-                continue
-            text, held = b"".join(held), []
-            rows, used = split(text, line, not block)
-            yield rows
-            line += _count_lines(memoryview(text)[:used])
-            text = text[used:]
-            held, size = [text] if text else [], len(text)
-            retry_at = min(2 * size, _MOST_ROW_BYTES + 1)
-            if len(text) > _MOST_ROW_BYTES:
-                cause = (
-                    f"the row is longer than {_MOST_ROW_BYTES:,} bytes, or a quote is not closed"
-                )
-                raise self.error(line, cause)
-
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Gives each line with its number. Only a line feed ends one."""
-
-        def split(text: bytes, line: int, is_last: bool) -> tuple[Iterator[tuple[int, str]], int]:
-            end = len(text) if is_last else text.rfind(b"\n") + 1
-            lines = text[:end].decode().removesuffix("\n").split("\n") if end else []
-            return enumerate(lines, line), end
-
-        return itertools.chain.from_iterable(self.whole_rows(split))
-
-    def _without_floods(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    def _without_floods(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Holds back blocks of white space until text follows, to refuse a flood at once."""
-        blank: list[bytes] = []
+        blank: list[Block] = []
         for block in blocks:
             blank.append(block)
-            if not block.isspace():
+            if not block.text.isspace():
                 yield from blank
                 blank = []
-            elif sum(map(len, blank)) > _MOST_BLANK_BYTES:
+            elif sum(len(x.text) for x in blank) > _MOST_BLANK_BYTES:
                 cause = (
                     f"it has a run of white space above the limit of {_MOST_BLANK_BYTES:,} bytes"
                 )
                 raise InputError(f"{self.name}: {cause}")
         yield from blank
 
-    def _checked_blocks(self, given_encoding: str | None) -> Iterator[bytes]:
-        line = 1
-        block = b""  # its lines are counted late, and so not at all in a small file that is sound
+    def _checked_blocks(self, given_encoding: str | None) -> Iterator[Block]:
+        line, starts_file = 1, True
         try:
             stream = decompressed(self._binary)
             self._refuse_containers(stream.peek(4096))
             encoding = _encoding_of(stream, given_encoding).removesuffix("-sig")
-            for following in _as_utf8(stream, encoding):
-                line += _count_lines(block) if block else 0
-                block = _without_marks(following, starts_file=line == 1 and not block)
-                if (fault := block.find(0)) >= 0:
-                    is_bad = block.startswith(_BAD_BYTE, fault)
+            unpacked = stream if stream is self._binary else _Bytes(stream)
+            for text, lines, unusual in _as_utf8(unpacked, encoding):
+                if codecs.BOM_UTF8 in unusual:
+                    text = _without_marks(text, starts_file=starts_file)
+                if 0 in unusual:
+                    is_bad = text.startswith(_BAD_BYTE, fault := text.index(0))
                     cause = f"the text is not valid {encoding}" if is_bad else "it holds a NUL"
-                    raise self.error(line + _count_lines(block[:fault]), f"{cause}; {_ADVICE}")
-                if block:
-                    yield block
+                    raise self.error(line + text.count(b"\n", 0, fault), f"{cause}; {_ADVICE}")
+                self.has_escapes |= b"\\n" in unusual
+                if text:
+                    line, starts_file = line + lines, False
+                    yield Block(text, lines)
         except UnicodeError as error:  # of a codec that has no place for its error
             raise self.error(line, f"{error}; {_ADVICE}") from None
         except _DAMAGE as error:
             if getattr(error, "errno", None):  # the disk's fault, not the file's
                 raise OSError(f"{self.name}: {error}") from None
-            line += _count_lines(block)
             raise self.error(line, f"the file is damaged or cut short: {error}") from None
 
     def _refuse_containers(self, start: bytes) -> None:
@@ -248,69 +235,99 @@ def _encoding_of(stream: Any, given: str | None) -> str:
     return next(marked, given or "utf-8")
 
 
-def _as_utf8(stream: Any, encoding: str) -> Iterator[bytes]:
-    """Recodes a stream, and ends its lines in line feeds. Clean UTF-8 is passed on as it is."""
-    block = b""
-    while encoding == "utf-8":  # the round trip through the text layer costs a third of a reading
-        block = stream.read(_BLOCK_BYTES)
-        is_last = len(block) < _BLOCK_BYTES
-        block += b"" if is_last else stream.readline(_BLOCK_BYTES)
-        if not _needs_no_change(block):
-            break
-        yield block
-        if is_last:
+def block_size(bytes_before: int) -> int:
+    """Says how much to read next. The first blocks are small, to share a short input out too."""
+    return min(max(bytes_before, _BLOCK_BYTES) // 4, _BLOCK_BYTES) or 1
+
+
+def is_plain(unusual: bytes) -> bool:
+    """Whether a text needs no change and has no fault, by what `core.scan` found unusual in it."""
+    return _needs_no_recoding(unusual) and 0 not in unusual and codecs.BOM_UTF8 not in unusual
+
+
+def _as_utf8(stream: "_Bytes", encoding: str) -> Iterator[tuple[bytes, int, bytes]]:
+    """Recodes a stream and ends its lines in line feeds. It yields blocks, with their scans."""
+    while encoding == "utf-8":  # which is passed on as it is, for as long as it is clean
+        if not (block := stream.read_lines(block_size(stream.position))):
             return
-    text = io.TextIOWrapper(io.BufferedReader(_Bytes(stream, unread=block)), encoding, "dtk.mark")
-    while characters := text.read(_BLOCK_BYTES // 8) + text.readline(_BLOCK_BYTES):
-        yield characters.encode()
+        lines, unusual = core.scan(block)
+        if not _needs_no_recoding(unusual):
+            stream.put_back(block)
+            break
+        yield block, lines, unusual
+    text = io.TextIOWrapper(stream, encoding, "dtk.mark")  # type: ignore[type-var]
+    while block := (text.read(block_size(0)) + text.readline(_BLOCK_BYTES)).encode():
+        yield block, *core.scan(block)
 
 
-def _needs_no_change(block: bytes) -> bool:
+def _needs_no_recoding(text: bytes) -> bool:
     try:
-        block.decode()
+        text.decode()
     except UnicodeDecodeError:
         return False
-    return b"\r" not in block
+    return b"\r" not in text
 
 
 def _without_marks(block: bytes, *, starts_file: bool) -> bytes:
-    if b"\xef" not in block or codecs.BOM_UTF8 not in block:  # one byte is far faster to find
-        return block
     block = block.decode().lstrip("\ufeff").encode() if starts_file else block
     return _MARK_OF_A_LATER_FILE.sub(b"", block)
 
 
-def _count_lines(block: bytes | memoryview) -> int:
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10))  # bytes.count is far slower
+class _Bytes(io.BufferedIOBase):
+    """The bytes of a binary or text stream. It fills each read, even from a pipe.
 
-
-class _Bytes(io.RawIOBase):
-    """The bytes of a binary or text stream, after those that are `unread`.
-
-    It fills each read, so that `peek` on a buffer sees enough of a pipe. The stream stays open.
+    Unlike a BufferedReader, it passes large reads on without a copy. It never closes.
     """
 
-    def __init__(self, stream: IO[Any], unread: bytes = b"") -> None:
-        self._stream, self._unread = stream, unread
-        self.position, self.was_text, self._ended = 0, False, False
+    def __init__(self, stream: IO[Any], on_read: Callable[[bytes], None] | None = None) -> None:
+        self._stream, self._on_read = stream, on_read
+        self._unread, self._ended = io.BytesIO(), False
+        self.position, self.was_text = 0, False
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        if self._ended and not self._unread:
-            return 0
-        wanted = len(buffer)
-        while len(self._unread) < wanted and not self._ended:
+    def close(self) -> None:
+        pass
+
+    def peek(self, size: int) -> bytes:
+        self.put_back(start := self.read(size))
+        return start
+
+    def put_back(self, data: bytes) -> None:
+        self._unread = io.BytesIO(data + self._unread.read())
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(_BLOCK_BYTES), b""))
+        data = self._unread.read(size)
+        if len(data) < size:
+            self._unread = io.BytesIO(self._fetch(size - len(data)))
+            data += self._unread.read(size - len(data))
+        return data
+
+    read1 = read
+
+    def read_lines(self, size: int) -> bytes:
+        """Reads about so many bytes, up to the last line feed if they hold one."""
+        start, data = self._unread.read(), self._fetch(size)
+        end = len(data) if self._ended else data.rfind(b"\n") + 1 or len(data)
+        self._unread = io.BytesIO(data[end:])
+        return b"".join([start, memoryview(data)[:end]])
+
+    def _fetch(self, size: int) -> bytes:
+        """Takes at least so many bytes from the stream, unless it ends first."""
+        parts = []
+        while size > 0 and not self._ended:
             try:
-                more = self._stream.read(wanted - len(self._unread))
+                more = self._stream.read(size)
             except UnicodeError as error:
                 name = getattr(self._stream, "name", "the text")
                 advice = "open it in binary, or with its encoding"
                 raise InputError(f"{name}: {error}; {advice}") from None
             self.was_text, self._ended = isinstance(more, str), not more
-            self._unread += more.encode(errors="surrogatepass") if self.was_text else more
-        data, self._unread = self._unread[:wanted], self._unread[wanted:]
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)
+            parts.append(more := more.encode(errors="surrogatepass") if self.was_text else more)
+            size, self.position = size - len(more), self.position + len(more)
+            if self._on_read:
+                self._on_read(more)
+        return b"".join(parts)

@@ -9,6 +9,7 @@ from dtk.io.batches import Batcher, Record, record_of_cell
 from dtk.io.cells import choose_column
 from dtk.io.formats import BEGIN_TREE
 from dtk.io.source import Source
+from dtk.io.stretches import lines_of
 from dtk.trees.treebank import Treebank
 
 _ANY_MARK = re.compile(r"\|(B[A-Z]+(:[^|\s]*)?|<)\|")
@@ -23,7 +24,7 @@ def read_svmlight(source: Source, batcher: Batcher) -> Iterator[Treebank]:
 def _records(source: Source, column: str | int | None) -> Iterator[Record]:
     name: str | None = None
     started = False
-    for number, line in source.lines():
+    for number, line in lines_of(source):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         if not (started or _IS_DATA.search(line)):

@@ -25,16 +25,18 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from dtk._version import __version__
-from dtk.base import cached_property, core
+from dtk.base import cached_property
 from dtk.base.errors import InputError, held_notices, import_extra, notice
 from dtk.base.files import sync
+from dtk.base.threads import in_turn
 from dtk.io.options import Options
 from dtk.io.paths import Files, is_regular
 from dtk.io.reading import read_batches
+from dtk.storage.arrays import write_npz
 from dtk.storage.loading import shard_name
 from dtk.storage.manifest import Manifest, fingerprint
 from dtk.storage.output import Outcome, Results, last_input
-from dtk.storage.vectors import BatchEncoder, VectorJob, in_turn, regrouped, write_npz
+from dtk.storage.vectors import BatchEncoder, Excerpt, VectorJob, joined, regrouped
 from dtk.trees.treebank import Treebank
 
 _GROUP_BYTES = 4 << 20  # a group ends with the file that brings it to this size
@@ -242,6 +244,9 @@ class ShardJob(VectorJob):
         entries = zip((entry for some in found for entry in some), self.files, strict=True)
         return [entry or fingerprint(file) for entry, file in entries]
 
+    def _update_fingerprints(self) -> None:
+        pass
+
     def _encoded(self) -> Results:
         self.staging.vectors.mkdir(exist_ok=True)
         yield from in_turn(self._shards(self.staging.new_inbox().resolve()), self._in_flight)
@@ -280,7 +285,9 @@ class ShardJob(VectorJob):
             files = Files(file.name for file in group)
             batches = read_batches(files, reading, workers=workers, done=skip)
             with contextlib.closing(batches):
-                for batch in regrouped(_numbered(batches, group[0].number), rows, skip):
+                for excerpts, outcome in regrouped(_numbered(batches, group[0].number), rows, skip):
+                    forest = joined(excerpts)  # so that only its own rows are sent
+                    batch = [Excerpt(forest, range(len(forest)))], outcome
                     yield workers.start(functools.partial(_write_shard, inbox, coder, *batch))
 
     def _append(self, rows: Path, outcome: Outcome) -> None:
@@ -303,7 +310,7 @@ class ShardJob(VectorJob):
 def _numbered(batches: Iterator[Treebank], first: int) -> Iterator[Treebank]:
     """Gives the batches of some inputs the numbers that those have among all."""
     for batch in batches:
-        batch._input += first
+        batch._inputs = {first + number: rows for number, rows in batch._inputs.items()}
         yield batch
 
 
@@ -342,18 +349,19 @@ def _encode_files(
     return None
 
 
-def _write_shard(inbox: Path, coder: BatchEncoder, forest: core.Forest, outcome: Outcome) -> _Shard:
+def _write_shard(
+    inbox: Path, coder: BatchEncoder, batch: list[Excerpt], outcome: Outcome
+) -> _Shard:
     """Encodes one batch into a new file. A task may run twice, and each try has its own name."""
     if not inbox.is_dir():
         raise OSError(
             f"a worker cannot see this run's files in {inbox.parent}; "
             "unless the run has ended, write to a shared file system"
         )
-    vectors, outcome = _warm(coder).encode(forest, outcome)
+    vectors, outcome = _warm(coder).encode(batch, outcome)
     path = inbox / f"{uuid.uuid4().hex}.{'npz' if coder.is_sparse else 'npy'}"
     if coder.is_sparse:
-        arrays = [vectors.data], [vectors.indices], [vectors.indptr]
-        write_npz(path, arrays, vectors.shape, vectors.nnz, vectors.dtype)
+        write_npz(path, vectors, coder.encoder.dim)
     else:
         np.save(path, vectors)
     sync(path)

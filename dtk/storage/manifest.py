@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
@@ -115,16 +116,27 @@ def loads(text: bytes, place: Path, format: str = FORMAT, newest: int = FORMAT_V
 # What a resumed run must share with the earlier one
 
 
-def fingerprint(file: str) -> Manifest:
-    """Gives a file's path, size and digest. A pipe has only the first."""
+def fingerprint(file: str, most_bytes: int = sys.maxsize) -> Manifest:
+    """Gives a file's path, size and digest, or those of its start. A pipe has only the first."""
     if not is_regular(file):
         return {"path": file, "bytes": None, "sha256": None}
     digest, size = hashlib.sha256(), 0
     with open(file, "rb") as stream:
-        while block := stream.read(1 << 20):
+        while block := stream.read(min(1 << 20, most_bytes - size)):
             digest.update(block)
             size += len(block)
     return {"path": file, "bytes": size, "sha256": digest.hexdigest()}
+
+
+def is_unchanged(entry: Manifest, file: str) -> bool:
+    """Whether a file has the bytes that were read for this entry of a record's inputs.
+
+    In a checkpoint, the digest may be missing, or be of only the first `bytes_read`.
+    """
+    if entry["sha256"] is None:
+        return not entry["examples"]
+    found = fingerprint(file, entry.get("bytes_read", sys.maxsize))
+    return bool(found["sha256"] == entry["sha256"])
 
 
 def describe_parser(reading: Options) -> Manifest | None:
@@ -155,14 +167,19 @@ def changed_setting(before: Manifest, now: Manifest) -> str | None:
 
 
 def changed_input(before: list[Manifest], now: list[Manifest]) -> str | None:
-    """Says why two lists of fingerprints may not be of the same files, if they may not."""
+    """Says why two records may not be of the same inputs, if they may not."""
     if len(before) != len(now):
         return f"the input changed from {len(before)} files to {len(now)}"
     for old, new in zip(before, now, strict=True):
-        if new["sha256"] is None:
+        if new["bytes"] is None:
             return f"the input {new['path']} is a pipe, so it cannot be checked for changes"
         # The name decides the format, but the folder may have moved.
-        if (old["sha256"], Path(old["path"]).name) != (new["sha256"], Path(new["path"]).name):
+        is_same = (old["bytes"], Path(old["path"]).name) == (new["bytes"], Path(new["path"]).name)
+        if is_same and new["sha256"]:
+            is_same = old["sha256"] == new["sha256"]
+        elif is_same:
+            is_same = is_unchanged(old, new["path"])
+        if not is_same:
             return f"the input {new['path']} changed"
     return None
 

@@ -16,17 +16,25 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from dtk._version import __version__
-from dtk.base import cached_property
+from dtk.base import cached_property, core
 from dtk.base.access import restrict
 from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.files import LOCK, claimed, locked, remove, replace, replacing, sync
+from dtk.base.settings import thread_count
 from dtk.encoding.reporting import Unreliable
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import Files, is_regular, protect_inputs
 from dtk.io.reading import read_batches
 from dtk.storage import manifest
-from dtk.storage.manifest import Manifest, changed_input, changed_setting, fingerprint, sha256_of
+from dtk.storage.manifest import (
+    Manifest,
+    changed_input,
+    changed_setting,
+    fingerprint,
+    is_unchanged,
+    sha256_of,
+)
 
 CHECKPOINT_SECONDS = 1.0
 
@@ -63,7 +71,7 @@ class Job(abc.ABC):
         self, files: Files, output: Path | None, reading: Options, also_reads: Sequence[str] = ()
     ) -> None:
         self.files, self.output, self.reading = files, output, reading
-        self._all_read = [*files, *parser_files(reading), *also_reads]
+        self._all_read = Files([*files, *parser_files(reading), *also_reads])
         self.record: Manifest = {}
         self._checkpointed = -CHECKPOINT_SECONDS
 
@@ -97,6 +105,9 @@ class Job(abc.ABC):
 
     def _fingerprints(self) -> list[Manifest]:
         return list(map(fingerprint, self.files))
+
+    def _update_fingerprints(self) -> None:  # noqa: B027
+        """Brings the record's inputs up to date, in a job that hashes them as it reads."""
 
     @cached_property
     def staging(self) -> "Staging":
@@ -155,11 +166,13 @@ class Job(abc.ABC):
             except InputError:
                 staging.clear()
                 raise
+            self._update_fingerprints()
             self._finish()
-        for entry in self.record["inputs"]:
-            with contextlib.suppress(OSError):  # an input may be moved away once it is read
-                if entry["bytes"] is not None and entry["bytes"] != os.path.getsize(entry["path"]):
-                    notice(f"{entry['path']}: it changed during the run")
+        sizes = core.file_sizes(self.files, thread_count(None))
+        for entry, size in zip(self.record["inputs"], sizes, strict=True):
+            # An input may be moved away once it is read.
+            if entry["bytes"] != size and None not in (entry["bytes"], size):
+                notice(f"{entry['path']}: it changed during the run")
         self._check_replaceable()  # again, as something may have appeared meanwhile
         self._check_vacant("--resume --overwrite" if self._can_resume else "--overwrite")
         staging.commit(self.record)
@@ -230,10 +243,11 @@ class Job(abc.ABC):
 
     @cached_property
     def _can_resume(self) -> bool:
-        return bool(self.output) and all(entry["sha256"] for entry in self.record["inputs"])
+        return bool(self.output) and all(x["bytes"] is not None for x in self.record["inputs"])
 
     def _checkpoint(self, rows_digest: str | None = None) -> None:
         if self._can_resume:
+            self._update_fingerprints()
             self.staging.checkpoint(self.record, rows_digest)
         self._checkpointed = time.monotonic()
 
@@ -252,9 +266,10 @@ class Job(abc.ABC):
         if not (self._can_resume and self.record["examples"]):
             self.staging.clear()
             return error
+        self._update_fingerprints()
         last = self.record["inputs"][last_input(self.record)]
         with contextlib.suppress(OSError):  # then only the same input and settings can go on
-            if fingerprint(last["path"])["sha256"] == last["sha256"]:
+            if is_unchanged(last, last["path"]):
                 self._checkpoint(self._digest_of_rows(last["path"], last["examples"]))
         is_strict = self.reading.on_error == "raise"
         other = "; --on-error zero or skip lets a bad tree pass" if is_strict else ""
@@ -333,10 +348,10 @@ def _loading(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError):
-        raise _damaged(path) from None
+        raise damaged(path) from None
 
 
-def _damaged(path: Path) -> InputError:
+def damaged(path: Path) -> InputError:
     return InputError(f"{path} is damaged; start again with --overwrite alone")
 
 
@@ -350,7 +365,7 @@ class Staging:
             inbox-*         on a cluster, where one run's workers leave their shards
             manifest.json   appears only when `vectors` is complete
 
-    Other files hold rows that are converted at the end. Until the manifest appears, an older output
+    Other files hold what joins it at the end. Until the manifest appears, an older output
     is untouched. From then on the run counts as finished: `dtk.load` and the next run both see
     through a kill between the renames.
     """
@@ -363,6 +378,8 @@ class Staging:
         self.manifest = self.folder / "manifest.json"
         self.overwrites = False  # whether this run, or one that it resumes, had --overwrite
         self.open_files = contextlib.ExitStack()
+        self.notes: list[int] = []  # about the staged files, which a checkpoint keeps
+        self._opened: list[BinaryIO] = []
         self._appended: dict[str, BinaryIO] = {}
         self._sizes: dict[str, int] = {}  # of those files, at the last checkpoint
 
@@ -382,30 +399,33 @@ class Staging:
 
     def open(self, name: str, header: bytes = b"") -> BinaryIO:
         """Opens a file to append to, and drops what was written after the last checkpoint."""
-        path, size = self.folder / name, self._sizes.get(name, 0)
-        path.touch()
-        os.truncate(path, size)
-        file = self._appended[name] = self.open_files.enter_context(path.open("r+b"))
+        file = self._appended[name] = self.open_as_it_is(name)
+        size = file.truncate(self._sizes.get(name, 0))
         if not file.seek(size):
             file.write(header)
             file.flush()
         return file
 
+    def open_as_it_is(self, name: str) -> BinaryIO:
+        (path := self.folder / name).touch()
+        self._opened.append(self.open_files.enter_context(path.open("r+b")))
+        return self._opened[-1]
+
     def checkpoint(self, record: Manifest, rows_digest: str | None) -> None:
         """Saves the record once the rows that it counts are on the disk. It carries a checksum."""
-        for name, file in self._appended.items():
+        for file in self._opened:
             file.flush()
             os.fsync(file.fileno())
-            self._sizes[name] = file.tell()
+        self._sizes |= {name: file.tell() for name, file in self._appended.items()}
         if self.vectors.is_dir():
             sync(self.vectors)
         state: Manifest = {"record": record, "rows_digest": rows_digest, "sizes": self._sizes}
-        state["overwrites"] = self.overwrites
+        text = json.dumps(state | {"overwrites": self.overwrites, "notes": self.notes})
         with replacing(self.state) as draft:
-            draft.write_text(json.dumps(state | {"sha256": sha256_of(json.dumps(state))}))
+            draft.write_text(f'{text[:-1]}, "sha256": "{sha256_of(text)}"}}')
 
     def bytes_staged(self) -> int:
-        return sum(file.seek(0, os.SEEK_END) for file in self._appended.values())
+        return sum(file.seek(0, os.SEEK_END) for file in self._opened)
 
     def last_checkpoint(self) -> tuple[Manifest, str | None]:
         """Returns what `checkpoint` was given, and takes the staged files' sizes from then."""
@@ -414,9 +434,10 @@ class Staging:
             if state.pop("sha256") != sha256_of(json.dumps(state)):
                 raise ValueError
         self._sizes, self.overwrites = state["sizes"], state.get("overwrites", False)
+        self.notes = state.get("notes", [])
         for name, size in self._sizes.items():
             if not (path := self.folder / name).exists() or path.stat().st_size < size:
-                raise _damaged(path)
+                raise damaged(path)
         return state["record"], state["rows_digest"]
 
     def commit(self, record: Manifest) -> None:

@@ -130,7 +130,7 @@ class ParseJob(Job):
             for batch in map(parquet.carry, batches) if parquet else batches:
                 if (done := done - len(batch)) < 0:  # a run stops only between two batches
                     self._check_columns(batch)
-                    examples = Counter({batch._input: len(batch)})
+                    examples = Counter(batch._inputs)
                     yield (
                         list(self._rows(batch)),
                         Outcome(examples, batch._errors, {**batch._failures}),

@@ -5,53 +5,46 @@ import functools
 import itertools
 import os
 import re
-import struct
-import zipfile
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
 from dtk.base import core
 from dtk.base.arrays import Floats
-from dtk.base.errors import InputError, RangeError, import_extra, notice
+from dtk.base.errors import InputError, RangeError, notice
 from dtk.base.files import destination
 from dtk.base.settings import check_integer, thread_count
 from dtk.base.terminal import progress_counter
+from dtk.base.threads import Crew, in_turn
 from dtk.encoding.reporting import (
     empty_notice,
     range_cause,
     unreliable_notice,
 )
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
+from dtk.io.digests import Digests
 from dtk.io.options import Options
 from dtk.io.parsing import report_failures
-from dtk.io.paths import Files
+from dtk.io.paths import Files, is_regular
 from dtk.io.reading import errors_notice, read_batches
 from dtk.storage import manifest
+from dtk.storage.arrays import DenseRows, SparseBatch, SparseRows
 from dtk.storage.loading import SHARD_NAME, check_whole
 from dtk.storage.manifest import Manifest
-from dtk.storage.output import Job, Outcome, Results, Staging
+from dtk.storage.output import Job, Outcome, Results
 from dtk.storage.writing import ParquetWriter, check_file
 from dtk.trees.treebank import Treebank, own_name
 from dtk.words.vectors import word_vector_files
-
-HEADER_BYTES = 128
 
 _BATCH_BYTES, _BATCH_ROWS, _BATCH_NODES = 32 << 20, 8192, 1 << 20
 _SPARSE_BATCH_ROWS = 2048
 _PARSED_BATCH_ROWS = 256  # parsing is slow, and a checkpoint waits for a whole batch
 _MOST_DENSE_COLUMNS = 65_536  # of the sparse method
-_ALIGNMENT = 64
-_MOST_FOR_INT32 = 2**31 - 1
-_COPIED_AT_ONCE = 1 << 17  # numbers; few enough to stay in the processor's cache
-
-_Result = TypeVar("_Result")
+_NARROW_ROW_BYTES = 2048  # reading a tree is then a good part of the work
+_ENOUGH_NODES = 1 << 15  # for a batch that one thread encodes
 
 
 class VectorJob(Job):
@@ -79,9 +72,9 @@ class VectorJob(Job):
         self._check_output(output)
 
     def _default_batch_rows(self) -> int:
-        return min(
-            self.coder.usual_rows, _PARSED_BATCH_ROWS if self.reading.parser else _BATCH_ROWS
-        )
+        if self.reading.parser:
+            return min(self.coder.usual_rows, _PARSED_BATCH_ROWS)
+        return _BATCH_ROWS if self.coder.is_quick else self.coder.usual_rows
 
     def _check_output(self, output: Path) -> None:
         encoder = self.coder.encoder
@@ -130,31 +123,48 @@ class VectorJob(Job):
                 bar.update(done - bar.n)
                 yield rows, outcome
 
+    def _fingerprints(self) -> list[Manifest]:
+        """Leaves the digests to be filled in as the inputs are read."""
+        self._digests = Digests()
+        sizes = self.files.sizes(thread_count(self.coder.encoder.threads))
+        pairs = list(zip(self.files, sizes, strict=True))
+        for file in (file for file, size in pairs if size is None):
+            is_regular(file)  # which raises if it is gone
+        return [{"path": file, "bytes": size, "sha256": None} for file, size in pairs]
+
+    def _update_fingerprints(self) -> None:
+        inputs = self.record["inputs"]
+        for number, (size, sha256, is_whole) in self._digests.news().items():
+            if (entry := inputs[number])["bytes"] is not None:
+                entry["sha256"] = sha256
+                entry.pop("bytes_read", None)
+                entry["bytes" if is_whole else "bytes_read"] = size
+
     def _encoded(self) -> Results:
         """Encodes the batches. Vectors stay valid until the batch after the next is asked for."""
         coder, encoder, done = self.coder, self.coder.encoder, self.record["examples"]
         is_parquet, threads = self.suffix == ".parquet", thread_count(encoder.threads)
         self._parquet = ParquetWriter(self.staging, ["file", "line"]) if is_parquet else None
-        self._rows = (
-            _SparseRows(self.staging, encoder.dim, coder.dtype)
-            if coder.is_sparse
-            else _DenseRows(
-                self.staging, "rows" if is_parquet else "vectors", encoder.dim, coder.dtype
-            )
+        self._rows = (SparseRows if coder.is_sparse else DenseRows)(
+            self.staging, "rows" if is_parquet else "vectors", encoder.dim, coder.dtype
         )
-        # Reading goes on meanwhile, except that a dense method on the CPU leaves no core to spare.
-        ahead = threads > 1 if isinstance(encoder, SparseEncoder) else encoder.device != "cpu"
+        # Quick rows are encoded a batch to a thread. Others get all threads for one batch at a
+        # time, which holds less memory, and on this thread, where Ctrl-C can stop a batch.
+        if is_quick := coder.is_quick:
+            coder = replace(coder, encoder=replace(encoder, threads=1))
+        on_gpu = not isinstance(encoder, SparseEncoder) and encoder.device != "cpu"
+        ahead = threads + 1 if is_quick and threads > 1 else int(on_gpu)
         shape = (self.batch_rows, encoder.dim)
-        buffers = [
+        buffers = itertools.cycle(
             None if coder.is_sparse else np.empty(shape, encoder.dtype) for _ in range(2 + ahead)
-        ]
-        batches = read_batches(self.files, self.reading, threads if ahead else 1, done=done)
-        with contextlib.closing(batches), ThreadPoolExecutor(1) as thread:
-            read = map(self._parquet.carry, batches) if self._parquet else batches
-            cut = zip(regrouped(read, self.batch_rows, done), itertools.cycle(buffers))
-            tasks = (functools.partial(coder.encode, *batch, buffer) for batch, buffer in cut)
-            started = (thread.submit(task).result if ahead else task for task in tasks)
-            yield from in_turn(started, lambda: int(ahead))
+        )
+        with contextlib.closing(self._digests), Crew(threads) as crew, Crew(1 + on_gpu) as other:
+            batches = read_batches(self.files, self.reading, crew, digests=self._digests, done=done)
+            with contextlib.closing(batches):
+                read = map(self._parquet.carry, batches) if self._parquet else batches
+                cut = regrouped(read, self.batch_rows, done, is_exact=not is_quick)
+                tasks = (functools.partial(coder.encode, *x, next(buffers)) for x in cut)
+                yield from in_turn(map((crew if is_quick else other).start, tasks), lambda: ahead)
 
     def _store(self, rows: Any, outcome: Outcome) -> None:
         self._append(rows, outcome)
@@ -168,7 +178,7 @@ class VectorJob(Job):
 
     def _finish(self) -> None:
         if not self._parquet:
-            self._rows.finish(self.staging.vectors, self.record["rows"])
+            self._rows.finish(self.record["rows"])
             return
         name = self.record["vector_column"] = own_name("vector", self._parquet.names)
         groups = self._rows.as_arrow(self._parquet.group_rows(self.record["rows"]))
@@ -197,56 +207,66 @@ class VectorJob(Job):
 # Batches
 
 
-def regrouped(
-    batches: Iterable[Treebank], rows: int, done: int
-) -> Iterator[tuple[core.Forest, Outcome]]:
-    """Passes over the first `done` examples, and cuts the rest into forests of at most `rows`.
+class Excerpt(NamedTuple):
+    forest: core.Forest
+    rows: range
 
-    A parser's batch stays whole if it can, so that resuming parses none of it again.
+
+def joined(excerpts: Sequence[Excerpt]) -> core.Forest:
+    """Gives the rows as one forest, with no copy if they are one already."""
+    whole = core.Forest()
+    for forest, rows in excerpts:
+        if len(rows) < len(forest):
+            whole.extend(forest, rows)
+        elif len(excerpts) > 1:
+            whole.extend(forest)
+        else:
+            return forest
+    return whole
+
+
+def regrouped(
+    batches: Iterable[Treebank], rows: int, done: int, *, is_exact: bool = True
+) -> Iterator[tuple[list[Excerpt], Outcome]]:
+    """Passes over the first `done` examples, and cuts the rest into batches of at most `rows`.
+
+    Unless it `is_exact`, a batch that is large enough stays as it was read. A parser's batch stays
+    whole if it can, so that resuming parses none of it again.
     """
-    forest, outcome = core.Forest(), Outcome()
+    excerpts, outcome, held, nodes = list[Excerpt](), Outcome(), 0, 0
     for batch in batches:
         start, done = min(done, len(batch)), max(done - len(batch), 0)
         while start < len(batch):
-            held = len(forest)
             if not (batch._is_raw and held and held + len(batch) > rows):
                 taken = range(start, min(len(batch), start + rows - held))
-                if len(taken) == len(batch):  # all at once is faster
-                    forest.extend(batch._forest)
-                else:
-                    forest.extend(batch._forest, taken)
+                excerpts.append(Excerpt(batch._forest, taken))
                 for own, given in (
                     (outcome.errors, batch._errors),
                     (outcome.failures, batch._failures),
                 ):
                     own.update((held + x - start, given[x]) for x in given if x in taken)
-                outcome.examples[batch._input] += len(taken)
+                outcome.examples.update(_examples_among(batch, taken))
                 start, outcome.bytes_read = taken.stop, batch._bytes_read
-            if start < len(batch) or len(forest) == rows or forest.node_count() >= _BATCH_NODES:
-                yield forest, outcome
-                forest, outcome = core.Forest(), Outcome()
-    if len(forest):
-        yield forest, outcome
+                held += len(taken)
+                nodes += batch._forest.node_count(taken.start, taken.stop)
+            is_enough = nodes >= (_BATCH_NODES if is_exact or batch._is_raw else _ENOUGH_NODES)
+            if start < len(batch) or held == rows or is_enough:
+                yield excerpts, outcome
+                excerpts, outcome, held, nodes = [], Outcome(), 0, 0
+    if held:
+        yield excerpts, outcome
 
 
-def in_turn(
-    started: Iterator[Callable[[], _Result]], ahead: Callable[[], int]
-) -> Iterator[_Result]:
-    """Waits for each task in order, with up to `ahead()` later ones started.
-
-    If starting one fails, the earlier ones still give their results first.
-    """
-    waiting: deque[Callable[[], _Result]] = deque()
-    while True:
-        try:
-            waiting.append(next(started))
-        except Exception as error:
-            yield from (result() for result in waiting)
-            if isinstance(error, StopIteration):
-                return
-            raise
-        while len(waiting) > ahead():
-            yield waiting.popleft()()
+def _examples_among(batch: Treebank, rows: range) -> Mapping[int, int]:
+    """Counts how many of these rows each input gave."""
+    if len(rows) == len(batch):
+        return batch._inputs
+    ends = itertools.accumulate(batch._inputs.values())
+    return {
+        number: shared
+        for (number, size), end in zip(batch._inputs.items(), ends, strict=True)
+        if (shared := min(end, rows.stop) - max(end - size, rows.start)) > 0
+    }
 
 
 @dataclass(frozen=True)
@@ -265,10 +285,21 @@ class BatchEncoder:
         dense = max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
         return _SPARSE_BATCH_ROWS if self.is_sparse else dense
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether a tree takes only microseconds, and its row little room."""
+        encoder = self.encoder
+        is_narrow = encoder.dim * np.dtype(encoder.dtype).itemsize <= _NARROW_ROW_BYTES
+        if isinstance(encoder, SparseEncoder):
+            return self.is_sparse or is_narrow
+        is_plain = encoder.device == "cpu" and encoder.word_vectors is None
+        return is_narrow and is_plain and encoder.method == "spectral"
+
     def encode(
-        self, forest: core.Forest, outcome: Outcome, buffer: Floats | None = None
+        self, excerpts: Sequence[Excerpt], outcome: Outcome, buffer: Floats | None = None
     ) -> tuple[Any, Outcome]:
         """Gives the rows, and `outcome` with what encoding found. Dense rows may be in `buffer`."""
+        forest = joined(excerpts)
         if buffer is None and not self.is_sparse:
             buffer = np.empty((len(forest), self.encoder.dim), self.encoder.dtype)
         vectors, failed, flawed = self.encoder._encode_forest(forest, buffer)
@@ -282,6 +313,8 @@ class BatchEncoder:
         bad = {*outcome.errors, *out_of_range}
         if bad and self.skips:
             vectors = vectors[np.delete(np.arange(len(forest)), list(bad))]
+        if self.is_sparse:
+            vectors = SparseBatch.of(vectors.data, vectors.indices, vectors.indptr)
         empty = [row for row in forest.rows_without_fragments() if row not in bad]
         flawed = [found for found in flawed if found.row not in bad]
         return vectors, replace(outcome, out_of_range=out_of_range, empty=empty, unreliable=flawed)
@@ -295,102 +328,3 @@ def _narrowed(vectors: Floats, failures: dict[int, float]) -> Floats:
         failures[int(row)] = float(np.log10(np.linalg.norm(vectors[row].astype(np.float64))))
         vectors[row] = 0
     return vectors.astype(np.float16)
-
-
-# Files that are written from a stream
-
-
-class _DenseRows:
-    """A .npy file. Its header comes last, so that no unfinished file opens as an array."""
-
-    def __init__(self, staging: Staging, name: str, dim: int, dtype: str) -> None:
-        self._file, self._dim, self._dtype = staging.open(name, bytes(HEADER_BYTES)), dim, dtype
-
-    def append(self, vectors: Floats) -> None:
-        self._file.write(vectors.data)
-
-    def finish(self, _: Path, rows: int) -> None:
-        self._file.seek(0)
-        self._file.write(npy_header((rows, self._dim), self._dtype))
-
-    def as_arrow(self, rows: int) -> Iterator[Any]:
-        """Reads so many rows at a time, as lists of one length."""
-        arrow = import_extra("pyarrow", "parquet")
-        for block in _blocks(self._file, self._dtype, rows * self._dim, HEADER_BYTES):
-            yield arrow.FixedSizeListArray.from_arrays(block, self._dim)
-
-
-class _SparseRows:
-    """A file for each of a CSR array's three arrays."""
-
-    def __init__(self, staging: Staging, dim: int, dtype: str) -> None:
-        self._values, self._columns = staging.open("values"), staging.open("columns")
-        self._starts = staging.open("starts", np.int64(0).tobytes())
-        self._dim, self._dtype, self._numbers = dim, np.dtype(dtype), self._columns.tell() // 4
-
-    def append(self, vectors: Any) -> None:
-        self._starts.write((vectors.indptr[1:].astype(np.int64) + self._numbers).data)
-        self._columns.write(vectors.indices.astype(np.int32, copy=False).data)
-        self._values.write(vectors.data.data)
-        self._numbers += len(vectors.data)
-
-    def finish(self, path: Path, rows: int) -> None:
-        files = (self._values, self._dtype), (self._columns, np.int32), (self._starts, np.int64)
-        arrays = [_blocks(file, kind, _COPIED_AT_ONCE) for file, kind in files]
-        write_npz(path, arrays, (rows, self._dim), self._numbers, self._dtype)
-
-    def as_arrow(self, rows: int) -> Iterator[Any]:
-        """Reads so many rows at a time, as structs of `indices` and `values`."""
-        arrow, done = import_extra("pyarrow", "parquet"), 0
-        files = (self._columns, np.dtype(np.int32)), (self._values, self._dtype)
-        for ends in _blocks(self._starts, np.int64, rows, offset=8):
-            starts, lists = np.append(0, ends - done).astype(np.int32), []
-            for file, kind in files:
-                file.seek(done * kind.itemsize)
-                numbers = np.frombuffer(file.read(int(starts[-1]) * kind.itemsize), kind)
-                lists.append(arrow.ListArray.from_arrays(starts, numbers))
-            yield arrow.StructArray.from_arrays(lists, ["indices", "values"])
-            done = int(ends[-1])
-
-
-def _blocks(file: BinaryIO, dtype: DTypeLike, size: int, offset: int = 0) -> Iterator[NDArray[Any]]:
-    file.seek(offset)
-    while block := file.read(size * np.dtype(dtype).itemsize):
-        yield np.frombuffer(block, dtype)
-
-
-def npy_header(shape: tuple[int, ...], dtype: DTypeLike, offset: int = 0) -> bytes:
-    """Makes a header in NumPy's format 1.0, which aligns the array if it is written at `offset`.
-
-    Its size does not depend on the shape.
-    """
-    fields = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
-    text = repr(fields).ljust(HEADER_BYTES + -offset % _ALIGNMENT - 11) + "\n"
-    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(text)) + text.encode()
-
-
-def write_npz(
-    path: Path, arrays: Sequence[Any], shape: tuple[int, int], numbers: int, dtype: DTypeLike
-) -> None:
-    """Writes a CSR array from the blocks of its values, its columns and its rows' starts.
-
-    `scipy.sparse.save_npz` needs the whole array in memory. This is the same zip archive of .npy
-    files, but it is never compressed and aligns each array, so that it can be memory-mapped.
-    """
-    values, columns, starts = arrays
-    index = np.int32 if max(numbers, *shape) <= _MOST_FOR_INT32 else np.int64
-    with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
-
-        def add(name: str, blocks: Iterable[Any], kind: DTypeLike, size: tuple[int, ...]) -> None:
-            # A plain ZipInfo has a fixed date, so equal arrays give equal files.
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                member.write(npy_header(size, kind, offset=file.tell()))
-                for block in blocks:
-                    member.write(np.ascontiguousarray(block, kind).data)
-
-        add("format", [b"csr"], "S3", ())
-        add("_is_array", [True], bool, ())
-        add("shape", [shape], np.int64, (2,))
-        add("indptr", starts, index, (shape[0] + 1,))
-        add("indices", columns, index, (numbers,))
-        add("data", values, dtype, (numbers,))

@@ -69,8 +69,8 @@ class Treebank(Sequence[Tree]):
     _parses: Sequence[Any] = ()  # the parser's own results, before the options were applied
     _arrow: Any = None  # its cells as an Arrow table, if its input had such types
     _by_column: Callable[[], dict[str, Any]] | None = None  # its cells, faster than from `_cells`
-    _input = 0  # the number of its file among those that are read
-    _bytes_read = 0  # of that file, so far
+    _inputs: Mapping[int, int] = {}  # its rows from each file, by the file's number, in order
+    _bytes_read = 0  # of the last of those files, so far
 
     def __init__(
         self,

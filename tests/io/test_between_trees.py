@@ -185,16 +185,15 @@ def transcript(pieces):
 @given(st.lists(st.sampled_from(LINES), min_size=1, max_size=14), st.booleans(), st.data())
 def test_where_a_file_is_cut_changes_nothing(lines, recover, data):
     def in_stretches():
-        file, parser, text = core.BracketFile("", False, recover), core.ParseAhead(1), ""
+        file, text = core.BracketFile("", False, recover), b""
         for line in lines:
             if text and data.draw(st.booleans()):
                 ending = core.Ending.at_cut if line.startswith("(") else core.Ending.anywhere
-                parser.push(file, text.encode(), ending)
-                yield parser.pop(file)
-                text = ""
-            text += line + "\n"
-        parser.push(file, text.encode(), core.Ending.of_file)
-        yield parser.pop(file)
+                yield file.feed(text, ending, core.guess_brackets("", False, text, ending))
+                text = b""
+            text += f"{line}\n".encode()
+        ending = core.Ending.of_file
+        yield file.feed(text, ending, core.guess_brackets("", False, text, ending))
 
     whole = "".join(line + "\n" for line in lines).encode()
     expected = transcript([core.BracketFile("", False, recover).feed(whole, core.Ending.of_file)])

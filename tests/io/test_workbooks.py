@@ -124,7 +124,7 @@ def test_cells_on_a_diagonal_are_refused(write):
 
 
 def test_a_workbook_that_unpacks_to_far_too_much_is_refused(write, monkeypatch):
-    monkeypatch.setattr("dtk.io.source._MOST_ROW_BYTES", 1 << 20)
+    monkeypatch.setattr("dtk.io.source.MOST_ROW_BYTES", 1 << 20)
     content = edited(workbook(Data=[[TREES[0]]]), b"<sheetData>", b"<sheetData>" + b" " * 5_000_000)
     with pytest.raises(dtk.InputError, match=r"t.xlsx: it unpacks to over 1,048,576 bytes"):
         dtk.read(write("t.xlsx", content))

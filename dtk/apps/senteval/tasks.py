@@ -22,6 +22,7 @@ from dtk.io.options import Options
 from dtk.io.paths import shown_name
 from dtk.io.reading import read_inputs
 from dtk.io.source import Source
+from dtk.io.stretches import lines_of
 from dtk.trees.forests import note_unknown_word_order, word_lists
 from dtk.trees.treebank import Treebank, concatenated, names_in, numbered
 
@@ -160,7 +161,7 @@ def _lines(path: Path, encoding: str | None, is_latin_1: bool) -> Iterator[tuple
             if not readable.isascii():
                 notice(f"{path}: read it as Latin-1, though some of it looks like UTF-8")
     with path.open("rb") as stream:
-        yield from Source(str(path), stream, encoding).lines()
+        yield from lines_of(Source(str(path), stream, encoding))
 
 
 def _example(place: str, line: str, layout: _TaskFiles) -> tuple[str, ...]:

@@ -1,0 +1,147 @@
+"""How several threads read one file.
+
+The text is cut into stretches where a row most likely starts. Each is parsed by itself, on the
+guess that it does. The stretches are then taken in order, and one whose guess was wrong is parsed
+again, after what the last one left. So the rows never depend on the cuts or on the threads.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+from dtk.base import core
+from dtk.base.threads import Crew
+from dtk.io.source import MOST_ROW_BYTES, Source, block_size
+from dtk.trees.treebank import Treebank
+
+_LEAST_BYTES = 128 << 10  # of a stretch that another follows
+_MOST_BYTES = 4 << 20  # then it is cut anywhere
+_BYTES_WORTH_A_THREAD = 32 << 10
+_BYTES_A_STEP = 4096  # what a step holds besides its text
+
+# Rows that are still to be made, and the bytes of text that are held for them. That is None if no
+# later step can start before they are made.
+Step = tuple[Iterable[Treebank], int | None]
+# Takes the text that is held and the block after it. Gives the last cut in the block, or 0.
+Cut = Callable[[bytes, bytes], int]
+_Rows = TypeVar("_Rows")
+# Takes a text, its first line and whether it is the last. Gives the whole rows at the text's start,
+# and how many bytes those took.
+Split = Callable[[bytes, int, bool], tuple[_Rows, int]]
+
+
+class Stretch(NamedTuple):
+    text: bytes
+    line: int
+    ending: core.Ending
+
+    @property
+    def is_last(self) -> bool:
+        return self.ending == core.Ending.of_file
+
+    def start(self, crew: Crew, task: Callable[[], _Rows]) -> Callable[[], _Rows]:
+        """Starts a task on the stretch, unless that is too short to pay for waking a thread."""
+        return crew.start(task) if len(self.text) >= _BYTES_WORTH_A_THREAD else task
+
+
+def in_order(steps: Iterable[Step], crew: Crew) -> Iterator[Treebank]:
+    """Starts enough steps to keep the crew busy, and makes the rows of each in its turn.
+
+    An error in starting one waits its turn too, as an earlier step may hold an earlier error.
+    """
+    waiting: deque[tuple[Iterable[Treebank], int]] = deque()
+    steps, held, done = iter(steps), 0, 0
+    while True:
+        try:
+            batches, size = next(steps)
+        except Exception as error:
+            while waiting:
+                yield from waiting.popleft()[0]
+            if isinstance(error, StopIteration):
+                return
+            raise
+        waiting.append((batches, _BYTES_A_STEP + (size or 0)))
+        held += waiting[-1][1]
+        room = 0 if size is None or crew.threads == 1 else (crew.threads + 1) * block_size(done)
+        while held > room:
+            held, done = held - waiting[0][1], done + waiting[0][1]
+            yield from waiting.popleft()[0]
+
+
+def cut_after(mark: bytes, length: int) -> Cut:
+    """Makes a function that cuts so many bytes after the start of the last `mark`."""
+    return lambda _, block: found + length if (found := block.rfind(mark)) >= 0 else 0
+
+
+cut_at_line = cut_after(b"\n", 1)
+
+
+def stretches(source: Source, cut: Cut) -> Iterator[Stretch]:
+    held, line, next_line = b"", 1, 1
+    for block, lines in source.blocks():
+        next_line += lines
+        size = len(held) + len(block)
+        if size >= _LEAST_BYTES and (end := cut(held, block)):
+            whole = block if end == len(block) else memoryview(block)[:end]
+            yield Stretch(b"".join([held, whole] if held else [whole]), line, core.Ending.at_cut)
+            held = block[end:]
+            line = next_line - held.count(b"\n")
+        elif size >= _MOST_BYTES:
+            yield Stretch(held + block, line, core.Ending.anywhere)
+            held, line = b"", next_line
+        else:
+            held += block
+    yield Stretch(held, line, core.Ending.of_file)
+
+
+class WholeRows(Generic[_Rows]):
+    """Splits a file's stretches in order, and keeps a row that one ends in for the next."""
+
+    def __init__(self, source: Source, split: Split[_Rows]) -> None:
+        self._source, self._split = source, split
+        self._held, self._line, self._retry_at = list[bytes](), 1, 0
+
+    def start(self, stretch: Stretch, crew: Crew) -> Iterator[_Rows]:
+        """Has the crew split the stretch by itself. Run what this returns in the file's order."""
+        task = functools.partial(self._split, stretch.text, stretch.line, stretch.is_last)
+        return self.take(stretch, stretch.start(crew, task))
+
+    def take(
+        self, stretch: Stretch, guess: Callable[[], tuple[_Rows, int]] | None = None
+    ) -> Iterator[_Rows]:
+        """Gives the rows that the stretch completes. `guess` gives those that it has by itself."""
+        if self._held:
+            guess = None
+        else:
+            self._line = stretch.line
+        self._held.append(stretch.text)
+        if sum(map(len, self._held)) < self._retry_at and not stretch.is_last:
+            return  # so that a huge row is scanned a few times only
+        text, self._held = b"".join(self._held), []
+        rows, used = guess() if guess else self._split(text, self._line, stretch.is_last)
+        yield rows
+        if left := len(text) - used:
+            self._line += core.scan(text)[0] - text.count(b"\n", used)
+            self._held = [text[used:]]
+        self._retry_at = min(2 * left, MOST_ROW_BYTES + 1)
+        if left > MOST_ROW_BYTES:
+            cause = f"the row is longer than {MOST_ROW_BYTES:,} bytes, or a quote is not closed"
+            raise self._source.error(self._line, cause)
+
+
+def whole_rows(source: Source, split: Split[_Rows]) -> Iterator[_Rows]:
+    """Splits all of a file on this thread."""
+    rows = WholeRows(source, split)
+    return (x for stretch in stretches(source, cut_at_line) for x in rows.take(stretch))
+
+
+def lines_of(source: Source) -> Iterator[tuple[int, str]]:
+    """Gives each line with its number. Only a line feed ends one."""
+
+    def split(text: bytes, line: int, is_last: bool) -> tuple[Iterator[tuple[int, str]], int]:
+        end = len(text) if is_last else text.rfind(b"\n") + 1
+        lines = text[:end].decode().removesuffix("\n").split("\n") if end else []
+        return enumerate(lines, line), end
+
+    return (line for lines in whole_rows(source, split) for line in lines)
