@@ -20,10 +20,9 @@ std::vector<std::string_view> strings(const Vocabulary& vocabulary) {
   return all;
 }
 
-// No character below U+0300, whose first byte is 0xCC, takes part in Unicode's composition.
 std::string labels_that_may_compose(const Forest& forest) {
   std::string text;
-  for (uint32_t id : forest.vocabulary.with_a_byte_from(0xCC)) text.append(forest.vocabulary[id]) += ' ';
+  for (uint32_t id : forest.vocabulary.may_compose()) text.append(forest.vocabulary[id]) += ' ';
   return text;
 }
 

@@ -77,8 +77,9 @@ void bind_brackets(py::module_& module) {
       .def_property_readonly("unusual",
                              [](const SmallFiles& self) { return py::bytes(self.scan.unusual); });
   const auto read_files = [](const std::vector<Path>& paths, const std::vector<size_t>& sizes,
-                             const std::vector<std::string>& sources, bool unlabelled) {
-    return read_small_files({paths.begin(), paths.end()}, sizes, sources, unlabelled);
+                             const std::vector<std::string>& sources, bool unlabelled,
+                             bool keeps_text) {
+    return read_small_files({paths.begin(), paths.end()}, sizes, sources, unlabelled, keeps_text);
   };
   module.def("read_small_files", read_files, WithoutGil());
 

@@ -46,6 +46,17 @@ class ByteBlock {
   uint64_t equal_to(int8_t byte) const {
     return where([byte](Bytes bytes) { return bytes == byte; });
   }
+  template <class Test>
+  bool has(Test test) const {
+    return bits_of(test(parts_[0]) | test(parts_[1]) | test(parts_[2]) | test(parts_[3]));
+  }
+  size_t count(int8_t byte) const {
+    const Bytes counts =
+        -((parts_[0] == byte) + (parts_[1] == byte) + (parts_[2] == byte) + (parts_[3] == byte));
+    uint64_t halves[2];
+    std::memcpy(halves, &counts, sizeof halves);
+    return size_t((halves[0] + halves[1]) * 0x0101010101010101 >> 56);
+  }
 
  private:
   Bytes parts_[4];

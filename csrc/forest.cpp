@@ -13,18 +13,11 @@ std::optional<uint32_t> Vocabulary::find(std::string_view label) const {
   return entry ? std::optional(entry - 1) : std::nullopt;
 }
 
-std::vector<uint32_t> Vocabulary::with_a_byte_from(uint8_t least) const {
-  std::vector<uint32_t> ids;
-  const auto is_high = [least](char c) { return uint8_t(c) >= least; };
-  for (auto at = text_.begin(); (at = std::find_if(at, text_.end(), is_high)) != text_.end();) {
-    const auto next = std::upper_bound(starts_.begin(), starts_.end(), size_t(at - text_.begin()));
-    ids.push_back(uint32_t(next - starts_.begin() - 1));
-    at = text_.begin() + *next;
-  }
-  return ids;
-}
-
 uint32_t Vocabulary::add(std::string_view label, uint64_t hash, size_t slot) {
+  // No character below U+0300, whose first byte is 0xCC, takes part in composition.
+  if (std::any_of(label.begin(), label.end(), [](char c) { return uint8_t(c) >= 0xCC; })) {
+    may_compose_.push_back(uint32_t(size()));
+  }
   text_.append(label);
   starts_.push_back(text_.size());
   hashes_.push_back(hash);

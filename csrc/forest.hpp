@@ -57,8 +57,8 @@ class Vocabulary {
   std::vector<uint32_t> intern_all(const Vocabulary& other);
 
   std::optional<uint32_t> find(std::string_view label) const;
-  // The labels that hold this byte or a higher one.
-  std::vector<uint32_t> with_a_byte_from(uint8_t least) const;
+  // The labels that Unicode's composition could change.
+  const std::vector<uint32_t>& may_compose() const { return may_compose_; }
   size_t size() const { return hashes_.size(); }
   uint64_t hash(uint32_t id) const { return hashes_[id]; }
   std::string_view operator[](uint32_t id) const {
@@ -83,6 +83,7 @@ class Vocabulary {
   std::string text_;
   std::vector<size_t> starts_{0};
   std::vector<uint64_t> hashes_;
+  std::vector<uint32_t> may_compose_;
   // Open addressing: id + 1, or 0 where free.
   std::vector<uint32_t> slots_ = std::vector<uint32_t>(8);
 };

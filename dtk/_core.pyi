@@ -115,7 +115,12 @@ class SmallFiles:
     def take_forest(self) -> Forest: ...
 
 def read_small_files(
-    paths: Sequence[str], sizes: Sequence[int], sources: Sequence[str], unlabelled: bool, /
+    paths: Sequence[str],
+    sizes: Sequence[int],
+    sources: Sequence[str],
+    unlabelled: bool,
+    keeps_text: bool,
+    /,
 ) -> SmallFiles | None: ...
 def scan(text: bytes, /) -> tuple[int, bytes]:
     """Counts the line feeds, and gives the unusual bytes. csrc/reading/scan.hpp says which."""

@@ -6,12 +6,20 @@
 
 namespace dtk {
 
+namespace {
+
+Bytes is_unusual(Bytes c) { return (c < 1) | (c == '\r') | (c == '\\'); }
+
+}  // namespace
+
 void Scan::add(std::string_view text) {
   uint64_t follows_unusual = 0;
-  const auto add_block = [&](const char* bytes) {
+  uint64_t lines = 0;  // a member would be stored at each step
+  const auto add_block = [&](const char* bytes) __attribute__((always_inline)) {
     const ByteBlock block(bytes);
-    line_feeds += count_bits(block.equal_to('\n'));
-    const uint64_t found = block.where([](Bytes c) { return (c < 1) | (c == '\r') | (c == '\\'); });
+    lines += block.count('\n');
+    if (!block.has(is_unusual) && !follows_unusual) return;
+    const uint64_t found = block.where(is_unusual);
     for (uint64_t left = found | found << 1 | follows_unusual; left; left &= left - 1) {
       unusual += bytes[first_bit(left)];
     }
@@ -23,6 +31,7 @@ void Scan::add(std::string_view text) {
   char padded[ByteBlock::kSize];
   std::fill(std::copy(text.begin(), text.end(), padded), std::end(padded), ' ');
   add_block(padded);
+  line_feeds += lines;
 }
 
 }  // namespace dtk

@@ -22,11 +22,11 @@ bool SmallFiles::add(std::string_view file, const std::string& source, bool unla
 
 std::optional<SmallFiles> read_small_files(const std::vector<std::string>& paths,
                                            const std::vector<size_t>& sizes,
-                                           const std::vector<std::string>& sources,
-                                           bool unlabelled) {
+                                           const std::vector<std::string>& sources, bool unlabelled,
+                                           bool keeps_text) {
   SmallFiles files;
   const size_t bytes = std::accumulate(sizes.begin(), sizes.end(), size_t{1});
-  files.text.reserve(bytes);
+  if (keeps_text) files.text.reserve(bytes);
   files.piece.reserve_for_brackets(bytes);
   for (size_t i = 0; i < paths.size(); ++i) {
     const size_t start = files.text.size();
@@ -34,6 +34,7 @@ std::optional<SmallFiles> read_small_files(const std::vector<std::string>& paths
         !files.add(std::string_view(files.text).substr(start), sources.at(i), unlabelled)) {
       return std::nullopt;
     }
+    if (!keeps_text) files.text.clear();
   }
   return files;
 }

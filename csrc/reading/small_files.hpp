@@ -14,8 +14,8 @@ struct SmallFiles {
   Piece piece;
   std::vector<size_t> rows;  // of each file
   bool has_asides = false;
-  std::string text;  // the files' bytes, one file after another
-  Scan scan;         // of those, which the caller must still check to be plain UTF-8
+  std::string text;  // the files' bytes, one file after another, if they are kept
+  Scan scan;         // of those bytes, which the caller must still check to be plain UTF-8
 
   // Returns false, after which nothing here is of use, unless the file holds sound trees that
   // need no warning.
@@ -24,7 +24,7 @@ struct SmallFiles {
 
 std::optional<SmallFiles> read_small_files(const std::vector<std::string>& paths,
                                            const std::vector<size_t>& sizes,
-                                           const std::vector<std::string>& sources,
-                                           bool unlabelled);
+                                           const std::vector<std::string>& sources, bool unlabelled,
+                                           bool keeps_text);
 
 }  // namespace dtk

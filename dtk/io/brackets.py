@@ -9,7 +9,7 @@ from dtk.base.threads import Crew
 from dtk.io.batches import Batcher
 from dtk.io.cells import ESCAPED_BREAKS_IN_BYTES
 from dtk.io.source import Source
-from dtk.io.stretches import Step, Stretch, cut_after, stretches
+from dtk.io.stretches import Step, Stretch, stretches
 from dtk.trees.treebank import UNNAMED, Treebank
 
 
@@ -27,7 +27,7 @@ def read_brackets(source: Source, batcher: Batcher, crew: Crew) -> Iterator[Step
         if stretch.is_last:
             _report_skipped(source.name, file.layout, has_rows)
 
-    for stretch in stretches(source, cut_after(b"\n(", 1)):
+    for stretch in stretches(source, b"\n("):
         if source.has_escapes:  # line breaks that a program printed as a backslash and an n
             stretch = stretch._replace(text=ESCAPED_BREAKS_IN_BYTES.sub(b" ", stretch.text))
         text, _, ending = stretch

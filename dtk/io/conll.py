@@ -11,7 +11,7 @@ from dtk.io.batches import Batcher, Record
 from dtk.io.cells import LateNames
 from dtk.io.formats import PARSE_BIT, conll_columns, has_parse_bits
 from dtk.io.source import Source
-from dtk.io.stretches import Step, Stretch, WholeRows, cut_after, lines_of, stretches
+from dtk.io.stretches import Step, Stretch, WholeRows, lines_of, stretches
 from dtk.trees.tree import Printed, escape
 from dtk.trees.treebank import Cells, Treebank
 
@@ -44,7 +44,7 @@ def read_conll(source: Source, batcher: Batcher, crew: Crew) -> Iterator[Step]:
             yield from batcher.of_native(found, functools.partial(unpack, found.take_cells()))
 
     sentences = WholeRows(source, split)
-    for stretch in stretches(source, cut_after(b"\n\n", 2)):
+    for stretch in stretches(source, b"\n\n"):
         guess = functools.partial(split, stretch.text, stretch.line, stretch.is_last, columns)
         yield rows_of(stretch, columns, stretch.start(crew, guess)), len(stretch.text)
 

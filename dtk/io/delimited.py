@@ -27,7 +27,7 @@ from dtk.io.headers import (
 )
 from dtk.io.source import Source
 from dtk.io.stray_quotes import RowShapes
-from dtk.io.stretches import Step, WholeRows, cut_at_line, lines_of, stretches, whole_rows
+from dtk.io.stretches import Step, WholeRows, lines_of, stretches, whole_rows
 from dtk.trees.treebank import Cells, Treebank
 
 _SEPARATORS = "\t,;|"
@@ -161,7 +161,7 @@ class Grid:
         """Reads a file's trees. The core takes each stretch whose rows are all plain by itself."""
         has_long_cells = any(row.lines_spanned > 1 for row in self.layout.sample)
         rows = WholeRows(source, self._parse)
-        for stretch in stretches(source, _cut_outside_quotes if has_long_cells else cut_at_line):
+        for stretch in stretches(source, quoted=has_long_cells):
             yield self._batches(rows.start(stretch, crew)), len(stretch.text)
 
     def _parse(
@@ -298,16 +298,6 @@ class Grid:
                 f"{row.line + row.lines_spanned - 1}, over lines that look like rows; if they are, "
                 'put that text in quotes and write its own as "", or if not, give --multiline'
             )
-
-
-def _cut_outside_quotes(held: bytes, block: bytes) -> int:
-    """Finds the last line feed that has an even number of quotation marks before it."""
-    quotes, end = held.count(b'"') + block.count(b'"'), len(block)
-    while (found := block.rfind(b"\n", 0, end)) >= 0:
-        quotes, end = quotes - block.count(b'"', found, end), found
-        if quotes % 2 == 0:
-            break
-    return found + 1
 
 
 def _is_like(cell: str, above: str) -> bool:

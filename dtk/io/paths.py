@@ -17,8 +17,37 @@ STDIN = "-"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 _NOT_TREES = frozenset(  # as suffixes
-    "bak bib cff cfg db doc docx htm html ini ipynb jpeg jpg json log md npy npz pdf png py rst sh "
-    "svg tex toml xml yaml yml".split()  # noqa: SIM905
+    [
+        "bak",
+        "bib",
+        "cff",
+        "cfg",
+        "db",
+        "doc",
+        "docx",
+        "htm",
+        "html",
+        "ini",
+        "ipynb",
+        "jpeg",
+        "jpg",
+        "json",
+        "log",
+        "md",
+        "npy",
+        "npz",
+        "pdf",
+        "png",
+        "py",
+        "rst",
+        "sh",
+        "svg",
+        "tex",
+        "toml",
+        "xml",
+        "yaml",
+        "yml",
+    ]
 )
 # A project's papers, as they are named by custom. "drivers-license.txt" and "notes.txt" are data.
 _PAPERS = re.compile(

@@ -168,7 +168,7 @@ def read_all(source: Any, options: Options, threads: int = 1) -> Treebank:
         source = list(source)
     if banks := _treebanks_in(source):
         return _read_again(concatenated(banks), options)
-    return concatenated(kept_rows(read_batches(source, options, threads), options))
+    return concatenated(kept_rows(read_batches(source, options, threads), options), uses_up=True)
 
 
 def read_inputs(inputs: Sequence[str], options: Options, threads: int = 1) -> Treebank:

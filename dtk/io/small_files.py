@@ -5,6 +5,7 @@ It takes only files that have nothing to report. Any other group is read again, 
 
 import hashlib
 import itertools
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -34,18 +35,20 @@ def groups_of(files: Files, options: Options, threads: int) -> Iterator[Group]:
     is_usual = options.format in (None, "brackets") and options.encoding in (None, "utf-8")
     gathers = is_bare and is_usual and options.column is None
     gathers &= not (options.parser or options.centred)
-    first, held, done, full = 0, 0, 0, block_size(0)
-    for number, size in enumerate(files.sizes(threads)):
-        is_small = gathers and size is not None and 0 < size <= _SMALL_BYTES
-        is_small = is_small and not files[number].lower().endswith(OTHER_SUFFIXES)
-        if held and (held >= full or not is_small):
-            yield Group(range(first, number), held)
-            first, held, done = number, 0, done + held
-            full = block_size(done)
-        if is_small and size:
+    sizes, first, held = files.sizes(threads), 0, 0
+    done = 0 if threads > 1 else sys.maxsize  # one thread gains nothing from small first groups
+    full = block_size(done)
+    for number, (name, size) in enumerate(zip(files, sizes, strict=True)):
+        if gathers and size and size <= _SMALL_BYTES and not name.lower().endswith(OTHER_SUFFIXES):
             held += size + _BYTES_A_FILE
-        else:
-            yield Group(range(number, first := number + 1), None)
+            if held >= full:
+                yield Group(range(first, number + 1), held)
+                first, held, full = number + 1, 0, block_size(done := done + held)
+            continue
+        if held:
+            yield Group(range(first, number), held)
+        yield Group(range(number, number + 1), None)
+        first, held = number + 1, 0
     if held:
         yield Group(range(first, len(files)), held)
 
@@ -57,7 +60,7 @@ def read_group(
     names = files[numbers.start : numbers.stop]
     sizes = [size or 0 for size in files.sizes()[numbers.start : numbers.stop]]
     origins = [f"{name if name.isascii() else shown_name(name)}, line" for name in names]
-    found = core.read_small_files(names, sizes, origins, options.unlabelled)
+    found = core.read_small_files(names, sizes, origins, options.unlabelled, hashes)
     if found is None or not is_plain(found.unusual) or b"\\n" in found.unusual:
         return None
     # With text beside its trees, a file of another name may be a table.

@@ -18,7 +18,8 @@ from dtk.base.errors import InputError
 
 MOST_ROW_BYTES = 1 << 27
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 2 << 20
+_LOOKED_AHEAD = 8 << 10  # for the end of a block
 _MOST_HEAD_BYTES = 8 << 20
 _MOST_BLANK_BYTES = 1 << 25  # in one run
 _MOST_GROWTH = 100  # by unpacking, of a file that is held whole and is longer than a row may be
@@ -155,8 +156,9 @@ class Source:
         while self._binary.read(_BLOCK_BYTES):
             pass
 
-    def blocks(self) -> Iterator[Block]:
-        """Gives all the text."""
+    def blocks(self, row_break: bytes = b"\n") -> Iterator[Block]:
+        """Gives all the text. A file's blocks end within a `row_break` if there is one near."""
+        self._binary.row_break = row_break
         rest, self._blocks = self._blocks, iter(())
         return itertools.chain(self._top, rest)
 
@@ -237,7 +239,7 @@ def _encoding_of(stream: Any, given: str | None) -> str:
 
 def block_size(bytes_before: int) -> int:
     """Says how much to read next. The first blocks are small, to share a short input out too."""
-    return min(max(bytes_before, _BLOCK_BYTES) // 4, _BLOCK_BYTES) or 1
+    return min(max(bytes_before // 4, _BLOCK_BYTES // 8, 1), _BLOCK_BYTES)
 
 
 def is_plain(unusual: bytes) -> bool:
@@ -282,7 +284,7 @@ class _Bytes(io.BufferedIOBase):
     def __init__(self, stream: IO[Any], on_read: Callable[[bytes], None] | None = None) -> None:
         self._stream, self._on_read = stream, on_read
         self._unread, self._ended = io.BytesIO(), False
-        self.position, self.was_text = 0, False
+        self.position, self.was_text, self.row_break = 0, False, b"\n"
 
     def readable(self) -> bool:
         return True
@@ -310,10 +312,16 @@ class _Bytes(io.BufferedIOBase):
 
     def read_lines(self, size: int) -> bytes:
         """Reads about so many bytes, up to the last line feed if they hold one."""
+        # In a file, looking ahead for the end saves copying the block to cut it there.
+        is_file = isinstance(self._stream, io.FileIO) and self._stream.seekable()
+        if is_file and not self._ended:
+            ahead = os.pread(self._stream.fileno(), _LOOKED_AHEAD, self._stream.tell() + size)
+            if (found := ahead.find(self.row_break)) >= 0:
+                size += found + self.row_break.count(b"\n")
         start, data = self._unread.read(), self._fetch(size)
         end = len(data) if self._ended else data.rfind(b"\n") + 1 or len(data)
         self._unread = io.BytesIO(data[end:])
-        return b"".join([start, memoryview(data)[:end]])
+        return start + data[:end]
 
     def _fetch(self, size: int) -> bytes:
         """Takes at least so many bytes from the stream, unless it ends first."""

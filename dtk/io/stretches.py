@@ -11,20 +11,17 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from dtk.base import core
+from dtk.base.errors import InputError
 from dtk.base.threads import Crew
 from dtk.io.source import MOST_ROW_BYTES, Source, block_size
 from dtk.trees.treebank import Treebank
 
-_LEAST_BYTES = 128 << 10  # of a stretch that another follows
-_MOST_BYTES = 4 << 20  # then it is cut anywhere
 _BYTES_WORTH_A_THREAD = 32 << 10
 _BYTES_A_STEP = 4096  # what a step holds besides its text
 
 # Rows that are still to be made, and the bytes of text that are held for them. That is None if no
 # later step can start before they are made.
 Step = tuple[Iterable[Treebank], int | None]
-# Takes the text that is held and the block after it. Gives the last cut in the block, or 0.
-Cut = Callable[[bytes, bytes], int]
 _Rows = TypeVar("_Rows")
 # Takes a text, its first line and whether it is the last. Gives the whole rows at the text's start,
 # and how many bytes those took.
@@ -69,30 +66,37 @@ def in_order(steps: Iterable[Step], crew: Crew) -> Iterator[Treebank]:
             yield from waiting.popleft()[0]
 
 
-def cut_after(mark: bytes, length: int) -> Cut:
-    """Makes a function that cuts so many bytes after the start of the last `mark`."""
-    return lambda _, block: found + length if (found := block.rfind(mark)) >= 0 else 0
+def stretches(
+    source: Source, row_break: bytes = b"\n", *, quoted: bool = False
+) -> Iterator[Stretch]:
+    """Cuts a file about once a block, after the line feeds with which a `row_break` starts.
 
-
-cut_at_line = cut_after(b"\n", 1)
-
-
-def stretches(source: Source, cut: Cut) -> Iterator[Stretch]:
+    If it is `quoted`, a cut also has an even number of quotation marks before it.
+    """
     held, line, next_line = b"", 1, 1
-    for block, lines in source.blocks():
-        next_line += lines
-        size = len(held) + len(block)
-        if size >= _LEAST_BYTES and (end := cut(held, block)):
-            whole = block if end == len(block) else memoryview(block)[:end]
-            yield Stretch(b"".join([held, whole] if held else [whole]), line, core.Ending.at_cut)
-            held = block[end:]
-            line = next_line - held.count(b"\n")
-        elif size >= _MOST_BYTES:
-            yield Stretch(held + block, line, core.Ending.anywhere)
-            held, line = b"", next_line
-        else:
-            held += block
+    try:
+        for block, lines in source.blocks(row_break):
+            if held:
+                cut = _first_cut(held, block, row_break, quoted)
+                ending = core.Ending.anywhere if cut is None else core.Ending.at_cut
+                yield Stretch(held + (start := block[: cut or 0]), line, ending)
+                block, line = block[len(start) :], next_line + start.count(b"\n")
+            held, next_line = block, next_line + lines
+    except InputError:
+        yield Stretch(held, line, core.Ending.anywhere)  # it may hold an earlier error
+        raise
     yield Stretch(held, line, core.Ending.of_file)
+
+
+def _first_cut(held: bytes, block: bytes, row_break: bytes, quoted: bool) -> int | None:
+    feeds, quotes, cut = row_break.count(b"\n"), held.count(b'"') if quoted else 0, 0
+    is_break = held.endswith(row_break[:feeds]) and block.startswith(row_break[feeds:])
+    while not is_break or quotes % 2:
+        if (found := block.find(row_break, cut)) < 0:
+            return None
+        quotes += block.count(b'"', cut, found) if quoted else 0
+        is_break, cut = True, found + feeds
+    return cut
 
 
 class WholeRows(Generic[_Rows]):
@@ -133,7 +137,7 @@ class WholeRows(Generic[_Rows]):
 def whole_rows(source: Source, split: Split[_Rows]) -> Iterator[_Rows]:
     """Splits all of a file on this thread."""
     rows = WholeRows(source, split)
-    return (x for stretch in stretches(source, cut_at_line) for x in rows.take(stretch))
+    return (x for stretch in stretches(source) for x in rows.take(stretch))
 
 
 def lines_of(source: Source) -> Iterator[tuple[int, str]]:

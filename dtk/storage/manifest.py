@@ -95,6 +95,13 @@ def dumps(manifest: object) -> str:
     return json.dumps(manifest, indent=2) + "\n"
 
 
+def record_text(record: Manifest) -> str:
+    """Does what `dumps` does, but gives each input one line, which is many times faster."""
+    inputs = json.dumps(record["inputs"])[1:-1].replace('}, {"', '},\n    {"')
+    text = dumps(record | {"inputs": None})
+    return text.replace('\n  "inputs": null', f'\n  "inputs": [\n    {inputs}\n  ]', 1)
+
+
 def loads(text: bytes, place: Path, format: str = FORMAT, newest: int = FORMAT_VERSION) -> Manifest:
     try:
         manifest = json.loads(text)

@@ -443,7 +443,7 @@ class Staging:
     def commit(self, record: Manifest) -> None:
         sync(self.vectors)
         with replacing(self.manifest) as draft:
-            draft.write_text(manifest.dumps(record))
+            draft.write_text(manifest.record_text(record))
         self._publish()
 
     def _publish(self) -> None:

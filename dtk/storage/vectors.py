@@ -5,6 +5,7 @@ import functools
 import itertools
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -182,7 +183,7 @@ class VectorJob(Job):
             return
         name = self.record["vector_column"] = own_name("vector", self._parquet.names)
         groups = self._rows.as_arrow(self._parquet.group_rows(self.record["rows"]))
-        metadata = {manifest.PARQUET_KEY: manifest.dumps(self.record)}
+        metadata = {manifest.PARQUET_KEY: manifest.record_text(self.record)}
         self._parquet.write(({name: group} for group in groups), self._skipped, metadata)
 
     def _read_finished(self) -> Manifest:
@@ -239,6 +240,9 @@ def regrouped(
         while start < len(batch):
             if not (batch._is_raw and held and held + len(batch) > rows):
                 taken = range(start, min(len(batch), start + rows - held))
+                nodes_before = functools.partial(batch._forest.node_count, start)
+                if not batch._is_raw and nodes + nodes_before(taken.stop) > _BATCH_NODES:
+                    taken = taken[: bisect_left(taken, _BATCH_NODES - nodes, key=nodes_before)]
                 excerpts.append(Excerpt(batch._forest, taken))
                 for own, given in (
                     (outcome.errors, batch._errors),
@@ -247,8 +251,7 @@ def regrouped(
                     own.update((held + x - start, given[x]) for x in given if x in taken)
                 outcome.examples.update(_examples_among(batch, taken))
                 start, outcome.bytes_read = taken.stop, batch._bytes_read
-                held += len(taken)
-                nodes += batch._forest.node_count(taken.start, taken.stop)
+                held, nodes = held + len(taken), nodes + nodes_before(taken.stop)
             is_enough = nodes >= (_BATCH_NODES if is_exact or batch._is_raw else _ENOUGH_NODES)
             if start < len(batch) or held == rows or is_enough:
                 yield excerpts, outcome

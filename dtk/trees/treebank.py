@@ -296,16 +296,22 @@ def _openings(rows: Iterable[Cells], held: Cells) -> list[Cells]:
     return found
 
 
-def concatenated(banks: Iterable[Treebank]) -> Treebank:
-    """Joins treebanks in a new one. It holds the trees of only one of them at a time."""
+def concatenated(banks: Iterable[Treebank], *, uses_up: bool = False) -> Treebank:
+    """Joins treebanks in a new one. It holds the trees of only one of them at a time.
+
+    If it `uses_up` the treebanks, it saves copying the first one's trees.
+    """
     whole = Treebank(core.Forest())
     whole._blocks, whole._texts, whole._is_raw = [], [], True
     picks, block_rows = [], 0
     for bank in banks:
         examples = len(whole) + whole._skipped
         whole._errors.update((examples + row, text) for row, text in bank._errors.items())
-        whole._forest.make_ample_room(bank._forest.node_count())
-        whole._forest.extend(bank._forest)
+        if uses_up and not picks:
+            whole._forest = bank._forest
+        else:
+            whole._forest.make_ample_room(bank._forest.node_count())
+            whole._forest.extend(bank._forest)
         picks.append((bank._picked, block_rows, len(bank)))
         block_rows += sum(block.rows for block in bank._blocks)
         whole._blocks += bank._blocks

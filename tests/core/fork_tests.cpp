@@ -8,7 +8,6 @@
 #include "check.hpp"
 #include "cuda/crew.hpp"
 #include "parallel.hpp"
-#include "reading/parse_ahead.hpp"
 
 namespace {
 
@@ -68,6 +67,4 @@ int main() {
   check_that_fork_and_start_exclude_each_other(
       [&] { run_parallel(two_threads, 2, 1e9, [](WorkerContext&) {}); });
   check_that_fork_and_start_exclude_each_other([&] { cuda::Crew(two_threads).start([] {}); });
-  check_that_fork_and_start_exclude_each_other(
-      [] { ParseAhead(2).push({"", false, std::string(200'000, ' '), {}, {}}); });
 }

@@ -1,10 +1,9 @@
-// Takes the sparse encoder and the threaded reader through their extremes, for the sanitizers.
+// Takes the sparse encoder through its extremes, for the sanitizers.
 #include <cmath>
 #include <cstdio>
 #include <stdexcept>
 
 #include "forests.hpp"
-#include "reading/parse_ahead.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/naming.hpp"
 
@@ -82,26 +81,6 @@ void a_throwing_poll_stops_every_thread() {
   }
 }
 
-void threads_parse_stretches_in_order() {
-  BracketFile file("", false, true);
-  ParseAhead parser(4);
-  for (int i = 0; i < 400; ++i) {
-    const std::string tree = i % 7 ? "(S (N " + std::to_string(i) + "))\n" : "(S broken))\n";
-    parser.push({"", false, repeat(tree, 50), Ending::kAtCut, std::nullopt});
-  }
-  size_t rows = 0;
-  for (int i = 0; i < 300; ++i) {  // the others are dropped
-    Stretch stretch = parser.pop();
-    const Forest forest = file.feed(stretch.text, stretch.ending, std::move(stretch.guess)).forest;
-    for (size_t r = 0; r < forest.rows(); ++r, ++rows) {
-      CHECK(forest.origins[r].line == rows + 1);
-      CHECK(forest.print(r) ==
-            (rows / 50 % 7 ? "(S (N " + std::to_string(rows / 50) + "))" : "()"));
-    }
-  }
-  CHECK(rows == 300 * 50);
-}
-
 }  // namespace
 
 int main() {
@@ -126,6 +105,5 @@ int main() {
   rows_are_sorted_unit_vectors_on_any_threads(random_forest(3), {kPartial, 0, 0, 0, kMaxSize, 999},
                                               999);
   a_throwing_poll_stops_every_thread();
-  threads_parse_stretches_in_order();
   std::printf("all checks hold\n");
 }

@@ -31,20 +31,16 @@ def outcome(files, **options):
 @given(
     contents=st.lists(st.lists(st.sampled_from(PARTS)).map("".join), min_size=1, max_size=3),
     on_error=st.sampled_from(["raise", "zero"]),
-    stretch=st.integers(1, 12),
-    block=st.sampled_from([3, 17, 1 << 20]),
+    block=st.integers(1, 200),
     threads=st.sampled_from([1, 4]),
 )
-def test_stretches_and_threads_change_nothing(
-    tmp_path, contents, on_error, stretch, block, threads
-):
+def test_stretches_and_threads_change_nothing(tmp_path, contents, on_error, block, threads):
     files = [tmp_path / f"{i}.mrg" for i in range(len(contents))]
     for file, content in zip(files, contents, strict=True):
         file.write_bytes(content.encode())
     options = {"on_error": on_error, "lowercase": True}
     expected = outcome(files, **options, threads=1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stretches, "_LEAST_BYTES", stretch)
         patch.setattr(stretches, "_BYTES_WORTH_A_THREAD", 0)
         patch.setattr(small_files, "_SMALL_BYTES", 0)
         patch.setattr(source, "_BLOCK_BYTES", block)
