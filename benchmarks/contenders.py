@@ -1,49 +1,36 @@
-"""Everything that is timed, each checked first to give the right vectors."""
+"""The peers that `dtk bench` lacks, each checked first, and what other benchmarks share."""
 
 import contextlib
 import functools
 import importlib
 import importlib.util
 import multiprocessing
-import platform
-import re
 import statistics
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 import dtk
 from dtk import _core
-from dtk.base.arrays import Floats
-from dtk.encoding import reference
+from dtk.apps.bench.measure import PLAIN_TREES, baseline, check_vectors, sample_texts
+from dtk.apps.bench.timing import Contender, laps, processor
+from dtk.apps.bench.workload import Workload
+from dtk.cli.flags import sample_path
 from dtk.encoding.encoder import METHODS
+from dtk.io.options import Options
 
 DIM, DECAY = 4000, 0.4
-SAMPLE = str(Path(dtk.__file__).parent / "data" / "sample.tsv")
-KERMIT, PLAIN, TUNED = "kerMIT package", "plain NumPy", "tuned Python"
-SPARSE, SPARSE_PROCESSES = "dtk sparse", "dtk sparse, as processes"
-# The slow baselines cache only labels, so an even sample of the treebank gives their rate.
-_SLOW_TREES = 100
+SAMPLE = sample_path()
+ENCODERS = [*(dtk.Encoder(DIM, DECAY, method=x) for x in METHODS), dtk.SparseEncoder(decay=DECAY)]
+KERMIT, TUNED, SPARSE_PROCESSES = "kerMIT", "tuned Python", "sparse, as processes"
+RUN_SECONDS = 30  # a slow peer gets fewer trees rather than more time
 _CONVOLUTIONS = 4096
 _TREES_A_TASK = 50_000  # so that handing a process its task costs next to nothing
 
 
-@dataclass
-class Contender:
-    name: str
-    threads: int
-    items: int
-    run: Callable[[], object]
-
-
 def machine() -> str:
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{model[1] if model else platform.processor()}, {_core.instruction_set()}"
+    return f"{processor()}, {_core.instruction_set()}"
 
 
 def even_sample(trees: dtk.Treebank, about: int) -> dtk.Treebank:
@@ -55,72 +42,23 @@ def race(contenders: Sequence[Contender], rounds: int) -> dict[tuple[str, int], 
     return {key: statistics.median(rates) for key, rates in laps(contenders, rounds).items()}
 
 
-def laps(
-    contenders: Sequence[Contender], rounds: int, turn_seconds: float = 1.0
-) -> dict[tuple[str, int], list[float]]:
-    """Items a second in each round. They take turns, so that a slow spell hits them alike."""
-    rates: dict[tuple[str, int], list[float]] = {(c.name, c.threads): [] for c in contenders}
-    for _ in range(rounds):
-        for contender in contenders:
-            runs, start = 0, time.perf_counter()
-            while not runs or time.perf_counter() - start < turn_seconds:
-                contender.run()
-                runs += 1
-            rate = runs * contender.items / (time.perf_counter() - start)
-            rates[contender.name, contender.threads].append(rate)
-    return rates
+@functools.cache
+def workload(treebank: str) -> Workload:
+    return Workload([treebank], Options())
 
 
-def check_vectors(name: str, vectors: Floats, expected: Floats) -> float:
-    """Returns the largest error of a row, as a share of its norm."""
-    norms = np.linalg.norm(expected, axis=1)
-    errors = np.linalg.norm(vectors - expected, axis=1) / np.where(norms > 0, norms, 1)
-    if not errors.max() < 1e-4:
-        raise AssertionError(
-            f"{name} gives other vectors: row {errors.argmax()} is off by {errors.max()}"
-        )
-    return float(errors.max())
-
-
-def encoders(treebank: str, threads: Sequence[int]) -> Iterator[Contender]:
-    """Each run reads the trees and starts with empty caches."""
-    trees = dtk.read(treebank)
-    texts = [text for text in map(str, trees) if " " in text]  # the baselines need fragments
-    few = texts[:: max(1, len(texts) // _SLOW_TREES)]
+def baselines(work: Workload) -> Iterator[tuple[Contender, int]]:
+    """Makes tuned Python, which caches across all trees, and kerMIT if it is installed."""
+    few = sample_texts(work, PLAIN_TREES)
     expected = dtk.Encoder(DIM, DECAY, method="convolution", dtype="float64").encode(few)
-    baselines = [(PLAIN, "plain", few), (TUNED, "tuned", texts)]
+    peers = [(TUNED, "tuned", len(work.trees))]
     if importlib.util.find_spec("kerMIT"):
-        baselines.insert(0, (KERMIT, "kermit", few))
-    for name, module, given in baselines:
+        peers.insert(0, (KERMIT, "kermit", PLAIN_TREES))
+    for name, module, most in peers:
         encode = importlib.import_module(f"benchmarks.baselines.{module}").encode
-        check_vectors(name, encode(few, DIM, DECAY), expected)
-        yield Contender(name, 1, len(given), functools.partial(encode, given, DIM, DECAY))
-
-    def read_and_encode(method: str, count: int) -> Floats:
-        encoder = dtk.Encoder(DIM, DECAY, method=method, threads=count)
-        return encoder.encode(dtk.read(treebank, threads=count))
-
-    for method in METHODS:
-        binding = getattr(reference, method.title())(DIM)
-        right = np.array([reference.encode(dtk.Tree.parse(t), binding, DECAY) for t in few[:20]])
-        check_vectors(method, dtk.Encoder(DIM, DECAY, method=method).encode(few[:20]), right)
-        for count in threads:
-            run = functools.partial(read_and_encode, method, count)
-            yield Contender(f"dtk {method}", count, len(trees), run)
-
-    check_sparse(few[:20])
-    for count in threads:
-        run = functools.partial(read_and_encode_sparse, treebank, count)
-        yield Contender(SPARSE, count, len(trees), run)
-
-
-def check_sparse(texts: list[str]) -> None:
-    encoder = dtk.SparseEncoder(decay=DECAY)
-    right = np.zeros((len(texts), encoder.dim), np.float32)
-    for text, row in zip(texts, right, strict=True):
-        values = reference.encode_sparse(dtk.Tree.parse(text), decay=DECAY)
-        row[list(values)] = list(values.values())
-    check_vectors(SPARSE, encoder.encode(texts).toarray(), right)
+        encode = functools.partial(encode, dim=DIM, decay=DECAY)
+        check_vectors(name, encode(few), expected)
+        yield baseline(name, encode, work, most, RUN_SECONDS)
 
 
 def read_and_encode_sparse(treebank: str, threads: int) -> object:
@@ -129,9 +67,9 @@ def read_and_encode_sparse(treebank: str, threads: int) -> object:
 
 
 @contextlib.contextmanager
-def separate_processes(treebank: str, count: int) -> Iterator[Contender]:
+def separate_processes(treebank: str, count: int) -> Iterator[tuple[Contender, int]]:
     """The most that `count` threads could give, since two cores may be one physical core."""
-    trees = len(dtk.read(treebank))
+    trees = len(workload(treebank).trees)
     repeats = 1 + _TREES_A_TASK // trees
     with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
 
@@ -139,12 +77,13 @@ def separate_processes(treebank: str, count: int) -> Iterator[Contender]:
             return list(pool.map(_repeat_sparse, [treebank] * count, [repeats] * count))
 
         run()  # starts the processes
-        yield Contender(SPARSE_PROCESSES, count, count * repeats * trees, run)
+        yield Contender(SPARSE_PROCESSES, count, count * repeats * trees, run), trees
 
 
 def _repeat_sparse(treebank: str, repeats: int) -> None:
+    work = workload(treebank)
     for _ in range(repeats):
-        read_and_encode_sparse(treebank, threads=1)
+        work.run(ENCODERS[-1], len(work.trees), threads=1)
 
 
 def convolutions(threads: Sequence[int]) -> Iterator[Contender]:

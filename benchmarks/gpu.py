@@ -20,8 +20,8 @@ from benchmarks import contenders
 from benchmarks.baselines import arrays
 from benchmarks.baselines.levels import Levels, SpectralLevels
 from benchmarks.contenders import DECAY, DIM, Contender, check_vectors, laps
-from benchmarks.table import ratio
 from benchmarks.training import BATCH, Pass, check, draw_batches, rows_of_tags_alone
+from dtk.apps.bench.timing import ratio
 from dtk.encoding import devices
 from dtk.encoding.encoder import METHODS
 

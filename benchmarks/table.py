@@ -1,16 +1,38 @@
-"""Print one table of speed ratios, all taken in this run."""
+"""Print the table of `dtk bench` with the outside peers in it, and one of shuffled convolutions."""
 
 import argparse
-
-import numpy as np
+import statistics
 
 from benchmarks import contenders
-from benchmarks.contenders import DECAY, DIM, KERMIT, PLAIN, SPARSE, SPARSE_PROCESSES, TUNED, laps
+from benchmarks.contenders import ENCODERS, RUN_SECONDS, SPARSE_PROCESSES
+from dtk.apps.bench.measure import benchmark
+from dtk.apps.bench.report import summary
+from dtk.apps.bench.timing import laps, ratio
+from dtk.base.terminal import aligned
+from dtk.storage.manifest import SPARSE
+from dtk.storage.writing import show
 
 
-def ratio(rates: list[float], others: list[float]) -> float:
-    """Taken round by round, since a shared machine's speed drifts between rounds."""
-    return float(np.median(np.divide(rates, others)))
+def show_encoders(treebank: str, threads: list[int], rounds: int) -> None:
+    work, most = contenders.workload(treebank), threads[-1]
+    baselines, seconds = list(contenders.baselines(work)), rounds * 4 * RUN_SECONDS
+    with contenders.separate_processes(treebank, most) as processes:
+        peers = {"baselines": baselines, "others": [processes]}
+        record = benchmark(work, ENCODERS, threads, seconds, rounds=rounds, turn_seconds=1, **peers)
+    show(summary(record))
+    rates = {(x["name"], x["threads"]): x["rounds"] for x in record["results"]}
+    share = ratio(rates[SPARSE, most], rates[SPARSE_PROCESSES, most])
+    show(f"Sparse on {most} threads gives {share:.2f} of as many separate processes.")
+
+
+def show_convolutions(threads: list[int], rounds: int) -> None:
+    pairs = laps(list(contenders.convolutions(threads)), rounds)
+    rows = [["", "threads", "pairs/s", "× best FFT", "× 1 thread"]]
+    for (name, count), rates in pairs.items():
+        library = max(pairs["scipy.fft", count], pairs["torch.fft", count], key=sum)
+        ratios = (f"{ratio(rates, others):.2f}" for others in (library, pairs[name, 1]))
+        rows.append([name, str(count), f"{statistics.median(rates):,.0f}", *ratios])
+    show(f"\n{aligned(rows)}")
 
 
 def main() -> None:
@@ -18,31 +40,13 @@ def main() -> None:
     parser.add_argument("treebank", nargs="?", default=contenders.SAMPLE)
     parser.add_argument("--threads", type=int, default=2, help="the count to compare with one")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--only", choices=["encoders", "convolutions"], help="print one table")
     flags = parser.parse_args()
     threads = sorted({1, flags.threads})
-
-    with contenders.separate_processes(flags.treebank, flags.threads) as processes:
-        trees = laps([*contenders.encoders(flags.treebank, threads), processes], flags.rounds)
-    pairs = laps(list(contenders.convolutions(threads)), flags.rounds)
-    print(f"{flags.treebank}: dim {DIM}, decay {DECAY}, median of {flags.rounds} rounds")
-    print(f"{contenders.machine()}\n")
-    baselines = {"plain": PLAIN, "tuned": TUNED}
-    if (KERMIT, 1) in trees:
-        baselines = {"kerMIT": KERMIT} | baselines
-    headings = "".join(f"{f'× {name}':>10}" for name in baselines)
-    print(f"{'':26} threads  per second{headings}  × best FFT  × 1 thread")
-    for (name, count), rates in (trees | pairs).items():
-        if (name, count) in trees:
-            ratios = (ratio(rates, trees[baseline, 1]) for baseline in baselines.values())
-            cells = "".join(f"{value:10.2f}" for value in ratios) + " " * 12
-        else:
-            library = max(pairs["scipy.fft", count], pairs["torch.fft", count], key=sum)
-            cells = " " * len(headings) + f"{ratio(rates, library):12.2f}"
-        alone = (trees | pairs)[SPARSE if name == SPARSE_PROCESSES else name, 1]
-        scaling = f"{ratio(rates, alone):12.2f}" if count > 1 else ""
-        print(f"{name:26}{count:8}{np.median(rates):12,.0f}{cells}{scaling}".rstrip())
-    share = ratio(trees[SPARSE, flags.threads], trees[SPARSE_PROCESSES, flags.threads])
-    print(f"\n{SPARSE}: {flags.threads} threads give {share:.2f} of as many separate processes")
+    if flags.only != "convolutions":
+        show_encoders(flags.treebank, threads, flags.rounds)
+    if flags.only != "encoders":
+        show_convolutions(threads, flags.rounds)
 
 
 if __name__ == "__main__":

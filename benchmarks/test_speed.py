@@ -1,17 +1,31 @@
 """The contenders under pytest-benchmark: `TREEBANK=path pytest benchmarks`."""
 
+import functools
 import os
 
 import pytest
 
 from benchmarks import contenders
+from benchmarks.contenders import ENCODERS, RUN_SECONDS
+from dtk.apps.bench import measure
 
 THREADS = (1, 2)
-TREEBANK = os.environ.get("TREEBANK") or contenders.SAMPLE
+WORK = contenders.workload(os.environ.get("TREEBANK") or contenders.SAMPLE)
+
+
+def encoders():
+    plain = functools.partial(measure.plain_numpy, ENCODERS[0])
+    yield measure.baseline(measure.PLAIN, plain, WORK, measure.PLAIN_TREES, RUN_SECONDS)
+    yield from contenders.baselines(WORK)
+    for encoder in ENCODERS:
+        assert measure.check(encoder, WORK)
+        yield from measure.entries_of(encoder, WORK, THREADS, RUN_SECONDS)
+
+
 CASES = [
     pytest.param(group, contender, id=f"{contender.name}-{contender.threads}")
     for group, members in (
-        ("encode", contenders.encoders(TREEBANK, THREADS)),
+        ("encode", [contender for contender, _ in encoders()]),
         ("convolve", contenders.convolutions(THREADS)),
     )
     for contender in members
@@ -22,4 +36,4 @@ CASES = [
 def test_speed(benchmark, group, contender):
     benchmark.group = group
     benchmark.extra_info["items"] = contender.items
-    assert benchmark.pedantic(contender.run, rounds=3).shape[0] == contender.items
+    benchmark.pedantic(contender.run, rounds=3)

@@ -12,7 +12,7 @@ import dtk
 from benchmarks import contenders
 from benchmarks.baselines.levels import Levels
 from benchmarks.contenders import DECAY, DIM, Contender, laps
-from benchmarks.table import ratio
+from dtk.apps.bench.timing import ratio
 from dtk.encoding.encoder import METHODS
 
 BASELINE = "level-batched torch.fft"

@@ -28,6 +28,7 @@ COMMANDS = {
     "predict": "Classify trees or texts with a model from `dtk train`.",
     "explain": "Draw heat trees: which parts of a tree made a model's prediction.",
     "senteval": "Score untrained sentence encoders on SentEval's tasks, or on a labelled table.",
+    "bench": "Time each method on a treebank, and measure its error against the exact kernel.",
     "info": "Show the versions, the FFTW library, the instruction set and the devices.",
 }
 

@@ -46,6 +46,18 @@ def add_encoder_flags(parser: argparse.ArgumentParser, *, of_model: bool = False
     about = "sparse, or for dense vectors spectral (fast) or convolution (kerMIT's)"
     add("--method", help=f"{about} (default: {method})")
     add("--dim", type=int, help=f"the length of a vector (default: {dim})")
+    add_kernel_flags(group)
+    about = "scale each vector to unit length" + (" (default: yes)" if of_model else "")
+    switch: Any = argparse.BooleanOptionalAction if of_model else "store_true"
+    add("--normalize", action=switch, default=None, help=about)
+    add("--device", default="cpu", help="where to compute: cpu (default), cuda or cuda:N")
+    add_threads_flag(group)
+    add_word_vectors_flag(group)
+
+
+def add_kernel_flags(group: Any) -> None:
+    """Adds the flags that say which fragments count, how much, and in which space of vectors."""
+    add = group.add_argument
     about = "how much large fragments count, above 0 and at most 1"
     add("--decay", type=float, help=f"{about} (default: {Encoder.decay})")
     about = f"which fragments to count: {', '.join(KERNELS)}"
@@ -55,12 +67,6 @@ def add_encoder_flags(parser: argparse.ArgumentParser, *, of_model: bool = False
     add("--detail", type=int, help=f"{about} (default: {SparseEncoder.detail})")
     about = "each seed gives unrelated vectors; --method convolution at seed 0 gives kerMIT's"
     add("--seed", type=int, default=Encoder.seed, help=f"{about} (default: {Encoder.seed})")
-    about = "scale each vector to unit length" + (" (default: yes)" if of_model else "")
-    switch: Any = argparse.BooleanOptionalAction if of_model else "store_true"
-    add("--normalize", action=switch, default=None, help=about)
-    add("--device", default="cpu", help="where to compute: cpu (default), cuda or cuda:N")
-    add_threads_flag(group)
-    add_word_vectors_flag(group)
 
 
 def add_threads_flag(group: Any) -> None:
@@ -81,19 +87,19 @@ def add_gap_flag(group: Any) -> None:
 def dense_encoder_from(flags: argparse.Namespace, **defaults: Any) -> Encoder:
     if flags.detail is not None:
         raise InputError("--detail is for --method sparse")
-    return Encoder(**defaults | _settings(flags, Encoder))
+    return Encoder(**defaults | encoder_settings(flags, Encoder))
 
 
 def sparse_encoder_from(flags: argparse.Namespace, **defaults: Any) -> SparseEncoder:
     if flags.word_vectors is not None:
         raise InputError("--word-vectors needs a dense method: convolution or spectral")
-    return SparseEncoder(**defaults | _settings(flags, SparseEncoder))
+    return SparseEncoder(**defaults | encoder_settings(flags, SparseEncoder))
 
 
-def _settings(flags: argparse.Namespace, kind: type[AnyEncoder]) -> dict[str, Any]:
+def encoder_settings(flags: argparse.Namespace, kind: type[AnyEncoder]) -> dict[str, Any]:
     """Collects the encoder's settings from the flags. The command decides the dtype and device."""
     names = [field.name for field in fields(kind) if field.name not in ("dtype", "device")]
-    given = {name: value for name in names if (value := getattr(flags, name)) is not None}
+    given = {name: value for name in names if (value := getattr(flags, name, None)) is not None}
     kernel = check_choice("kernel", given.get("kernel", kind.kernel), KERNELS)
     if "gap" in given and kernel != PARTIAL_TREE:
         raise InputError(f"--gap is for --kernel {PARTIAL_TREE}, and {kernel} has no gaps")
