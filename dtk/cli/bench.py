@@ -20,7 +20,7 @@ from dtk.storage.manifest import SPARSE
 from dtk.storage.writing import claimed_file, show, whole_file
 
 _METHODS = (*METHODS, SPARSE)
-_SECONDS, _MOST_SECONDS = 20, 3600
+_SECONDS, _MOST_SECONDS = 24, 3600
 
 MEMORY_ADVICE = "lower --dim, --detail, --threads or DTK_CACHE_MB"
 

@@ -26,6 +26,7 @@ COMMANDS = [
     "predict model t.tsv -o out/x.tsv",
     "explain model t.tsv --limit 1 -o out/x.json",
     "train t.tsv -o out/x",
+    "bench t.tsv --dim 16 --method spectral --seconds 0.01 -o out/x.json",
     f"{SENTEVAL} -o out/x.json",
     f"{SENTEVAL} --plot out/x.svg",
 ]

@@ -5,6 +5,7 @@ Every step has a limit in seconds, so no input or setting makes a benchmark long
 
 import functools
 import platform
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -36,8 +37,9 @@ Record = dict[str, Any]
 _CHECK_SECONDS, _TRIAL_SECONDS, _ERROR_SECONDS = 2, 3, 3
 _SHORTEST_RUN_SECONDS = 0.25
 _CHECKED_TREES, _CHECKED_NODES = 20, 100
+_LEAST_CHECKED_DIM = 16  # below it, terms can cancel and leave only rounding errors
 _MOST_NODES = 2000  # of a tree, for Python and for the exact kernel
-_ERROR_SAMPLES = ((200, _MOST_NODES), (30, 100))  # trees and their most nodes, tried in this order
+_ERROR_SAMPLES = ((200, _MOST_NODES), (12, 100))  # trees and their most nodes, tried in this order
 
 
 def benchmark(
@@ -56,9 +58,9 @@ def benchmark(
     The rounds take about `seconds` at most. `baselines` are further yardsticks, and `others` only
     take their turns. Each of those comes with the number of trees in its run.
     """
-    # One round must fit even if every method, and the yardstick, takes as long as it may.
+    # Two rounds about fit, even if every method and the yardstick take as long as they may.
     shares = sum(1 / min(number, thread_count(None), len(work.trees)) for number in threads)
-    run_seconds = max(_SHORTEST_RUN_SECONDS, seconds / 5 / max(1, shares))
+    run_seconds = max(_SHORTEST_RUN_SECONDS, seconds / 7 / max(1, shares))
     by_name = {name_of(encoder): encoder for encoder in encoders}
     checked = {name: check(encoder, work) for name, encoder in by_name.items()}
     dense = next((x for x in encoders if isinstance(x, Encoder)), None)
@@ -74,7 +76,8 @@ def benchmark(
     entries += others
     timed = [contender for contender, trees in entries if trees]
     rates = laps(timed, rounds, min(turn_seconds, seconds / rounds / len(entries)), seconds)
-    sample, errors = _errors([by_name[name] for name in by_name if checked[name]], work)
+    finished = {name for (name, _), own in rates.items() if own}
+    sample, errors = _errors([x for name, x in by_name.items() if name in finished], work)
 
     def times(own: list[float], name: str) -> float | None:
         return ratio(own, rates[name, 1]) if own and rates.get((name, 1)) else None
@@ -156,6 +159,8 @@ def baseline(
 ) -> tuple[Contender, int]:
     """Makes a contender of a function that encodes brackets, on an even sample of the trees."""
     texts = sample_texts(work, most)
+    if len(texts) <= PLAIN_TREES:  # so that any first few are a fair sample too
+        random.Random(0).shuffle(texts)
     sizes = np.array([text.count(" ") + 2 for text in texts])  # as in `Workload.sizes`
     rows = _affordable(lambda rows: encode(texts[:rows]), sizes, seconds)
     items = float(sizes[:rows].sum() / work.sizes.mean())
@@ -214,7 +219,7 @@ def check(encoder: AnyEncoder, work: Workload) -> int:
     rows, checked = work.sample(_CHECKED_TREES), set[int]()
 
     def check_each() -> None:
-        own = replace(encoder)  # its caches go with it
+        own = replace(encoder, dim=max(encoder.dim, _LEAST_CHECKED_DIM))
         for number in range(_CHECKED_TREES):
             row = rows[[number % len(rows)]]
             trees = work.cut(row, _CHECKED_NODES * (number + 1) // _CHECKED_TREES)
@@ -222,7 +227,7 @@ def check(encoder: AnyEncoder, work: Workload) -> int:
                 try:
                     found, expected = _beside_reference(own, trees[0], own.encode(trees))
                 except RangeError:  # only its direction can be checked
-                    unit = replace(encoder, normalize=True).encode(trees)
+                    unit = replace(own, normalize=True).encode(trees)
                     found, expected = _beside_reference(own, trees[0], unit)
                     found = found * np.linalg.norm(expected)
             check_vectors(name_of(encoder), found, expected)

@@ -21,9 +21,9 @@ def _heading(record: dict[str, Any]) -> Iterator[str]:
     names = ", ".join(map(one_line, given["names"][:_NAMES_SHOWN]))
     if (more := len(given["names"]) - _NAMES_SHOWN) > 0:
         names += f" and {more:,} more"
-    part = "" if given["is_whole"] else "only the first "
+    part = "" if given["is_whole"] else "timed only in part, on its first "
     size = given["nodes"] / given["trees"]
-    yield f"{names}: {part}{count(given['trees'], 'tree')}, of {size:,.0f} nodes on average"
+    yield f"{names}: {part}{count(given['trees'], 'tree')}; {size:,.0f} nodes a tree"
     yield ", ".join(f"{name} {value}" for name, value in record["settings"].items())
     cores = count(machine["cores"], "core")
     yield f"{machine['processor']}, {cores}, {machine['instruction_set']}, {machine['system']}"
@@ -69,8 +69,8 @@ def _notes(record: dict[str, Any]) -> Iterator[str]:
         yield f"Rates are the median of {rounds}. Each run of a method {run}. Nothing is written."
     if any(result["trees"] < given["trees"] for result in timed):
         yield (
-            "Where a run has fewer trees, its rate is scaled by their size. A yardstick gets an "
-            "even sample, as strings, and a slow method the first trees."
+            "Where a run has fewer trees, its rate is scaled by their size. A yardstick gets a "
+            "sample, as strings, and a slow method the first trees."
         )
     if len(timed) < len(results):
         yield "Too slow means that a check or a run did not end in the few seconds that it has."
@@ -78,7 +78,7 @@ def _notes(record: dict[str, Any]) -> Iterator[str]:
         yield f"The rates include {count(empty, 'tree')} with no fragments, such as a failed parse."
     if checked := [result["checked_trees"] for result in timed if result["checked_trees"]]:
         trees = count(min(checked), "tree")
-        yield f"Each method first gave the NumPy reference's vectors on {trees}, cut short if large."
+        yield f"Each method first matched the NumPy reference on {trees}, cut short if large."
     if sample:
         size, cut = len(sample["rows"]), sample["cut_trees"]
         yield (
