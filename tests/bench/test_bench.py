@@ -249,11 +249,13 @@ def test_bad_input_gets_a_clear_error(run, write, text, flags, message):
     assert message in err
 
 
-def test_contenders_take_turns():
+def test_contenders_take_turns_in_changing_order():
     order = []
-    contenders = [timing.Contender(x, 1, 1, lambda x=x: order.append(x)) for x in "ab"]
+    contenders = [timing.Contender(x, 1, 1, lambda x=x: order.append(x)) for x in "abcd"]
     timing.laps(contenders, rounds=3, turn_seconds=0)
-    assert "".join(order) == "ababab"
+    rounds = ["".join(order[first : first + 4]) for first in (0, 4, 8)]
+    assert [sorted(x) for x in rounds] == [[*"abcd"]] * 3
+    assert len(set(rounds)) > 1
 
 
 def test_a_limit_stops_native_work_and_leaves_no_alarm():

@@ -1,6 +1,7 @@
 """Times contenders in turns, and stops work that takes too long."""
 
 import platform
+import random
 import re
 import signal
 import statistics
@@ -29,15 +30,18 @@ def laps(
 ) -> dict[tuple[str, int], list[float]]:
     """Measures each one's items a second in each round.
 
-    They take turns, so that a slow spell hits them alike. No round but the first starts unless it
-    should end within `seconds`. One that overruns is cut off, and some then have a rate fewer.
+    They take turns, so that a slow spell hits them alike. The order changes, as a run can pay for
+    the one before it: a virtual machine takes back memory that lies idle.
+
+    No round but the first starts unless it should end within `seconds`. One that overruns is cut
+    off, and some contenders then have a rate fewer.
     """
     rates: dict[tuple[str, int], list[float]] = {(c.name, c.threads): [] for c in contenders}
 
     def race() -> None:
-        started = time.perf_counter()
+        started, order, chance = time.perf_counter(), list(contenders), random.Random(0)
         for done in range(1, rounds + 1):
-            for contender in contenders:
+            for contender in order:
                 runs, start = 0, time.perf_counter()
                 while not runs or time.perf_counter() - start < turn_seconds:
                     contender.run()
@@ -46,6 +50,7 @@ def laps(
                 rates[contender.name, contender.threads].append(rate)
             if seconds and (time.perf_counter() - started) * (done + 1) / done > seconds:
                 return
+            chance.shuffle(order)
 
     ends_within(seconds and seconds + _GRACE_SECONDS, race)
     return rates
