@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+_MOST_BUSY = 32  # more would only wait for the disk, and hold memory meanwhile
+
 _Result = TypeVar("_Result")
 
 
@@ -13,6 +15,8 @@ class Crew:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        # How many tasks to start beyond the one that is waited for, to keep all threads busy.
+        self.ahead = min(threads, _MOST_BUSY) + 1 if threads > 1 else 0
         self._pool = ThreadPoolExecutor(threads, "dtk") if threads > 1 else None
 
     def start(self, task: Callable[[], _Result]) -> Callable[[], _Result]:
@@ -30,6 +34,9 @@ class Crew:
         if self._pool:
             self._pool.shutdown()
         self._pool = None
+
+
+ALONE = Crew(1)
 
 
 def in_turn(

@@ -51,8 +51,8 @@ def read_files(
     def one_by_one(numbers: range) -> Generator[Step, None, None]:
         for number in numbers:
             with _opened(files[number]) as (name, stream):
-                on_read = digests and functools.partial(digests.add, number)
-                source = Source(paths.shown_name(name), stream, options.encoding, on_read)
+                on_read = functools.partial(digests.add, number) if digests else None
+                source = Source(paths.shown_name(name), stream, options.encoding, crew, on_read)
                 if digests and source.is_parquet and stream.seekable():
                     source.read_to_end()  # Arrow reads such a file itself, and out of order
                 yield from _FileReader(source, number, options).steps(crew, len(files) == 1)

@@ -16,38 +16,10 @@ from dtk.base.files import destination
 STDIN = "-"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
-_NOT_TREES = frozenset(  # as suffixes
-    [
-        "bak",
-        "bib",
-        "cff",
-        "cfg",
-        "db",
-        "doc",
-        "docx",
-        "htm",
-        "html",
-        "ini",
-        "ipynb",
-        "jpeg",
-        "jpg",
-        "json",
-        "log",
-        "md",
-        "npy",
-        "npz",
-        "pdf",
-        "png",
-        "py",
-        "rst",
-        "sh",
-        "svg",
-        "tex",
-        "toml",
-        "xml",
-        "yaml",
-        "yml",
-    ]
+_NOT_TREES = re.compile(  # as a suffix
+    "bak|bib|cff|cfg|db|docx?|html?|ini|ipynb|jpe?g|json|log|md|np[yz]|pdf|png|py|rst|sh|svg|tex|"
+    "toml|xml|ya?ml",
+    re.IGNORECASE,
 )
 # A project's papers, as they are named by custom. "drivers-license.txt" and "notes.txt" are data.
 _PAPERS = re.compile(
@@ -242,7 +214,7 @@ def _walk(entries: list[_Entry], passed: list[str]) -> Iterator[str]:
             stem, _, suffix = name.rpartition(".")
             is_our_output = suffix == "parquet" and _is_manifest(path + ".json")
             is_hidden = name.startswith((".", "~$")) or name.endswith("~")
-            is_other = stem and suffix.lower() in _NOT_TREES
+            is_other = stem and _NOT_TREES.fullmatch(suffix)
             if is_our_output or is_hidden or is_other or _is_paper(path, name):
                 passed.append(path)
             else:

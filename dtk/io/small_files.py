@@ -15,7 +15,8 @@ from dtk.io.digests import Digest
 from dtk.io.formats import BRACKET_SUFFIXES, OTHER_SUFFIXES
 from dtk.io.options import Options
 from dtk.io.paths import Files, shown_name
-from dtk.io.source import block_size, is_plain
+from dtk.io.source import is_plain
+from dtk.io.streams import block_size
 from dtk.trees.treebank import Treebank
 
 _SMALL_BYTES = 256 << 10

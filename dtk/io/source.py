@@ -15,11 +15,11 @@ from typing import IO, Any, NamedTuple
 
 from dtk.base import cached_property, core
 from dtk.base.errors import InputError
+from dtk.base.threads import ALONE, Crew
+from dtk.io.streams import Scanned, Stream, block_size
 
 MOST_ROW_BYTES = 1 << 27
 
-_BLOCK_BYTES = 2 << 20
-_LOOKED_AHEAD = 8 << 10  # for the end of a block
 _MOST_HEAD_BYTES = 8 << 20
 _MOST_BLANK_BYTES = 1 << 25  # in one run
 _MOST_GROWTH = 100  # by unpacking, of a file that is held whole and is longer than a row may be
@@ -65,7 +65,7 @@ class Block(NamedTuple):
 class Source:
     """Reads a binary or text stream once. Its first lines can be looked at beforehand.
 
-    `on_read` is given all the stream's bytes as they are read, and then none.
+    A `crew` may read ahead. `on_read` is given the bytes as they are read, and then none.
     """
 
     def __init__(
@@ -73,11 +73,12 @@ class Source:
         name: str,
         stream: IO[Any],
         encoding: str | None,
+        crew: Crew = ALONE,
         on_read: Callable[[bytes], None] | None = None,
     ) -> None:
         self.name, self.stream = name, stream
         self.suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name.lower()))[1]
-        self._binary = _Bytes(stream, on_read)
+        self._binary = Stream(stream, crew, on_read)
         start = self._binary.peek(4096)
         self.is_parquet = start.startswith(b"PAR1")
         self.is_workbook = start.startswith(b"PK\x03\x04") and (
@@ -153,7 +154,7 @@ class Source:
 
     def read_to_end(self) -> None:
         """Passes over the bytes that are left, so that `on_read` has had them all."""
-        while self._binary.read(_BLOCK_BYTES):
+        while self._binary.read(block_size()):
             pass
 
     def blocks(self, row_break: bytes = b"\n") -> Iterator[Block]:
@@ -183,7 +184,7 @@ class Source:
             stream = decompressed(self._binary)
             self._refuse_containers(stream.peek(4096))
             encoding = _encoding_of(stream, given_encoding).removesuffix("-sig")
-            unpacked = stream if stream is self._binary else _Bytes(stream)
+            unpacked = stream if stream is self._binary else Stream(stream)
             for text, lines, unusual in _as_utf8(unpacked, encoding):
                 if codecs.BOM_UTF8 in unusual:
                     text = _without_marks(text, starts_file=starts_file)
@@ -237,28 +238,20 @@ def _encoding_of(stream: Any, given: str | None) -> str:
     return next(marked, given or "utf-8")
 
 
-def block_size(bytes_before: int) -> int:
-    """Says how much to read next. The first blocks are small, to share a short input out too."""
-    return min(max(bytes_before // 4, _BLOCK_BYTES // 8, 1), _BLOCK_BYTES)
-
-
 def is_plain(unusual: bytes) -> bool:
     """Whether a text needs no change and has no fault, by what `core.scan` found unusual in it."""
     return _needs_no_recoding(unusual) and 0 not in unusual and codecs.BOM_UTF8 not in unusual
 
 
-def _as_utf8(stream: "_Bytes", encoding: str) -> Iterator[tuple[bytes, int, bytes]]:
-    """Recodes a stream and ends its lines in line feeds. It yields blocks, with their scans."""
-    while encoding == "utf-8":  # which is passed on as it is, for as long as it is clean
-        if not (block := stream.read_lines(block_size(stream.position))):
-            return
-        lines, unusual = core.scan(block)
+def _as_utf8(stream: Stream, encoding: str) -> Iterator[Scanned]:
+    """Recodes a stream, and ends its lines in line feeds. Clean UTF-8 is passed on as it is."""
+    for block, lines, unusual in stream.blocks() if encoding == "utf-8" else ():
         if not _needs_no_recoding(unusual):
             stream.put_back(block)
             break
         yield block, lines, unusual
     text = io.TextIOWrapper(stream, encoding, "dtk.mark")  # type: ignore[type-var]
-    while block := (text.read(block_size(0)) + text.readline(_BLOCK_BYTES)).encode():
+    while block := (text.read(block_size(0)) + text.readline(block_size())).encode():
         yield block, *core.scan(block)
 
 
@@ -273,69 +266,3 @@ def _needs_no_recoding(text: bytes) -> bool:
 def _without_marks(block: bytes, *, starts_file: bool) -> bytes:
     block = block.decode().lstrip("\ufeff").encode() if starts_file else block
     return _MARK_OF_A_LATER_FILE.sub(b"", block)
-
-
-class _Bytes(io.BufferedIOBase):
-    """The bytes of a binary or text stream. It fills each read, even from a pipe.
-
-    Unlike a BufferedReader, it passes large reads on without a copy. It never closes.
-    """
-
-    def __init__(self, stream: IO[Any], on_read: Callable[[bytes], None] | None = None) -> None:
-        self._stream, self._on_read = stream, on_read
-        self._unread, self._ended = io.BytesIO(), False
-        self.position, self.was_text, self.row_break = 0, False, b"\n"
-
-    def readable(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        pass
-
-    def peek(self, size: int) -> bytes:
-        self.put_back(start := self.read(size))
-        return start
-
-    def put_back(self, data: bytes) -> None:
-        self._unread = io.BytesIO(data + self._unread.read())
-
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0:
-            return b"".join(iter(lambda: self.read(_BLOCK_BYTES), b""))
-        data = self._unread.read(size)
-        if len(data) < size:
-            self._unread = io.BytesIO(self._fetch(size - len(data)))
-            data += self._unread.read(size - len(data))
-        return data
-
-    read1 = read
-
-    def read_lines(self, size: int) -> bytes:
-        """Reads about so many bytes, up to the last line feed if they hold one."""
-        # In a file, looking ahead for the end saves copying the block to cut it there.
-        is_file = isinstance(self._stream, io.FileIO) and self._stream.seekable()
-        if is_file and not self._ended:
-            ahead = os.pread(self._stream.fileno(), _LOOKED_AHEAD, self._stream.tell() + size)
-            if (found := ahead.find(self.row_break)) >= 0:
-                size += found + self.row_break.count(b"\n")
-        start, data = self._unread.read(), self._fetch(size)
-        end = len(data) if self._ended else data.rfind(b"\n") + 1 or len(data)
-        self._unread = io.BytesIO(data[end:])
-        return start + data[:end]
-
-    def _fetch(self, size: int) -> bytes:
-        """Takes at least so many bytes from the stream, unless it ends first."""
-        parts = []
-        while size > 0 and not self._ended:
-            try:
-                more = self._stream.read(size)
-            except UnicodeError as error:
-                name = getattr(self._stream, "name", "the text")
-                advice = "open it in binary, or with its encoding"
-                raise InputError(f"{name}: {error}; {advice}") from None
-            self.was_text, self._ended = isinstance(more, str), not more
-            parts.append(more := more.encode(errors="surrogatepass") if self.was_text else more)
-            size, self.position = size - len(more), self.position + len(more)
-            if self._on_read:
-                self._on_read(more)
-        return b"".join(parts)

@@ -13,7 +13,8 @@ from typing import Generic, NamedTuple, TypeVar
 from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.threads import Crew
-from dtk.io.source import MOST_ROW_BYTES, Source, block_size
+from dtk.io.source import MOST_ROW_BYTES, Source
+from dtk.io.streams import block_size
 from dtk.trees.treebank import Treebank
 
 _BYTES_WORTH_A_THREAD = 32 << 10
@@ -60,7 +61,7 @@ def in_order(steps: Iterable[Step], crew: Crew) -> Iterator[Treebank]:
             raise
         waiting.append((batches, _BYTES_A_STEP + (size or 0)))
         held += waiting[-1][1]
-        room = 0 if size is None or crew.threads == 1 else (crew.threads + 1) * block_size(done)
+        room = 0 if size is None else crew.ahead * block_size(done)
         while held > room:
             held, done = held - waiting[0][1], done + waiting[0][1]
             yield from waiting.popleft()[0]

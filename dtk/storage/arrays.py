@@ -60,7 +60,7 @@ class DenseRows:
 
     def finish(self, rows: int) -> None:
         self._file.seek(0)
-        self._file.write(_npy_header((rows, self._dim), self._dtype))
+        self._file.write(npy_header((rows, self._dim), self._dtype))
 
     def as_arrow(self, rows: int) -> Iterator[Any]:
         """Reads so many rows at a time, as lists of one length."""
@@ -166,7 +166,8 @@ class SparseRows:
 
     def _set_columns_aside(self) -> None:
         with replacing(self._staging.folder / "columns") as draft, draft.open("wb") as file:
-            file.writelines(_blocks(self._file, self._columns_at, self._numbers, np.int32))
+            blocks = _blocks(self._file, self._columns_at, self._numbers, np.int32)
+            file.writelines(block.data for block in blocks)
         self._columns, self._columns_at = self._staging.open_as_it_is("columns"), 0
         self._file.truncate(self._end_of_values(self._numbers))
 
@@ -227,7 +228,7 @@ def _blocks(file: BinaryIO, start: int, numbers: int, dtype: DTypeLike) -> Itera
 # The formats
 
 
-def _npy_header(shape: tuple[int, ...], dtype: DTypeLike, size: int = HEADER_BYTES) -> bytes:
+def npy_header(shape: tuple[int, ...], dtype: DTypeLike, size: int = HEADER_BYTES) -> bytes:
     """Makes a header in NumPy's format 1.0, padded to `size`."""
     fields = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
     text = repr(fields).ljust(size - 11) + "\n"
@@ -240,7 +241,7 @@ def _headers(
     """Makes the `size` bytes that go before an array in an archive, and the array's entry."""
     member = zipfile.ZipInfo(f"{name}.npy")  # it has a fixed date, so equal arrays give equal files
     member.CRC = 0
-    header = _npy_header((numbers,), dtype, size - len(member.FileHeader(zip64=True)))
+    header = npy_header((numbers,), dtype, size - len(member.FileHeader(zip64=True)))
     member.file_size = member.compress_size = len(header) + numbers * dtype.itemsize
     member.CRC = core.joined_crc(zlib.crc32(header), checksum, numbers * dtype.itemsize)
     member.external_attr = 0o600 << 16
@@ -256,7 +257,7 @@ def _add_array(
     shape: tuple[int, ...],
 ) -> None:
     with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-        member.write(_npy_header(shape, kind, HEADER_BYTES + -file.tell() % _ALIGNMENT))
+        member.write(npy_header(shape, kind, HEADER_BYTES + -file.tell() % _ALIGNMENT))
         for block in blocks:
             member.write(np.ascontiguousarray(block, kind).data)
 

@@ -153,19 +153,20 @@ class VectorJob(Job):
         # time, which holds less memory, and on this thread, where Ctrl-C can stop a batch.
         if is_quick := coder.is_quick:
             coder = replace(coder, encoder=replace(encoder, threads=1))
-        on_gpu = not isinstance(encoder, SparseEncoder) and encoder.device != "cpu"
-        ahead = threads + 1 if is_quick and threads > 1 else int(on_gpu)
+        crew = Crew(threads)
+        ahead = crew.ahead if is_quick else 0
         shape = (self.batch_rows, encoder.dim)
         buffers = itertools.cycle(
             None if coder.is_sparse else np.empty(shape, encoder.dtype) for _ in range(2 + ahead)
         )
-        with contextlib.closing(self._digests), Crew(threads) as crew, Crew(1 + on_gpu) as other:
+        _keep_freed_memory()
+        with contextlib.closing(self._digests), crew:
             batches = read_batches(self.files, self.reading, crew, digests=self._digests, done=done)
             with contextlib.closing(batches):
                 read = map(self._parquet.carry, batches) if self._parquet else batches
                 cut = regrouped(read, self.batch_rows, done, is_exact=not is_quick)
                 tasks = (functools.partial(coder.encode, *x, next(buffers)) for x in cut)
-                yield from in_turn(map((crew if is_quick else other).start, tasks), lambda: ahead)
+                yield from in_turn(map(crew.start, tasks) if ahead else tasks, lambda: ahead)
 
     def _store(self, rows: Any, outcome: Outcome) -> None:
         self._append(rows, outcome)
@@ -203,6 +204,14 @@ class VectorJob(Job):
             notice(empty_notice(len(empty), f"tree {empty[0]}", kernel) + where_listed)
         if unreliable := manifest.unreliable_in(record):
             notice(unreliable_notice(unreliable, "tree {}".format) + where_listed)
+
+
+def _keep_freed_memory() -> None:
+    """Spares each batch a thousand page faults.
+
+    glibc hands freed memory back to the system at once, unless it has seen a larger block freed.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 # Batches

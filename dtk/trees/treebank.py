@@ -303,7 +303,7 @@ def concatenated(banks: Iterable[Treebank], *, uses_up: bool = False) -> Treeban
     """
     whole = Treebank(core.Forest())
     whole._blocks, whole._texts, whole._is_raw = [], [], True
-    picks, block_rows = [], 0
+    picks, block_rows = list[tuple[Rows | None, int, int]](), 0
     for bank in banks:
         examples = len(whole) + whole._skipped
         whole._errors.update((examples + row, text) for row, text in bank._errors.items())

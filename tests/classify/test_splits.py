@@ -107,7 +107,7 @@ def test_what_starts_a_conllu_document_holds_for_all_its_sentences(run, write, m
     [scores] = metrics("once")["scores"].values()
     assert scores["ngrams"]["accuracy"] == 50  # no held-out genre's words were seen
     monkeypatch.setattr("dtk.apps.classify.classifier._BATCH_ROWS", 3)  # within a document
-    monkeypatch.setattr("dtk.io.source._BLOCK_BYTES", 40)
+    monkeypatch.setattr("dtk.io.streams._BLOCK_BYTES", 40)
     verdicts = [run("predict", "once", f"{name}.conllu")[2] for name in ("once", "everywhere")]
     assert verdicts[0] == verdicts[1]
     assert verdicts[0].startswith("48 predictions, accuracy")
@@ -139,7 +139,7 @@ def test_a_document_keeps_its_label_if_its_first_sentence_is_skipped(run, write,
     assert run("train", "in.conllu", "--on-error", "skip", "-o", "model")[0] == 0
     assert metrics("model")["classes"] == {"a": 8, "b": 7}
     monkeypatch.setattr("dtk.apps.classify.classifier._BATCH_ROWS", 3)
-    monkeypatch.setattr("dtk.io.source._BLOCK_BYTES", 150)
+    monkeypatch.setattr("dtk.io.streams._BLOCK_BYTES", 150)
     assert (
         "accuracy 100.0, macro-F1 100.0\n"
         in run("predict", "model", "in.conllu", "--on-error", "skip")[2]

@@ -215,7 +215,7 @@ def test_bad_settings():
 
 @pytest.mark.parametrize("threads", [1, 4])
 def test_threads_keep_the_rows_and_their_errors(write, monkeypatch, threads):
-    monkeypatch.setattr("dtk.io.source._BLOCK_BYTES", 200)
+    monkeypatch.setattr("dtk.io.streams._BLOCK_BYTES", 200)
     lines = [SENTENCE if i % 90 == 50 else f"(root (dep (N a{i})) (V b))" for i in range(300)]
     path = write("t.mrg", "\n".join(lines))
     with pytest.warns(dtk.InputWarning, match="3 bad trees; the first is .*line 51"):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.io import small_files, source, stretches
+from dtk.io import small_files, streams, stretches
 from tests.support import corpus, texts
 
 PARTS = ["(", ")", "(a", "b", " ", "\n", "\n(", "\n (a b)", "\n(a b)", "\n(a\n(a b))", "é"]
@@ -43,7 +43,7 @@ def test_stretches_and_threads_change_nothing(tmp_path, contents, on_error, bloc
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stretches, "_BYTES_WORTH_A_THREAD", 0)
         patch.setattr(small_files, "_SMALL_BYTES", 0)
-        patch.setattr(source, "_BLOCK_BYTES", block)
+        patch.setattr(streams, "_BLOCK_BYTES", block)
         assert outcome(files, **options, threads=threads) == expected
 
 

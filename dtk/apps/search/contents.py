@@ -16,7 +16,7 @@ from dtk.base.errors import InputError
 from dtk.storage.loading import open_npy
 from dtk.storage.manifest import Manifest
 from dtk.storage.model_folder import FolderFormat
-from dtk.storage.vectors import HEADER_BYTES, npy_header
+from dtk.storage.arrays import HEADER_BYTES, npy_header
 from dtk.trees.tree import composed
 from dtk.trees.treebank import Treebank, names_in
 
