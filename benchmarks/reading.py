@@ -80,7 +80,7 @@ def readers(files: dict[str, Path]) -> Iterator[tuple[Contender, int]]:
     }
     for name, path in files.items():
         size, trees = path.stat().st_size, dtk.read(path)
-        for threads in (1, 2) if name == BRACKETS else (1,):
+        for threads in (1, 2):
             run = functools.partial(dtk.read, path, threads=threads)
             yield Contender(name, threads, size, run), len(trees)
         if name in peers:

@@ -9,7 +9,7 @@ foreach(level portable avx2 avx512)
 endforeach()
 
 add_executable(sparse_tests sparse_tests.cpp)
-target_link_libraries(sparse_tests PRIVATE dtk_reading dtk_sparse)
+target_link_libraries(sparse_tests PRIVATE dtk_sparse)
 add_test(NAME sparse COMMAND sparse_tests)
 
 add_executable(plan_tests plan_tests.cpp)
@@ -19,7 +19,7 @@ add_test(NAME plans COMMAND plan_tests)
 # It takes the place of glibc's pthread_create.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_executable(fork_tests fork_tests.cpp)
-  target_link_libraries(fork_tests PRIVATE dtk_reading ${CMAKE_DL_LIBS})
+  target_link_libraries(fork_tests PRIVATE dtk_common ${CMAKE_DL_LIBS})
   add_test(NAME fork COMMAND fork_tests)
 endif()
 

@@ -1,16 +1,19 @@
 // libFuzzer's target for the readers of brackets, CoNLL and delimited text. Beyond not crashing,
-// any bytes must read the same whole and in pieces, and every row must print and read back as
-// itself.
+// any bytes must read the same whole and in pieces, the same by each fast way as by the general
+// one, and every row must print and read back as itself.
 #include <string>
 #include <string_view>
 
+#include "byte_masks.hpp"
 #include "check.hpp"
 #include "hash.hpp"
+#include "plain_tree.hpp"
 #include "prune.hpp"
 #include "reading/bracket_file.hpp"
 #include "reading/centring.hpp"
 #include "reading/conll.hpp"
 #include "reading/delimited.hpp"
+#include "reading/small_files.hpp"
 
 namespace {
 
@@ -175,6 +178,71 @@ std::string read_table(std::string_view text, size_t step, uint8_t choice) {
   return transcript.text() + places;
 }
 
+// From each opening bracket, or the first few.
+void check_plain_trees(std::string_view text, size_t margin) {
+  size_t at = 0;
+  for (int tries = 0; tries < 8 && (at = text.find('(', at)) != text.npos; ++tries, ++at) {
+    const Cursor start{text.data() + at, text.data() + text.size(), 1};
+    Cursor fast = start, general = start;
+    Forest found, expected;
+    if (!add_plain_tree(fast, found, margin == 0)) {
+      CHECK(fast.at == start.at && found.labels.empty() && found.sizes.empty());
+      continue;
+    }
+    TreeParser parser(false);
+    CHECK(parser.parse_any(general, expected, margin, false) == TreeParser::Outcome::kParsed);
+    CHECK(!parser.margin_line && fast.at == general.at && fast.line == general.line);
+    CHECK(found.sizes == expected.sizes && found.labels.size() == expected.labels.size());
+    for (size_t node = 0; node < found.labels.size(); ++node) {
+      const std::string_view label = found.vocabulary[found.labels[node]];
+      CHECK(label == expected.vocabulary[expected.labels[node]]);
+      CHECK(found.vocabulary.hash(found.labels[node]) == label_hash(label));
+    }
+  }
+}
+
+void check_scan(std::string_view text) {
+  Scan found, expected;
+  found.add(text);
+  bool follows_unusual = false;
+  for (char c : std::string(text) + " ") {
+    const bool is_unusual = uint8_t(c) > 127 || c == 0 || c == '\r' || c == '\\';
+    if (is_unusual || follows_unusual) expected.unusual += c;
+    expected.line_feeds += c == '\n';
+    follows_unusual = is_unusual;
+  }
+  CHECK(found.unusual == expected.unusual && found.line_feeds == expected.line_feeds);
+
+  Bytes answers{};
+  uint64_t bits = 0;
+  for (size_t i = 0; i < std::min(text.size(), sizeof answers); ++i) {
+    answers[i] = -(text[i] & 1);
+    bits |= uint64_t(text[i] & 1) << i;
+  }
+  CHECK(bits_of(answers) == bits && portable_bits_of(answers) == bits);
+}
+
+// The text's two halves as files.
+void check_small_files(std::string_view text, bool unlabelled, bool recover) {
+  const size_t middle = std::min(text.find("\n(", text.size() / 2), text.size());
+  SmallFiles files;
+  Forest expected;
+  for (const std::string_view file : {text.substr(0, middle), text.substr(middle)}) {
+    const std::string name = std::to_string(files.rows.size());
+    if (!files.add(file, name, unlabelled)) return;
+    const Piece alone = BracketFile(name, unlabelled, recover).feed(file, Ending::kOfFile);
+    CHECK(!alone.fatal && alone.bad_rows.empty() && alone.doubts.empty());
+    expected.append(alone.forest);
+    const Forest& found = files.piece.forest;
+    CHECK(files.rows.back() == alone.forest.rows() && found.rows() == expected.rows());
+    for (size_t r = 0; r < found.rows(); ++r) {
+      CHECK(found.print(r) == expected.print(r));
+      CHECK(found.origins[r].line == expected.origins[r].line);
+      CHECK(found.origins[r].source == expected.origins[r].source);
+    }
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -187,6 +255,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (bool guesses : {false, true}) {
     CHECK(read_brackets(text, step, guesses, unlabelled, recover) == whole);
   }
+  check_plain_trees(text, choice / 4 % 2);
+  check_scan(text);
+  check_small_files(text, unlabelled, recover);
   CHECK(read_dependencies(text, step, choice, recover) ==
         read_dependencies(text, size, choice, recover));
   CHECK(read_table(text, step, choice) == read_table(text, size, choice));

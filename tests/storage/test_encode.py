@@ -228,7 +228,8 @@ def test_load_refuses_a_file_that_is_cut_short(tmp_path, name):
 @pytest.mark.slow
 def test_memory_is_flat_as_the_corpus_and_its_vocabulary_grow(write, tmp_path, method):
     code = """
-        import re, sys, dtk.cli
+        import re, sys, dtk.cli, dtk.io.streams
+        dtk.io.streams._BLOCK_BYTES = 1 << 17  # so that the small corpus fills the queues too
         assert dtk.cli.main(["encode", *sys.argv[1:], "--dim", "32", "--overwrite"]) == 0
         print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     """

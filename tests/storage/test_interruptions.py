@@ -91,8 +91,8 @@ def test_sparse_runs_that_are_killed_at_random_resume_to_the_same_bytes(write, r
     job = ["encode", "t.mrg", "--method", "sparse", "--on-error", "skip"]
     assert run(*job, "-o", "whole" + suffix)[0] == 0
     output, choices = "out" + suffix, random.Random(suffix)
-    values = 4 * dtk.load("whole" + suffix).vectors.nnz
-    marks = [("values", mark) for mark in sorted(choices.sample(range(values * 8 // 10), 8))]
+    starts = 8 * dtk.load("whole" + suffix).vectors.shape[0]
+    marks = [("starts", mark) for mark in sorted(choices.sample(range(starts * 8 // 10), 8))]
     for name, mark in [*marks, ("vectors", 0)]:
         mark = max(mark, staged_bytes(output, name))
         speed = ["--threads", choices.choice("123"), "--batch-rows", choices.choice(["90", "700"])]
@@ -149,7 +149,7 @@ def test_resume_refuses_other_settings_or_inputs_and_keeps_the_run(job, run):
         code, _, err = run(*job, "-o", "out.npy", *flags.split())
         assert code == 1
         assert message in err
-    Path("t.tsv").write_text(text.replace("n14000", "n14001"))
+    Path("t.tsv").write_text(text.replace("n1400)", "n1401)"))
     assert "t.tsv changed" in run(*job, "-o", "out.npy", "--resume")[2]
     Path("t.tsv").write_text(text)
     assert "done before" in run(*job, "-o", "out.npy", "--resume", "--threads", 2)[1]

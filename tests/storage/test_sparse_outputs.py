@@ -40,7 +40,7 @@ def test_the_sample_opens_in_dtk_and_in_scipy(run, sample, tmp_path):
 @pytest.mark.parametrize("output", ["out.npz", "out.parquet", "out.npy"])
 def test_the_manifest_rebuilds_the_encoder(run, output, monkeypatch):
     monkeypatch.setattr("dtk.storage.writing._GROUP_BYTES", 1000)
-    monkeypatch.setattr("dtk.storage.vectors._COPIED_AT_ONCE", 7)
+    monkeypatch.setattr("dtk.storage.arrays._COPIED_AT_ONCE", 56)
     flags = "--dim 4000 --decay 0.3 --kernel paper --seed 9 --normalize --dtype float64 --detail 4"
     assert run(*SPARSE, SAMPLE, "-o", output, "--batch-rows", 7, *flags.split())[0] == 0
     stored = dtk.load(output)
@@ -106,7 +106,7 @@ def test_an_output_may_hold_no_numbers_at_all(run, write, output):
 
 
 def test_too_many_numbers_for_int32_stay_mapped(run, sample, monkeypatch):
-    monkeypatch.setattr("dtk.storage.vectors._MOST_FOR_INT32", 1000)
+    monkeypatch.setattr("dtk.storage.arrays._MOST_FOR_INT32", 1000)
     run(*SPARSE, "--sample")
     vectors = dtk.load("sample.npz").vectors
     assert (vectors.indices.dtype, is_mapped(vectors.indices)) == (np.int64, True)
@@ -212,7 +212,8 @@ def test_load_refuses_a_damaged_file(tmp_path, damage, message):
 @pytest.mark.slow
 def test_memory_is_flat_in_encoding_and_in_loading(write, tmp_path):
     code = """
-        import re, sys, dtk.cli
+        import re, sys, dtk.cli, dtk.io.streams
+        dtk.io.streams._BLOCK_BYTES = 1 << 17  # so that the small corpus fills the queues too
         peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
         assert dtk.cli.main(["encode", *sys.argv[1:], "--method", "sparse", "--overwrite"]) == 0
         print(peak())
