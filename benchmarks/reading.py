@@ -14,7 +14,7 @@ import numpy as np
 import dtk
 from benchmarks import contenders
 from benchmarks.contenders import Contender, laps
-from benchmarks.table import ratio
+from dtk.apps.bench.timing import ratio
 from dtk.io import paths
 
 BRACKETS = "brackets, one file"

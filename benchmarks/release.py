@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import contenders
-from benchmarks.table import ratio
+from dtk.apps.bench.measure import check_vectors
+from dtk.apps.bench.timing import ratio
 from dtk.encoding.encoder import METHODS
 
 ROOT = Path(__file__).parent.parent
