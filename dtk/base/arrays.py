@@ -1,5 +1,6 @@
 """The arrays that cross into the core and out of it."""
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,24 @@ def csr_from(
     rows = csr_array((values, columns, starts), shape=(dim,) if flat else (len(starts) - 1, dim))
     rows.has_canonical_format = True
     return rows
+
+
+def csr_row(values: Floats, columns: NDArray[Any], starts: NDArray[Any], dim: int) -> "csr_array":
+    """Gives what `csr_from` does with `flat`, for arrays from the core, which need no checks.
+
+    SciPy's constructor takes longer than encoding a tree. So this copies the attributes of an
+    empty row that SciPy made, whichever they are in its version, and replaces the three arrays.
+    """
+    empty = _empty_row(dim)
+    row = object.__new__(type(empty))
+    vars(row).update(vars(empty))
+    row.data, row.indices, row.indptr = values, columns, starts
+    return row
+
+
+@functools.lru_cache(maxsize=16)
+def _empty_row(dim: int) -> "csr_array":
+    return csr_from(np.zeros(0), np.zeros(0, np.int32), np.zeros(2, np.int32), dim=dim, flat=True)
 
 
 def stacked(parts: "Sequence[csr_array]") -> "csr_array":

@@ -1,5 +1,6 @@
 """Trees to sparse vectors, with a column for each small fragment."""
 
+import functools
 from dataclasses import KW_ONLY, InitVar, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from dtk.base import core
-from dtk.base.arrays import csr_from
+from dtk.base.arrays import Floats, csr_from, csr_row
 from dtk.base.errors import InputError
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import (
@@ -113,11 +114,13 @@ class SparseEncoder:
             RangeError: if `dtype` cannot hold a vector.
         """
         forest, single = read_for(self, trees)
-        encoded = self._encode_forest(forest)
+        if single:
+            arrays, failures = self._csr_arrays(forest, core.HashedColumns(self.dim), threads=1)
+            encoded = Encoded(csr_row(*arrays, self.dim), failures, self._short_rows(forest))
+        else:
+            encoded = self._encode_forest(forest)
         report_findings(forest, encoded, str(self.dtype), self.kernel)
         vectors: csr_array = encoded.vectors
-        if single:
-            return csr_from(vectors.data, vectors.indices, vectors.indptr, dim=self.dim, flat=True)
         return vectors
 
     def fragments(self, tree: object) -> list[ListedFragment]:
@@ -151,10 +154,14 @@ class SparseEncoder:
         vectors, failures = self._sparse_rows(forest)
         if out is not None:
             vectors = vectors.toarray(out=out[: len(forest)])
-        short = []
-        if self.kernel == PARTIAL_TREE:  # no other kernel has vectors that are far too short
-            short = core.short_rows(forest, rules_of(self), thread_count(self.threads))
-        return Encoded(vectors, failures, list(map(Unreliable._make, short)))
+        return Encoded(vectors, failures, self._short_rows(forest))
+
+    def _short_rows(self, forest: core.Forest) -> list[Unreliable]:
+        """Finds the rows whose vectors are far too short, which only partial trees can cause."""
+        if self.kernel != PARTIAL_TREE:
+            return []
+        short = core.short_rows(forest, rules_of(self), thread_count(self.threads))
+        return list(map(Unreliable._make, short))
 
     def _sparse_rows(
         self, forest: core.Forest, fitted: core.FittedColumns | None = None
@@ -164,20 +171,26 @@ class SparseEncoder:
         `fitted` columns take the place of the hashed ones.
         """
         columns = core.HashedColumns(self.dim) if fitted is None else fitted
-        arrays, failures = core.encode_sparse(
+        arrays, failures = self._csr_arrays(forest, columns, thread_count(self.threads))
+        return csr_from(*arrays, dim=columns.dim), failures
+
+    def _csr_arrays(
+        self, forest: core.Forest, columns: core.HashedColumns | core.FittedColumns, threads: int
+    ) -> tuple[tuple[Floats, NDArray[Any], NDArray[Any]], Failures]:
+        return core.encode_sparse(
             forest,
             rules_of(self),
             columns,
             normalize=self.normalize,
             float64=self.dtype == "float64",
-            threads=thread_count(self.threads),
+            threads=threads,
         )
-        return csr_from(*arrays, dim=columns.dim), failures
 
 
 AnyEncoder = Encoder | SparseEncoder
 
 
+@functools.lru_cache(maxsize=16)
 def rules_of(encoder: SparseEncoder) -> core.Rules:
     """Tells the core which fragments the encoder lists, and how it weighs them."""
     kernel, largest = encoder.kernel, encoder.detail
