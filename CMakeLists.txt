@@ -76,12 +76,14 @@ add_library(dtk_cpu STATIC
   csrc/cpu/convolver.cpp
   csrc/cpu/differentiable.cpp
   csrc/cpu/encoder.cpp
-  csrc/cpu/fftw.cpp)
+  csrc/cpu/fftw.cpp
+  csrc/cpu/projection.cpp)
+set_source_files_properties(csrc/cpu/projection.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 target_link_libraries(dtk_cpu PUBLIC dtk_loops dtk_plan ${CMAKE_DL_LIBS})
 
 # Only these objects get instruction-set flags, so a wheel runs on any CPU of its architecture.
 function(dtk_add_loops name)
-  add_library(dtk_${name} OBJECT csrc/cpu/simd/table.cpp)
+  add_library(dtk_${name} OBJECT csrc/cpu/simd/projection.cpp csrc/cpu/simd/table.cpp)
   target_include_directories(dtk_${name} PRIVATE csrc)
   target_compile_definitions(dtk_${name} PRIVATE
     DTK_INSTRUCTION_SET=${name} DTK_INSTRUCTION_SET_NAME="${name}")
@@ -93,7 +95,7 @@ dtk_add_loops(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   dtk_add_loops(avx2 -mavx2 -mfma)
   dtk_add_loops(avx512 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
-  target_compile_definitions(dtk_loops PRIVATE DTK_X86_LOOPS)
+  target_compile_definitions(dtk_loops PUBLIC DTK_X86_LOOPS)
 endif()
 
 if(DTK_PYTHON)

@@ -1,9 +1,14 @@
-"""The peak memory of loading word vectors in each format, as a multiple of the matrix (Linux)."""
+"""What word vectors cost.
+
+By default, the peak memory of loading them in each format, as a multiple of the matrix (Linux).
+With --treebank, the time of encoding in small batches with them and without, pass after pass.
+"""
 
 import argparse
 import gzip
 import shutil
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,9 +18,11 @@ import numpy as np
 import dtk
 from benchmarks.contenders import machine
 from benchmarks.sparse_growth import megabytes
+from dtk.trees.forests import word_lists
 
 SHAPES = ["200000x300", "400000x100", "400000x50"]
 FILES = ["glove.txt", "word2vec.bin", "word2vec.bin.gz", "array.npy"]
+WIDTH, BATCH, ROUNDS = 300, 32, 3
 
 
 def write_files(folder: Path, rows: int, width: int) -> None:
@@ -45,11 +52,46 @@ def peak_megabytes(path: Path) -> float:
     return megabytes("VmHWM") - before
 
 
+def microseconds(encoder: dtk.Encoder, batches: list[dtk.Treebank]) -> float:
+    """The time for each tree of one pass."""
+    start = time.perf_counter()
+    for batch in batches:
+        encoder.encode(batch)
+    return 1e6 * (time.perf_counter() - start) / sum(map(len, batches))
+
+
+def time_passes(trees: dtk.Treebank, method: str, threads: int) -> None:
+    """Gives every word a random vector, and prints the medians over several new encoders."""
+    words = sorted({word for row in word_lists(trees._forest) for word in row})
+    matrix = np.random.default_rng(0).standard_normal((len(words), WIDTH), np.float32)
+    batches = [trees[first : first + BATCH] for first in range(0, len(trees), BATCH)]
+    rounds = []
+    for _ in range(ROUNDS):
+        encoders = [
+            dtk.Encoder(method=method, threads=threads, word_vectors=vectors)
+            for vectors in ((words, matrix), None)
+        ]
+        rounds.append([[microseconds(x, batches) for x in encoders] for _ in range(2)])
+    for name, (with_words, without) in zip(("first", "second"), np.median(rounds, 0), strict=True):
+        print(
+            f"{method}, threads={threads}, {len(words):,} words, {name} pass: {with_words:.0f} µs "
+            f"a tree, {with_words / without:.1f} times the {without:.1f} µs without word vectors"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=SHAPES, metavar="WORDSxWIDTH")
+    parser.add_argument("--treebank")
+    parser.add_argument("--method", default="spectral")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    flags = parser.parse_args()
     print(machine())
-    for shape in parser.parse_args().shapes:
+    if flags.treebank:
+        for threads in flags.threads:
+            time_passes(dtk.read(flags.treebank), flags.method, threads)
+        return
+    for shape in flags.shapes:
         rows, width = map(int, shape.split("x"))
         matrix_megabytes = 4 * rows * width / 2**20
         with tempfile.TemporaryDirectory() as folder:

@@ -11,6 +11,10 @@ namespace dtk {
 
 constexpr int64_t kNoRow = -1;
 
+namespace cpu {
+class Projection;
+}
+
 // x(n) is a row of `words` if the node has one, or else a row of `labels` if its label has
 // one, or else hashed. In a tree that is centred on words, inner nodes have rows of `words`. Both
 // tables have the output's layout and scale. The separator is hashed.
@@ -20,7 +24,9 @@ struct Supplied {
   const T* labels = nullptr;
   const int64_t* label_rows = nullptr;  // one a label of the forest, if there are `labels`
   const T* words = nullptr;
-  const int64_t* word_rows = nullptr;  // one a node of the forest, if there are `words`
+  const int64_t* word_rows = nullptr;  // one a node of the forest, if there are words
+  // On the CPU, it may take the place of `words`. Its vectors are cached, and have no gradients.
+  const cpu::Projection* projection = nullptr;
 };
 
 // The derivatives with respect to the logarithm of each weight, where it is used at one node. Each

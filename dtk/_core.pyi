@@ -182,6 +182,13 @@ def unreliable_rows(
 ) -> list[tuple[int, str, float]]:
     """csrc/reliability.hpp describes these."""
 
+class Projection:
+    """csrc/cpu/projection.hpp describes it. `rows` are those of the matrix."""
+
+    def __init__(self, matrix: NDArray[np.float32], dim: int, seed: int) -> None: ...
+    def have_direction(self, rows: NDArray[np.int64]) -> NDArray[np.bool_]: ...
+    def project(self, rows: NDArray[np.int64], out: _Floats) -> None: ...
+
 class Recording:
     rows: int
     def __init__(self, *, labels: bool, words: bool, terms: bool) -> None: ...
@@ -197,6 +204,7 @@ class _Differentiable:
         weights: Weights,
         labels: _Table,
         words: _Table,
+        projected: tuple[Projection, NDArray[np.int64]] | None,
         recording: Recording | None,
         threads: int,
         out: _Floats,
@@ -209,6 +217,7 @@ class _Differentiable:
         weights: Weights,
         labels: _Table,
         words: _Table,
+        projected: tuple[Projection, NDArray[np.int64]] | None,
         recording: Recording | None,
         threads: int,
         directions: _Floats,

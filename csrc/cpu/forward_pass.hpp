@@ -17,7 +17,7 @@ namespace dtk::cpu {
 template <class Algebra>
 bool fits_tape(const SharedPass<Algebra>& call, size_t r) {
   if (call.supplied.weights.is_partial()) return false;
-  if (!call.supplied.words) return true;
+  if (!call.supplied.word_rows) return true;
   const Forest& forest = call.forest;
   for (size_t node = forest.starts[r]; node < forest.starts[r + 1]; ++node) {
     if (forest.sizes[node] > 1 && call.word_row(node) != kNoRow) return false;

@@ -1,4 +1,5 @@
-// The vectors that the tape starts from: x(n), head(n) and the words, hashed or supplied.
+// The vectors that the tape starts from: x(n), head(n) and the words, hashed, supplied or
+// projected.
 #pragma once
 
 #include <optional>
@@ -7,6 +8,7 @@
 
 #include "cpu/algebras.hpp"
 #include "cpu/cache.hpp"
+#include "cpu/projection.hpp"
 #include "cpu/reuse.hpp"
 #include "differentiable.hpp"
 
@@ -17,7 +19,7 @@ template <class Algebra, class T = typename Algebra::Scalar>
 struct SharedPass {
   const Settings& settings;
   const Algebra& algebra;
-  Cache& cache;  // hashed vectors only, with no weights, so it lasts from call to call
+  Cache& cache;  // hashed and projected vectors, with no weights, so it lasts from call to call
   const Forest& forest;
   const Supplied<T>& supplied;
   Gradients<T> wanted;
@@ -26,7 +28,9 @@ struct SharedPass {
   int64_t label_row(size_t node) const {
     return supplied.labels ? supplied.label_rows[forest.labels[node]] : kNoRow;
   }
-  int64_t word_row(size_t node) const { return supplied.words ? supplied.word_rows[node] : kNoRow; }
+  int64_t word_row(size_t node) const {
+    return supplied.word_rows ? supplied.word_rows[node] : kNoRow;
+  }
 };
 
 // A vector or an operand, with the pin on its data if it needs one.
@@ -85,6 +89,11 @@ class Leaves {
   Value<T> word(size_t node) {
     const int64_t word_row = call_.word_row(node), label_row = call_.label_row(node);
     if (word_row == kNoRow && label_row == kNoRow) return hashed_word(key_of(node));
+    if (word_row != kNoRow && call_.supplied.projection) {
+      Value<T> word(projected(word_row, true));
+      word.factor.is_prepared_word = true;
+      return word;
+    }
     Pin x = word_row != kNoRow ? load(call_.supplied.words, word_row)
                                : load(call_.supplied.labels, label_row);
     algebra_.prepare(kRight, x.data<T>(), work());
@@ -95,16 +104,21 @@ class Leaves {
 
   // A row of the caller's. One that is not finite counts as zeros, and is remembered.
   Pin load(const T* table, int64_t row) {
-    const size_t dim = call_.settings.dim;
-    const T* x = table + size_t(row) * dim;
     Pin out = scratch_.take();
-    const std::optional<ExtendedFloat> norm = norm_of(x, dim);
-    met_non_finite_ |= !norm;
-    const bool zero = !norm || norm->is_zero();
-    if (!zero) scale_by(out.data<T>(), ExtendedFloat(1 / algebra_.unit()) / *norm, x, dim);
-    std::fill(out.data<T>() + (zero ? 0 : dim), out.data<T>() + algebra_.padded_length(), T(0));
-    out->magnitude = {zero ? 0 : *norm};
+    copy_in(table + size_t(row) * call_.settings.dim, out);
     return out;
+  }
+
+  // A pretrained word's vector, plain or as a right operand. It may be shared, so it is read-only.
+  Pin projected(int64_t row, bool as_operand) {
+    const Projection& projection = *call_.supplied.projection;
+    const Key key = derive(as_operand ? Derivation::kWord : Derivation::kLabel,
+                           {uint64_t(row), uint64_t(row)}, {projection.serial(), 1});
+    return call_.cache.get(key, true, scratch_, [&](const Pin& out) {
+      projection.project(size_t(row), work());
+      copy_in(work(), out);
+      if (as_operand) algebra_.prepare_word(out.data<T>(), work());
+    });
   }
 
   // Since the last time that it was asked.
@@ -114,6 +128,16 @@ class Leaves {
 
  private:
   uint64_t key_of(size_t node) const { return call_.keys[call_.forest.labels[node]]; }
+
+  void copy_in(const T* x, const Pin& out) {
+    const size_t dim = call_.settings.dim;
+    const std::optional<ExtendedFloat> norm = norm_of(x, dim);
+    met_non_finite_ |= !norm;
+    const bool zero = !norm || norm->is_zero();
+    if (!zero) scale_by(out.data<T>(), ExtendedFloat(1 / algebra_.unit()) / *norm, x, dim);
+    std::fill(out.data<T>() + (zero ? 0 : dim), out.data<T>() + algebra_.padded_length(), T(0));
+    out->magnitude = {zero ? 0 : *norm};
+  }
 
   template <class Compute>
   Value<T> hashed(Derivation step, uint64_t key, Compute compute) {

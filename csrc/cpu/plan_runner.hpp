@@ -89,7 +89,7 @@ class PlanRunner {
   void run(const Op& op, Vector& result) {
     switch (op.kind) {
       case Kind::kLoad:
-        return hold(result, leaves_.load(table_of(op), int64_t(op.row)));
+        return hold(result, load(op));
       case Kind::kProduct:
         return op.mode == plan::kBind ? bind(op, result) : hold(result, pull(op));
       case Kind::kSum:
@@ -106,9 +106,12 @@ class PlanRunner {
     }
   }
 
-  const T* table_of(const Op& load) const {
-    if (load.table == plan::kDirections) return tables_.directions;
-    return load.table == plan::kLabels ? call_.supplied.labels : call_.supplied.words;
+  Pin load(const Op& op) {
+    const Supplied<T>& supplied = call_.supplied;
+    const int64_t row = int64_t(op.row);
+    if (op.table == plan::kDirections) return leaves_.load(tables_.directions, row);
+    if (op.table == plan::kLabels) return leaves_.load(supplied.labels, row);
+    return supplied.projection ? leaves_.projected(row, false) : leaves_.load(supplied.words, row);
   }
 
   // Sums

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dtk.base import core
 from dtk.base.arrays import Floats, Measures, Rows, Table
 from dtk.base.errors import InputError
-from dtk.base.settings import Weights, megabytes, settings_without_kernel
+from dtk.base.settings import Weights, megabytes
 from dtk.encoding import devices
 from dtk.encoding.devices import export
 from dtk.encoding.reporting import Failures
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _DEFAULT_TAPE_MB, _DEFAULT_CUDA_MB = 512, 2048
 _Result = TypeVar("_Result")
+# Pretrained vectors, and the row of their matrix for each node: -1 where there is none.
+Projected = tuple[core.Projection, Rows]
 
 
 class Supplied(NamedTuple):
@@ -31,6 +33,8 @@ class Supplied(NamedTuple):
     weights: Weights
     labels: Table | None = None  # with a row number for each label of the forest
     words: Table | None = None  # with a row number for each node
+    # On the CPU, in place of `words`: the pass projects each word that is not in its cache.
+    projected: Projected | None = None
     # On the CPU, the forward pass keeps its products here, and the backward pass uses them up.
     recording: core.Recording | None = None
 
@@ -193,27 +197,3 @@ def _with_room(
         if array is not None:
             array[...] = 0
     return call(*arguments, **keywords)
-
-
-class Projection:
-    """Takes word vectors into an encoder's space, on the CPU. docs/maths.md defines how."""
-
-    def __init__(self, width: int, dim: int, seed: int) -> None:
-        signs = np.empty((width, dim), np.float32)
-        space = settings_without_kernel(core.Method.spectral, dim, seed)
-        core.label_vectors(space, [f"({row})" for row in range(width)], signs)
-        self._signs = np.sign(signs)
-        self._sums = self._signs.sum(axis=1, dtype=np.float64)
-
-    def project(self, vectors: Floats, dtype: str) -> tuple[Floats, NDArray[np.bool_]]:
-        """Gives unit vectors, and whether each has a direction."""
-        # Whole numbers this small add up exactly in float32. So the result does not depend on the
-        # order in which BLAS sums, which changes with the batch and the threads.
-        width, dim = self._signs.shape
-        peaks = np.abs(vectors).max(axis=1, keepdims=True).astype(np.float64)
-        whole = np.rint(vectors / np.where(peaks > 0, peaks, 1) * (2**24 // width))
-        projected: Floats = (whole.astype(np.float32) @ self._signs).astype(dtype, copy=False)
-        projected -= (whole @ self._sums / dim).astype(dtype)[:, None]
-        norms = np.sqrt(np.square(projected).sum(axis=1))
-        projected /= np.where(norms > 0, norms, 1)[:, None]
-        return projected, norms > 0

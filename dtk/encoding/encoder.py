@@ -26,12 +26,12 @@ from dtk.base.settings import (
     thread_count,
 )
 from dtk.encoding import devices
-from dtk.encoding.backend import Passes, Projection, Supplied, gpu_budget
+from dtk.encoding.backend import Passes, Projected, Supplied, gpu_budget
 from dtk.encoding.reporting import Encoded, Failures, Unreliable, report_findings
 from dtk.io.options import COMBINE, Options
 from dtk.io.reading import as_forest
-from dtk.trees.forests import take
-from dtk.words.vectors import WordVectors, look_up, without_rows
+from dtk.trees.forests import batches_of, take
+from dtk.words.vectors import WordVectors, find_words, look_up, without_rows
 
 METHODS = ("convolution", "spectral")
 # Above this decay a tree's largest fragments can outweigh the rest, and their spectral vectors come
@@ -41,9 +41,7 @@ _KERNELS_OF_CONVOLUTION = ("subset-tree", PARTIAL_TREE)
 # It stands in for kerMIT's flawed seed. Seed 1 would repeat a space in a sweep over 0, 1, 2 …
 _SEED_FOR_ZERO = 2**32
 _DEFAULT_CACHE_MB = 192
-# Nodes times dim, for a run of trees whose word vectors are projected at once.
-_PROJECTED_AT_ONCE = 1 << 26
-# A GPU is given longer runs, which many threads can plan. Few of their nodes are distinct words.
+# Few nodes of a long run of trees are distinct words.
 _NODES_FOR_EACH_WORD = 16
 _Reader = TypeVar("_Reader")
 
@@ -165,7 +163,8 @@ class Encoder:
             out = np.empty((len(forest), self.dim), self.dtype)
         elif out.shape[0] > len(forest):
             out = out[: len(forest)]
-        threads, measures = thread_count(threads or self.threads), np.empty((len(forest), 2))
+        threads = 1 if len(forest) == 1 else thread_count(threads or self.threads)
+        measures = np.empty((len(forest), 2))
         if self.word_vectors is not None:
             failures = self._encode_with_words(forest, out, threads, measures)
         elif self.device == "cpu" and not self._weights.gap:
@@ -181,27 +180,23 @@ class Encoder:
     def _encode_with_words(
         self, forest: core.Forest, out: Any, threads: int, measures: Measures
     ) -> Failures:
-        failures = []
-        for rows, run in self._runs(forest):
-            on_cpu = self.device == "cpu"  # a GPU projects the words within its pass
+        failures, on_cpu = [], self.device == "cpu"
+        for rows, run in batches_of(forest) if on_cpu else self._gpu_runs(forest):
             failed = self._passes.forward(
                 run,
-                Supplied(self._weights, words=self._word_table(run) if on_cpu else None),
-                out[rows],
+                Supplied(self._weights, projected=self._projected(run)),
+                out[rows.start : rows.stop],
                 threads=threads,
                 pretrained=None if on_cpu else look_up(self.word_vectors, run),
-                measures=measures[rows],
+                measures=measures[rows.start : rows.stop],
             )
             failures += [(rows.start + row, log10_norm) for row, log10_norm in failed]
         return failures
 
-    def _runs(self, forest: core.Forest) -> Iterator[tuple[slice, core.Forest]]:
-        """Cuts the forest into runs of rows whose words can be projected at once."""
-        if self.device == "cpu":
-            most_labels = most_nodes = _PROJECTED_AT_ONCE // self.dim
-        else:  # the words may take an eighth of the budget
-            most_labels = gpu_budget() // 8 // (self.dim * np.dtype(self.dtype).itemsize)
-            most_nodes = most_labels * _NODES_FOR_EACH_WORD
+    def _gpu_runs(self, forest: core.Forest) -> Iterator[tuple[range, core.Forest]]:
+        """Cuts the forest into runs whose projected words fit an eighth of the GPU's budget."""
+        most_labels = gpu_budget() // 8 // (self.dim * np.dtype(self.dtype).itemsize)
+        most_nodes = most_labels * _NODES_FOR_EACH_WORD
         _, _, starts = forest.arrays()
         _, first_rows = np.unique(starts[:-1] // max(1, most_nodes), return_index=True)
         pending = list(itertools.pairwise([*first_rows.tolist(), len(forest)]))[::-1]
@@ -212,21 +207,31 @@ class Encoder:
                 middle = (first + end) // 2
                 pending += [(middle, end), (first, middle)]
             else:
-                yield slice(first, end), run
+                yield range(first, end), run
+
+    def _projected(self, forest: core.Forest) -> Projected | None:
+        """Finds each node's word vector, for a pass on the CPU to project and cache."""
+        if self.word_vectors is None or self.device != "cpu":
+            return None
+        rows, places = find_words(self.word_vectors, forest)
+        rows[~self._projection.have_direction(rows)] = -1
+        return self._projection, np.append(rows, -1)[places]
 
     def _word_table(self, forest: core.Forest, empty: Any = None) -> Table | None:
-        """Projects the forest's word vectors, if the encoder has any.
+        """Projects the forest's word vectors into a table, if the encoder has any.
 
         On a GPU they go in `empty(n)`, which makes an array there for n vectors.
         """
         if self.word_vectors is None:
             return None
-        found, node_rows = look_up(self.word_vectors, forest)
+        rows, places = find_words(self.word_vectors, forest)
         if self.device == "cpu":
-            table, has_direction = self._projection.project(found, str(self.dtype))
+            self._projection.project(rows, table := np.empty((len(rows), self.dim), self.dtype))
+            has_direction = self._projection.have_direction(rows)
         else:
-            has_direction = self._passes.project(found, table := empty(len(found)))
-        return table, without_rows(node_rows, has_direction)
+            table = empty(len(rows))
+            has_direction = self._passes.project(self.word_vectors.matrix[rows], table)
+        return table, without_rows(places, has_direction)
 
     def _label_vectors(self, labels: Sequence[str]) -> Floats:
         """Draws each label's vector from its hash."""
@@ -264,8 +269,8 @@ class Encoder:
         return Passes(self._settings, str(self.dtype), self.device)
 
     @cached_property
-    def _projection(self) -> Projection:
-        return Projection(self.word_vectors.matrix.shape[1], self.dim, self.seed)
+    def _projection(self) -> core.Projection:
+        return core.Projection(self.word_vectors.matrix, self.dim, self.seed)
 
 
 def _sound_space(encoder: Encoder) -> dict[str, Any]:

@@ -156,12 +156,12 @@ class TreeEncoder(nn.Module):
             encoded = encoder._encode_forest(forest, native(out), threads=threads)
             report_findings(forest, encoded, str(encoder.dtype), encoder.kernel)
         else:
-            table, word_rows = self._words(forest, words)
+            projected = encoder._projected(forest) if words is None else None
+            table, word_rows = (None, None) if projected else self._words(forest, words)
             rows, logit = forest.label_rows(self._rows), self.decay_logit
+            has_grad = torch.is_grad_enabled()
             out = Recursion.apply(  # type: ignore[no-untyped-call]
-                PassInputs(
-                    encoder, forest, rows, word_rows, threads, device, torch.is_grad_enabled()
-                ),
+                PassInputs(encoder, forest, rows, word_rows, projected, threads, device, has_grad),
                 self._label_table(device, dtype),
                 None if table is None else table.to(device, dtype),
                 None if logit is None else nn.functional.logsigmoid(logit.cpu().double()),
@@ -180,20 +180,17 @@ class TreeEncoder(nn.Module):
         return held
 
     def _words(self, forest: core.Forest, words: Any) -> tuple[Tensor | None, Rows | None]:
-        """Gives the table of the words' vectors, and the row of it for each node."""
+        """Gives the words' vectors, as given or as a GPU projects them, and each node's row."""
         if words is not None:
             given, rows = _given_words(forest, words, self.encoder.dim)
             if given.device != (device := self._like.device):
                 raise InputError(f"words are on {given.device}, but the layer is on {device}")
             return given, rows
         dim, dtype = self.encoder.dim, working_dtype(self._like.dtype)
-        projected = self._working._word_table(
+        on_gpu: tuple[Any, Rows] | None = self._working._word_table(
             forest, lambda words: self._like.new_empty(words, dim, dtype=dtype)
         )
-        if projected is None:
-            return None, None
-        table, rows = projected
-        return torch.from_numpy(table) if isinstance(table, np.ndarray) else table, rows
+        return on_gpu or (None, None)
 
     def get_extra_state(self) -> Tensor:
         """Records the settings that give the parameters their meaning.

@@ -15,7 +15,7 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, RangeError
 from dtk.base.settings import Weights, decay_powers, kernel_weights
 from dtk.encoding import devices
-from dtk.encoding.backend import Gradients, Supplied
+from dtk.encoding.backend import Gradients, Projected, Supplied
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.reporting import report
 from dtk.trees.forests import name_row
@@ -59,6 +59,7 @@ class PassInputs(NamedTuple):
     forest: core.Forest
     label_rows: Rows  # one for each label of the forest
     word_rows: Rows | None  # one for each node
+    projected: Projected | None  # the encoder's word vectors, on the CPU
     threads: int
     device: torch.device
     grad_is_enabled: bool  # a Function cannot tell, since its forward pass runs with gradients off
@@ -70,6 +71,7 @@ def _supplied(ctx: Any, labels: Tensor | None, words: Tensor | None) -> Supplied
         kernel_weights(batch.encoder.kernel, ctx.decay, batch.encoder.gap),
         labels=None if labels is None else (native(labels), batch.label_rows),
         words=None if words is None else (native(words), batch.word_rows),
+        projected=batch.projected,
         recording=ctx.recording,
     )
 

@@ -56,8 +56,6 @@ class WordVectors:
         index = self._loaded()[0]
 
         def find(word: str) -> int:
-            if word in index:
-                return index[word]
             for form in (word, plain := unescape(word), plain.lower()):
                 if form in index:
                     return index[form]
@@ -65,7 +63,9 @@ class WordVectors:
                     return self._decomposed[form]
             return -1
 
-        return np.fromiter(map(find, words), np.int64)
+        return np.array(
+            [x if (x := index.get(word)) is not None else find(word) for word in words], np.int64
+        )
 
     @cached_property
     def _decomposed(self) -> dict[str, int]:
@@ -142,7 +142,7 @@ class Coverage:
             return
         self._seen += int(uses.sum())
         self._found += int(uses[is_found].sum())
-        if len(self._missing) < _ENOUGH_MISSING:
+        if len(self._missing) < _ENOUGH_MISSING and not is_found.all():
             commonest = np.argsort(-uses, kind="stable")
             missing = commonest[~is_found[commonest]][:_ENOUGH_MISSING]
             self._missing.update(dict.fromkeys(words[i] for i in missing.tolist()))
@@ -157,13 +157,22 @@ class Coverage:
 
 def look_up(vectors: WordVectors, forest: core.Forest) -> Table:
     """Finds the vector of each distinct word that has one, and each node's row of those, or -1."""
+    rows, places = find_words(vectors, forest)
+    return vectors.matrix[rows], places
+
+
+def find_words(vectors: WordVectors, forest: core.Forest) -> tuple[Rows, Rows]:
+    """Finds the matrix's row for each distinct word that has one, and each node's place among them.
+
+    A node with no vector gets -1.
+    """
     labels, sizes, _ = forest.arrays()
     names, nodes = forest.labels(), forest.words()[0]
     # Only a centred tree has words at inner nodes. Those get keys of their own, after all labels.
     keys = labels[nodes] + len(names) * (sizes[nodes] > 1)
     uses = np.bincount(keys)
     distinct = np.flatnonzero(uses)
-    words = [names[key % len(names)] for key in distinct.tolist()]
+    words = [names[label] for label in (distinct % len(names)).tolist()]
     rows = vectors.rows(words)
     for i in np.flatnonzero((rows < 0) & (distinct >= len(names))).tolist():
         if kelp := _KELP_WORD.fullmatch(words[i]):  # LEX##be::v is tried as be::v, and then as be
@@ -173,9 +182,9 @@ def look_up(vectors: WordVectors, forest: core.Forest) -> Table:
     vectors.coverage.add(words, uses[distinct], is_found)
     by_key = np.full(len(uses), -1, np.int64)
     by_key[distinct[is_found]] = np.arange(is_found.sum())
-    node_rows = np.full(len(labels), -1, np.int64)
-    node_rows[nodes] = by_key[keys]
-    return vectors.matrix[rows[is_found]], node_rows
+    places = np.full(len(labels), -1, np.int64)
+    places[nodes] = by_key[keys]
+    return rows[is_found], places
 
 
 def without_rows(node_rows: Rows, is_kept: NDArray[np.bool_]) -> Rows:

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import dtk
-from dtk.encoding.backend import Projection
+from dtk.base import core
 from tests.support import KERNELS, SENTENCE, assert_close, corpus
 
 TREES = ["(S (A a) b (A a) (B (A S) (C c d)))", "(A a)", SENTENCE, SENTENCE]
@@ -67,7 +67,7 @@ def test_with_word_vectors(compare, method, trees):
 def test_the_layer_projects_no_word_on_the_host(on_gpu, monkeypatch):
     encoder = dtk.Encoder(32, word_vectors={"a": [1, 2], "the": [2, 1]}, method="convolution")
     expected = encoder.encode(TREES)
-    monkeypatch.delattr(Projection, "project")
+    monkeypatch.delattr(core, "Projection")
     with on_gpu() as move:
         out = move(dtk.nn.TreeEncoder(encoder, learn_decay=True))(TREES)
     assert_close(out.detach().cpu().numpy(), expected, 1e-5)

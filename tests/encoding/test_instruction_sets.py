@@ -22,6 +22,8 @@ def test_a_lower_instruction_set_gives_the_right_vectors(level):
     files = [Path(__file__).with_name(f"test_{name}.py") for name in ("vectors", "convolution")]
     gradients = Path(__file__).parent.parent / "nn" / "test_gradients.py"
     files.append(f"{gradients}::test_float32_gradients_on_threads_equal_those_of_plain_torch")
+    words = Path(__file__).parent.parent / "words" / "test_projection.py"
+    files.append(f"{words}::test_projected_words_have_the_bits_of_the_definition_in_numpy")
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
         env=os.environ | {"DTK_SIMD": level},
