@@ -68,11 +68,11 @@ class Leaves {
   Value<T> x(size_t node) {
     if (const int64_t row = call_.label_row(node); row != kNoRow) return Value<T>(*learned(row).x);
     const uint64_t key = key_of(node);
-    return hashed(Derivation::kLabel, key, [&](const Pin& out) { draw(key, out); });
+    return hashed(Derivation::kLabel, node, &frequent_x_, [&](const Pin& out) { draw(key, out); });
   }
 
-  // As a left operand.
-  Value<T> head(size_t node) {
+  // As a left operand. One that is recorded may outlive this object.
+  Value<T> head(size_t node, bool is_recorded) {
     const int64_t row = call_.label_row(node);
     const auto make = [&](const Pin& out) {
       const Pin x = scratch_.take();
@@ -80,7 +80,8 @@ class Leaves {
       make_head(x, out);
     };
     auto head = row != kNoRow ? Value<T>(*learned(row).head)
-                              : hashed(Derivation::kHead, key_of(node), make);
+                              : hashed(Derivation::kHead, node,
+                                       is_recorded ? nullptr : &frequent_heads_, make);
     head.factor.is_head = true;
     return head;
   }
@@ -140,8 +141,13 @@ class Leaves {
   }
 
   template <class Compute>
-  Value<T> hashed(Derivation step, uint64_t key, Compute compute) {
-    return Value<T>(call_.cache.get(derive(step, key), true, scratch_, compute));
+  Value<T> hashed(Derivation step, size_t node, FrequentLabels* frequent, Compute compute) {
+    const auto fetch = [&] {
+      return call_.cache.get(derive(step, key_of(node)), true, scratch_, compute);
+    };
+    if (!frequent) return Value<T>(fetch());
+    Held held = frequent->get(call_.forest.labels[node], fetch);
+    return held.pin ? Value<T>(std::move(held.pin)) : Value<T>(*held.slot);
   }
 
   void draw(uint64_t key, const Pin& out) {
@@ -155,10 +161,11 @@ class Leaves {
       drawn.factor.key = key;
       return drawn;
     } else {
-      return hashed(Derivation::kWord, key, [&](const Pin& out) {
+      const auto make = [&](const Pin& out) {
         draw(key, out);
         algebra_.prepare(kRight, out.data<T>(), work());
-      });
+      };
+      return Value<T>(call_.cache.get(derive(Derivation::kWord, key), true, scratch_, make));
     }
   }
 
@@ -188,6 +195,7 @@ class Leaves {
   Scratch& scratch_;
   Pin work_;
   LearnedLabels learned_;
+  FrequentLabels frequent_x_, frequent_heads_;
   bool met_non_finite_ = false;
 };
 

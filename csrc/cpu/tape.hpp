@@ -67,7 +67,7 @@ class Tape {
 
   Left head(Node at) {
     const size_t node = at.index;
-    return {leaves_.head(node), node, kLeaf, true, wants_.terms || is_learned(node)};
+    return {leaves_.head(node, recording_), node, kLeaf, true, wants_.terms || is_learned(node)};
   }
 
   Right word(Node at) {

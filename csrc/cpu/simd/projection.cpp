@@ -6,43 +6,49 @@
 namespace dtk::cpu {
 namespace {
 
-// A table fills one register, where a register can be indexed.
+// A table fills as many registers as one instruction can index.
 #if defined(__AVX512F__)
-constexpr size_t kBits = 4;
+constexpr size_t kBits = 5;
 using Sums = Vec<float>;
 using Signs = Vec<uint32_t>;
-Sums look_up(const float* table, Signs signs) {
-  return _mm512_maskz_permutexvar_ps(0xFFFF, __m512i(signs), load<Sums>(table));
+constexpr Signs kLaneNumbers = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+Sums look_up(const Sums* table, Signs signs) {
+  return _mm512_permutex2var_ps(table[0], __m512i(signs), table[1]);
 }
 #elif defined(__AVX2__)
 constexpr size_t kBits = 3;
 using Sums = Vec<float>;
 using Signs = Vec<uint32_t>;
-Sums look_up(const float* table, Signs signs) {
-  return _mm256_permutevar8x32_ps(load<Sums>(table), __m256i(signs));
+constexpr Signs kLaneNumbers = {0, 1, 2, 3, 4, 5, 6, 7};
+Sums look_up(const Sums* table, Signs signs) {
+  return _mm256_permutevar8x32_ps(table[0], __m256i(signs));
 }
 #else
 constexpr size_t kBits = 8;
 using Sums = float;
 using Signs = uint32_t;
-Sums look_up(const float* table, Signs signs) { return table[signs & 0xFF]; }
+constexpr Signs kLaneNumbers = 0;
+Sums look_up(const Sums* table, Signs signs) { return table[signs & 0xFF]; }
 #endif
 
-constexpr size_t kTables = 32 / kBits;
+constexpr size_t kTables = 32 / kBits, kAtOnce = sizeof(Sums) / sizeof(float);
+
+// Entry i is the sum of the factors, with a minus for each bit that is set in i.
+void fill(Sums* table, const float* factors) {
+  table[0] = Sums{};
+  for (uint32_t bit = 0; bit < kBits; ++bit) {
+    const Sums factor = broadcast<Sums>(factors[bit]);
+    table[0] += (kLaneNumbers >> bit & 1) != 0 ? -factor : factor;
+  }
+  for (size_t bit = __builtin_ctz(kAtOnce), known = 1; bit < kBits; ++bit, known *= 2) {
+    for (size_t i = 0; i < known; ++i) table[known + i] = table[i] - 2 * factors[bit];
+  }
+}
 
 void add_rows(float* sum, const float* factors, const uint32_t* signs, size_t n) {
-  alignas(64) float tables[kTables][1 << kBits];
-  for (auto& table : tables) {
-    table[0] = 0;
-    for (size_t bit = 0; bit < kBits; ++bit) table[0] += factors[bit];
-#pragma GCC unroll 8
-    for (size_t bit = 0; bit < kBits; ++bit) {
-      const size_t known = size_t(1) << bit;
-      for (size_t i = 0; i < known; ++i) table[known + i] = table[i] - 2 * factors[bit];
-    }
-    factors += kBits;
-  }
-  for (size_t i = 0; i < n; i += sizeof(Sums) / sizeof(float)) {
+  Sums tables[kTables][(1 << kBits) / kAtOnce];
+  for (size_t t = 0; t < kTables; ++t) fill(tables[t], factors + t * kBits);
+  for (size_t i = 0; i < n; i += kAtOnce) {
     const Signs bits = load<Signs>(signs + i);
     Sums parts[2] = {load<Sums>(sum + i), look_up(tables[0], bits)};
 #pragma GCC unroll 16
