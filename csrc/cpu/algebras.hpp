@@ -5,7 +5,6 @@
 //
 //   prepare(side, x)     turns x into an operand
 //   prepare_head(x)      the same for a head, which is a left operand many times
-//   prepare_word(x)      the same for a right operand that is cached, and gets no gradient
 //   bind(left, right)    `gain` times their product. It returns about its norm.
 //   bind_fresh(…)        the same, tuned for operands that the processor's cache still holds
 //   pull(left, right)    the adjoint of bind. It returns about the norms of both gradients.
@@ -36,7 +35,6 @@ struct Factor {
   uint64_t key = 0;
   bool is_head = false;
   SignPair<T> signs{};  // in place of the label, for the right operand of bind_fresh
-  bool is_prepared_word = false;
 };
 
 struct Norms {
@@ -67,7 +65,6 @@ class ConvolutionAlgebra {
   }
   void prepare(Side side, T* x, T* scratch) const { transform(side, x, x, scratch); }
   void prepare_head(T* x, T* scratch) const { prepare(kLeft, x, scratch); }
-  void prepare_word(T* x, T* scratch) const { prepare(kRight, x, scratch); }
   double bind(Factor<T> left, Factor<T> right, double gain, T* out, T* scratch) const {
     return convolver_.convolve(left.data, right.data, gain, out, scratch);
   }
@@ -144,8 +141,6 @@ class SpectralAlgebra {
 
   void prepare(Side, T*, T*) const {}
   void prepare_head(T* x, T* scratch) const { shuffle(shuffles_[kLeft], x, scratch); }
-  // It is then read in order, which from main memory is far faster.
-  void prepare_word(T* x, T* scratch) const { shuffle(shuffles_[kRight], x, scratch); }
   double bind(Factor<T> left, Factor<T> right, double gain, T* out, T* scratch) const {
     return close(left, right, gain, nullptr, 0, nullptr, 0, out, scratch);
   }
@@ -197,8 +192,7 @@ class SpectralAlgebra {
       : dim_(dim),
         blocks_(blocks_with_spare(dim)),
         shuffles_{BlockTables(left), BlockTables(right)},
-        inverses_{BlockTables(inverse(left)), BlockTables(inverse(right))},
-        unshuffled_(compose(right, inverse(right))) {}
+        inverses_{BlockTables(inverse(left)), BlockTables(inverse(right))} {}
 
   double norm(T squares) const { return std::sqrt(squares / double(padded_length())); }
 
@@ -218,7 +212,6 @@ class SpectralAlgebra {
   TapeOperand<T> operand(Side side, Factor<T> factor, T* scratch) const {
     TapeOperand<T> result{factor.data, nullptr, factor.is_head, shuffles_[side].view(),
                           inverses_[side].view().lanes};
-    if (factor.is_prepared_word) result.shuffle = unshuffled_.view();
     if (!factor.data) result.signs = packed(label_signs(factor.key, scratch), scratch);
     return result;
   }
@@ -230,7 +223,7 @@ class SpectralAlgebra {
 
   const Loops<T>& loops_ = loops<T>();
   size_t dim_, blocks_;
-  BlockTables shuffles_[2], inverses_[2], unshuffled_;
+  BlockTables shuffles_[2], inverses_[2];
 };
 
 }  // namespace dtk::cpu

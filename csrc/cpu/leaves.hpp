@@ -90,11 +90,7 @@ class Leaves {
   Value<T> word(size_t node) {
     const int64_t word_row = call_.word_row(node), label_row = call_.label_row(node);
     if (word_row == kNoRow && label_row == kNoRow) return hashed_word(key_of(node));
-    if (word_row != kNoRow && call_.supplied.projection) {
-      Value<T> word(projected(word_row, true));
-      word.factor.is_prepared_word = true;
-      return word;
-    }
+    if (word_row != kNoRow && call_.supplied.projection) return Value<T>(projected(word_row, true));
     Pin x = word_row != kNoRow ? load(call_.supplied.words, word_row)
                                : load(call_.supplied.labels, label_row);
     algebra_.prepare(kRight, x.data<T>(), work());
@@ -118,7 +114,7 @@ class Leaves {
     return call_.cache.get(key, true, scratch_, [&](const Pin& out) {
       projection.project(size_t(row), work());
       copy_in(work(), out);
-      if (as_operand) algebra_.prepare_word(out.data<T>(), work());
+      if (as_operand) algebra_.prepare(kRight, out.data<T>(), work());
     });
   }
 
