@@ -111,11 +111,16 @@ class Leaves {
     const Projection& projection = *call_.supplied.projection;
     const Key key = derive(as_operand ? Derivation::kWord : Derivation::kLabel,
                            {uint64_t(row), uint64_t(row)}, {projection.serial(), 1});
-    return call_.cache.get(key, true, scratch_, [&](const Pin& out) {
+    Pin word = call_.cache.get(key, true, scratch_, [&](const Pin& out) {
       projection.project(size_t(row), work());
       copy_in(work(), out);
       if (as_operand) algebra_.prepare(kRight, out.data<T>(), work());
     });
+    // Most cached words have left the processor's caches, and come back fastest all at once.
+    for (size_t i = 0; i < algebra_.padded_length(); i += padded<T>(1)) {
+      __builtin_prefetch(word.data<T>() + i);
+    }
+    return word;
   }
 
   // Since the last time that it was asked.

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, InitVar, dataclass, replace
 from typing import Any, TypeVar
 
@@ -43,6 +43,7 @@ _SEED_FOR_ZERO = 2**32
 _DEFAULT_CACHE_MB = 192
 # Few nodes of a long run of trees are distinct words.
 _NODES_FOR_EACH_WORD = 16
+_NODES_IN_ONE_RUN = 1 << 21
 _Reader = TypeVar("_Reader")
 
 
@@ -181,7 +182,7 @@ class Encoder:
         self, forest: core.Forest, out: Any, threads: int, measures: Measures
     ) -> Failures:
         failures, on_cpu = [], self.device == "cpu"
-        for rows, run in batches_of(forest) if on_cpu else self._gpu_runs(forest):
+        for rows, run in _cpu_runs(forest) if on_cpu else self._gpu_runs(forest):
             failed = self._passes.forward(
                 run,
                 Supplied(self._weights, projected=self._projected(run)),
@@ -271,6 +272,12 @@ class Encoder:
     @cached_property
     def _projection(self) -> core.Projection:
         return core.Projection(self.word_vectors.matrix, self.dim, self.seed)
+
+
+def _cpu_runs(forest: core.Forest) -> Iterable[tuple[range, core.Forest]]:
+    """Cuts a large forest into runs, since finding its words takes memory for each node."""
+    is_small = forest.node_count() <= _NODES_IN_ONE_RUN
+    return [(range(len(forest)), forest)] if is_small else batches_of(forest)
 
 
 def _sound_space(encoder: Encoder) -> dict[str, Any]:

@@ -59,6 +59,7 @@ def test_batches_change_no_bit(method, sample, monkeypatch):
     encoder = encoder_of(source, dim=1040, method=method)
     whole = encoder.encode(sample)
     assert np.array_equal(whole, [encoder.encode(tree) for tree in sample])
+    monkeypatch.setattr("dtk.encoding.encoder._NODES_IN_ONE_RUN", 50)
     monkeypatch.setattr("dtk.trees.forests._BATCH_NODES", 50)
     assert np.array_equal(whole, encoder.encode(sample))
     assert encoder.encode([]).shape == (0, 1040)
