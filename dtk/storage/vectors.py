@@ -311,10 +311,15 @@ class BatchEncoder:
         self, excerpts: Sequence[Excerpt], outcome: Outcome, buffer: Floats | None = None
     ) -> tuple[Any, Outcome]:
         """Gives the rows, and `outcome` with what encoding found. Dense rows may be in `buffer`."""
-        forest = joined(excerpts)
-        if buffer is None and not self.is_sparse:
-            buffer = np.empty((len(forest), self.encoder.dim), self.encoder.dtype)
-        vectors, failed, flawed = self.encoder._encode_forest(forest, buffer)
+        forest, encoder = joined(excerpts), self.encoder
+        vectors: Any
+        if self.is_sparse and isinstance(encoder, SparseEncoder):  # with no need to load SciPy
+            columns, threads = core.HashedColumns(encoder.dim), thread_count(encoder.threads)
+            arrays, failed = encoder._csr_arrays(forest, columns, threads)
+            vectors, flawed = SparseBatch.of(*arrays), encoder._short_rows(forest)
+        else:
+            out = np.empty((len(forest), encoder.dim), encoder.dtype) if buffer is None else buffer
+            vectors, failed, flawed = encoder._encode_forest(forest, out)
         norms = dict(failed)
         if self.dtype == "float16":
             vectors = _narrowed(vectors, norms)
@@ -323,10 +328,10 @@ class BatchEncoder:
             for row in sorted(norms)
         }
         bad = {*outcome.errors, *out_of_range}
-        if bad and self.skips:
-            vectors = vectors[np.delete(np.arange(len(forest)), list(bad))]
-        if self.is_sparse:
-            vectors = SparseBatch.of(vectors.data, vectors.indices, vectors.indptr)
+        if bad and self.skips and self.is_sparse:  # those rows hold no numbers
+            vectors = vectors._replace(starts=np.delete(vectors.starts, list(bad)))
+        elif bad and self.skips:
+            vectors = np.delete(vectors, list(bad), axis=0)
         empty = [row for row in forest.rows_without_fragments() if row not in bad]
         flawed = [found for found in flawed if found.row not in bad]
         return vectors, replace(outcome, out_of_range=out_of_range, empty=empty, unreliable=flawed)
