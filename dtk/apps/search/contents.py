@@ -13,10 +13,10 @@ from dtk.apps.quoting import filled
 from dtk.base import core
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError
+from dtk.storage.arrays import HEADER_BYTES, npy_header
 from dtk.storage.loading import open_npy
 from dtk.storage.manifest import Manifest
 from dtk.storage.model_folder import FolderFormat
-from dtk.storage.arrays import HEADER_BYTES, npy_header
 from dtk.trees.tree import composed
 from dtk.trees.treebank import Treebank, names_in
 
