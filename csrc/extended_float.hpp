@@ -27,7 +27,12 @@ class ExtendedFloat {
   friend ExtendedFloat operator/(ExtendedFloat a, ExtendedFloat b) {
     return {a.mantissa_ / b.mantissa_, a.exponent_ - b.exponent_};
   }
+  // (a / b).value(), with less work.
+  friend double ratio(ExtendedFloat a, ExtendedFloat b) {
+    return shifted(a.mantissa_ / b.mantissa_, a.exponent_ - b.exponent_);
+  }
   friend ExtendedFloat operator+(ExtendedFloat a, ExtendedFloat b) {
+    if (a.exponent_ == b.exponent_) return {a.mantissa_ + b.mantissa_, a.exponent_};
     if (a.is_zero()) return b;
     if (b.is_zero()) return a;
     if (a.exponent_ < b.exponent_) std::swap(a, b);
@@ -44,13 +49,21 @@ class ExtendedFloat {
 
  private:
   // Numbers of ordinary size keep exponent 0 and cost little more than doubles.
-  ExtendedFloat(double mantissa, int64_t exponent) : mantissa_(mantissa), exponent_(exponent) {
-    if (std::abs(mantissa) > 0x1p-256 && std::abs(mantissa) < 0x1p256) return;
+  __attribute__((always_inline)) ExtendedFloat(double mantissa, int64_t exponent)
+      : mantissa_(mantissa), exponent_(exponent) {
+    if (__builtin_expect(is_ordinary(mantissa), true)) return;
     if (mantissa == 0) {
       exponent_ = 0;
     } else {
       *this = rescaled(mantissa, exponent);
     }
+  }
+  // Whether 2^-256 < |x| < 2^256, in one comparison.
+  static bool is_ordinary(double x) {
+    constexpr uint64_t kLeast = (uint64_t{1023 - 256} << 53) + 1, kEnd = uint64_t{1023 + 256} << 53;
+    uint64_t bits;
+    __builtin_memcpy(&bits, &x, sizeof bits);
+    return 2 * bits - kLeast < kEnd - kLeast;  // doubling drops the sign
   }
   __attribute__((cold, noinline)) static ExtendedFloat rescaled(double mantissa, int64_t exponent) {
     int shift = 0;
@@ -60,7 +73,7 @@ class ExtendedFloat {
     return result;
   }
   static double shifted(double mantissa, int64_t exponent) {
-    if (exponent == 0) return mantissa;
+    if (__builtin_expect(exponent == 0, true)) return mantissa;
     return std::ldexp(mantissa, int(std::clamp<int64_t>(exponent, -4096, 4096)));
   }
 

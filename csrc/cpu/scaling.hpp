@@ -17,6 +17,8 @@ namespace dtk::cpu {
 struct Magnitude {
   ExtendedFloat scale = 1;
   double norm = 1;
+
+  ExtendedFloat size() const { return norm == 1 ? scale : scale * norm; }
 };
 
 // For the product of two vectors: `gain` brings their data's product near norm 1, at this `scale`.
@@ -32,9 +34,9 @@ struct ScaledProduct {
 
 // For s + stop · x: its data is `of_s` times that of s plus `of_x` times x, at this `scale`.
 struct ScaledSum {
-  ScaledSum(const Magnitude& s, ExtendedFloat stop) : scale(s.scale * s.norm + stop) {
-    of_s = s.norm > 0 && !scale.is_zero() ? (s.scale / scale).value() : 0;
-    of_x = stop.is_zero() ? 0 : (stop / scale).value();
+  ScaledSum(const Magnitude& s, ExtendedFloat stop) : scale(s.size() + stop) {
+    of_s = s.norm > 0 && !scale.is_zero() ? ratio(s.scale, scale) : 0;
+    of_x = stop.is_zero() ? 0 : ratio(stop, scale);
   }
   ExtendedFloat scale;
   double of_s, of_x;
@@ -89,19 +91,19 @@ class RowSum {
   }
 
   bool would_rescale(const Magnitude& magnitude) const {
-    return !scale_.is_zero() && (magnitude.scale * magnitude.norm / scale_).value() > 0x1p20;
+    return !scale_.is_zero() && ratio(magnitude.size(), scale_) > 0x1p20;
   }
 
   // The factor with which to add the data of a vector of this size to data().
   T admit(const Magnitude& magnitude) {
-    const ExtendedFloat norm = magnitude.scale * magnitude.norm;
+    const ExtendedFloat norm = magnitude.size();
     if (norm.is_zero()) return 0;
     if (scale_.is_zero()) scale_ = norm;
-    if (would_rescale(magnitude)) {
-      loops_.scale(data(), T((scale_ / norm).value()), data(), padded_length_);
+    if (would_rescale({norm})) {
+      loops_.scale(data(), T(ratio(scale_, norm)), data(), padded_length_);
       scale_ = norm;
     }
-    return T((magnitude.scale / scale_).value());
+    return T(ratio(magnitude.scale, scale_));
   }
 
   void add(const Magnitude& magnitude, const T* x) {
@@ -128,7 +130,6 @@ class RowSum {
                                 : normalize ? ExtendedFloat(1 / norm)
                                             : scale_ * factor;
     const double peak = (scale * extent.peak).value();
-    std::optional<double> out_of_range;
     if (norm == 0 || (peak > 0x1p-60 && peak < 0x1p60)) {
       loops_.scale(out, T(scale.value()), data(), dim_);
     } else if (peak_fits<T>(peak)) {
@@ -136,10 +137,11 @@ class RowSum {
       for (size_t i = 0; i < dim_; ++i) out[i] = T(data()[i] / double(extent.peak) * peak);
     } else {
       std::fill_n(out, dim_, T(0));
-      out_of_range = (scale * norm).log10();
+      clear();
+      return (scale * norm).log10();
     }
     clear();
-    return out_of_range;
+    return std::nullopt;
   }
 
  private:
