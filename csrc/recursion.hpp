@@ -12,6 +12,7 @@
 // place of computing them gets a tape for an adjoint pass, or a plan.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -52,58 +53,73 @@ class Recursion {
   }
 
   // Returns up(root). If `run` was never called, a Node's index counts from the row's start.
-  Right run_tree(const Row& row, uint32_t root) {
-    Right up = descend(row, root);  // always that of the node finished last
-    while (!visits_.empty()) {
-      Visit& visit = visits_.back();
-      const Node node = node_at(row, visit.node);
-      if (visit.next_child == 0) {
-        folds_.push_back({binding_.head(node), std::move(up)});
-        visit.next_child = visit.node + 1;
-      } else {
-        visit.next_child = row.end(visit.next_child);
-        Left& prefix = folds_.back().prefix;
-        if (visit.next_child == row.end(visit.node)) {
-          up = binding_.close(std::move(prefix), std::move(up),
-                              {node.index, node.label, visit.node == root});
-          folds_.pop_back();
-          visits_.pop_back();
-          continue;
+  Right run_tree(const Row row, uint32_t root) {
+    for (uint32_t next = root;;) {
+      Right up = descend(row, next, root);  // always that of the node finished last
+      for (;;) {
+        if (visits_.empty()) return up;
+        Visit& visit = visits_.back();
+        if (visit.child == 0) {
+          folds_.emplace_back(binding_.head(node_at(row, visit.node)), std::move(up));
+          next = visit.node + 1;
+        } else {
+          next = row.end(visit.child);
+          Left& prefix = folds_.back().prefix;
+          if (next == row.end(visit.node)) {
+            up = binding_.close(std::move(prefix), std::move(up),
+                                node_at(row, visit.node, visit.node == root));
+            folds_.pop_back();
+            visits_.pop_back();
+            continue;
+          }
+          prefix = binding_.extend(std::move(prefix), std::move(up));
         }
-        prefix = binding_.extend(std::move(prefix), std::move(up));
+        visit.child = next;
+        if (next != visit.largest) break;
+        up = std::move(folds_.back().largest);
       }
-      const uint32_t child = visit.next_child;
-      up = child == visit.largest ? std::move(folds_.back().largest) : descend(row, child);
     }
-    return up;
   }
 
  private:
   // A node's largest child is worked out before its fold starts. Only the way down into a smaller
   // child then holds vectors, so a tree of n nodes needs O(log n) of them however deep it is.
   struct Visit {
-    uint32_t node, largest, next_child;
+    uint32_t node, largest;
+    uint32_t child;  // the one that its fold is at, or 0 before the fold
   };
   struct Fold {
+    Fold(Left head, Right up) : prefix(std::move(head)), largest(std::move(up)) {}
     Left prefix;
     Right largest;
   };
 
-  // Follows the largest children from `node` down to a word.
-  Right descend(const Row& row, uint32_t node) {
-    while (!row.is_leaf(node)) {
-      uint32_t largest = node + 1;
-      for (uint32_t child = largest; child < row.end(node); child = row.end(child)) {
-        if (row.sizes[child] > row.sizes[largest]) largest = child;
-      }
-      visits_.push_back({node, largest, 0});
-      node = largest;
+  // Follows the largest children from `node` down to a word. A node above just that word, as half
+  // of all inner nodes are, is closed at once.
+  Right descend(const Row& row, uint32_t node, uint32_t root) {
+    while (row.sizes[node] > 2) {
+      const uint32_t largest = largest_child(row, node);
+      Visit& visit = visits_.emplace_back();
+      visit.node = node;
+      visit.largest = node = largest;
     }
-    return binding_.word(node_at(row, node));
+    if (row.is_leaf(node)) return binding_.word(node_at(row, node));
+    Right word = binding_.word(node_at(row, node + 1));
+    return binding_.close(binding_.head(node_at(row, node)), std::move(word),
+                          node_at(row, node, node == root));
   }
 
-  Node node_at(const Row& row, uint32_t position) const {
-    return {first_node_ + position, row.labels[position]};
+  // The first of them, if there are several.
+  static uint32_t largest_child(const Row& row, uint32_t node) {
+    uint64_t best = 0;  // a size and a position in one number, so that no branch compares them
+    for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
+      best = std::max(best, uint64_t{row.sizes[child]} << 32 | ~child);
+    }
+    return ~uint32_t(best);
+  }
+
+  Node node_at(const Row& row, uint32_t position, bool is_root = false) const {
+    return {first_node_ + position, row.labels[position], is_root};
   }
 
   Binding& binding_;
