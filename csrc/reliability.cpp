@@ -75,6 +75,14 @@ class OwnWeight {
   std::vector<Number> by_node_;
 };
 
+// The most that an inner node adds to its row's own weight, or infinity. If node² + stop² and word²
+// are at most 1, then so is every up(n), and with it the product over a node's children.
+double most_for_a_node(const Weights& weights) {
+  const auto [node, stop, word, lone, scale, gap] = weights;
+  if (weights.is_partial() || node * node + stop * stop > 1 || word > 1) return INFINITY;
+  return (scale * node) * (scale * node) + (scale * lone) * (scale * lone);
+}
+
 class Judge {
  public:
   explicit Judge(const Settings& settings)
@@ -83,6 +91,7 @@ class Judge {
         most_share_(std::max(kMostConstantShare, noise_)),
         least_log10_ratio_(noise_ < 1 ? std::log10(std::min(kLeastNormRatio, 1 - noise_))
                                       : -INFINITY),
+        most_for_a_node_(most_for_a_node(settings.weights)),
         in_doubles_(settings.weights),
         in_any_range_(settings.weights) {}
 
@@ -90,6 +99,7 @@ class Judge {
     if (has_constant_direction_ && measure.constant_share > most_share_) {
       return UnreliableRow{r, Flaw::kConstantDirection, measure.constant_share};
     }
+    if (is_surely_long_enough(forest.row(r), measure)) return std::nullopt;
     // A row with no fragments gives NaN here.
     const double log10_ratio = measure.log10_norm - log10_own_weight(forest.row(r)) / 2;
     if (log10_ratio < least_log10_ratio_) {
@@ -99,6 +109,14 @@ class Judge {
   }
 
  private:
+  // It spares most rows the recursion.
+  bool is_surely_long_enough(const Row& row, RowMeasure measure) const {
+    if (!std::isnormal(most_for_a_node_)) return false;
+    uint32_t inner = 0;
+    for (uint32_t node = 0; node < row.nodes; ++node) inner += !row.is_leaf(node);
+    return measure.log10_norm - std::log10(inner * most_for_a_node_) / 2 > least_log10_ratio_;
+  }
+
   double log10_own_weight(const Row& row) {
     const double weight = in_doubles_.of(row);
     return std::isnormal(weight) ? std::log10(weight) : in_any_range_.of(row).log10();
@@ -106,7 +124,7 @@ class Judge {
 
   double noise_;
   bool has_constant_direction_;
-  double most_share_, least_log10_ratio_;
+  double most_share_, least_log10_ratio_, most_for_a_node_;
   OwnWeight<double> in_doubles_;
   OwnWeight<ExtendedFloat> in_any_range_;
 };
