@@ -30,6 +30,7 @@ InstructionSet avx512_where_it_pays() {
   if (!__builtin_cpu_supports("avx512vbmi2")) {
     narrow(chosen.float32, avx2.float32);
     narrow(chosen.float64, avx2.float64);
+    chosen.sort_keys = avx2.sort_keys;
   }
   return chosen;
 }

@@ -151,13 +151,19 @@ struct Loops {
   // out += factor·signs
   void (*add_signs)(T* out, T factor, const uint8_t* signs, size_t blocks);
 
-  // For these four, `bytes` is a multiple of 64. The first bytes of the stream `key`:
+  // For this group, `bytes` is a multiple of 64. The first bytes of the stream `key`:
   void (*draw_signs)(uint8_t* out, uint64_t key, size_t bytes);
   // The shuffle of x, which is not `out`.
   void (*shuffle_signs)(uint8_t* out, const uint8_t* x, BlockShuffle shuffle, size_t bytes);
   // a·b·c / 2, bin by bin, which is a vector of signs again.
   void (*multiply_signs)(uint8_t* out, const uint8_t* a, const uint8_t* b, const uint8_t* c,
                          size_t bytes);
+  // The same in two steps, for many c. A turn stands for a·b / 2, and takes twice the bytes.
+  void (*make_turn)(uint8_t* turn, const uint8_t* a, const uint8_t* b, size_t bytes);
+  void (*turn_signs)(uint8_t* c, const uint8_t* turn, size_t bytes);
+  // Draws s from `key`, turns it, and also packs it with `second`.
+  void (*turn_drawn_signs)(uint8_t* s, uint32_t* packed, const uint8_t* turn, uint64_t key,
+                           const uint8_t* second, size_t bytes);
   // Turns a + b + c into a + 2·b, which are vectors of signs again.
   void (*carry_signs)(uint8_t* a, uint8_t* b, const uint8_t* c, size_t bytes);
 
@@ -173,10 +179,15 @@ struct Loops {
   T (*add_up)(T* out, const Addend<T>* addends, size_t count, size_t n);
 };
 
+constexpr size_t kSpareKeys = 16;
+
 struct InstructionSet {
   const char* name;
   Loops<float> float32;
   Loops<double> float64;
+  // Sorts keys that have room for kSpareKeys more after them. It is null where the registers are so
+  // narrow that a radix sort is faster.
+  void (*sort_keys)(uint32_t* keys, size_t count);
 };
 
 // The best that this CPU has, or a lower one that DTK_SIMD names.

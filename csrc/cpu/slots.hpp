@@ -21,6 +21,8 @@ struct Slot {
   std::atomic<uint32_t> pins{0};  // counted only in a Cache
 
   bool is_shared() const { return !free_list; }
+  // To the Scratch that it came from.
+  void give_back() { next_free = std::exchange(*free_list, this); }
 };
 
 class Pin {
@@ -44,7 +46,7 @@ class Pin {
       if (slot->is_shared()) {
         slot->pins.fetch_sub(1, std::memory_order_release);
       } else {
-        slot->next_free = std::exchange(*slot->free_list, slot);
+        slot->give_back();
       }
     }
   };
@@ -58,17 +60,20 @@ class Scratch {
   Scratch(const Scratch&) = delete;
 
   // The slot that was freed last, which is the likeliest to be in the processor's cache.
-  Pin take() {
-    if (free_) return Pin(*std::exchange(free_, free_->next_free));
-    void* data = allocate();
-    slots_.emplace_back().data = data;
-    slots_.back().free_list = &free_;
-    return Pin(slots_.back());
-  }
+  Pin take() { return Pin(*borrow()); }
+  // The same with no pin, so the caller gives it back.
+  Slot* borrow() { return free_ ? std::exchange(free_, free_->next_free) : new_slot(); }
   size_t bytes() const { return slots_.size() * slot_bytes_; }
 
  private:
   static constexpr size_t kLargeBytes = 16 << 20;
+
+  __attribute__((noinline)) Slot* new_slot() {
+    void* data = allocate();
+    slots_.emplace_back().data = data;
+    slots_.back().free_list = &free_;
+    return &slots_.back();
+  }
 
   // A few slots come from the heap. Many, as a recording needs, come on huge pages.
   void* allocate() {

@@ -7,7 +7,7 @@
 // few children before it multiplies, so most nodes take one pass over memory: see SpectralSpace.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -46,80 +46,69 @@ class SpectralMethod<T>::Binding {
   static constexpr size_t kMostChildren = SpectralSpace::kMostChildren;
 
  public:
+  // The walk copies these at every step, so they are plain and fit in two registers. Each slot is
+  // given back by the step that uses it up.
+  enum Kind : uint32_t { kWord, kTaggedWord, kDense };
   struct Right {
-    enum Kind { kWord, kTaggedWord, kDense } kind;
-    uint32_t label;
-    Pin held;  // a dense vector, or a tagged word's packed signs
+    Slot* slot;  // a dense vector, or a tagged word's packed signs
+    Kind kind;
+    uint32_t word;  // its label
   };
   struct Left {
-    Held tag;
-    Pin prefix;  // none until the first children are multiplied in
-    std::array<Right, kMostChildren> waiting;
-    size_t waiting_count;
-    bool head_is_absorbed;  // by the first child
+    Slot* prefix;  // none until the first children are multiplied in
+    uint32_t label;
+    uint32_t waiting;  // how many children it has on top of waiting_
   };
 
   Binding(SpectralMethod& method, const std::vector<uint64_t>& label_keys, WorkerContext& worker)
       : method_(method),
         space_(method.space_),
         weights_(method.settings_.weights),
+        node_(weights_.node),
+        stop_(weights_.stop),
         label_keys_(label_keys),
         worker_(worker),
         length_(space_.blocks() * kBlockReals),
-        tagged_word_{ExtendedFloat(weights_.node) * weights_.word},
-        tagged_up_(tagged_word_, weights_.stop),
+        tagged_word_{node_ * weights_.word},
+        tagged_up_(tagged_word_, stop_),
         dense_scratch_(length_ * sizeof(T)),
         packed_scratch_(2 * space_.bytes()),
         tag_scratch_(space_.tag_bytes()),
         signs_(space_.bytes()),
         tagged_words_(space_.bytes()),
-        total_(method.settings_.dim, length_) {}
+        total_(method.settings_.dim, length_) {
+    for (size_t later = 0; later < kMostChildren; ++later) {
+      blank_factors_[kWord][later] = {space_.of_child(later), nullptr, nullptr, 1, 0};
+      blank_factors_[kTaggedWord][later] = {space_.of_tagged_word(later), nullptr, nullptr,
+                                            T(tagged_up_.of_s), T(tagged_up_.of_x)};
+      blank_factors_[kDense][later] = {space_.of_child(later), nullptr, nullptr, 0, 0};
+    }
+  }
 
-  void start(const Forest& forest, size_t r) const {
+  // It is inlined, or else GCC would find that the call has no effect.
+  __attribute__((always_inline)) void start(const Forest& forest, size_t r) const {
     const Row row = forest.row(r);
     for (uint32_t node = 0; node < row.nodes; ++node)
       __builtin_prefetch(&label_keys_[row.labels[node]]);
   }
 
-  Left head(Node node) {
-    const auto fetch = [&, key = label_keys_[node.label]] {
-      return method_.tags_.get({key, key}, true, tag_scratch_, [&](const Pin& out) {
-        space_.make_tag(key, space_.tag_at(out->data));
-      });
-    };
-    return {frequent_tags_.get(node.label, fetch), {}, {}, 0, false};
+  Left head(Node node) { return {nullptr, node.label, 0}; }
+
+  Right word(Node node) { return {nullptr, kWord, node.label}; }
+
+  Left extend(Left left, Right right) {
+    wait(right);
+    if (++left.waiting < kMostChildren) return left;
+    return {multiply(left), left.label, 0};
   }
 
-  Right word(Node node) { return {Right::kWord, node.label, {}}; }
-
-  Left extend(Left&& left, Right right) {
-    wait(left, std::move(right));
-    if (left.waiting_count == kMostChildren) multiply(left);
-    return std::move(left);
-  }
-
-  Right close(Left&& left, Right right, Node node) {
-    const SpectralSpace::Tag tag = space_.tag_at(left.tag.slot->data);
-    if (weights_.lone > 0) add_signs(total_.data(), total_.admit({weights_.lone}), tag.x);
-    if (!left.prefix && left.waiting_count == 0 && right.kind == Right::kWord) {
-      return {Right::kTaggedWord, node.label, close_on_bits(tag, right.label)};
-    }
-    wait(left, std::move(right));
-    Product product = product_of(left, 0, left.waiting_count);
-    const Magnitude expected{product.scale * weights_.node};
-    const bool dwarfs_x = weights_.stop > 0 && (expected.scale / weights_.stop).value() > 0x1p20;
-    if (!product.is_safe || dwarfs_x || total_.would_rescale(expected)) {
-      multiply(left);
-      return {Right::kDense, node.label, close_in_steps(std::move(left.prefix), tag.x)};
-    }
-    const ScaledSum mixed(expected, weights_.stop);
-    SpectralStep<T>& step = product.step;
-    step.gain = T(product.gain * mixed.of_s);
-    step.total = total_.data();
-    step.to_total = T(product.gain * total_.admit(expected));
-    step.x = tag.x;
-    step.of_x = T(mixed.of_x);
-    return {Right::kDense, node.label, run(step, mixed.scale)};
+  Right close(Left left, Right right, Node node) {
+    const bool is_tag = right.kind == kWord && !left.prefix && left.waiting == 0;
+    if (!is_tag) wait(right);
+    Slot* up = is_tag ? close_on_bits(left.label, right.word)
+                      : close_phrase({left.prefix, left.label, left.waiting + 1});
+    if (node.is_root) up->give_back();  // no step uses it
+    return {up, is_tag ? kTaggedWord : kDense, 0};
   }
 
   std::optional<double> finish(T* out, RowMeasure* measure) {
@@ -130,6 +119,17 @@ class SpectralMethod<T>::Binding {
   }
 
  private:
+  using Tag = SpectralSpace::Tag;
+
+  // A prefix or else a head, and the children to multiply into it. There is neither if the first
+  // child has absorbed the head.
+  struct Operands {
+    Slot* prefix;
+    const uint32_t* head;
+    const Right* children;
+    size_t count;
+  };
+
   // `gain` brings the product of the factors' data near norm 1, at this `scale`.
   struct Product {
     SpectralStep<T> step;
@@ -142,125 +142,192 @@ class SpectralMethod<T>::Binding {
     loops_.add_signs(out, factor, signs, space_.blocks());
   }
 
-  Pin close_on_bits(const SpectralSpace::Tag& tag, uint32_t word) {
+  Held tag_of(uint32_t label) {
+    return frequent_tags_.get(label, [&]() __attribute__((noinline)) {
+      const uint64_t key = label_keys_[label];
+      return method_.tags_.get({key, key}, true, tag_scratch_, [&](const Pin& out) {
+        space_.make_tag(key, space_.tag_at(out->data));
+      });
+    });
+  }
+
+  void add_lone_label(const Tag& tag) {
+    if (weights_.lone > 0) add_signs(total_.data(), total_.admit({weights_.lone}), tag.x);
+  }
+
+  // The two ways to close hold most of the work at a small dim. Each is compiled as one function,
+  // without the rare steps.
+  __attribute__((flatten, noinline)) Slot* close_on_bits(uint32_t label, uint32_t word) {
     worker_.tick(length_ / 4 + 256);
+    const Held held = tag_of(label);
+    const Tag tag = space_.tag_at(held.slot->data);
+    add_lone_label(tag);
     if (tagged_words_.is_empty()) total_.admit(tagged_word_);  // its scale allows for them at once
-    Pin up = packed_scratch_.take();
-    space_.tag_word(tag, label_keys_[word], tagged_words_.next(), up.data<uint32_t>());
-    tagged_words_.add();
+    Slot* up = packed_scratch_.borrow();
     up->magnitude = {tagged_up_.scale};
+    space_.tag_word(tag, label_keys_[word], tagged_words_.next(), static_cast<uint32_t*>(up->data));
+    tagged_words_.add();
+    return up;
+  }
+
+  __attribute__((flatten, noinline)) Slot* close_phrase(Left left) {
+    const Held held = tag_of(left.label);
+    const Tag tag = space_.tag_at(held.slot->data);
+    add_lone_label(tag);
+    const Operands operands = operands_of(left, tag);
+    Product product = product_of(operands);
+    const Magnitude expected{product.scale * node_};
+    const bool dwarfs_x = weights_.stop > 0 && ratio(expected.scale, stop_) > 0x1p20;
+    if (!product.is_safe || dwarfs_x || total_.would_rescale(expected)) {
+      return close_in_steps(multiply(operands), tag.x);
+    }
+    const ScaledSum mixed(expected, stop_);
+    SpectralStep<T>& step = product.step;
+    step.gain = T(product.gain * mixed.of_s);
+    step.total = total_.data();
+    step.to_total = T(product.gain * total_.admit(expected));
+    step.x = tag.x;
+    step.of_x = T(mixed.of_x);
+    Slot* up = run(step, mixed.scale);
+    give_back(operands);
     return up;
   }
 
   void add_tagged_words() {
     if (tagged_words_.is_empty()) return;
     const T factor = total_.admit(tagged_word_);
-    addends_ = {{total_.data(), nullptr, 1}};
-    tagged_words_.drain([&](Buffer<uint8_t>& s, size_t multiple) {
-      loops_.shuffle_signs(signs_.get(), s.get(), space_.of_child(0), space_.bytes());
-      std::swap(s, signs_);
-      addends_.push_back({nullptr, s.get(), T(multiple) * factor});
+    Addend<T> addends[1 + SignSum::kMostVectors];
+    size_t count = 0;
+    addends[count++] = {total_.data(), nullptr, 1};
+    tagged_words_.drain(space_.of_child(0), [&](const uint8_t* s, size_t multiple) {
+      addends[count++] = {nullptr, s, T(multiple) * factor};
     });
-    loops_.add_up(total_.data(), addends_.data(), addends_.size(), length_);
+    loops_.add_up(total_.data(), addends, count, length_);
   }
 
-  void wait(Left& left, Right child) {
-    if (child.kind == Right::kWord) {
-      child.held = packed_scratch_.take();
-      child.held->magnitude = {weights_.word};
-      loops_.draw_signs(signs_.get(), label_keys_[child.label], space_.bytes());
-      loops_.pack_signs(child.held.template data<uint32_t>(), signs_.get(), signs_.get(),
-                        space_.blocks());
-    }
-    if (child.kind == Right::kTaggedWord && !left.prefix && left.waiting_count == 0) {
-      left.head_is_absorbed = space_.absorb_head(space_.tag_at(left.tag.slot->data),
-                                                 child.held.template data<uint32_t>());
-    }
-    left.waiting[left.waiting_count++] = std::move(child);
+  void wait(Right child) {
+    if (child.kind == kWord) child.slot = draw_word(child.word);
+    Right& place = waiting_.emplace_back();
+    place.slot = child.slot;
+    place.kind = child.kind;
   }
 
+  __attribute__((noinline)) Slot* draw_word(uint32_t label) {
+    Slot* word = packed_scratch_.borrow();
+    word->magnitude = {weights_.word};
+    loops_.draw_signs(signs_.get(), label_keys_[label], space_.bytes());
+    loops_.pack_signs(static_cast<uint32_t*>(word->data), signs_.get(), signs_.get(),
+                      space_.blocks());
+    return word;
+  }
+
+  // The tag matters only if there is no prefix. Then a first child that is a tagged word absorbs
+  // the head.
+  Operands operands_of(Left left, const Tag& tag) {
+    const Right* children = &waiting_[waiting_.size() - left.waiting];
+    const bool needs_head =
+        !left.prefix && !(children->kind == kTaggedWord &&
+                          space_.absorb_head(tag, static_cast<uint32_t*>(children->slot->data)));
+    return {left.prefix, needs_head ? tag.head : nullptr, children, left.waiting};
+  }
+
+  void give_back(const Operands& operands) {
+    if (operands.prefix) operands.prefix->give_back();
+    for (size_t i = 0; i < operands.count; ++i) operands.children[i].slot->give_back();
+    waiting_.erase(waiting_.end() - ptrdiff_t(operands.count), waiting_.end());
+  }
+
+  // With no branch on the child's kind, which would often be mispredicted.
   SpectralFactor<T> factor_of(const Right& child, size_t later) const {
-    const Pin& held = child.held;
-    if (child.kind == Right::kDense) return {space_.of_child(later), held.data<T>(), nullptr, 0, 0};
-    const uint32_t* signs = held.data<uint32_t>();
-    if (child.kind == Right::kWord) return {space_.of_child(later), nullptr, signs, 1, 0};
-    return {space_.of_tagged_word(later), nullptr, signs, T(tagged_up_.of_s), T(tagged_up_.of_x)};
+    const T* const data_if_dense[] = {nullptr, static_cast<T*>(child.slot->data)};
+    SpectralFactor<T> factor = blank_factors_[child.kind][later];
+    factor.data = data_if_dense[child.kind == kDense];
+    factor.packed_signs = static_cast<uint32_t*>(child.slot->data);
+    return factor;
   }
 
-  // Of the prefix or the head, and the waiting children from `first` up to `end`.
-  Product product_of(const Left& left, size_t first, size_t end) const {
+  Product product_of(const Operands& operands) const {
+    const auto [prefix, head, children, count] = operands;
     Product product;
     SpectralStep<T>& step = product.step;
     step.blocks = space_.blocks();
-    step.factor_count = 0;
     step.total = nullptr;
     step.to_total = step.of_x = 0;
     step.x = nullptr;
-    double norm = 1, bindings = 1;
-    bool is_moderate = true;
-    product.scale = 1;
-    const auto include = [&](const Magnitude& factor) {
-      product.scale = product.scale * factor.scale;
-      norm *= factor.norm;
-      is_moderate &= factor.norm > 0x1p-8 && factor.norm < 0x1p8;
+    SpectralFactor<T>* factor = step.factors;
+    ExtendedFloat scale = 1;
+    double norm = 1, least = 1, most = 1, bindings = 1;
+    const auto include = [&](const Magnitude& magnitude) {
+      scale = scale * magnitude.scale;
+      norm *= magnitude.norm;
+      least = std::min(least, magnitude.norm);
+      most = std::max(most, magnitude.norm);
     };
-    if (left.prefix) {
-      step.factors[step.factor_count++] = {space_.of_prefix(end - first),
-                                           left.prefix.template data<T>(), nullptr, 0, 0};
-      include(left.prefix->magnitude);
-    } else if (left.head_is_absorbed) {
-      bindings = M_SQRT2;
+    if (prefix) {
+      *factor++ = {space_.of_prefix(count), static_cast<T*>(prefix->data), nullptr, 0, 0};
+      include(prefix->magnitude);
+    } else if (head) {
+      *factor++ = {space_.of_head(count), nullptr, head, T(M_SQRT1_2), T(M_SQRT1_2)};
     } else {
-      const uint32_t* head = space_.tag_at(left.tag.slot->data).head;
-      step.factors[step.factor_count++] = {space_.of_head(end - first), nullptr, head, T(M_SQRT1_2),
-                                           T(M_SQRT1_2)};
+      bindings = M_SQRT2;
     }
-    for (size_t i = first; i < end; ++i) {
-      step.factors[step.factor_count++] = factor_of(left.waiting[i], end - 1 - i);
-      include(left.waiting[i].held->magnitude);
+    for (size_t i = 0; i < count; ++i) {
+      *factor++ = factor_of(children[i], count - 1 - i);
+      include(children[i].slot->magnitude);
       bindings *= M_SQRT1_2;
     }
-    product.scale = product.scale * norm;
+    step.factor_count = count + (prefix || head);
+    product.scale = scale * norm;
     product.gain = norm > 0 ? bindings / norm : 0;
-    product.is_safe = is_moderate || end - first == 1;
+    product.is_safe = (least > 0x1p-8 && most < 0x1p8) || count == 1;
     return product;
   }
 
-  Pin run(SpectralStep<T>& step, ExtendedFloat scale) {
+  Slot* run(SpectralStep<T>& step, ExtendedFloat scale) {
     worker_.tick(step.factor_count * length_ + 256);
-    Pin out = dense_scratch_.take();
-    step.out = out.data<T>();
-    out->magnitude = {scale, std::sqrt(loops_.spectral_bind(step) / double(length_))};
+    Slot* out = dense_scratch_.borrow();
+    step.out = static_cast<T*>(out->data);
+    out->magnitude.scale = scale;
+    out->magnitude.norm = std::sqrt(loops_.spectral_bind(step) / double(length_));
     return out;
   }
 
-  Pin run(Product product) {
+  Slot* run(Product product) {
     product.step.gain = T(product.gain);
     return run(product.step, product.scale);
   }
 
-  // Multiplies the waiting children into the prefix. Vectors of few large bins can have a product
-  // that falls far short of its expected size, even to zero. Those go one at a time, so that each
-  // product is measured before it is used.
-  void multiply(Left& left) {
-    const size_t count = std::exchange(left.waiting_count, 0);
-    const Product all = product_of(left, 0, count);
-    Pin at_once = all.is_safe ? run(all) : Pin();
-    if (at_once && at_once->magnitude.norm > 0x1p-16) {
-      left.prefix = std::move(at_once);
-    } else {
-      for (size_t i = 0; i < count; ++i) left.prefix = run(product_of(left, i, i + 1));
+  __attribute__((noinline)) Slot* multiply(Left left) {
+    if (left.prefix) return multiply(operands_of(left, {}));
+    const Held held = tag_of(left.label);
+    return multiply(operands_of(left, space_.tag_at(held.slot->data)));
+  }
+
+  // Vectors of few large bins can have a product that falls far short of its expected size, even to
+  // zero. Those go one at a time, so that each product is measured before it is used.
+  __attribute__((noinline)) Slot* multiply(Operands operands) {
+    const Product all = product_of(operands);
+    Slot* result = all.is_safe ? run(all) : nullptr;
+    if (!result || !(result->magnitude.norm > 0x1p-16)) {
+      for (size_t i = 0; i < operands.count; ++i) {
+        Slot* longer = run(
+            product_of({i ? result : operands.prefix, operands.head, operands.children + i, 1}));
+        if (result) result->give_back();
+        result = longer;
+      }
     }
-    left.waiting = {};
+    give_back(operands);
+    return result;
   }
 
   // For an s(n) whose expected size would push other terms out of range.
-  Pin close_in_steps(Pin s, const uint8_t* x) {
-    s->magnitude.scale = s->magnitude.scale * weights_.node;
-    total_.add(s->magnitude, s.data<T>());
-    const ScaledSum mixed(s->magnitude, weights_.stop);
-    loops_.scale(s.data<T>(), T(mixed.of_s), s.data<T>(), length_);
-    add_signs(s.data<T>(), T(mixed.of_x), x);
+  __attribute__((noinline)) Slot* close_in_steps(Slot* s, const uint8_t* x) {
+    T* const data = static_cast<T*>(s->data);
+    s->magnitude.scale = s->magnitude.scale * node_;
+    total_.add(s->magnitude, data);
+    const ScaledSum mixed(s->magnitude, stop_);
+    loops_.scale(data, T(mixed.of_s), data, length_);
+    add_signs(data, T(mixed.of_x), x);
     s->magnitude = {mixed.scale};
     return s;
   }
@@ -268,7 +335,8 @@ class SpectralMethod<T>::Binding {
   const Loops<T>& loops_ = loops<T>();
   SpectralMethod& method_;
   const SpectralSpace& space_;
-  const Weights& weights_;
+  const Weights weights_;
+  const ExtendedFloat node_, stop_;
   const std::vector<uint64_t>& label_keys_;
   WorkerContext& worker_;
   size_t length_;          // of a dense vector, with its spare block
@@ -277,9 +345,10 @@ class SpectralMethod<T>::Binding {
   Scratch dense_scratch_, packed_scratch_, tag_scratch_;
   Buffer<uint8_t> signs_;
   SignSum tagged_words_;  // their s(n), which join the total at the row's end
-  std::vector<Addend<T>> addends_;
   RowSum<T> total_;
   FrequentLabels frequent_tags_;
+  std::vector<Right> waiting_;  // the children that open folds have yet to multiply in
+  SpectralFactor<T> blank_factors_[3][kMostChildren];  // by Kind, and by the children that follow
 };
 
 }  // namespace dtk::cpu

@@ -28,9 +28,10 @@ class SpectralSpace {
 
   // What is kept of a label that heads a fold.
   struct Tag {
-    uint32_t* head;                          // packed; its two vectors of signs add up to x(n) · σ
-    uint32_t* x_for_first_word;              // R⁻¹W(x(n)), packed with itself
-    uint8_t *x, *x_for_product, *x_for_sum;  // x(n), W(x(n)) and R⁻¹(x(n))
+    uint32_t* head;                // packed; its two vectors of signs add up to x(n) · σ
+    uint8_t *x, *x_for_sum;        // x(n) and R⁻¹(x(n))
+    uint8_t* turn_of_word;         // by W(x(n) · σ)
+    uint8_t* turn_of_first_child;  // by R⁻¹W(x(n) · σ), packed with itself
   };
 
   explicit SpectralSpace(const Settings& settings)
@@ -46,17 +47,18 @@ class SpectralSpace {
   BlockShuffle of_child(size_t later) const { return of_child_[later].view(); }
   BlockShuffle of_tagged_word(size_t later) const { return of_tagged_word_[later].view(); }
 
-  size_t tag_bytes() const { return 7 * bytes_; }
+  size_t tag_bytes() const { return 10 * bytes_; }
   Tag tag_at(void* memory) const {
-    uint8_t* signs = static_cast<uint8_t*>(memory) + 4 * bytes_;
-    auto* packed = static_cast<uint32_t*>(memory);
-    return {packed, packed + bytes_ / 2, signs, signs + bytes_, signs + 2 * bytes_};
+    uint8_t* signs = static_cast<uint8_t*>(memory) + 2 * bytes_;
+    return {static_cast<uint32_t*>(memory), signs, signs + bytes_, signs + 2 * bytes_,
+            signs + 4 * bytes_};
   }
 
+  // Vectors on the way borrow the room of those that are made later.
   void make_tag(uint64_t key, const Tag& tag) const {
     loops_.draw_signs(tag.x, key, bytes_);
-    // 2 = (1 + i) + (1 - i). The two vectors borrow the room of those that are made last.
-    uint8_t *first = tag.x_for_product, *second = tag.x_for_sum;
+    // 2 = (1 + i) + (1 - i).
+    uint8_t *first = tag.x_for_sum, *second = tag.turn_of_word;
     for (size_t byte = 0; byte < bytes_; ++byte) {
       first[byte] = 0;
       second[byte] = byte % 2 ? 0xFF : 0;
@@ -67,27 +69,26 @@ class SpectralSpace {
     for (size_t byte = dim_ / 8; byte < 2 * blocks_; ++byte) second[byte] = ~first[byte];
     loops_.pack_signs(tag.head, first, second, blocks_);
 
-    loops_.shuffle_signs(tag.x_for_product, tag.x, to_word_.view(), bytes_);
-    pack_for_first_word(tag.x_for_first_word, tag.x_for_product, tag.x_for_sum);
+    uint8_t *x_for_product = tag.x_for_sum, *x_for_first_word = tag.turn_of_word;
+    loops_.shuffle_signs(x_for_product, tag.x, to_word_.view(), bytes_);
+    pack_for_first_word(x_for_first_word, x_for_product, tag.turn_of_first_child);
+    // A turn treats each bit alike, so it takes packed signs as they are.
+    loops_.make_turn(tag.turn_of_first_child, x_for_first_word, sigma_for_first_word_.get(),
+                     2 * bytes_);
+    loops_.make_turn(tag.turn_of_word, x_for_product, sigma_for_product_.get(), bytes_);
     loops_.shuffle_signs(tag.x_for_sum, tag.x, undo_right_.view(), bytes_);
   }
 
   // Writes the signs of the tagged word's s(n), and packs them with those of its x(n).
   void tag_word(const Tag& tag, uint64_t word_key, uint8_t* s, uint32_t* packed) const {
-    loops_.draw_signs(s, word_key, bytes_);
-    loops_.multiply_signs(s, tag.x_for_product, sigma_for_product_.get(), s, bytes_);
-    loops_.pack_signs(packed, s, tag.x_for_sum, blocks_);
+    loops_.turn_drawn_signs(s, packed, tag.turn_of_word, word_key, tag.x_for_sum, bytes_);
   }
 
   // Multiplies a first child's packed signs by head(n)/√2. Those cannot be zero in a spare block,
   // so if there is one, it does nothing and returns false.
   bool absorb_head(const Tag& tag, uint32_t* tagged_word) const {
     if (dim_ != blocks_ * kBlockReals) return false;
-    // The product treats each bit alike, so it takes packed signs as they are.
-    auto* signs = reinterpret_cast<uint8_t*>(tagged_word);
-    loops_.multiply_signs(signs, reinterpret_cast<uint8_t*>(tag.x_for_first_word),
-                          reinterpret_cast<uint8_t*>(sigma_for_first_word_.get()), signs,
-                          2 * bytes_);
+    loops_.turn_signs(reinterpret_cast<uint8_t*>(tagged_word), tag.turn_of_first_child, 2 * bytes_);
     return true;
   }
 
@@ -103,7 +104,7 @@ class SpectralSpace {
         to_word_(compose(inverse(right), compose(left, left))),
         sigma_(bytes_),
         sigma_for_product_(bytes_),
-        sigma_for_first_word_(bytes_ / 2) {
+        sigma_for_first_word_(2 * bytes_) {
     const Buffer<uint8_t> separator(bytes_);
     loops_.draw_signs(separator.get(), separator_key(settings), bytes_);
     const BlockTables to_sigma(compose(inverse(left), right));
@@ -112,9 +113,9 @@ class SpectralSpace {
     pack_for_first_word(sigma_for_first_word_.get(), sigma_for_product_.get(), separator.get());
   }
 
-  void pack_for_first_word(uint32_t* out, const uint8_t* for_product, uint8_t* scratch) const {
+  void pack_for_first_word(uint8_t* out, const uint8_t* for_product, uint8_t* scratch) const {
     loops_.shuffle_signs(scratch, for_product, undo_right_.view(), bytes_);
-    loops_.pack_signs(out, scratch, scratch, blocks_);
+    loops_.pack_signs(reinterpret_cast<uint32_t*>(out), scratch, scratch, blocks_);
   }
 
   // `first`, followed by `left` none, one and more times.
@@ -129,8 +130,7 @@ class SpectralSpace {
   size_t dim_, blocks_, bytes_;
   std::vector<BlockTables> of_prefix_, of_child_, of_tagged_word_;
   BlockTables undo_right_, to_word_;
-  Buffer<uint8_t> sigma_, sigma_for_product_;
-  Buffer<uint32_t> sigma_for_first_word_;
+  Buffer<uint8_t> sigma_, sigma_for_product_, sigma_for_first_word_;
 };
 
 }  // namespace dtk::cpu

@@ -197,24 +197,21 @@ struct SignFactor {
 };
 
 // The numbers of factors of each kind are constants, so that the body has no loop and no branch on
-// them.
+// them. Bit i of `dense_bits` tells whether factor i is dense.
 template <class T, size_t kOfSigns, size_t kDense>
-__attribute__((flatten)) T spectral_loop(const SpectralStep<T>& given) {
+__attribute__((flatten)) T spectral_loop(const SpectralStep<T>& given, unsigned dense_bits) {
   using B = Bins<T>;
   using V = typename B::V;
   // Copies, which the compiler knows that no store changes.
   SignFactor<T> of_signs[kOfSigns + 1];
   SpectralFactor<T> dense[kDense + 1];
-  const SpectralFactor<T>* next = given.factors;
-  for (size_t k = 0; k != kDense; ++k, ++next) {
-    while (!next->data) ++next;
-    dense[k] = *next;
+  for (unsigned k = 0, bits = dense_bits; k != kDense; ++k, bits &= bits - 1) {
+    dense[k] = given.factors[__builtin_ctz(bits)];
   }
-  next = given.factors;
-  for (size_t k = 0; k != kOfSigns; ++k, ++next) {
-    while (next->data) ++next;
-    const T a = next->of_first, b = next->of_second;
-    of_signs[k] = {next->shuffle, next->packed_signs, {a + b, b - a, a - b, -a - b}};
+  for (unsigned k = 0, bits = ~dense_bits; k != kOfSigns; ++k, bits &= bits - 1) {
+    const SpectralFactor<T>& factor = given.factors[__builtin_ctz(bits)];
+    const T a = factor.of_first, b = factor.of_second;
+    of_signs[k] = {factor.shuffle, factor.packed_signs, {a + b, b - a, a - b, -a - b}};
   }
   const V gain = broadcast<V>(given.gain), of_x = broadcast<V>(given.of_x),
           to_total = broadcast<V>(given.to_total);
@@ -248,18 +245,35 @@ __attribute__((flatten)) T spectral_loop(const SpectralStep<T>& given) {
   return sum_lanes(squares[0] + squares[1]);
 }
 
-// Counts the factors from the next on, and runs the loop for those counts.
-template <class T, size_t kOfSigns = 0, size_t kDense = 0>
+// The loop for each pair of counts, so that one jump finds it.
+template <class T>
+struct SpectralLoops {
+  static constexpr size_t kMost = SpectralStep<T>::kMostFactors;
+  T (*by_counts[kMost + 1][kMost + 1])(const SpectralStep<T>&, unsigned) = {};
+
+  constexpr SpectralLoops() { fill<0, 1>(); }
+
+  template <size_t kOfSigns, size_t kDense>
+  constexpr void fill() {
+    by_counts[kOfSigns][kDense] = spectral_loop<T, kOfSigns, kDense>;
+    if constexpr (kOfSigns + kDense < kMost) {
+      fill<kOfSigns, kDense + 1>();
+    } else if constexpr (kOfSigns < kMost) {
+      fill<kOfSigns + 1, 0>();
+    }
+  }
+};
+
+template <class T>
 T spectral_bind(const SpectralStep<T>& step) {
-  constexpr size_t kCounted = kOfSigns + kDense;
-  if constexpr (kCounted > 0) {
-    if (step.factor_count == kCounted) return spectral_loop<T, kOfSigns, kDense>(step);
+  static constexpr SpectralLoops<T> kTable;
+  unsigned dense = 0, dense_bits = 0;
+  for (size_t i = 0; i < step.factor_count; ++i) {
+    const unsigned is_dense = step.factors[i].data != nullptr;
+    dense += is_dense;
+    dense_bits |= is_dense << i;
   }
-  if constexpr (kCounted < SpectralStep<T>::kMostFactors) {
-    return step.factors[kCounted].data ? spectral_bind<T, kOfSigns, kDense + 1>(step)
-                                       : spectral_bind<T, kOfSigns + 1, kDense>(step);
-  }
-  __builtin_unreachable();
+  return kTable.by_counts[step.factor_count - dense][dense](step, dense_bits);
 }
 
 template <class T>
