@@ -61,7 +61,7 @@ add_library(dtk_sparse STATIC
   csrc/sparse/partial_trees.cpp
   csrc/sparse/row_builder.cpp
   csrc/sparse/whole_productions.cpp)
-target_link_libraries(dtk_sparse PUBLIC dtk_common)
+target_link_libraries(dtk_sparse PUBLIC dtk_common dtk_loops)
 target_compile_options(dtk_sparse PUBLIC -ffp-contract=off -fno-math-errno)
 
 # The kernels as plans, which either back end runs.

@@ -72,7 +72,7 @@ class Listing {
   }
   // `all` and `listed` are squared weights.
   void add_rest(uint32_t node, uint64_t subtree_hash, ExtendedFloat all, ExtendedFloat listed) {
-    const double share = 1 - (listed / all).value();
+    const double share = 1 - ratio(listed, all);
     if (share <= 0) return;  // at a tiny decay, the rest is lost in rounding
     occurrences_[count_++] = {subtree_hash, uint32_t(weights_.size()), node};
     weights_.push_back(sqrt(all * share));

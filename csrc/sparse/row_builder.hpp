@@ -14,13 +14,6 @@
 
 namespace dtk::sparse {
 
-// The stored numbers of some rows.
-template <class T>
-struct Numbers {
-  std::vector<int32_t> columns;
-  std::vector<T> values;
-};
-
 // One thread's working memory. It holds the last row built.
 class RowBuilder {
  public:
@@ -31,6 +24,7 @@ class RowBuilder {
     if (entries_.size() < listing.size()) {
       entries_.resize(listing.size());
       spare_.resize(entries_.size());
+      columns_.resize(entries_.size());
       sums_.resize(entries_.size());
     }
     size_t count = 0;
@@ -43,18 +37,13 @@ class RowBuilder {
     sort_by_column(columns.dim);
     choose_unit(listing.weights());
     merge();
-    double squares = 0, peak = 0;
-    for (size_t i = 0; i < count_; ++i) {
-      sums_[i] *= columns.factor(entries_[i].column);
-      squares += sums_[i] * sums_[i];
-      peak = std::max(peak, std::abs(sums_[i]));
-    }
-    peak_ = peak;
-    norm_ = std::sqrt(squares);
-    factor_ = normalize_ && norm_ > 0 ? ExtendedFloat(1 / norm_) : unit_ * scale_;
+    for (size_t i = 0; i < count_; ++i) sums_[i] *= columns.factor(columns_[i]);
+    measure();
   }
 
-  ExtendedFloat length() const { return factor_ * norm_; }
+  // The most numbers that the row stores.
+  size_t size() const { return count_; }
+  ExtendedFloat length() const { return factor_ * norm(); }
 
   // What an occurrence of this weight adds to the row, in size.
   double value_of(ExtendedFloat weight) const { return (weight / unit_ * factor_).value(); }
@@ -62,31 +51,31 @@ class RowBuilder {
   // The base 10 logarithm of the row's norm, if T cannot hold the row.
   template <class T>
   std::optional<double> out_of_range() const {
-    if (norm_ == 0 || peak_fits<T>((factor_ * peak_).value())) return std::nullopt;
-    return (factor_ * norm_).log10();
+    if (is_zero() || peak_fits<T>((factor_ * peak_).value())) return std::nullopt;
+    return length().log10();
   }
 
   // For a row that is in range. Returns how many numbers it stored: none that is zero or subnormal.
   template <class T>
-  size_t append_to(Numbers<T>& out) const {
-    if (norm_ == 0) return 0;
-    const size_t start = out.columns.size();
-    out.columns.resize(start + count_);
-    out.values.resize(start + count_);
-    int32_t* const columns = out.columns.data() + start;
-    T* const values = out.values.data() + start;
+  size_t store(int32_t* columns, T* values) const {
+    if (is_zero()) return 0;
     // A factor that a double cannot hold is applied in two halves.
     const double second = std::isnormal(factor_.value()) ? 1 : sqrt(factor_).value();
     const double first = (factor_ / second).value();
+    const size_t count = count_;
+    const double* const sums = sums_.data();
+    if (least_ * first * second >= std::numeric_limits<T>::min()) {
+      std::copy_n(columns_.data(), count, columns);
+      for (size_t i = 0; i < count; ++i) values[i] = T(sums[i] * first * second);
+      return count;
+    }
     size_t kept = 0;
-    for (size_t i = 0; i < count_; ++i) {
-      const double value = sums_[i] * first * second;
-      columns[kept] = int32_t(entries_[i].column);
+    for (size_t i = 0; i < count; ++i) {
+      const double value = sums[i] * first * second;
+      columns[kept] = int32_t(columns_[i]);
       values[kept] = T(value);
       kept += std::abs(value) >= std::numeric_limits<T>::min();
     }
-    out.columns.resize(start + kept);
-    out.values.resize(start + kept);
     return kept;
   }
 
@@ -97,17 +86,22 @@ class RowBuilder {
   };
 
   void sort_by_column(size_t dim);
+  void radix_sort(size_t dim);
   void choose_unit(const std::vector<ExtendedFloat>& weights);
   void merge();
+  void measure();
+  double norm() const;                                 // of sums_
+  bool is_zero() const { return peak_ * peak_ == 0; }  // whether that norm is
 
   const double scale_;
   const bool normalize_;
   std::vector<Entry> entries_, spare_;
+  std::vector<uint32_t> keys_, columns_;
   std::vector<double> values_;  // each weight in units, and then its negative
-  std::vector<double> sums_;    // by entry, in units
+  std::vector<double> sums_;    // one for each of columns_, in units
   size_t count_ = 0;
   ExtendedFloat unit_, factor_;  // the row is factor_ times sums_
-  double norm_ = 0, peak_ = 0;   // of sums_
+  double least_ = 0, peak_ = 0;  // the smallest and the largest size in sums_
 };
 
 }  // namespace dtk::sparse

@@ -12,6 +12,8 @@ ProductionListing::ProductionListing(const Rules& rules)
       node_squared_(squared(rules.weights.node)),
       stop_squared_(squared(rules.weights.stop)),
       word_squared_(squared(rules.weights.word)),
+      tag_all_(node_squared_ * word_squared_),
+      tag_offered_(stop_squared_ + tag_all_),
       drafts_(2 * size_t(rules.cap) + 1),
       offers_(size_t(rules.cap) + 1) {
   weights_ = {rules.weights.lone};
@@ -57,13 +59,12 @@ inline void ProductionListing::add_word(Node& word) const {
 // A node above one word has one fragment. This is add_phrase, for half of all inner nodes.
 inline void ProductionListing::add_tag(uint32_t node) {
   Node& tag = nodes_[node];
-  const ExtendedFloat all = node_squared_ * word_squared_;
   tag.subtree_hash = mix(tag.label_hash + stream(nodes_[node + 1].label_hash, 0));
   tag.bare_size = rules_.stop_size;
   tag.subtree_size = 1 + rules_.word_size;
-  tag.offered = stop_squared_ + all;
+  tag.offered = tag_offered_;
   tag.first = tag.end = uint32_t(count_);
-  if (tag.subtree_size > rules_.largest_size) return add_rest(node, all, 0);
+  if (tag.subtree_size > rules_.largest_size) return add_rest(node, tag_all_, 0);
   occurrences_[count_++] = {tag.subtree_hash, tag.subtree_size, node};
   ++tag.end;
 }
@@ -75,8 +76,9 @@ void ProductionListing::add_phrase(const Row& row, uint32_t node) {
   uint32_t subtree_size = 1;
   ExtendedFloat all = node_squared_;  // Δ(node, node)
   for (uint32_t at = node + 1, place = 0; at < row.end(node); at = row.end(at), ++place) {
-    const Node& child = nodes_[at];
-    production.sum += stream(child.label_hash, place);
+    Node& child = nodes_[at];
+    child.bare_term = stream(child.label_hash, place);
+    production.sum += child.bare_term;
     production.size += child.bare_size;
     subtree_sum += stream(child.subtree_hash, place);
     subtree_size += child.subtree_size;
@@ -92,9 +94,9 @@ void ProductionListing::add_phrase(const Row& row, uint32_t node) {
   for (uint32_t limit = rules_.largest_size; limit >= production.size; --limit) {
     const size_t drafts = draft(row, node, limit);
     if (drafts > rules_.cap) continue;
-    const ExtendedFloat listed = squared(weights_[production.size]) * keep(drafts, limit);
+    const double listed = keep(drafts, limit);
     phrase.end = uint32_t(count_);
-    if (subtree_size > limit) add_rest(node, all, listed);
+    if (subtree_size > limit) add_rest(node, all, squared(weights_[production.size]) * listed);
     return;
   }
   add_rest(node, all, 0);
@@ -110,13 +112,12 @@ inline size_t ProductionListing::draft(const Row& row, uint32_t node, uint32_t l
   uint32_t count = 1;
   for (uint32_t at = node + 1, place = 0; at < row.end(node); at = row.end(at), ++place) {
     const Node& child = nodes_[at];
-    const uint64_t bare = stream(child.label_hash, place);
     Draft* last = offers;
     for (uint32_t i = child.first; i < child.end; ++i) {
       const Occurrence& below = occurrences_[i];
       const uint32_t growth = below.weight - child.bare_size;
       if (growth > room) break;
-      *last++ = {stream(below.hash, place) - bare, growth, below.recipe};
+      *last++ = {stream(below.hash, place) - child.bare_term, growth, below.recipe};
     }
     if (last == offers) continue;
     last->size = kUnlisted;  // ends the loop below

@@ -19,6 +19,7 @@ class ProductionListing final : public Listing {
   static constexpr uint32_t kUnlisted = kMaxSize + 1;
   struct Node {
     uint64_t label_hash, subtree_hash;
+    uint64_t bare_term;  // what its bare label adds to the sum of its parent's fragments
     uint32_t bare_size;
     uint32_t subtree_size;  // kUnlisted, if its complete subtree is not listed
     uint32_t first, end;    // its listed fragments in occurrences_, from the smallest
@@ -39,7 +40,8 @@ class ProductionListing final : public Listing {
 
   const Rules rules_;
   const ExtendedFloat node_squared_, stop_squared_, word_squared_;
-  double decays_[kMaxSize + 1];  // the powers of node²
+  const ExtendedFloat tag_all_, tag_offered_;  // the same for every node above one word
+  double decays_[kMaxSize + 1];                // the powers of node²
 
   std::vector<Node> nodes_;
   std::vector<Draft> drafts_, offers_;

@@ -10,7 +10,10 @@ endforeach()
 
 add_executable(sparse_tests sparse_tests.cpp)
 target_link_libraries(sparse_tests PRIVATE dtk_reading dtk_sparse)
-add_test(NAME sparse COMMAND sparse_tests)
+foreach(level portable avx2 avx512)
+  add_test(NAME sparse_${level} COMMAND sparse_tests)
+  set_tests_properties(sparse_${level} PROPERTIES ENVIRONMENT DTK_SIMD=${level})
+endforeach()
 
 add_executable(plan_tests plan_tests.cpp)
 target_link_libraries(plan_tests PRIVATE dtk_plan)

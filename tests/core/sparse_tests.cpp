@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <stdexcept>
 
+#include "cpu/loops.hpp"
 #include "forests.hpp"
 #include "reading/parse_ahead.hpp"
 #include "sparse/matrix.hpp"
@@ -71,6 +72,18 @@ void every_fragment_has_a_name_and_a_column(const Forest& forest, const Rules& r
   }
 }
 
+void the_network_sorts_any_number_of_keys() {
+  const auto sort_keys = cpu::instruction_set().sort_keys;
+  for (size_t count = 0; sort_keys && count < 5000; count += 1 + count / 300 * 37) {
+    std::vector<uint32_t> keys(count + cpu::kSpareKeys);
+    for (uint32_t& key : keys) key = generator() % 9 ? uint32_t(generator()) : UINT32_MAX;
+    std::vector<uint32_t> sorted(keys.begin(), keys.end() - cpu::kSpareKeys);
+    std::sort(sorted.begin(), sorted.end());
+    sort_keys(keys.data(), count);
+    CHECK(std::equal(sorted.begin(), sorted.end(), keys.begin()));
+  }
+}
+
 void a_throwing_poll_stops_every_thread() {
   const Forest forest =
       forest_of(std::vector(8, repeat("(A (B b) (C c) ", 100000) + repeat(")", 100000)));
@@ -125,6 +138,7 @@ int main() {
                                               {kSubsetTree, 0, 0, 0, kMaxSize, 32768}, 999);
   rows_are_sorted_unit_vectors_on_any_threads(random_forest(3), {kPartial, 0, 0, 0, kMaxSize, 999},
                                               999);
+  the_network_sorts_any_number_of_keys();
   a_throwing_poll_stops_every_thread();
   threads_parse_stretches_in_order();
   std::printf("all checks hold\n");

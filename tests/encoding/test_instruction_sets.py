@@ -29,3 +29,28 @@ def test_a_lower_instruction_set_gives_the_right_vectors(level):
         text=True,
     )
     assert done.returncode == 0, done.stdout
+
+
+SPARSE_DIGESTS = """
+    import hashlib
+
+    import dtk
+
+    # With the subtree kernel, n words list n + 1 fragments. The sorting network takes at most 4,096
+    # of them, or 64 at dim 2**26, or 4 at dim 2**30.
+    widths = [*range(1, 70), *range(125, 130), *range(4093, 4098)]
+    trees = ["(A" + "".join(f" (B w{i % 50})" for i in range(n)) + ")" for n in widths]
+    trees += ["(A (B b) " * n + "w" + ")" * n for n in range(1, 100)]
+    for kernel in ["subtree", "kermit", "partial-tree"]:
+        for dim in [2, 7, 2**20, 2**26, 2**30]:
+            rows = dtk.SparseEncoder(dim, kernel=kernel, dtype="float64").encode(trees)
+            stored = rows.data.tobytes() + rows.indices.tobytes() + rows.indptr.tobytes()
+            print(kernel, dim, hashlib.sha256(stored).hexdigest())
+"""
+
+
+@pytest.mark.parametrize("level", LEVELS[1:])
+def test_each_instruction_set_gives_the_same_sparse_vectors(level):
+    if LEVELS.index(level) > LEVELS.index(_core.instruction_set()):
+        pytest.skip(f"this CPU lacks {level}")
+    assert python(SPARSE_DIGESTS, DTK_SIMD=level) == python(SPARSE_DIGESTS, DTK_SIMD="portable")
