@@ -64,7 +64,7 @@ add_library(dtk_sparse STATIC
   csrc/sparse/partial_trees.cpp
   csrc/sparse/row_builder.cpp
   csrc/sparse/whole_productions.cpp)
-target_link_libraries(dtk_sparse PUBLIC dtk_common)
+target_link_libraries(dtk_sparse PUBLIC dtk_common dtk_loops)
 target_compile_options(dtk_sparse PUBLIC -ffp-contract=off -fno-math-errno)
 
 # The kernels as plans, which either back end runs.
@@ -86,7 +86,7 @@ target_link_libraries(dtk_cpu PUBLIC dtk_loops dtk_plan ${CMAKE_DL_LIBS})
 
 # Only these objects get instruction-set flags, so a wheel runs on any CPU of its architecture.
 function(dtk_add_loops name)
-  add_library(dtk_${name} OBJECT csrc/cpu/simd/projection.cpp csrc/cpu/simd/table.cpp)
+  add_library(dtk_${name} OBJECT csrc/cpu/simd/table.cpp)
   target_include_directories(dtk_${name} PRIVATE csrc)
   target_compile_definitions(dtk_${name} PRIVATE
     DTK_INSTRUCTION_SET=${name} DTK_INSTRUCTION_SET_NAME="${name}")
@@ -98,7 +98,7 @@ dtk_add_loops(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   dtk_add_loops(avx2 -mavx2 -mfma)
   dtk_add_loops(avx512 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
-  target_compile_definitions(dtk_loops PUBLIC DTK_X86_LOOPS)
+  target_compile_definitions(dtk_loops PRIVATE DTK_X86_LOOPS)
 endif()
 
 if(DTK_PYTHON)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "hash.hpp"
+
 namespace dtk::cpu {
 namespace {
 
@@ -29,6 +31,7 @@ struct Cache::Entry : Slot {
 struct alignas(kAlignment) Cache::Shard {
   ForkSafeMutex lock;
   Entry* hand = nullptr;
+  uint64_t evictions = 0;
 };
 
 Cache::Cache(size_t slot_bytes, size_t budget_bytes)
@@ -98,8 +101,13 @@ Cache::Entry* Cache::fresh_entry() {
   return entry;
 }
 
-// A clock: each hit earns an entry one more pass of the hand.
+// A clock: each hit earns an entry one more pass of the hand. The hand first skips a few entries at
+// random. Otherwise, in repeated passes over a little more than the cache holds, every rare vector
+// would be evicted just before its next use.
 Cache::Entry* Cache::evict(Shard& shard) {
+  for (size_t skips = mix(++shard.evictions) % 8; shard.hand && skips > 0; --skips) {
+    shard.hand = shard.hand->next_in_shard;
+  }
   for (size_t tries = 256; shard.hand && tries > 0; --tries) {
     Entry& entry = *(shard.hand = shard.hand->next_in_shard);
     if (entry.pins.load(std::memory_order_acquire) > 0) continue;

@@ -5,7 +5,6 @@
 #include <numeric>
 #include <string>
 
-#include "cpu/loops.hpp"
 #include "hash.hpp"
 
 namespace dtk::cpu {
@@ -32,19 +31,10 @@ T sum_of_squares(const T* x, size_t n) {
   return sum;
 }
 
-const ProjectionLoop& chosen_loop() {
-#ifdef DTK_X86_LOOPS
-  const std::string name = instruction_set().name;
-  if (name == "avx512") return projection_loops::avx512;
-  if (name == "avx2") return projection_loops::avx2;
-#endif
-  return projection_loops::portable;
-}
-
 }  // namespace
 
 Projection::Projection(const float* matrix, size_t words, size_t width, size_t dim, uint64_t seed)
-    : loop_(chosen_loop()),
+    : loop_(instruction_set().projection),
       matrix_(matrix),
       width_(width),
       dim_(dim),

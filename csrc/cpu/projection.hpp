@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "cpu/loops.hpp"
 #include "cpu/memory.hpp"
-#include "cpu/projection_loop.hpp"
 
 namespace dtk::cpu {
 

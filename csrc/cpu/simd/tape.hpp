@@ -12,7 +12,8 @@ struct Block {
   using B = Bins<T>;
   using V = typename B::V;
   static constexpr size_t kParts = 8 / B::kPart, kBlocks = B::kBlocks;
-  // The tape outgrows the nearer caches, so every read fetches ahead.
+  // The tape outgrows the nearer caches, so reads fetch ahead. The forward pass is faster if
+  // only its shuffled reads do.
   static constexpr size_t kBytesAhead = 1024;
   static constexpr T kSignValues[4] = {1, -1, 1, -1};
 
@@ -23,18 +24,20 @@ struct Block {
     for (size_t part = 0; part < kParts; ++part) block.parts[part] = make(part);
     return block;
   }
+  template <bool kFetchesAhead = true>
   static Block read(const T* x) {
-    for (size_t byte = 0; byte < kBlocks * 16 * sizeof(T); byte += 64) {
+    for (size_t byte = 0; kFetchesAhead && byte < kBlocks * 16 * sizeof(T); byte += 64) {
       __builtin_prefetch(reinterpret_cast<const char*>(x) + kBytesAhead + byte);
     }
     return of([&](size_t part) { return B::read(x, 0, part); });
   }
+  template <bool kFetchesAhead = true>
   static Block read(const TapeOperand<T>& x, size_t block) {
     if (x.signs) {
       return of(
           [&](size_t part) { return B::unpacked(x.signs, kSignValues, x.shuffle, block, part); });
     }
-    if (x.is_shuffled) return read(x.data + 16 * block);
+    if (x.is_shuffled) return read<kFetchesAhead>(x.data + 16 * block);
     for (size_t i = 0; i < kBlocks; ++i) {
       __builtin_prefetch(x.data + 16 * size_t(x.shuffle.sources[block + i + kSourcesAhead]));
     }
@@ -52,7 +55,10 @@ struct Block {
   void write_back(T* x, const TapeOperand<T>& operand, size_t block) const {
     B::put_back(x, parts, operand.shuffle, operand.inverse_lanes, block);
   }
-  void add_to(T* x, T factor) const { (read(x) + *this * factor).write(x); }
+  template <bool kFetchesAhead = true>
+  void add_to(T* x, T factor) const {
+    (read<kFetchesAhead>(x) + *this * factor).write(x);
+  }
   void add_squares(V& sum) const {
     for (const auto& z : parts) sum += z.real * z.real + z.imaginary * z.imaginary;
   }
@@ -99,10 +105,11 @@ __attribute__((flatten)) T tape_bind(const TapeStep<T>& given) {
     typename Block<T>::V squares{};
     for (size_t block = 0; block < step.blocks; block += Block<T>::kBlocks) {
       const size_t at = 16 * block;
-      const auto product = Block<T>::read(step.left, block) * Block<T>::read(step.right, block);
+      const auto product =
+          Block<T>::template read<false>(step.left, block) * Block<T>::read(step.right, block);
       auto out = product * step.gain;
-      if (step.total) product.add_to(step.total + at, step.to_total);
-      if (step.x) out = out + Block<T>::read(step.x + at) * step.of_x;
+      if (step.total) product.template add_to<false>(step.total + at, step.to_total);
+      if (step.x) out = out + Block<T>::template read<false>(step.x + at) * step.of_x;
       out.write(step.out + at);
       out.add_squares(squares);
     }

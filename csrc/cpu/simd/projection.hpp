@@ -1,10 +1,12 @@
 // Adds several rows of signs at once, by looking up their bits in a table of all their sums (the
-// method of the Four Russians). It is compiled as table.cpp is, and under the same rules.
-#include "cpu/projection_loop.hpp"
+// method of the Four Russians).
+#pragma once
+
 #include "cpu/simd/vector.hpp"
 
 namespace dtk::cpu {
 namespace {
+namespace projection {
 
 // A table fills as many registers as one instruction can index.
 #if defined(__AVX512F__)
@@ -57,8 +59,6 @@ void add_rows(float* sum, const float* factors, const uint32_t* signs, size_t n)
   }
 }
 
+}  // namespace projection
 }  // namespace
-
-const ProjectionLoop projection_loops::DTK_INSTRUCTION_SET{kTables * kBits, add_rows};
-
 }  // namespace dtk::cpu
