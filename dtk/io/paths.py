@@ -2,6 +2,7 @@
 
 import functools
 import glob
+import operator
 import os
 import re
 import stat
@@ -141,8 +142,9 @@ def _files_of(name: str) -> tuple[list[str], list[str]]:
     is_folder, passed = os.path.isdir(name), list[str]()
     matches = [] if is_folder else _matches(name)
     entries = _entries(name) if is_folder else list(map(_entry_at, matches))
-    # A set, because ** matches a folder and its files too. A folder sorts before a longer name.
-    found = sorted({*_walk(entries, passed)}, key=lambda path: path.replace(os.sep, "\0"))
+    # ** matches a folder and its files too. A folder sorts before a longer name.
+    found = list(_walk(entries, passed) if is_folder else {*_walk(entries, passed)})
+    found.sort(key=operator.methodcaller("replace", os.sep, "\0"))
     found = _parquet_parts(name, found) or found
     if not found and not is_folder:  # a glob such as *.json asks for just these
         return sorted(filter(os.path.isfile, matches)), []

@@ -97,9 +97,9 @@ def dumps(manifest: object) -> str:
 
 def record_text(record: Manifest) -> str:
     """Does what `dumps` does, but gives each input one line, which is many times faster."""
-    inputs = json.dumps(record["inputs"])[1:-1].replace('}, {"', '},\n    {"')
-    text = dumps(record | {"inputs": None})
-    return text.replace('\n  "inputs": null', f'\n  "inputs": [\n    {inputs}\n  ]', 1)
+    inputs = json.dumps(record["inputs"], check_circular=False).replace('}, {"', '},\n    {"')
+    before, _, after = dumps(record | {"inputs": None}).partition('\n  "inputs": null')
+    return f'{before}\n  "inputs": [\n    {inputs[1:-1]}\n  ]{after}'
 
 
 def loads(text: bytes, place: Path, format: str = FORMAT, newest: int = FORMAT_VERSION) -> Manifest:

@@ -200,7 +200,8 @@ class Job(abc.ABC):
         """Makes the record of no rows, and returns the part of it that a resumed run must share."""
         settings = {"dtk_version": __version__, "parser": manifest.describe_parser(self.reading)}
         settings |= self._settings()
-        inputs = [entry | {"examples": 0} for entry in self._fingerprints()]
+        for entry in (inputs := self._fingerprints()):
+            entry["examples"] = 0
         self.record = {"format": self.format, "format_version": self.version, **settings}
         self.record |= {"inputs": inputs, "examples": 0, "rows": 0}
         self.record |= {name: [] for name in self.lists}

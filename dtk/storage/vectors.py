@@ -29,12 +29,12 @@ from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.digests import Digests
 from dtk.io.options import Options
 from dtk.io.parsing import report_failures
-from dtk.io.paths import Files, is_regular
+from dtk.io.paths import Files
 from dtk.io.reading import errors_notice, read_batches
 from dtk.storage import manifest
 from dtk.storage.arrays import DenseRows, SparseBatch, SparseRows
 from dtk.storage.loading import SHARD_NAME, check_whole
-from dtk.storage.manifest import Manifest
+from dtk.storage.manifest import Manifest, fingerprint
 from dtk.storage.output import Job, Outcome, Results
 from dtk.storage.writing import ParquetWriter, check_file
 from dtk.trees.treebank import Treebank, own_name
@@ -128,10 +128,10 @@ class VectorJob(Job):
         """Leaves the digests to be filled in as the inputs are read."""
         self._digests = Digests()
         sizes = self.files.sizes(thread_count(self.coder.encoder.threads))
-        pairs = list(zip(self.files, sizes, strict=True))
-        for file in (file for file, size in pairs if size is None):
-            is_regular(file)  # which raises if it is gone
-        return [{"path": file, "bytes": size, "sha256": None} for file, size in pairs]
+        return [
+            fingerprint(file) if size is None else {"path": file, "bytes": size, "sha256": None}
+            for file, size in zip(self.files, sizes, strict=True)
+        ]
 
     def _update_fingerprints(self) -> None:
         inputs = self.record["inputs"]
