@@ -6,6 +6,10 @@
 #include "encoder.hpp"
 #include "reliability.hpp"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace dtk::python {
 namespace {
 
@@ -64,6 +68,16 @@ void bind_reliability(py::module_& module) {
              "threads"_a);
 }
 
+// By default glibc hands large freed blocks back to the system, so that each batch of a job pays a
+// thousand page faults, and keeps a heap for each thread, whose holes the others cannot use.
+void recycle_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
@@ -93,6 +107,7 @@ PYBIND11_MODULE(_core, module) {
   bind_convolver<float>(module, "Convolver32");
   bind_convolver<double>(module, "Convolver64");
   module.def("seconds_in_parallel_work", &seconds_in_parallel_work);
+  module.def("recycle_memory", &recycle_memory);
   module.def("load_fftw", &cpu::load_fftw);
   module.def("fftw_description", &cpu::fftw_description);
   module.def("instruction_set", [] { return cpu::instruction_set().name; });

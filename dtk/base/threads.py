@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-_MOST_BUSY = 32  # more would only wait for the disk, and hold memory meanwhile
+_MOST_THREADS = 20  # more would only wait for hashing and writing, and hold memory meanwhile
 
 _Result = TypeVar("_Result")
 
@@ -14,26 +14,29 @@ class Crew:
     """So many threads, which last as long as its context. A crew of one starts none."""
 
     def __init__(self, threads: int) -> None:
-        self.threads = threads
+        self.threads = min(threads, _MOST_THREADS)
         # How many tasks to start beyond the one that is waited for, to keep all threads busy.
-        self.ahead = min(threads, _MOST_BUSY) + 1 if threads > 1 else 0
-        self._pool = ThreadPoolExecutor(threads, "dtk") if threads > 1 else None
+        self.ahead = self.threads if threads > 1 else 0
+        self._pool = ThreadPoolExecutor(self.threads, "dtk") if threads > 1 else None
 
     def start(self, task: Callable[[], _Result]) -> Callable[[], _Result]:
         """Queues a task, and returns a function that waits for its result, or else runs it."""
         try:
             return self._pool.submit(task).result if self._pool else task
         except RuntimeError:  # the system has no more threads to give, or Python is ending
-            self.__exit__()
+            self._stop(cancels=False)
             return task
+
+    def _stop(self, *, cancels: bool) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=cancels)
+        self._pool = None
 
     def __enter__(self) -> "Crew":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._pool:
-            self._pool.shutdown()
-        self._pool = None
+        self._stop(cancels=True)
 
 
 ALONE = Crew(1)

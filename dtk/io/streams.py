@@ -77,9 +77,10 @@ class Stream(io.BufferedIOBase):
         stream, crew = self._stream, self._crew
         self.put_back(unread := self._unread.read())
 
-        def started(start: int) -> Iterator[Callable[[], Scanned | None]]:
+        def started(end: int) -> Iterator[Callable[[], Scanned | None]]:
+            start = end - len(unread)
             while True:
-                end = start + len(unread) + block_size(start)
+                end += block_size(start)
                 found = os.pread(stream.fileno(), _LOOKED_AHEAD, end).find(self.row_break)
                 if found < 0:
                     return
@@ -87,7 +88,7 @@ class Stream(io.BufferedIOBase):
                 yield crew.start(functools.partial(_fetched, stream.fileno(), start, end))
                 start = end
 
-        for scanned in in_turn(started(stream.tell() - len(unread)), lambda: crew.ahead):
+        for scanned in in_turn(started(stream.tell()), lambda: crew.ahead):
             if not scanned:  # the file has shrunk
                 return
             self._note(new := scanned[0][len(self._unread.read()) :])

@@ -244,9 +244,6 @@ class ShardJob(VectorJob):
         entries = zip((entry for some in found for entry in some), self.files, strict=True)
         return [entry or fingerprint(file) for entry, file in entries]
 
-    def _update_fingerprints(self) -> None:
-        pass
-
     def _encoded(self) -> Results:
         self.staging.vectors.mkdir(exist_ok=True)
         yield from in_turn(self._shards(self.staging.new_inbox().resolve()), self._in_flight)

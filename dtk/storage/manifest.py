@@ -97,7 +97,8 @@ def dumps(manifest: object) -> str:
 
 def record_text(record: Manifest) -> str:
     """Does what `dumps` does, but gives each input one line, which is many times faster."""
-    inputs = json.dumps(record["inputs"], check_circular=False).replace('}, {"', '},\n    {"')
+    inputs = json.dumps(record["inputs"], check_circular=False)
+    inputs = inputs.replace(' {"path": ', '\n    {"path": ')  # within a name, a quote is escaped
     before, _, after = dumps(record | {"inputs": None}).partition('\n  "inputs": null')
     return f'{before}\n  "inputs": [\n    {inputs[1:-1]}\n  ]{after}'
 

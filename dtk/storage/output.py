@@ -22,6 +22,7 @@ from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.files import LOCK, claimed, locked, remove, replace, replacing, sync
 from dtk.base.settings import thread_count
 from dtk.encoding.reporting import Unreliable
+from dtk.io.digests import Digests
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import Files, is_regular, protect_inputs
@@ -73,6 +74,7 @@ class Job(abc.ABC):
         self.files, self.output, self.reading = files, output, reading
         self._all_read = Files([*files, *parser_files(reading), *also_reads])
         self.record: Manifest = {}
+        self._digests = Digests()  # for a job that leaves its fingerprints to the reading
         self._checkpointed = -CHECKPOINT_SECONDS
 
     @abc.abstractmethod
@@ -106,8 +108,14 @@ class Job(abc.ABC):
     def _fingerprints(self) -> list[Manifest]:
         return list(map(fingerprint, self.files))
 
-    def _update_fingerprints(self) -> None:  # noqa: B027
-        """Brings the record's inputs up to date, in a job that hashes them as it reads."""
+    def _update_fingerprints(self) -> None:
+        """Puts the digests of what has been read so far in the record."""
+        inputs = self.record["inputs"]
+        for number, (size, sha256, is_whole) in self._digests.news().items():
+            if (entry := inputs[number])["bytes"] is not None:
+                entry["sha256"] = sha256
+                entry.pop("bytes_read", None)
+                entry["bytes" if is_whole else "bytes_read"] = size
 
     @cached_property
     def staging(self) -> "Staging":

@@ -17,7 +17,7 @@ from dtk.base import core
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, RangeError, notice
 from dtk.base.files import destination
-from dtk.base.settings import check_integer, thread_count
+from dtk.base.settings import PARTIAL_TREE, check_integer, thread_count
 from dtk.base.terminal import progress_counter
 from dtk.base.threads import Crew, in_turn
 from dtk.encoding.reporting import (
@@ -25,8 +25,7 @@ from dtk.encoding.reporting import (
     range_cause,
     unreliable_notice,
 )
-from dtk.encoding.sparse import AnyEncoder, SparseEncoder
-from dtk.io.digests import Digests
+from dtk.encoding.sparse import DEFAULT_DETAIL, AnyEncoder, SparseEncoder
 from dtk.io.options import Options
 from dtk.io.parsing import report_failures
 from dtk.io.paths import Files
@@ -126,20 +125,11 @@ class VectorJob(Job):
 
     def _fingerprints(self) -> list[Manifest]:
         """Leaves the digests to be filled in as the inputs are read."""
-        self._digests = Digests()
         sizes = self.files.sizes(thread_count(self.coder.encoder.threads))
         return [
             fingerprint(file) if size is None else {"path": file, "bytes": size, "sha256": None}
             for file, size in zip(self.files, sizes, strict=True)
         ]
-
-    def _update_fingerprints(self) -> None:
-        inputs = self.record["inputs"]
-        for number, (size, sha256, is_whole) in self._digests.news().items():
-            if (entry := inputs[number])["bytes"] is not None:
-                entry["sha256"] = sha256
-                entry.pop("bytes_read", None)
-                entry["bytes" if is_whole else "bytes_read"] = size
 
     def _encoded(self) -> Results:
         """Encodes the batches. Vectors stay valid until the batch after the next is asked for."""
@@ -153,13 +143,13 @@ class VectorJob(Job):
         # time, which holds less memory, and on this thread, where Ctrl-C can stop a batch.
         if is_quick := coder.is_quick:
             coder = replace(coder, encoder=replace(encoder, threads=1))
+            core.recycle_memory()
         crew = Crew(threads)
         ahead = crew.ahead if is_quick else 0
         shape = (self.batch_rows, encoder.dim)
         buffers = itertools.cycle(
             None if coder.is_sparse else np.empty(shape, encoder.dtype) for _ in range(2 + ahead)
         )
-        _keep_freed_memory()
         with contextlib.closing(self._digests), crew:
             batches = read_batches(self.files, self.reading, crew, digests=self._digests, done=done)
             with contextlib.closing(batches):
@@ -204,14 +194,6 @@ class VectorJob(Job):
             notice(empty_notice(len(empty), f"tree {empty[0]}", kernel) + where_listed)
         if unreliable := manifest.unreliable_in(record):
             notice(unreliable_notice(unreliable, "tree {}".format) + where_listed)
-
-
-def _keep_freed_memory() -> None:
-    """Spares each batch a thousand page faults.
-
-    glibc hands freed memory back to the system at once, unless it has seen a larger block freed.
-    """
-    np.empty(30 << 20, np.uint8)
 
 
 # Batches
@@ -303,7 +285,8 @@ class BatchEncoder:
         encoder = self.encoder
         is_narrow = encoder.dim * np.dtype(encoder.dtype).itemsize <= _NARROW_ROW_BYTES
         if isinstance(encoder, SparseEncoder):
-            return self.is_sparse or is_narrow
+            is_short = encoder.detail <= DEFAULT_DETAIL and encoder.kernel != PARTIAL_TREE
+            return is_short and (self.is_sparse or is_narrow)
         is_plain = encoder.device == "cpu" and encoder.word_vectors is None
         return is_narrow and is_plain and encoder.method == "spectral"
 

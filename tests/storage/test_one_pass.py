@@ -10,6 +10,7 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
+from threading import get_ident
 
 import pandas as pd
 import pytest
@@ -18,7 +19,7 @@ import scipy.sparse
 import dtk
 from dtk import _core
 from dtk.storage import arrays, output
-from dtk.storage.vectors import VectorJob
+from dtk.storage.vectors import BatchEncoder, VectorJob
 from tests.support import corpus
 
 TEXT = corpus(30_000)
@@ -85,6 +86,25 @@ def test_the_manifest_has_each_file_s_size_digest_and_rows(run, write, threads):
         }
         for path in sorted(rows)
     ]
+
+
+def test_no_name_of_a_file_breaks_the_manifest(run, write):
+    names = sorted(["a}, {", 'b}, {"path": ', "c {", 'd\n  "inputs": null', "e\udcff"])
+    for name in names:
+        write(f"in/{name}", "(S (N a))")
+    assert run("encode", "in", "-o", "out.npz")[0] == 0
+    assert [x["path"] for x in dtk.load("out.npz").manifest["inputs"]] == [f"in/{x}" for x in names]
+
+
+@pytest.mark.parametrize("flags", ["--detail 9", "--kernel partial-tree", "--dim 4000 -o out.npy"])
+def test_long_rows_are_encoded_a_batch_at_a_time_where_ctrl_c_reaches(
+    run, write, monkeypatch, flags
+):
+    threads, encode = set(), BatchEncoder.encode
+    monkeypatch.setattr(BatchEncoder, "encode", lambda *x: threads.add(get_ident()) or encode(*x))
+    write("t.mrg", corpus(5000))
+    assert run(*JOB, "out.npz", "--threads", 4, *flags.split())[0] == 0
+    assert threads == {get_ident()}
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="it needs Linux's counts")

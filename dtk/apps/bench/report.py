@@ -66,10 +66,13 @@ def _notes(record: dict[str, Any]) -> Iterator[str]:
         run = "reads the trees from the files, and encodes them with empty caches"
         if not given["includes_reading"]:
             run = f"encodes with empty caches. Reading is left out, as {given['why_unread']}"
-        yield f"Rates are the median of {rounds}. Each run of a method {run}. Nothing is written."
+        yield (
+            f"Rates and ratios are medians of {rounds}. Each run of a method {run}. "
+            "Nothing is written."
+        )
     if any(result["trees"] < given["trees"] for result in timed):
         yield (
-            "Where a run has fewer trees, its rate is scaled by their size. A yardstick gets a "
+            "Where a run has fewer trees, its rate is scaled by their size. Plain NumPy gets a "
             "sample, as strings, and a slow method the first trees."
         )
     if len(timed) < len(results):
