@@ -5,6 +5,7 @@
 
 #include "common.hpp"
 #include "cpu/labels.hpp"
+#include "cpu/loops.hpp"
 #include "cpu/projection.hpp"
 #include "shuffles.hpp"
 
@@ -101,6 +102,26 @@ void bind_passes(py::module_& module, const char* name) {
            exact("of_labels"), exact("of_words"), exact("terms"), "holds_norm"_a = false);
 }
 
+// NumPy takes several passes for this, which a training step would feel.
+template <class T>
+Array<T> weighted_rows(const std::vector<std::pair<Array<T>, Array<T>>>& terms) {
+  const Array<T>& first = terms.at(0).first;
+  require(first.ndim() == 2, "the rows must have two axes");
+  const size_t count = size_t(first.shape(0)), dim = size_t(first.shape(1));
+  for (const auto& [rows, factors] : terms) {
+    require(rows.size() == first.size() && size_t(factors.size()) == count, "the terms differ");
+  }
+  Array<T> sum({count, dim});
+  for (size_t row = 0; row < count; ++row) {
+    T* out = sum.mutable_data() + row * dim;
+    for (const auto& [rows, factors] : terms) {
+      const auto step = &rows == &first ? cpu::loops<T>().scale : cpu::loops<T>().add_scaled;
+      step(out, factors.data()[row], rows.data() + row * dim, dim);
+    }
+  }
+  return sum;
+}
+
 template <class T>
 void project(const cpu::Projection& projection, const Array<int64_t>& rows, Array<T> out) {
   const size_t count = size_t(rows.size()), dim = projection.dim();
@@ -154,6 +175,8 @@ void bind_differentiable(py::module_& module) {
            py::kw_only(), "labels"_a, "words"_a, "terms"_a)
       .def_readonly("rows", &Recording::rows);
   bind_projection(module);
+  module.def("weighted_rows", &weighted_rows<float>, "terms"_a.noconvert());
+  module.def("weighted_rows", &weighted_rows<double>, "terms"_a.noconvert());
   bind_passes<float>(module, "Differentiable32");
   bind_passes<double>(module, "Differentiable64");
   module.def("label_vectors", &label_vectors<float>, "settings"_a, "labels"_a, "out"_a.noconvert());

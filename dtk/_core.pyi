@@ -340,6 +340,9 @@ def label_vectors(settings: Settings, labels: Sequence[str], out: _Floats) -> No
 def coordinate_shuffle(dim: int, seed: int, right: bool, /) -> NDArray[np.uint32]: ...
 def load_fftw(candidates: Sequence[Sequence[str]], wisdom: Sequence[str], /) -> None: ...
 def fftw_description() -> str: ...
+def weighted_rows(terms: Sequence[tuple[_Floats, _Floats]]) -> _Floats:
+    """Adds up the matrices, after it has multiplied each one's rows by their factors."""
+
 def recycle_memory() -> None:
     """Tunes this process's malloc for a job of many batches. It is only for a command."""
 

@@ -170,16 +170,22 @@ class AtLengths(torch.autograd.Function):
             squares = _dots(rows, rows)
             ctx.squares = squares + (squares == 0)
             ctx.factors = native(lengths) * squares**0.5 / ctx.squares
-            return torch.as_tensor(rows * ctx.factors, device=vectors.device)
+            return torch.as_tensor(_weighted((rows, ctx.factors)), device=vectors.device)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         rows, given = native(ctx.saved_tensors[0]), native(gradient)
         with np.errstate(all="ignore"):
-            across = rows * (-_dots(rows, given) / ctx.squares)
-            across += given
-            across *= ctx.factors
+            along = -_dots(rows, given) / ctx.squares * ctx.factors
+            across = _weighted((given, ctx.factors), (rows, along))
         return torch.as_tensor(across, device=gradient.device), None
+
+
+def _weighted(*terms: tuple[Any, Any]) -> Any:
+    """Adds up matrices, each times a column of factors."""
+    if isinstance(rows := terms[0][0], np.ndarray):
+        return core.weighted_rows([(x, np.ascontiguousarray(y, rows.dtype)) for x, y in terms])
+    return functools.reduce(torch.add, (x * y for x, y in terms))
 
 
 def _dots(a: Any, b: Any) -> Any:
