@@ -54,6 +54,10 @@ class DenseRows:
     def __init__(self, staging: Staging, name: str, dim: int, dtype: str) -> None:
         self._file, self._dim, self._dtype = staging.open(name, bytes(HEADER_BYTES)), dim, dtype
 
+    @property
+    def size(self) -> int:
+        return self._file.tell()
+
     def append(self, vectors: Floats) -> None:
         self._file.write(vectors.data)
         _write_back(self._file)
@@ -89,6 +93,10 @@ class SparseRows:
         if self._numbers:
             self._find_columns()
         self._columns.truncate(self._columns_at + 4 * self._numbers)
+
+    @property
+    def size(self) -> int:
+        return self._starts.tell() + self._numbers * (4 + self._dtype.itemsize)
 
     def append(self, rows: SparseBatch) -> None:
         numbers = self._numbers + len(rows.values)

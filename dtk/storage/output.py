@@ -433,9 +433,6 @@ class Staging:
         with replacing(self.state) as draft:
             draft.write_text(f'{text[:-1]}, "sha256": "{sha256_of(text)}"}}')
 
-    def bytes_staged(self) -> int:
-        return sum(file.seek(0, os.SEEK_END) for file in self._opened)
-
     def last_checkpoint(self) -> tuple[Manifest, str | None]:
         """Returns what `checkpoint` was given, and takes the staged files' sizes from then."""
         with _loading(self.state):

@@ -119,7 +119,8 @@ class ParseJob(Job):
         if self._suffix == ".parquet":  # the added cells wait as JSON, to be joined to the others
             origins = ["file"] if self._file_column else []
             self._parquet = parquet = ParquetWriter(self.staging, origins, self._added)
-            self._table = TableWriter(self._staged("rows"), ".jsonl", self._added)
+            self._added_rows = self._staged("rows")
+            self._table = TableWriter(self._added_rows, ".jsonl", self._added)
         elif self.output:
             self._table = TableWriter(self._staged("vectors"), self._suffix, self._header)
             if not done:
@@ -163,11 +164,10 @@ class ParseJob(Job):
         self.record["output"] = _size_and_digest(self.staging.vectors)
 
     def _added_groups(self) -> Iterator[dict[str, Any]]:
-        arrow, size = (
-            import_extra("pyarrow", "parquet"),
-            self._parquet.group_rows(self.record["rows"]),
-        )
-        with (self.staging.folder / "rows").open("rb") as file:
+        arrow, path = import_extra("pyarrow", "parquet"), self.staging.folder / "rows"
+        self._added_rows.flush()
+        size = self._parquet.group_rows(self.record["rows"], path.stat().st_size)
+        with path.open("rb") as file:
             while rows := list(map(json.loads, itertools.islice(file, size))):
                 yield {name: arrow.array([row[name] for row in rows]) for name in self._added}
 

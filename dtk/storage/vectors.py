@@ -173,7 +173,7 @@ class VectorJob(Job):
             self._rows.finish(self.record["rows"])
             return
         name = self.record["vector_column"] = own_name("vector", self._parquet.names)
-        groups = self._rows.as_arrow(self._parquet.group_rows(self.record["rows"]))
+        groups = self._rows.as_arrow(self._parquet.group_rows(self.record["rows"], self._rows.size))
         metadata = {manifest.PARQUET_KEY: manifest.record_text(self.record)}
         self._parquet.write(({name: group} for group in groups), self._skipped, metadata)
 

@@ -196,9 +196,9 @@ class ParquetWriter:
                 yield table.slice(gap + 1 - first, end - gap - 1)  # some types have no filter
             first += size
 
-    def group_rows(self, rows: int) -> int:
-        """Says how many of the job's `rows` to give `write` at a time."""
-        return max(1, _GROUP_BYTES * rows // self._staging.bytes_staged())
+    def group_rows(self, rows: int, size: int) -> int:
+        """Says how many of the job's `rows`, of `size` bytes in all, to give `write` at a time."""
+        return max(1, _GROUP_BYTES * rows // size)
 
     def write(
         self, groups: Iterable[dict[str, Any]], skipped: list[Manifest], metadata: Any = None

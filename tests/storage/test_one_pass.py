@@ -149,6 +149,15 @@ def test_the_file_is_the_same_whether_or_not_blocks_can_move(
     assert (scipy.sparse.load_npz("out.npz") != expected).nnz == 0
 
 
+def test_so_are_the_row_groups_of_parquet(run, write, monkeypatch):
+    write("t.mrg", TEXT)
+    monkeypatch.setattr("dtk.storage.writing._GROUP_BYTES", 1 << 20)
+    assert run(*JOB, "usual.parquet", "--method", "sparse")[0] == 0
+    monkeypatch.setattr(_core, "move_tail", lambda *_: errno.EINVAL)
+    assert run(*JOB, "out.parquet", "--method", "sparse")[0] == 0
+    assert contents("out.parquet") == contents("usual.parquet")
+
+
 STOPS = {
     "after the first move": lambda: stopping(_core, "move_tail", 0, after=True),
     "after a later move": lambda: stopping(_core, "move_tail", 2, after=True),

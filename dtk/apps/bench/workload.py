@@ -123,7 +123,7 @@ class Workload:
                     return
 
         with held_notices(), contextlib.closing(self._batches(threads)) as batches:
-            return concatenated(needed())
+            return concatenated(needed(), uses_up=True)  # as `dtk.read` does
 
 
 def rows_at_once(encoder: AnyEncoder) -> int:
