@@ -44,7 +44,12 @@ _NEEDS_PARSER = "name a --parser (parser= in Python)"
 
 
 def read_files(
-    files: Sequence[File], options: Options, crew: Crew, digests: Digests | None = None
+    files: Sequence[File],
+    options: Options,
+    crew: Crew,
+    digests: Digests | None = None,
+    *,
+    mixes: bool = False,
 ) -> Generator[Treebank, None, None]:
     """Gives the same batches, warnings and errors with any number of threads."""
 
@@ -80,7 +85,10 @@ def read_files(
         batch._forest = options.transform(batch._forest)
         yield batch
 
-    steps = in_groups(files) if isinstance(files, paths.Files) else one_by_one(range(len(files)))
+    if mixes and isinstance(files, paths.Files):
+        steps = in_groups(files)
+    else:
+        steps = one_by_one(range(len(files)))
     with contextlib.closing(steps):
         yield from in_order(steps, crew)
 

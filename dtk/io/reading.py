@@ -117,6 +117,7 @@ def read_batches(
     options: Options,
     threads: int | Crew = 1,
     *,
+    mixes_files: bool = False,
     digests: Digests | None = None,
     workers: parsing.Workers | None = None,
     done: int = 0,
@@ -124,10 +125,11 @@ def read_batches(
 ) -> Batches:
     """Reads whatever `dtk.read` takes, in order. Close the generator, so that its threads end.
 
-    No batch is empty, and only small files of brackets share one. It has a row for every example:
-    a bad one is empty and in `_errors`, even under on_error="skip". Each file is added to any
-    `digests` as it is read. Raw text is parsed on `workers` if there are any, and a batch of it
-    that lies within the first `done` rows is left unparsed. Without `parses`, all of them are.
+    Each batch is of one file, unless it `mixes_files`, which is far faster for small ones of
+    brackets. It is not empty, and has a row for every example: a bad one is empty and in `_errors`,
+    even under on_error="skip". Each file is added to any `digests` as it is read. Raw text is
+    parsed on `workers` if there are any, and a batch of it that lies within the first `done` rows
+    is left unparsed. Without `parses`, all of them are.
     """
     parses, total = parses and bool(options.parser) and options.wants_trees, None
     with contextlib.ExitStack() as stack:
@@ -136,7 +138,7 @@ def read_batches(
             if parses and all(isinstance(file, str) and paths.is_regular(file) for file in files):
                 with held_notices():  # parsing is slow, so a bad row is met before it starts
                     total = sum(map(len, read_files(files, options, crew)))
-            batches = read_files(files, options, crew, digests)
+            batches = read_files(files, options, crew, digests, mixes=mixes_files)
         else:
             batches = _read_python(source, options)
         stack.callback(batches.close)
@@ -168,7 +170,8 @@ def read_all(source: Any, options: Options, threads: int = 1) -> Treebank:
         source = list(source)
     if banks := _treebanks_in(source):
         return _read_again(concatenated(banks), options)
-    return concatenated(kept_rows(read_batches(source, options, threads), options), uses_up=True)
+    batches = read_batches(source, options, threads, mixes_files=True)
+    return concatenated(kept_rows(batches, options), uses_up=True)
 
 
 def read_inputs(inputs: Sequence[str], options: Options, threads: int = 1) -> Treebank:

@@ -151,7 +151,9 @@ class VectorJob(Job):
             None if coder.is_sparse else np.empty(shape, encoder.dtype) for _ in range(2 + ahead)
         )
         with contextlib.closing(self._digests), crew:
-            batches = read_batches(self.files, self.reading, crew, digests=self._digests, done=done)
+            batches = read_batches(
+                self.files, self.reading, crew, mixes_files=True, digests=self._digests, done=done
+            )
             with contextlib.closing(batches):
                 read = map(self._parquet.carry, batches) if self._parquet else batches
                 cut = regrouped(read, self.batch_rows, done, is_exact=not is_quick)

@@ -91,7 +91,8 @@ class Workload:
         return Treebank(forest)
 
     def _batches(self, threads: int) -> Batches:
-        return kept_rows(read_batches(self._files, self._options, threads), self._options)
+        batches = read_batches(self._files, self._options, threads, mixes_files=True)
+        return kept_rows(batches, self._options)
 
     def _first_trees(self) -> tuple[Treebank, bool]:
         """Reads up to the limits, and says whether that was all. It waits for a first batch."""
