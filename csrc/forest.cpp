@@ -28,7 +28,19 @@ uint32_t Vocabulary::add(std::string_view label, uint64_t hash, size_t slot) {
 
 std::vector<uint32_t> Vocabulary::intern_all(const Vocabulary& other) {
   std::vector<uint32_t> ids(other.size());
-  for (uint32_t id = 0; id < ids.size(); ++id) ids[id] = intern(other, id);
+  // A large vocabulary is far from the processor. A label's slot is fetched, and then its entry.
+  constexpr uint32_t kAhead = 8;
+  const auto slot = [&](uint32_t id) { return &slots_[other.hash(id) & (slots_.size() - 1)]; };
+  for (uint32_t id = 0; id < ids.size(); ++id) {
+    if (id + 2 * kAhead < ids.size()) {
+      __builtin_prefetch(slot(id + 2 * kAhead));
+      if (const uint32_t entry = *slot(id + kAhead)) {
+        __builtin_prefetch(&hashes_[entry - 1]);
+        __builtin_prefetch(&starts_[entry - 1]);
+      }
+    }
+    ids[id] = intern(other, id);
+  }
   return ids;
 }
 
