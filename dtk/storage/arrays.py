@@ -22,7 +22,7 @@ from dtk.base import core
 from dtk.base.arrays import Floats
 from dtk.base.errors import import_extra
 from dtk.base.files import replacing
-from dtk.storage.output import Staging, damaged
+from dtk.storage.staging import Staging, damaged
 
 HEADER_BYTES = 128
 

@@ -22,7 +22,7 @@ from dtk.encoding.encoder import with_combine
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io.paths import MissingInputError
 from dtk.storage import manifest
-from dtk.storage.output import Staging
+from dtk.storage.staging import Staging
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

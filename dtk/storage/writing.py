@@ -15,7 +15,7 @@ from dtk.base.terminal import printable
 from dtk.io.cells import LateNames
 from dtk.io.paths import protect_inputs
 from dtk.storage.manifest import Manifest
-from dtk.storage.output import Staging
+from dtk.storage.staging import Staging
 from dtk.storage.text_tables import TableWriter, json_text
 from dtk.trees.treebank import Treebank, columns_of, own_name
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.storage.output import Staging
+from dtk.storage.staging import Staging
 from dtk.storage.vectors import VectorJob
 from tests.support import SAMPLE, command, corpus, wait_until
 

@@ -18,7 +18,7 @@ import scipy.sparse
 
 import dtk
 from dtk import _core
-from dtk.storage import arrays, output
+from dtk.storage import arrays, output, staging
 from dtk.storage.vectors import BatchEncoder, VectorJob
 from tests.support import corpus
 
@@ -164,7 +164,7 @@ STOPS = {
     "between the two arrays": lambda: stopping(arrays, "_write_at", 15),
     "before the headers": lambda: stopping(arrays, "_headers", 0),
     "in the last members": lambda: stopping(arrays, "_add_array", 2),
-    "when it is whole": lambda: stopping(output.Staging, "commit", 0),
+    "when it is whole": lambda: stopping(staging.Staging, "commit", 0),
 }
 
 
