@@ -14,7 +14,7 @@ from dtk.trees.treebank import UNNAMED, Treebank
 
 
 def read_brackets(source: Source, batcher: Batcher, crew: Crew) -> Iterator[Step]:
-    """Cuts the file where a line starts with a bracket, which as a rule starts a tree."""
+    """Reads a file of brackets, in stretches that are cut where a line starts with one."""
     origin, unlabelled = batcher.origin, batcher.options.unlabelled
     file = core.BracketFile(origin, unlabelled, batcher.options.on_error != "raise")
     has_rows = False
@@ -28,7 +28,8 @@ def read_brackets(source: Source, batcher: Batcher, crew: Crew) -> Iterator[Step
             _report_skipped(source.name, file.layout, has_rows)
 
     for stretch in stretches(source, b"\n("):
-        if source.has_escapes:  # line breaks that a program printed as a backslash and an n
+        # A program may have printed its line breaks as a backslash and an n.
+        if source.has_escapes and b"\\n" in stretch.text:
             stretch = stretch._replace(text=ESCAPED_BREAKS_IN_BYTES.sub(b" ", stretch.text))
         text, _, ending = stretch
         guess = functools.partial(core.guess_brackets, origin, unlabelled, text, ending)

@@ -19,7 +19,7 @@ _Found = tuple[core.Piece, str]  # with the columns that are in force after it
 
 
 def read_conll(source: Source, batcher: Batcher, crew: Crew) -> Iterator[Step]:
-    """Cuts the file at blank lines, which as a rule end a sentence."""
+    """Reads a file with a word on each line, in stretches that are cut at blank lines."""
     if has_parse_bits(source.first_line()):
         lines = ((number, line) for number, line in lines_of(source) if not line.startswith("#"))
         runs = itertools.groupby(lines, lambda numbered: bool(numbered[1].strip()))

@@ -51,7 +51,7 @@ def read_files(
     *,
     mixes: bool = False,
 ) -> Generator[Treebank, None, None]:
-    """Gives the same batches, warnings and errors with any number of threads."""
+    """Reads the files in order. The rows, warnings and errors do not depend on the threads."""
 
     def one_by_one(numbers: range) -> Generator[Step, None, None]:
         for number in numbers:

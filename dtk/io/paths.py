@@ -204,7 +204,11 @@ def _entry_at(path: str) -> _Entry:
 def _entries(folder: str) -> list[_Entry]:
     start = os.path.normpath(os.path.join(folder, "x"))[:-1]
     with os.scandir(folder) as entries:
-        return [(start + entry.name, entry.name, entry.is_dir()) for entry in entries]
+        # An entry's own test raises for a link that cannot be followed.
+        return [
+            (start + x.name, x.name, os.path.isdir(x) if x.is_symlink() else x.is_dir())
+            for x in entries
+        ]
 
 
 def _walk(entries: list[_Entry], passed: list[str]) -> Iterator[str]:

@@ -78,3 +78,10 @@ def test_only_the_folders_below_the_named_one_are_columns(tmp_path):
         columns = dtk.read(source).columns
         assert ([*columns], columns["code"]) == (["file", "line", "code"], ["007", "12"])
     assert [*dtk.read(tmp_path / "lr=1/code=12/part.parquet").columns] == ["file", "line"]
+
+
+def test_a_link_that_leads_nowhere_is_passed_over_by_its_name(write):
+    folder = write("in/a.mrg", "(S (V go))").parent
+    (folder / "notes.md").symlink_to("notes.md")
+    with pytest.warns(dtk.InputWarning, match="passed over 1 file by name: notes.md"):
+        assert len(dtk.read(folder)) == 1
