@@ -50,6 +50,7 @@ def read_files(
     digests: Digests | None = None,
     *,
     mixes: bool = False,
+    small_blocks: bool = False,
 ) -> Generator[Treebank, None, None]:
     """Reads the files in order. The rows, warnings and errors do not depend on the threads."""
 
@@ -57,7 +58,8 @@ def read_files(
         for number in numbers:
             with _opened(files[number]) as (name, stream):
                 on_read = functools.partial(digests.add, number) if digests else None
-                source = Source(paths.shown_name(name), stream, options.encoding, crew, on_read)
+                shown, encoding = paths.shown_name(name), options.encoding
+                source = Source(shown, stream, encoding, crew, on_read, small_blocks=small_blocks)
                 if digests and source.is_parquet and stream.seekable():
                     source.read_to_end()  # Arrow reads such a file itself, and out of order
                 yield from _FileReader(source, number, options).steps(crew, len(files) == 1)

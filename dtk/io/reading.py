@@ -118,6 +118,7 @@ def read_batches(
     threads: int | Crew = 1,
     *,
     mixes_files: bool = False,
+    small_blocks: bool = False,
     digests: Digests | None = None,
     workers: parsing.Workers | None = None,
     done: int = 0,
@@ -130,6 +131,9 @@ def read_batches(
     even under on_error="skip". Each file is added to any `digests` as it is read. Raw text is
     parsed on `workers` if there are any, and a batch of it that lies within the first `done` rows
     is left unparsed. Without `parses`, all of them are.
+
+    A batch comes from some megabytes of a file. `small_blocks` makes that a fraction of one, for a
+    caller that turns each row into Python's objects, which take many times the text's memory.
     """
     parses, total = parses and bool(options.parser) and options.wants_trees, None
     with contextlib.ExitStack() as stack:
@@ -138,7 +142,9 @@ def read_batches(
             if parses and all(isinstance(file, str) and paths.is_regular(file) for file in files):
                 with held_notices():  # parsing is slow, so a bad row is met before it starts
                     total = sum(map(len, read_files(files, options, crew)))
-            batches = read_files(files, options, crew, digests, mixes=mixes_files)
+            batches = read_files(
+                files, options, crew, digests, mixes=mixes_files, small_blocks=small_blocks
+            )
         else:
             batches = _read_python(source, options)
         stack.callback(batches.close)

@@ -75,10 +75,12 @@ class Source:
         encoding: str | None,
         crew: Crew = ALONE,
         on_read: Callable[[bytes], None] | None = None,
+        *,
+        small_blocks: bool = False,
     ) -> None:
         self.name, self.stream = name, stream
         self.suffix = os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name.lower()))[1]
-        self._binary = Stream(stream, crew, on_read)
+        self._binary = Stream(stream, crew, on_read, small_blocks=small_blocks)
         start = self._binary.peek(4096)
         self.is_parquet = start.startswith(b"PAR1")
         self.is_workbook = start.startswith(b"PK\x03\x04") and (
@@ -184,8 +186,9 @@ class Source:
             stream = decompressed(self._binary)
             self._refuse_containers(stream.peek(4096))
             encoding = _encoding_of(stream, given_encoding).removesuffix("-sig")
-            unpacked = stream if stream is self._binary else Stream(stream)
-            for text, lines, unusual in _as_utf8(unpacked, encoding):
+            if stream is not self._binary:
+                stream = Stream(stream, small_blocks=self._binary.small_blocks)
+            for text, lines, unusual in _as_utf8(stream, encoding):
                 if codecs.BOM_UTF8 in unusual:
                     text = _without_marks(text, starts_file=starts_file)
                 if 0 in unusual:

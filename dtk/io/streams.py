@@ -26,12 +26,19 @@ class Stream(io.BufferedIOBase):
     """The bytes of a binary or text stream. It fills each read, even from a pipe.
 
     Unlike a BufferedReader, it passes large reads on without a copy. It never closes.
+    With `small_blocks`, all blocks have the size of the first.
     """
 
     def __init__(
-        self, stream: IO[Any], crew: Crew = ALONE, on_read: Callable[[bytes], None] | None = None
+        self,
+        stream: IO[Any],
+        crew: Crew = ALONE,
+        on_read: Callable[[bytes], None] | None = None,
+        *,
+        small_blocks: bool = False,
     ) -> None:
         self._stream, self._crew, self._on_read = stream, crew, on_read
+        self.small_blocks = small_blocks
         self._unread, self._ended = io.BytesIO(), False
         self.position, self.was_text = 0, False
         self.row_break = b"\n"  # a file's blocks end after its line feeds, where one is near
@@ -65,12 +72,15 @@ class Stream(io.BufferedIOBase):
         while True:
             if isinstance(self._stream, io.FileIO) and self._stream.seekable() and not self._ended:
                 yield from self._blocks_of_file()
-            data = self._unread.read() + self._fetch(block_size(self.position))
+            data = self._unread.read() + self._fetch(self._block_size(self.position))
             end = len(data) if self._ended else data.rfind(b"\n") + 1 or len(data)
             self._unread = io.BytesIO(data[end:])
             if not (block := data[:end]):
                 return
             yield block, *core.scan(block)
+
+    def _block_size(self, start: int) -> int:
+        return block_size(0 if self.small_blocks else start)
 
     def _blocks_of_file(self) -> Iterator[Scanned]:
         """Has the crew fetch blocks, for as long as a look ahead finds where each one ends."""
@@ -80,7 +90,7 @@ class Stream(io.BufferedIOBase):
         def started(end: int) -> Iterator[Callable[[], Scanned | None]]:
             start = end - len(unread)
             while True:
-                end += block_size(start)
+                end += self._block_size(start)
                 found = os.pread(stream.fileno(), _LOOKED_AHEAD, end).find(self.row_break)
                 if found < 0:
                     return

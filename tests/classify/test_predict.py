@@ -94,7 +94,7 @@ def test_memory_does_not_grow_with_the_rows(write, tmp_path, model):
         )
         for n in (300, 1800)
     )
-    assert many - few < 25_000  # kB; the added rows are 45,000 kB as text
+    assert many - few < 15_000  # kB; the added rows are 38,000 kB as text
 
 
 def test_weights_that_are_not_numbers_are_refused(run):

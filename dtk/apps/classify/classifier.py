@@ -203,7 +203,8 @@ def predict(
 
 def _batches(inputs: Sequence[str], options: Options) -> Iterator[Treebank]:
     """Reads the inputs in batches of one file each, joining those that are small."""
-    batches = filter(len, kept_rows(read_batches(paths.expand(inputs), options), options))
+    read = read_batches(paths.expand(inputs), options, small_blocks=True)
+    batches = filter(len, kept_rows(read, options))
     for _, of_file in itertools.groupby(batches, lambda batch: batch._forest.origin(0)[0]):
         held: list[Treebank] = []
         for batch in of_file:
