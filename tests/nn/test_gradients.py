@@ -178,13 +178,13 @@ def test_the_gradient_of_a_very_deep_tree_obeys_eulers_theorem(method):
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_batch():
     growth = python("""
-        import resource, dtk
+        import re, dtk
         layer = dtk.nn.TreeEncoder(dtk.Encoder(4096, method="spectral"), learn_labels=["NP"])
         tree = "(S" + " (NP (DT the) (NN soup))" * 100 + ")"
         peaks = []
         for size in (4, 200):
             layer([tree] * size).sum().backward()
-            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+            peaks.append(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
         print((peaks[1] - peaks[0]) / 1024)
     """)
     assert float(growth) < 200  # MB; a tape of the whole batch would take 2,000
