@@ -21,6 +21,17 @@ constexpr auto kKinds = [] {
 
 Kind kind(char c) { return kKinds[uint8_t(c)]; }
 
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+
+// Whether a token inside a tree has a no-break space that touches a bracket from outside. Such a
+// tree is refused, since each of its other no-break spaces may part two tokens or belong to one.
+bool holds_layout(std::string_view token) {
+  if (token.size() < 2) return false;
+  const char before = token.data()[-1], after = token.data()[token.size()];
+  return (before == ')' && token.substr(0, 2) == kNoBreakSpace) ||
+         (after == '(' && token.substr(token.size() - 2) == kNoBreakSpace);
+}
+
 // Passes a tree that is nothing but brackets, as parsers write on failure.
 bool skip_failed_parse(Cursor& text) {
   Cursor ahead = text;
@@ -56,11 +67,15 @@ std::string too_large() {
 
 }  // namespace
 
-size_t Cursor::skip_space() {
-  const char* line_start = nullptr;
+size_t Cursor::skip_space(bool starts_line) {
+  const char* line_start = starts_line ? at : nullptr;
   const char* p = at;
-  for (; p != end && kind(*p) == kSpace; ++p) {
-    if (*p == '\n') {
+  for (; p != end; ++p) {
+    if (kind(*p) != kSpace) {
+      const size_t bytes = std::min<size_t>(end - p, 2);  // the text may be cut in a character
+      if (!line_start || std::string_view(p, bytes) != kNoBreakSpace.substr(0, bytes)) break;
+      p += bytes - 1;
+    } else if (*p == '\n') {
       ++line;
       line_start = p + 1;
       // Indents vary in width, and would cost a mispredicted branch each.
@@ -114,9 +129,9 @@ std::string quoted_start(std::string_view text) {
   while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;
   std::string quoted = "'";
   for (size_t at = 0; at < shown; ++at) {
-    const bool is_c1 = text[at] == '\xC2' && at + 1 < shown && uint8_t(text[at + 1]) < 0xA0;
-    const uint8_t byte = text[at += is_c1];
-    if (is_c1 || byte < 0x20 || byte == 0x7F) {
+    const bool is_unseen = text[at] == '\xC2' && at + 1 < shown && uint8_t(text[at + 1]) <= 0xA0;
+    const uint8_t byte = text[at += is_unseen];
+    if (is_unseen || byte < 0x20 || byte == 0x7F) {
       quoted += {'\\', 'x', "0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
     } else {
       quoted += char(byte);
@@ -186,6 +201,9 @@ TreeParser::Outcome TreeParser::parse_any(Cursor& text, Forest& forest, size_t m
       const std::string_view label = text.token();
       if (label.size() > kMaxLabelBytes) return fail(line, label_too_long());
       if (text.done()) break;  // the label may be cut short, even inside a character
+      if (holds_layout(label)) {
+        return fail(line, "a no-break space (U+00A0) is beside a bracket; use a plain space");
+      }
       if (label.empty()) {
         if (open_.size() > 1) {
           if (at_margin) return runs_into_next_tree();
@@ -210,7 +228,7 @@ std::optional<Fault> add_example(Forest& forest, std::string_view example, Origi
   TreeParser parser(unlabelled);
   Cursor text{example.data(), example.data() + example.size(), 1};
   size_t trees = 0;
-  for (text.skip_space(); !text.done(); text.skip_space(), ++trees) {
+  for (text.skip_space(/*starts_line=*/true); !text.done(); text.skip_space(), ++trees) {
     if (*text.at != '(') {
       // SNLI leaves a sentence of one word with no brackets at all.
       Cursor ahead = text;

@@ -15,7 +15,8 @@ struct Fault {
   std::string cause;
 };
 
-// A place in UTF-8 text. Only ASCII white space separates tokens.
+// A place in UTF-8 text. Only ASCII white space separates tokens, but an indent may also have
+// no-break spaces, as in text from a web page.
 struct Cursor {
   static constexpr size_t kMidLine = SIZE_MAX;
 
@@ -28,8 +29,8 @@ struct Cursor {
   void advance(size_t bytes);
   // Up to the line break.
   void skip_line();
-  // Returns the indent reached if a line break was passed, or else kMidLine.
-  size_t skip_space();
+  // Returns the indent reached, in bytes, if a line starts here or on the way, or else kMidLine.
+  size_t skip_space(bool starts_line = false);
   // The characters up to the next white space or bracket.
   std::string_view token();
   // The fault of the character here, which stands outside every tree.
@@ -40,7 +41,7 @@ struct Cursor {
 size_t first_stray_closing(std::string_view text);
 bool balances(std::string_view text);
 
-// For messages. Control characters are escaped, so that they cannot drive a terminal.
+// For messages. It escapes control characters, which could drive a terminal, and no-break spaces.
 std::string quoted_start(std::string_view text);
 std::string label_too_long();
 

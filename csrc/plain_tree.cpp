@@ -36,6 +36,11 @@ uint32_t intern(const char* label, size_t length, Vocabulary& vocabulary) {
   return vocabulary.intern({label, length}, mix(start ^ (bytes & mask)));
 }
 
+uint64_t no_break_spaces(const ByteBlock& block) {
+  if (!block.has([](Bytes c) { return c == int8_t(0xC2); })) return 0;
+  return block.equal_to(int8_t(0xC2)) & block.equal_to(int8_t(0xA0)) >> 1;
+}
+
 // As add_plain_tree, for a tree with nothing around it.
 bool add_labelled_tree(Cursor& text, Forest& forest, bool may_span_lines) {
   // Node 0 stands for the root's parent, so that every node has one.
@@ -76,7 +81,8 @@ bool add_labelled_tree(Cursor& text, Forest& forest, bool may_span_lines) {
     }
 
     const uint64_t taken = bits_up_to(last), breaks = block.equal_to('\n') & taken;
-    const uint64_t odd = (inner & ~letters) | (opening & (breaks << 1 | starts_line));
+    const uint64_t odd =
+        (inner & ~letters) | (opening & (breaks << 1 | starts_line)) | no_break_spaces(block);
     if ((odd & taken) || (breaks && !may_span_lines)) return false;
     for (uint64_t left = tokens & taken; left; left &= left - 1) {
       const size_t place = first_bit(left);

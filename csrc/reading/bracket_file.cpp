@@ -143,9 +143,9 @@ size_t BracketFile::read(std::string_view all, Piece& piece) {
 
 bool BracketFile::find_first_record(Cursor& text) {
   Cursor first = text;
-  const size_t indent = first.skip_space();
+  const size_t indent = first.skip_space(/*starts_line=*/true);
   if (first.done()) return false;
-  margin_ = indent == Cursor::kMidLine ? first.at - text.at : indent;
+  margin_ = indent;
   if (first.line > text.line && *first.at == '(') layout_.gaps = layout_.first_gap = 1;
   text = first;
   return started_ = true;

@@ -346,7 +346,7 @@ def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[
         if identity in path:
             raise InputError(f"the nodes form a cycle: {label[:60]!r} is its own descendant")
         path[identity] = iter(children), label, node
-        pieces.append("(" + escape(label))
+        pieces.append(" (" + escape(label))
         while path:
             remaining, parent, _held = next(reversed(path.values()))
             if (node := next(remaining, _NO_MORE)) is not _NO_MORE:
@@ -354,6 +354,6 @@ def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[
             path.popitem()
             pieces.append(")")
         if not path:
-            return "".join(pieces)
+            return "".join(pieces).lstrip()
     # A cycle gets here if its nodes are new objects each time round.
     raise InputError(f"the tree has more than the limit of {_MAX_NODES} nodes, or has a cycle")

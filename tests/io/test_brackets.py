@@ -43,8 +43,54 @@ AWKWARD = st.text("() \t\n\r\f\v\\\"'\u00a0\u2028\x85\x1c\ufeff,;|#{a", min_size
 def test_any_tree_prints_and_reads_back_the_same(some, gap):
     assert [nested(dtk.Tree.parse(str(tree))) for tree in some] == list(map(nested, some))
     spaced = gap.join(str(tree).replace(" ", gap + " ").replace(")", gap + ")") for tree in some)
+    spaced = spaced.replace(f"{gap} \xa0", " \xa0")  # at a line's start, it would be an indent
     for text in (spaced, "\n".join(map(str, some))):
         assert list(map(nested, dtk.read(io.BytesIO(text.encode())))) == list(map(nested, some))
+
+
+PRETTY = "(S\n  (NP (CD 1\xa01/2) (NN cups))\n  (VP\n    (VB spill)\n  ))\n"
+
+
+@pytest.mark.parametrize("margin", ["", "\xa0"])
+@pytest.mark.parametrize("indent", ["\xa0\xa0", "\xa0 ", " \xa0"])
+def test_no_break_spaces_may_indent(write, indent, margin):
+    lines = (margin + x for x in PRETTY.replace("  ", indent).splitlines(keepends=True))
+    pasted, tree = "".join(lines), "(S (NP (CD 1\xa01/2) (NN cups)) (VP (VB spill)))"
+    assert texts(dtk.read(write("t.mrg", 2 * pasted))) == 2 * [tree]
+    assert texts(dtk.read([pasted])) == [tree]
+    with pytest.warns(dtk.InputWarning, match="1 bad tree"):
+        damaged = dtk.read(pasted + pasted.replace("cups)", "cups") + pasted, on_error="zero")
+    assert texts(damaged) == [tree, "()", tree]
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        "(S\xa0(NP\xa0(N\xa0cups))\xa0(V\xa0spill))",
+        "(S\xa0(N cups))",
+        "(S (N cups)\xa0 (V spill))",
+        "(S (N cups) \xa0(V spill))",
+        "(\xa0(S (N cups)))",
+    ],
+)
+def test_a_no_break_space_between_brackets_is_an_error(write, tree):
+    for name, text in {"t.mrg": f"(S (V go))\n{tree}\n", "t.tsv": f"id\ttree\n1\t{tree}\n"}.items():
+        with pytest.raises(dtk.InputError, match=f"{name}, line 2: .*no-break space"):
+            dtk.read(write(name, text))
+
+
+def test_a_no_break_space_outside_a_tree_is_visible_in_the_error():
+    with pytest.raises(dtk.InputError, match=r"outside any tree: '\\xa0'"):
+        dtk.Tree.parse("(S (V go))\xa0")
+
+
+def test_labels_that_start_or_end_in_a_space_are_kept():
+    tree = dtk.Tree("a ", [dtk.Tree(" ", [" b"]), " ", dtk.Tree("à", ["«c» "])])
+    printed = "(a\xa0 (\xa0 \xa0b) \xa0 (à «c»\xa0))"
+    assert texts(dtk.read([tree])) == texts(dtk.read(printed)) == [printed]
+    assert (
+        dtk.Tree.from_object(tree, label=lambda x: x.label, children=lambda x: x.children) == tree
+    )
 
 
 def in_pieces(pieces, recover):
@@ -64,7 +110,7 @@ def in_pieces(pieces, recover):
 @settings(max_examples=2000)
 @given(
     pieces=st.lists(
-        st.sampled_from(["(", ")", "(a", "b", " ", "\n", "(a b)", "\n(a b)", "#", "0.5", "null"]),
+        st.sampled_from([*"()b \n#\xa0", "(a", "(a b)", "\n(a b)", "0.5", "null"]),
         min_size=1,
     ),
     recover=st.booleans(),
