@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "plain_tree.hpp"
+#include "reading/text.hpp"
 
 namespace dtk {
 namespace {
@@ -21,15 +22,13 @@ constexpr auto kKinds = [] {
 
 Kind kind(char c) { return kKinds[uint8_t(c)]; }
 
-constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-
-// Whether a token inside a tree has a no-break space that touches a bracket from outside. Such a
+// Whether a token has a no-break space that touches a bracket from outside, or ends a line. Such a
 // tree is refused, since each of its other no-break spaces may part two tokens or belong to one.
-bool holds_layout(std::string_view token) {
-  if (token.size() < 2) return false;
-  const char before = token.data()[-1], after = token.data()[token.size()];
-  return (before == ')' && token.substr(0, 2) == kNoBreakSpace) ||
-         (after == '(' && token.substr(token.size() - 2) == kNoBreakSpace);
+// The token lies inside a tree's text, and `after` is at its end.
+bool has_stray_no_break_space(std::string_view token, Cursor after) {
+  if (starts_with(token, kNoBreakSpace) && token.data()[-1] == ')') return true;
+  return ends_with(token, kNoBreakSpace) &&
+         (*after.at == '(' || after.skip_space() != Cursor::kMidLine);
 }
 
 // Passes a tree that is nothing but brackets, as parsers write on failure.
@@ -75,6 +74,7 @@ size_t Cursor::skip_space(bool starts_line) {
       const size_t bytes = std::min<size_t>(end - p, 2);  // the text may be cut in a character
       if (!line_start || std::string_view(p, bytes) != kNoBreakSpace.substr(0, bytes)) break;
       p += bytes - 1;
+      line_start += bytes - 1;  // so that it counts as one column
     } else if (*p == '\n') {
       ++line;
       line_start = p + 1;
@@ -201,8 +201,8 @@ TreeParser::Outcome TreeParser::parse_any(Cursor& text, Forest& forest, size_t m
       const std::string_view label = text.token();
       if (label.size() > kMaxLabelBytes) return fail(line, label_too_long());
       if (text.done()) break;  // the label may be cut short, even inside a character
-      if (holds_layout(label)) {
-        return fail(line, "a no-break space (U+00A0) is beside a bracket; use a plain space");
+      if (has_stray_no_break_space(label, text)) {
+        return fail(line, "a no-break space (U+00A0) is outside any word; use a plain space");
       }
       if (label.empty()) {
         if (open_.size() > 1) {

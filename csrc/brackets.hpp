@@ -29,7 +29,7 @@ struct Cursor {
   void advance(size_t bytes);
   // Up to the line break.
   void skip_line();
-  // Returns the indent reached, in bytes, if a line starts here or on the way, or else kMidLine.
+  // Returns the indent reached if a line starts here or on the way, or else kMidLine.
   size_t skip_space(bool starts_line = false);
   // The characters up to the next white space or bracket.
   std::string_view token();

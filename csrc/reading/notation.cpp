@@ -20,6 +20,8 @@ constexpr const char* kNumbered = "the nodes seem to have numbers, which became 
 constexpr const char* kFailure =
     "this looks like a failed parse, but became a tree; write () for one";
 constexpr const char* kField = "this looks like the name of a field, which became a word";
+constexpr const char* kNoBreak =
+    "a no-break space (U+00A0) seems to stand for a plain one, but became a word or part of one";
 constexpr const char* kIndexed = "the words seem to have indices, which became part of them";
 constexpr const char* kIndices = "the leaves look like indices into a sentence, and not like words";
 
@@ -35,14 +37,24 @@ bool is_word_of_letters(std::string_view text) {
   return !text.empty() && std::all_of(text.begin(), text.end(), belongs);
 }
 
+bool is_no_break_spaces(std::string_view label) {
+  while (starts_with(label, kNoBreakSpace)) label.remove_prefix(kNoBreakSpace.size());
+  return label.empty();
+}
+
 const char* odd_label(std::string_view label) {
+  if (is_no_break_spaces(label)) return kNoBreak;
   const bool quoted = starts_with(label, "'") || starts_with(label, "\"");
   if (quoted && label.size() > 3 && label.back() == ',') return kTuple;
   return label == "<T" || label == "<L" ? kCcg : nullptr;
 }
 
 // Such a word is ordinary under its tag, but not beside other children.
-const char* odd_sibling(std::string_view word) {
+const char* odd_sibling(std::string_view word, std::string_view text) {
+  if (contains(word, kNoBreakSpace)) {
+    const std::string with_tag = "(" + std::string(word) + ")";
+    if (is_no_break_spaces(word) || contains(text.substr(0, 1 << 16), with_tag)) return kNoBreak;
+  }
   const std::string_view inside = word.substr(1, word.size() - std::min<size_t>(word.size(), 2));
   if (word.front() == '[' && word.back() == ',' && is_digits(inside)) return kRange;
   if (word == "'," || word == "\",") return kTuple;
@@ -153,7 +165,7 @@ std::optional<Fault> foreign_notation(const Forest& forest, std::string_view tex
   for (uint32_t node = 1; node < row.nodes; ++node) {
     const std::string_view name = label(node);
     const char* cause = !row.is_leaf(node)   ? odd_label(name)
-                        : has_siblings(node) ? odd_sibling(name)
+                        : has_siblings(node) ? odd_sibling(name, text)
                                              : nullptr;
     const bool names_a_field = has_siblings(node) && name.back() == ':' &&
                                is_word_of_letters(name.substr(0, name.size() - 1)) &&

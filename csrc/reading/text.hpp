@@ -7,6 +7,7 @@
 namespace dtk {
 
 constexpr size_t kNowhere = std::string_view::npos;
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 inline bool is_letter(char c) { return (c | 32) >= 'a' && (c | 32) <= 'z'; }

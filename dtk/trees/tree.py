@@ -346,7 +346,7 @@ def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[
         if identity in path:
             raise InputError(f"the nodes form a cycle: {label[:60]!r} is its own descendant")
         path[identity] = iter(children), label, node
-        pieces.append(" (" + escape(label))
+        pieces.append(" (" + escape(label))  # a no-break space must not touch the bracket
         while path:
             remaining, parent, _held = next(reversed(path.values()))
             if (node := next(remaining, _NO_MORE)) is not _NO_MORE:

@@ -43,7 +43,8 @@ AWKWARD = st.text("() \t\n\r\f\v\\\"'\u00a0\u2028\x85\x1c\ufeff,;|#{a", min_size
 def test_any_tree_prints_and_reads_back_the_same(some, gap):
     assert [nested(dtk.Tree.parse(str(tree))) for tree in some] == list(map(nested, some))
     spaced = gap.join(str(tree).replace(" ", gap + " ").replace(")", gap + ")") for tree in some)
-    spaced = spaced.replace(f"{gap} \xa0", " \xa0")  # at a line's start, it would be an indent
+    if "\xa0" in spaced:  # which is layout at either end of a line
+        spaced = spaced.replace("\n", " ").replace("\r", " ")
     for text in (spaced, "\n".join(map(str, some))):
         assert list(map(nested, dtk.read(io.BytesIO(text.encode())))) == list(map(nested, some))
 
@@ -71,12 +72,28 @@ def test_no_break_spaces_may_indent(write, indent, margin):
         "(S (N cups)\xa0 (V spill))",
         "(S (N cups) \xa0(V spill))",
         "(\xa0(S (N cups)))",
+        "(S\xa0\n  (N cups))",
+        "(S (N cups) \xa0 \n  (V spill))",
     ],
 )
 def test_a_no_break_space_between_brackets_is_an_error(write, tree):
-    for name, text in {"t.mrg": f"(S (V go))\n{tree}\n", "t.tsv": f"id\ttree\n1\t{tree}\n"}.items():
+    for name, text in {"t.mrg": f"{A}\n{tree}\n", "t.csv": f'id,tree\n1,"{tree}"\n'}.items():
         with pytest.raises(dtk.InputError, match=f"{name}, line 2: .*no-break space"):
             dtk.read(write(name, text))
+
+
+def test_a_no_break_space_is_one_column_of_an_indent():
+    with pytest.warns(dtk.InputWarning, match="1 bad tree"):
+        assert texts(dtk.read(f" {A[:-1]}\n\xa0{B}\n {C}\n", on_error="zero")) == ["()", B, C]
+
+
+@pytest.mark.parametrize(
+    "tree", ["(S (N a) \xa0 (V b))", "(\xa0 (S (N a) (V b)))", "(S (N\xa0a) (V\xa0b))"]
+)
+def test_a_no_break_space_that_could_be_a_word_or_in_one_is_noted(tree):
+    for source in (tree, [tree]):
+        with pytest.warns(dtk.InputWarning, match="line 1: a no-break space|tree 0: a no-break"):
+            dtk.read(source)
 
 
 def test_a_no_break_space_outside_a_tree_is_visible_in_the_error():
@@ -85,8 +102,8 @@ def test_a_no_break_space_outside_a_tree_is_visible_in_the_error():
 
 
 def test_labels_that_start_or_end_in_a_space_are_kept():
-    tree = dtk.Tree("a ", [dtk.Tree(" ", [" b"]), " ", dtk.Tree("à", ["«c» "])])
-    printed = "(a\xa0 (\xa0 \xa0b) \xa0 (à «c»\xa0))"
+    tree = dtk.Tree("a ", [dtk.Tree(" e", [" b"]), " d", dtk.Tree("à", ["«c» "])])
+    printed = "(a\xa0 (\xa0e \xa0b) \xa0d (à «c»\xa0))"
     assert texts(dtk.read([tree])) == texts(dtk.read(printed)) == [printed]
     assert (
         dtk.Tree.from_object(tree, label=lambda x: x.label, children=lambda x: x.children) == tree
