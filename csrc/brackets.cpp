@@ -31,6 +31,13 @@ bool has_stray_no_break_space(std::string_view token, Cursor after) {
          (*after.at == '(' || after.skip_space() != Cursor::kMidLine);
 }
 
+// Whether a token fills its bracket and has a no-break space, which may then part a tag from its
+// word. KeLP's words are in brackets too, but no white space comes before those.
+bool may_be_tag_and_word(std::string_view token, Cursor after) {
+  return *after.at == ')' && token.data()[-1] == '(' && kind(token.data()[-2]) == kSpace &&
+         contains(token, kNoBreakSpace);
+}
+
 // Passes a tree that is nothing but brackets, as parsers write on failure.
 bool skip_failed_parse(Cursor& text) {
   Cursor ahead = text;
@@ -203,6 +210,11 @@ TreeParser::Outcome TreeParser::parse_any(Cursor& text, Forest& forest, size_t m
       if (text.done()) break;  // the label may be cut short, even inside a character
       if (has_stray_no_break_space(label, text)) {
         return fail(line, "a no-break space (U+00A0) is outside any word; use a plain space");
+      }
+      if (open_.size() > 1 && may_be_tag_and_word(label, text)) {
+        return fail(line, quoted_start(label) +
+                              " has a no-break space; use a plain one after a tag, or if it is one "
+                              "word, leave out its brackets");
       }
       if (label.empty()) {
         if (open_.size() > 1) {

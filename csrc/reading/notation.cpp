@@ -21,7 +21,7 @@ constexpr const char* kFailure =
     "this looks like a failed parse, but became a tree; write () for one";
 constexpr const char* kField = "this looks like the name of a field, which became a word";
 constexpr const char* kNoBreak =
-    "a no-break space (U+00A0) seems to stand for a plain one, but became a word or part of one";
+    "a no-break space (U+00A0) seems to stand for a plain one, but became a node";
 constexpr const char* kIndexed = "the words seem to have indices, which became part of them";
 constexpr const char* kIndices = "the leaves look like indices into a sentence, and not like words";
 
@@ -50,11 +50,8 @@ const char* odd_label(std::string_view label) {
 }
 
 // Such a word is ordinary under its tag, but not beside other children.
-const char* odd_sibling(std::string_view word, std::string_view text) {
-  if (contains(word, kNoBreakSpace)) {
-    const std::string with_tag = "(" + std::string(word) + ")";
-    if (is_no_break_spaces(word) || contains(text.substr(0, 1 << 16), with_tag)) return kNoBreak;
-  }
+const char* odd_sibling(std::string_view word) {
+  if (is_no_break_spaces(word)) return kNoBreak;
   const std::string_view inside = word.substr(1, word.size() - std::min<size_t>(word.size(), 2));
   if (word.front() == '[' && word.back() == ',' && is_digits(inside)) return kRange;
   if (word == "'," || word == "\",") return kTuple;
@@ -165,7 +162,7 @@ std::optional<Fault> foreign_notation(const Forest& forest, std::string_view tex
   for (uint32_t node = 1; node < row.nodes; ++node) {
     const std::string_view name = label(node);
     const char* cause = !row.is_leaf(node)   ? odd_label(name)
-                        : has_siblings(node) ? odd_sibling(name, text)
+                        : has_siblings(node) ? odd_sibling(name)
                                              : nullptr;
     const bool names_a_field = has_siblings(node) && name.back() == ':' &&
                                is_word_of_letters(name.substr(0, name.size() - 1)) &&

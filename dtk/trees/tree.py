@@ -346,14 +346,17 @@ def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[
         if identity in path:
             raise InputError(f"the nodes form a cycle: {label[:60]!r} is its own descendant")
         path[identity] = iter(children), label, node
-        pieces.append(" (" + escape(label))  # a no-break space must not touch the bracket
+        pieces.append((" (" if parent else "(") + escape(label))
         while path:
             remaining, parent, _held = next(reversed(path.values()))
             if (node := next(remaining, _NO_MORE)) is not _NO_MORE:
                 break
             path.popitem()
-            pieces.append(")")
+            if pieces[-1].startswith(" ("):  # a word needs no brackets below a label
+                pieces[-1] = " " + pieces[-1][2:]
+            else:
+                pieces.append(")")
         if not path:
-            return "".join(pieces).lstrip()
+            return "".join(pieces)
     # A cycle gets here if its nodes are new objects each time round.
     raise InputError(f"the tree has more than the limit of {_MAX_NODES} nodes, or has a cycle")

@@ -73,6 +73,8 @@ def test_no_break_spaces_may_indent(write, indent, margin):
         "(S (N cups) \xa0(V spill))",
         "(\xa0(S (N cups)))",
         "(S\xa0\n  (N cups))",
+        "(S (N\xa0a) (V\xa0b))",
+        "(NP (N\xa0a))",
         "(S (N cups) \xa0 \n  (V spill))",
     ],
 )
@@ -87,10 +89,8 @@ def test_a_no_break_space_is_one_column_of_an_indent():
         assert texts(dtk.read(f" {A[:-1]}\n\xa0{B}\n {C}\n", on_error="zero")) == ["()", B, C]
 
 
-@pytest.mark.parametrize(
-    "tree", ["(S (N a) \xa0 (V b))", "(\xa0 (S (N a) (V b)))", "(S (N\xa0a) (V\xa0b))"]
-)
-def test_a_no_break_space_that_could_be_a_word_or_in_one_is_noted(tree):
+@pytest.mark.parametrize("tree", ["(S (N a) \xa0 (V b))", "(\xa0 (S (N a) (V b)))"])
+def test_a_no_break_space_that_could_be_a_word_is_noted(tree):
     for source in (tree, [tree]):
         with pytest.warns(dtk.InputWarning, match="line 1: a no-break space|tree 0: a no-break"):
             dtk.read(source)
@@ -108,6 +108,13 @@ def test_labels_that_start_or_end_in_a_space_are_kept():
     assert (
         dtk.Tree.from_object(tree, label=lambda x: x.label, children=lambda x: x.children) == tree
     )
+
+
+def test_a_word_with_a_space_is_kept_in_kelp_s_brackets_and_under_an_unlabelled_root():
+    assert texts(dtk.read("(NP(N(a\xa0b))(c\xa0d))")) == ["(NP (N a\xa0b) c\xa0d)"]
+    children = {"": ["a b", "c d"]}
+    tree = dtk.Tree.from_object("", label=str, children=children.get)
+    assert str(tree) == "(ROOT a\xa0b c\xa0d)"
 
 
 def in_pieces(pieces, recover):
