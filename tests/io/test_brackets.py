@@ -43,8 +43,8 @@ AWKWARD = st.text("() \t\n\r\f\v\\\"'\u00a0\u2028\x85\x1c\ufeff,;|#{a", min_size
 def test_any_tree_prints_and_reads_back_the_same(some, gap):
     assert [nested(dtk.Tree.parse(str(tree))) for tree in some] == list(map(nested, some))
     spaced = gap.join(str(tree).replace(" ", gap + " ").replace(")", gap + ")") for tree in some)
-    if "\xa0" in spaced:  # which is layout at either end of a line
-        spaced = spaced.replace("\n", " ").replace("\r", " ")
+    # At either end of a line, a no-break space is layout.
+    spaced = re.sub("[ \t\n\r\f]+(?=\xa0)|(?<=\xa0)[ \t\n\r\f]+", " ", spaced)
     for text in (spaced, "\n".join(map(str, some))):
         assert list(map(nested, dtk.read(io.BytesIO(text.encode())))) == list(map(nested, some))
 
