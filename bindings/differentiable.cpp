@@ -102,7 +102,7 @@ void bind_passes(py::module_& module, const char* name) {
            exact("of_labels"), exact("of_words"), exact("terms"), "holds_norm"_a = false);
 }
 
-// NumPy takes several passes for this, which a training step would feel.
+// Adds up matrices, each with a factor for each row. NumPy would take several passes.
 template <class T>
 Array<T> weighted_rows(const std::vector<std::pair<Array<T>, Array<T>>>& terms) {
   const Array<T>& first = terms.at(0).first;

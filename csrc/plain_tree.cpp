@@ -36,6 +36,7 @@ uint32_t intern(const char* label, size_t length, Vocabulary& vocabulary) {
   return vocabulary.intern({label, length}, mix(start ^ (bytes & mask)));
 }
 
+// Marks the first byte of each no-break space.
 uint64_t no_break_spaces(const ByteBlock& block) {
   if (!block.has([](Bytes c) { return c == int8_t(0xC2); })) return 0;
   return block.equal_to(int8_t(0xC2)) & block.equal_to(int8_t(0xA0)) >> 1;

@@ -13,10 +13,7 @@ from dtk.base.access import restrict
 from dtk.base.errors import InputError
 from dtk.base.files import LOCK, claimed, locked, remove, replace, replacing, sync
 from dtk.storage import manifest
-from dtk.storage.manifest import (
-    Manifest,
-    sha256_of,
-)
+from dtk.storage.manifest import Manifest, sha256_of
 
 
 @contextlib.contextmanager
