@@ -346,14 +346,15 @@ def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[
         if identity in path:
             raise InputError(f"the nodes form a cycle: {label[:60]!r} is its own descendant")
         path[identity] = iter(children), label, node
-        pieces.append((" (" if parent else "(") + escape(label))
+        text, may_be_bare = escape(label), parent != ""  # a word below a label needs no brackets
+        pieces.append((" (" if may_be_bare else "(") + text)
         while path:
             remaining, parent, _held = next(reversed(path.values()))
             if (node := next(remaining, _NO_MORE)) is not _NO_MORE:
                 break
             path.popitem()
-            if pieces[-1].startswith(" ("):  # a word needs no brackets below a label
-                pieces[-1] = " " + pieces[-1][2:]
+            if may_be_bare:
+                pieces[-1], may_be_bare = " " + text, False
             else:
                 pieces.append(")")
         if not path:
