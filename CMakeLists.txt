@@ -62,7 +62,9 @@ add_library(dtk_sparse STATIC
   csrc/sparse/listing.cpp
   csrc/sparse/naming.cpp
   csrc/sparse/partial_trees.cpp
+  csrc/sparse/postings.cpp
   csrc/sparse/row_builder.cpp
+  csrc/sparse/tally.cpp
   csrc/sparse/whole_productions.cpp)
 target_link_libraries(dtk_sparse PUBLIC dtk_common dtk_loops)
 target_compile_options(dtk_sparse PUBLIC -ffp-contract=off -fno-math-errno)

@@ -1,8 +1,9 @@
-// The sparse encoder.
+// The sparse encoder, and the index of its fragments.
 #include "common.hpp"
 #include "sparse/lengths.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/naming.hpp"
+#include "sparse/postings.hpp"
 
 namespace dtk::python {
 namespace {
@@ -97,18 +98,85 @@ std::vector<std::string> fragment_brackets(const Forest& forest, const Rules& ru
   return brackets(forest, rules, rows.data(), hashes.data(), count, interruptible(1));
 }
 
+py::tuple whole_hash_vectors(const Forest& forest, const Rules& rules, size_t threads) {
+  const std::vector<Posting> all = [&] {
+    const py::gil_scoped_release unlocked;
+    return unit_vectors(forest, rules, interruptible(threads));
+  }();
+  const auto field = [&](auto member) {
+    Array<std::decay_t<decltype(all[0].*member)>> array(py::ssize_t(all.size()));
+    std::transform(all.begin(), all.end(), array.mutable_data(), std::mem_fn(member));
+    return array;
+  };
+  return py::make_tuple(field(&Posting::hash), field(&Posting::row), field(&Posting::value));
+}
+
+py::tuple inverted(const py::iterable& forests, const Rules& rules, size_t threads) {
+  Inverter inverter(rules);
+  for (const py::handle item : forests) {
+    const Forest& forest = item.cast<const Forest&>();
+    const py::gil_scoped_release unlocked;
+    inverter.add(forest, interruptible(threads));
+  }
+  const py::ssize_t size = py::ssize_t(inverter.size()), fragments = [&] {
+    const py::gil_scoped_release unlocked;
+    return py::ssize_t(inverter.sort(interruptible(threads)));
+  }();
+  Array<uint64_t> hashes(fragments);
+  Array<int64_t> starts(fragments + 1);
+  Array<int32_t> rows(size);
+  Array<float> values(size);
+  inverter.move_to(hashes.mutable_data(), starts.mutable_data(), rows.mutable_data(),
+                   values.mutable_data());
+  return py::make_tuple(hashes, starts, rows, values);
+}
+
+template <class Index, class Value>
+using LineArrays = std::tuple<Array<int64_t>, Array<Index>, Array<Value>>;
+
+template <class Index, class Value>
+Lines<Index, Value> as_lines(const LineArrays<Index, Value>& arrays) {
+  const auto& [starts, indices, values] = arrays;
+  require(starts.size() > 0 && indices.size() == values.size(), "its arrays differ in length");
+  return {starts.data(), indices.data(), values.data(), size_t(starts.size() - 1),
+          size_t(indices.size())};
+}
+
+py::tuple best(const LineArrays<int64_t, double>& query_arrays,
+               const LineArrays<int32_t, float>& posting_arrays, size_t row_count, size_t k,
+               size_t threads) {
+  const auto queries = as_lines(query_arrays);
+  const auto postings = as_lines(posting_arrays);
+  require(k > 0 && k <= row_count, "k is out of range");
+  check_rows(std::get<0>(query_arrays), queries.count + 1, queries.size + 1, false);
+  check_rows(std::get<1>(query_arrays), queries.size, postings.count, false);
+  Array<double> scores({queries.count, k});
+  Array<int64_t> rows({queries.count, k});
+  double* const score_data = scores.mutable_data();
+  int64_t* const row_data = rows.mutable_data();
+  {
+    const py::gil_scoped_release unlocked;
+    best_rows(queries, postings, row_count, k, interruptible(threads), score_data, row_data);
+  }
+  return py::make_tuple(scores, rows);
+}
+
 }  // namespace
 
 void bind_sparse(py::module_& module) {
   module.attr("MAX_SPARSE_DIM") = sparse::kMaxDim;
   module.attr("MAX_FRAGMENT_SIZE") = kMaxSize;
+  py::enum_<Repeats>(module, "Repeats")
+      .value("sum", Repeats::kSum)
+      .value("once", Repeats::kOnce)
+      .value("logarithm", Repeats::kLogarithm);
   py::class_<Rules>(module, "Rules")
       .def(py::init([](const Weights& weights, uint64_t seed, uint32_t stop_size,
-                       uint32_t word_size, uint32_t largest_size, uint32_t cap) {
-             return Rules{weights, seed, stop_size, word_size, largest_size, cap};
+                       uint32_t word_size, uint32_t largest_size, uint32_t cap, Repeats repeats) {
+             return Rules{weights, seed, stop_size, word_size, largest_size, cap, repeats};
            }),
            py::kw_only(), "weights"_a, "seed"_a, "stop_size"_a, "word_size"_a, "largest_size"_a,
-           "cap"_a);
+           "cap"_a, "repeats"_a);
   py::class_<HashedColumns>(module, "HashedColumns")
       .def(py::init([](size_t dim) { return HashedColumns{checked_dim(dim)}; }))
       .def_readonly("dim", &HashedColumns::dim);
@@ -126,6 +194,9 @@ void bind_sparse(py::module_& module) {
   module.def("census", &census, "forest"_a, "rules"_a);
   module.def("fragment_counts", &fragment_counts, "forest"_a, "rules"_a, "columns"_a);
   module.def("fragment_brackets", &fragment_brackets, "forest"_a, "rules"_a, "rows"_a, "hashes"_a);
+  module.def("unit_vectors", &whole_hash_vectors, "forest"_a, "rules"_a, "threads"_a);
+  module.def("inverted", &inverted, "forests"_a, "rules"_a, "threads"_a);
+  module.def("best_rows", &best, "queries"_a, "postings"_a, "row_count"_a, "k"_a, "threads"_a);
 }
 
 }  // namespace dtk::python

@@ -1,6 +1,6 @@
 """The native core. Private: it checks only what would otherwise corrupt memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -271,6 +271,11 @@ class _Convolver:
 class Convolver32(_Convolver): ...
 class Convolver64(_Convolver): ...
 
+class Repeats:
+    sum: ClassVar[Repeats]
+    once: ClassVar[Repeats]
+    logarithm: ClassVar[Repeats]
+
 class Rules:
     """Which fragments the sparse encoder lists. csrc/sparse/listing.hpp describes them."""
 
@@ -283,6 +288,7 @@ class Rules:
         word_size: int,
         largest_size: int,
         cap: int,
+        repeats: Repeats,
     ) -> None: ...
 
 class HashedColumns:
@@ -327,6 +333,25 @@ def fragment_counts(
 def fragment_brackets(
     forest: Forest, rules: Rules, rows: NDArray[np.int64], hashes: NDArray[np.uint64]
 ) -> list[str]: ...
+def unit_vectors(
+    forest: Forest, rules: Rules, threads: int
+) -> tuple[NDArray[np.uint64], NDArray[np.int32], NDArray[np.float32]]:
+    """The hash, row and value of each distinct fragment of each row, in the order of the rows."""
+
+def inverted(
+    forests: Iterable[Forest], rules: Rules, threads: int
+) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """The unit vectors of all the forests' rows by fragment, as the fields of `Postings`."""
+
+def best_rows(
+    queries: tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]],
+    postings: tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]],
+    row_count: int,
+    k: int,
+    threads: int,
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The `k` best scores and rows of a product of two sets of starts, indices and values."""
+
 def exact_kernel(
     a: Forest,
     b: Forest | None,

@@ -110,6 +110,8 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator, auto_wrap_ou
         min_df, max_df: keep the fragments that are in at least and at most so many trees. A float
             is a share of the trees.
         max_features: keep only so many, those that are in the most trees.
+        binary: count each fragment once, however often a tree repeats it.
+        sublinear_tf: count a fragment that a tree has n times as 1 + ln n.
         use_idf: multiply each column by its `idf_`, 1 + ln((1 + trees) / (1 + trees with it)).
         norm: "l2" scales each row to unit length, and None leaves it as it is.
 
@@ -128,6 +130,8 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator, auto_wrap_ou
         min_df: float = 1,
         max_df: float = 1.0,
         max_features: int | None = None,
+        binary: bool = False,
+        sublinear_tf: bool = False,
         use_idf: bool = True,
         norm: str | None = "l2",
         dtype: DTypeLike = "float32",
@@ -135,6 +139,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator, auto_wrap_ou
     ) -> None:
         self.decay, self.kernel, self.gap, self.detail = decay, kernel, gap, detail
         self.min_df, self.max_df, self.max_features = min_df, max_df, max_features
+        self.binary, self.sublinear_tf = binary, sublinear_tf
         self.use_idf, self.norm, self.dtype, self.threads = use_idf, norm, dtype, threads
 
     def fit(self, X: object, y: object = None) -> "FragmentVectorizer":
@@ -142,11 +147,13 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator, auto_wrap_ou
         if self.norm not in ("l2", None):
             raise InputError(f"norm must be 'l2' or None, not {self.norm!r}")
         use_idf = check_flag("use_idf", self.use_idf)
+        sublinear = check_flag("sublinear_tf", self.sublinear_tf)
         encoder = SparseEncoder(
             decay=self.decay,
             kernel=self.kernel,
             gap=self.gap,
             detail=self.detail,
+            binary=self.binary,
             normalize=self.norm is not None,
             dtype=self.dtype,
             threads=self.threads,
@@ -157,7 +164,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator, auto_wrap_ou
         brackets = core.fragment_brackets(forest, rules, first_rows[kept], hashes[kept])
         order = sorted(range(len(kept)), key=brackets.__getitem__)
         self.vocabulary_ = {brackets[i]: column for column, i in enumerate(order)}
-        self._encoder, self._hashes = encoder, hashes[kept[order]]
+        self._encoder, self._sublinear, self._hashes = encoder, sublinear, hashes[kept[order]]
         self._set_idf(smoothed_idf(len(forest), counts[kept[order]]) if use_idf else None)
         return self
 
@@ -208,7 +215,7 @@ class FragmentVectorizer(base.TransformerMixin, base.BaseEstimator, auto_wrap_ou
         validation.check_is_fitted(self)
         forest = _read(self, X)
         encoder = replace(self._encoder, threads=self.threads)  # which may change after `fit`
-        vectors, failures = encoder._sparse_rows(forest, self._columns)
+        vectors, failures = encoder._sparse_rows(forest, self._columns, sublinear=self._sublinear)
         report(forest, failures, str(encoder.dtype), encoder.kernel, normalizing="norm='l2'")
         return vectors
 

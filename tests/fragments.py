@@ -103,12 +103,15 @@ def brackets(fragment):
     return f"({' '.join([fragment[0], *map(brackets, fragment[1:])])})"
 
 
-def listed(tree, kernel, decay, detail, gap=0.4):
-    """The sparse encoder's features: at each node the small fragments, and one for the others."""
+def listed(tree, kernel, decay, detail, gap=0.4, total=sum):
+    """The sparse encoder's features: at each node the small fragments, and one for the others.
+
+    `total` makes a fragment's weight from those of its occurrences.
+    """
     if kernel == "partial-tree":
-        return listed_partial(tree, decay, detail, gap)
+        return listed_partial(tree, decay, detail, gap, total)
     floor = {"subset-tree": max(1, detail - 2), "subtree": 0}.get(kernel, detail)
-    total = defaultdict(float)
+    weights = defaultdict(list)
 
     def visit(node):
         """Adds the features at and below `node`. Returns what its parent's may hold of it."""
@@ -119,20 +122,20 @@ def listed(tree, kernel, decay, detail, gap=0.4):
         while len(kept := [x for x in candidates if size(kernel, *x[1:]) <= limit]) > detail**3:
             limit -= 1
         for fragment, *counts in kept:
-            total[fragment] += weight(kernel, decay, *counts)
+            weights[fragment].append(weight(kernel, decay, *counts))
         others = Counter(rooted_at(node)) - Counter(kept)
         if rest := sum(n * weight(kernel, decay, *x[1:]) ** 2 for x, n in others.items()):
-            total[complete(node)] += rest**0.5
+            weights[complete(node)].append(rest**0.5)
         if kernel == "paper":
-            total[node.label] += decay**0.5
+            weights[node.label].append(decay**0.5)
         return [(node.label, 0, 1, 0), *kept]
 
     visit(tree)
-    return total
+    return {fragment: total(own) for fragment, own in weights.items()}
 
 
-def listed_partial(tree, decay, detail, gap):
-    total = defaultdict(float)
+def listed_partial(tree, decay, detail, gap, total):
+    weights = defaultdict(list)
 
     def visit(node):
         candidates = list(partial_rooted_at(node, list(map(visit, node.children))))
@@ -140,14 +143,14 @@ def listed_partial(tree, decay, detail, gap):
         while len(kept := [x for x in candidates if x[1] + 2 * x[2] <= limit]) > cap:
             limit -= 1
         for fragment, nodes, gaps in kept:
-            total[fragment] += decay ** (nodes / 2) * gap**gaps
+            weights[fragment].append(decay ** (nodes / 2) * gap**gaps)
         others = Counter(partial_rooted_at(node)) - Counter(kept)
         if rest := sum(n * decay ** x[1] * gap ** (2 * x[2]) for x, n in others.items()):
-            total[complete(node)] += rest**0.5
+            weights[complete(node)].append(rest**0.5)
         return kept
 
     visit(tree)
-    return total
+    return {fragment: total(own) for fragment, own in weights.items()}
 
 
 def size(kernel, expanded, stopped, words):

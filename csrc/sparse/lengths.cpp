@@ -120,7 +120,7 @@ class Judge {
       : in_doubles_(rules.weights),
         in_any_range_(rules.weights),
         listing_(Listing::of(rules)),
-        builder_(1, false),
+        builder_(1, Repeats::kSum, false),
         worker_(worker) {}
 
   std::optional<double> shortfall(const Forest& forest, size_t r) {

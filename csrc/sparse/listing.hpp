@@ -17,14 +17,19 @@ namespace dtk::sparse {
 
 constexpr uint32_t kMaxSize = 32;
 
+// What a fragment weighs in a row whose occurrences of it add up to n times the heaviest one: that
+// occurrence's weight times n, times 1, or times 1 + ln n.
+enum class Repeats { kSum, kOnce, kLogarithm };
+
 // Which fragments are listed, and with what hashes and weights. SubsequenceListing says what the
 // numbers are to the partial tree kernel.
 struct Rules {
   Weights weights;
   uint64_t seed;
-  uint32_t stop_size, word_size;  // what each adds to a fragment's size; an expanded node adds 1
-  uint32_t largest_size;          // the floor on weight
-  uint32_t cap;                   // the most fragments listed at one node
+  uint32_t stop_size, word_size;    // what each adds to a fragment's size; an expanded node adds 1
+  uint32_t largest_size;            // the floor on weight
+  uint32_t cap;                     // the most fragments listed at one node
+  Repeats repeats = Repeats::kSum;  // for vectors; a listing has every occurrence
 };
 
 // One place where a fragment occurs.

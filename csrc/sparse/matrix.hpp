@@ -28,7 +28,7 @@ class Matrix {
     const size_t chunk_room = std::min(kMostChunkRoom, kRoomForANode * forest.labels.size());
     run_parallel(job, blocks_.size(), cost, [&](WorkerContext& worker) {
       const auto listing = Listing::of(rules);
-      RowBuilder builder(rules.weights.scale, normalize);
+      RowBuilder builder(rules.weights.scale, rules.repeats, normalize);
       std::shared_ptr<Chunk> chunk;
       for (size_t b; worker.next(b);) {
         std::vector<Run>& runs = blocks_[b].runs;

@@ -52,7 +52,7 @@ Occurrences describe(const Forest& forest, size_t r, const Rules& rules, size_t 
   const auto listing = Listing::of(rules);
   run_alone(job, [&](WorkerContext& worker) { listing->list(forest, r, worker); });
   const HashedColumns columns{dim};
-  RowBuilder builder(rules.weights.scale, normalize);
+  RowBuilder builder(rules.weights.scale, rules.repeats, normalize);
   builder.build(*listing, columns);
 
   Occurrences all;
@@ -60,7 +60,7 @@ Occurrences describe(const Forest& forest, size_t r, const Rules& rules, size_t 
   for (const Occurrence& occurrence : *listing) {
     Place place;
     columns.find(occurrence.hash, place);
-    const double value = builder.value_of(listing->weights()[occurrence.weight]);
+    const double value = builder.value_of(occurrence.hash, listing->weights()[occurrence.weight]);
     const std::vector<uint32_t> nodes = listing->nodes(forest.row(r), occurrence);
     all.holders.insert(all.holders.end(), nodes.size(), uint32_t(all.hashes.size()));
     all.held.insert(all.held.end(), nodes.begin(), nodes.end());

@@ -10,43 +10,32 @@
 #include <vector>
 
 #include "sparse/columns.hpp"
-#include "sparse/listing.hpp"
+#include "sparse/tally.hpp"
 
 namespace dtk::sparse {
 
 // One thread's working memory. It holds the last row built.
 class RowBuilder {
  public:
-  RowBuilder(double scale, bool normalize) : scale_(scale), normalize_(normalize) {}
+  RowBuilder(double scale, Repeats repeats, bool normalize) : scale_(scale), normalize_(normalize) {
+    if (repeats != Repeats::kSum) tally_.emplace(repeats);  // or else merging columns does it
+  }
 
   template <class Columns>
   void build(const Listing& listing, const Columns& columns) {
-    if (entries_.size() < listing.size()) {
-      entries_.resize(listing.size());
-      spare_.resize(entries_.size());
-      columns_.resize(entries_.size());
-      sums_.resize(entries_.size());
-    }
-    size_t count = 0;
-    for (const Occurrence& occurrence : listing) {
-      if (Place place; columns.find(occurrence.hash, place)) {
-        entries_[count++] = {place.column, 2 * occurrence.weight + place.negative};
-      }
-    }
-    count_ = count;
-    sort_by_column(columns.dim);
-    choose_unit(listing.weights());
-    merge();
-    for (size_t i = 0; i < count_; ++i) sums_[i] *= columns.factor(columns_[i]);
-    measure();
+    if (!tally_) return sum(listing, columns);
+    tally_->count(listing);
+    sum(*tally_, columns);
   }
 
   // The most numbers that the row stores.
   size_t size() const { return count_; }
   ExtendedFloat length() const { return factor_ * norm(); }
 
-  // What an occurrence of this weight adds to the row, in size.
-  double value_of(ExtendedFloat weight) const { return (weight / unit_ * factor_).value(); }
+  // What an occurrence of this hash and weight adds to the row, in size.
+  double value_of(uint64_t hash, ExtendedFloat weight) const {
+    return (weight / unit_ * factor_).value() * (tally_ ? tally_->share_left(hash) : 1);
+  }
 
   // The base 10 logarithm of the row's norm, if T cannot hold the row.
   template <class T>
@@ -85,6 +74,28 @@ class RowBuilder {
     uint32_t value;  // an index into values_
   };
 
+  template <class Listed, class Columns>
+  void sum(const Listed& listing, const Columns& columns) {
+    if (entries_.size() < listing.size()) {
+      entries_.resize(listing.size());
+      spare_.resize(entries_.size());
+      columns_.resize(entries_.size());
+      sums_.resize(entries_.size());
+    }
+    size_t count = 0;
+    for (const Occurrence& occurrence : listing) {
+      if (Place place; columns.find(occurrence.hash, place)) {
+        entries_[count++] = {place.column, 2 * occurrence.weight + place.negative};
+      }
+    }
+    count_ = count;
+    sort_by_column(columns.dim);
+    choose_unit(listing.weights());
+    merge();
+    for (size_t i = 0; i < count_; ++i) sums_[i] *= columns.factor(columns_[i]);
+    measure();
+  }
+
   void sort_by_column(size_t dim);
   void radix_sort(size_t dim);
   void choose_unit(const std::vector<ExtendedFloat>& weights);
@@ -95,6 +106,7 @@ class RowBuilder {
 
   const double scale_;
   const bool normalize_;
+  std::optional<Tally> tally_;
   std::vector<Entry> entries_, spare_;
   std::vector<uint32_t> keys_, columns_;
   std::vector<double> values_;  // each weight in units, and then its negative

@@ -9,7 +9,7 @@ import importlib
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 _State = dict[str, Any]
 
@@ -34,7 +34,7 @@ _MOVED_NAMES = {
     "IDF": "dtk.apps.priors.kernels",
     "Occurrences": "dtk.encoding.sparse",
     "Pooled": "dtk.apps.priors.pooled",
-    "Postings": "dtk.apps.search.contents",
+    "Postings": __name__,
     "SentenceState": "dtk.apps.classify.transformer",
     "Weights": "dtk.base.settings",
     "from_printed": "dtk.trees.tree",
@@ -43,6 +43,14 @@ _MOVED_NAMES = {
 _STOOD_IN_FOR = "Linear Ngrams Shares SparseModel StoredTrees TrainingInput Vectorizer Weighting"
 # These releases put a row's trees under one root by default, and their objects go on doing so.
 _JOINS = {"_combine": "join"}
+
+
+class Postings(NamedTuple):
+    """Stands in for an index's old arrays, which are built again from its trees."""
+
+    starts: object
+    rows: object
+    values: object
 
 
 class OldPaths:
@@ -123,7 +131,8 @@ def _index(old: _State) -> _State:
         "reading": vars(old["_options"]),
         "tags": old["_tags"],
         "trees": trees,
-        "postings": tuple(old["_postings"]),
+        "weighting": "kernel",
+        "postings": None,
     }
 
 
@@ -166,14 +175,16 @@ _RULES: dict[str, Callable[[_State], _State]] = {
     "CNN": _filling({"padding": 0}),
     "Collator": _filling(_JOINS),
     "Encoder": _filling({"gap": 0.4, **_JOINS}),
-    "FragmentVectorizer": _filling(_JOINS),
+    "FragmentVectorizer": _filling(
+        {"binary": False, "sublinear_tf": False, "_sublinear": False, **_JOINS}
+    ),
     "Heat": _heat,
     "Index": _index,
     "Kermit": _kermit,
     "Prior": _filling(_JOINS),
     "SelfAttention": _filling({"scale_words": False}),
     "SparseClassifier": _sparse_classifier,
-    "SparseEncoder": _filling(_JOINS),
+    "SparseEncoder": _filling({"binary": False, **_JOINS}),
     "Treebank": _treebank,
     "TreeEncoder": _filling({"_lengths": None}),
     "TreeVectorizer": _filling({"gap": 0.4, **_JOINS}),

@@ -33,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a .npy (dense), .npz (sparse) or .parquet file; OUTPUT.json records the settings",
     )
+    about = "in sparse vectors, count each fragment once, however often a tree repeats it"
+    add("--binary", action="store_true", help=about)
     add_encoder_flags(parser)
     add_reading_flags(parser)
     add = parser.add_argument_group("writing").add_argument
@@ -92,6 +94,8 @@ def _encoder(flags: argparse.Namespace) -> AnyEncoder:
     if (is_sparse := names_sparse(flags)) is None:
         is_sparse = flags.output is not None and flags.output.suffix.lower() == ".npz"
     if not is_sparse:
+        if flags.binary:
+            raise InputError("--binary is for sparse vectors: give -o a .npz file")
         return dense_encoder_from(flags, dtype=dtype, device=flags.device)
     if flags.method is None and (flags.word_vectors is not None or flags.device != "cpu"):
         flag = "--device" if flags.word_vectors is None else "--word-vectors"

@@ -7,7 +7,7 @@ from typing import Any
 
 from dtk.apps.quoting import quotes_of
 from dtk.apps.search.contents import FOLDER, is_index
-from dtk.apps.search.index import Index, print_hits, write_hits
+from dtk.apps.search.index import WEIGHTINGS, Index, print_hits, write_hits
 from dtk.base.errors import InputError, count, notice
 from dtk.base.files import destination
 from dtk.base.settings import check_integer, thread_count
@@ -34,6 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("query", metavar="[QUERY]", help=about).required = False
     add("-k", type=int, default=10, help="hits for each query (default: 10)")
     add("--top", metavar="N", type=int, default=3, help="shared fragments to list (default: 3)")
+    about = (
+        "presence (default) counts each shared fragment once; idf favours rare ones, which suits "
+        "long rows; kernel multiplies their counts"
+    )
+    add("--weighting", choices=WEIGHTINGS, help=about)
     add("-o", "--output", type=Path, help="a .csv, .tsv or .jsonl file (default: print the hits)")
     add("--save", metavar="FOLDER", type=Path, help="save the index, to give as CORPUS later")
     add("--overwrite", action="store_true", help="replace an existing output or index")
@@ -64,6 +69,7 @@ def execute(flags: argparse.Namespace) -> None:
         queries = _queries(flags, replace(options, **index._options.tree_keywords()))
     else:
         settings = kernel_from(flags) | options.tree_keywords()
+        settings |= {"weighting": flags.weighting} if flags.weighting else {}
         unset: dict[str, Any] = dict.fromkeys(_OWN_OPTIONS)
         queries = _queries(flags, replace(options, **unset))  # first, as their mistakes show soon
         # Hits quote their words, so it is the index that applies the label options.
@@ -102,7 +108,8 @@ def _check_against_saved(flags: argparse.Namespace, options: Options, index: Ind
     """Refuses a flag that would change a saved index's settings. One may repeat them."""
     defaults = Options().tree_keywords()
     given = {name: x for name, x in options.tree_keywords().items() if x != defaults[name]}
-    given |= {name: getattr(flags, name) for name in ("kernel", "decay", "gap", "combine")}
+    names = ("weighting", "kernel", "decay", "gap", "combine")
+    given |= {name: getattr(flags, name) for name in names}
     for name, value in given.items():
         if value not in (None, index.settings[name]):
             raise InputError(

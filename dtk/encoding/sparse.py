@@ -14,6 +14,7 @@ from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import (
     DEFAULT_GAP,
     PARTIAL_TREE,
+    check_flag,
     check_integer,
     check_shared_settings,
     decay_powers,
@@ -72,6 +73,8 @@ class SparseEncoder:
             has besides its words.
         gap: for "partial-tree", above 0 and at most 1. The lower it is, the less a fragment counts
             for each child that it skips, and for each of its leaves.
+        binary: count each fragment once, however often a tree repeats it. Dot products are then no
+            longer the kernel, and they rank long trees far better.
     """
 
     dim: int = 2**20
@@ -84,6 +87,7 @@ class SparseEncoder:
     _: KW_ONLY
     detail: int = DEFAULT_DETAIL
     gap: float = DEFAULT_GAP
+    binary: bool = False
     _combine: InitVar[str] = Options.combine  # so that `dataclasses.replace` keeps a stored one
 
     def __post_init__(self, _combine: str) -> None:
@@ -92,6 +96,7 @@ class SparseEncoder:
             **check_shared_settings(self),
             _combine=_combine,
             detail=check_integer("detail", self.detail, 1, core.MAX_FRAGMENT_SIZE),
+            binary=check_flag("binary", self.binary),
         )
 
     def __repr__(self) -> str:
@@ -124,7 +129,7 @@ class SparseEncoder:
         return vectors
 
     def fragments(self, tree: object) -> list[ListedFragment]:
-        """Lists the fragments in one tree's vector, heaviest first. Equal ones are summed.
+        """Lists the fragments in one tree's vector, heaviest first, each with its total weight.
 
         >>> for fragment in SparseEncoder(decay=0.25).fragments("(NP (NN soup))"):
         ...     print(fragment.brackets, fragment.weight)
@@ -158,28 +163,36 @@ class SparseEncoder:
 
     def _short_rows(self, forest: core.Forest) -> list[Unreliable]:
         """Finds the rows whose vectors are far too short, which only partial trees can cause."""
-        if self.kernel != PARTIAL_TREE:
+        if self.kernel != PARTIAL_TREE or self.binary:  # whose vectors are not the kernel's
             return []
         short = core.short_rows(forest, rules_of(self), thread_count(self.threads))
         return list(map(Unreliable._make, short))
 
     def _sparse_rows(
-        self, forest: core.Forest, fitted: core.FittedColumns | None = None
+        self,
+        forest: core.Forest,
+        fitted: core.FittedColumns | None = None,
+        *,
+        sublinear: bool = False,
     ) -> "tuple[csr_array, Failures]":
         """Encodes each row, without the second pass that finds unreliable ones.
 
         `fitted` columns take the place of the hashed ones.
         """
         columns = core.HashedColumns(self.dim) if fitted is None else fitted
-        arrays, failures = self._csr_arrays(forest, columns, thread_count(self.threads))
+        arrays, failures = self._csr_arrays(forest, columns, thread_count(self.threads), sublinear)
         return csr_from(*arrays, dim=columns.dim), failures
 
     def _csr_arrays(
-        self, forest: core.Forest, columns: core.HashedColumns | core.FittedColumns, threads: int
+        self,
+        forest: core.Forest,
+        columns: core.HashedColumns | core.FittedColumns,
+        threads: int,
+        sublinear: bool = False,
     ) -> tuple[tuple[Floats, NDArray[Any], NDArray[Any]], Failures]:
         return core.encode_sparse(
             forest,
-            rules_of(self),
+            rules_of(self, sublinear),
             columns,
             normalize=self.normalize,
             float64=self.dtype == "float64",
@@ -191,8 +204,12 @@ AnyEncoder = Encoder | SparseEncoder
 
 
 @functools.lru_cache(maxsize=16)
-def rules_of(encoder: SparseEncoder) -> core.Rules:
-    """Tells the core which fragments the encoder lists, and how it weighs them."""
+def rules_of(encoder: SparseEncoder, sublinear: bool = False) -> core.Rules:
+    """Tells the core which fragments the encoder lists, and how it weighs them.
+
+    With `sublinear`, n occurrences of a fragment count 1 + ln n times, unless it is binary.
+    """
+    repeats = core.Repeats.logarithm if sublinear else core.Repeats.sum
     kernel, largest = encoder.kernel, encoder.detail
     if kernel == "subset-tree":  # stops add nothing to the size, so each size has more fragments
         largest = max(1, largest - 2)
@@ -206,6 +223,7 @@ def rules_of(encoder: SparseEncoder) -> core.Rules:
         word_size=int(powers.word > 0),
         largest_size=largest,
         cap=encoder.detail**3,
+        repeats=core.Repeats.once if encoder.binary else repeats,
     )
 
 

@@ -46,11 +46,13 @@ def is_of_sparse_method(manifest: Manifest) -> bool:
 
 
 def describe_encoder(encoder: AnyEncoder) -> Manifest:
-    """Gives the fields that decide the vectors. Threads, the device and an unused gap do not."""
+    """Gives the fields that decide the vectors. It leaves out an unused gap or `binary`."""
     gap = {"gap": encoder.gap} if encoder.kernel == PARTIAL_TREE else {}
     if isinstance(encoder, SparseEncoder):
         settings = {"method": SPARSE, **asdict(encoder)}
         del settings["threads"], settings["gap"]
+        if not encoder.binary:
+            del settings["binary"]
         return {"encoder": settings | gap, "word_vectors_sha256": None}
     names = ("dim", "decay", "kernel", "method", "seed", "normalize", "dtype")
     words = encoder.word_vectors

@@ -7,6 +7,7 @@
 #include "forests.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/naming.hpp"
+#include "sparse/postings.hpp"
 
 namespace {
 
@@ -71,6 +72,39 @@ void every_fragment_has_a_name_and_a_column(const Forest& forest, const Rules& r
   }
 }
 
+void every_row_finds_itself_in_the_postings(const Forest& forest, const Rules& rules) {
+  const Job job{3, {}};
+  Inverter inverter(rules);
+  inverter.add(forest, job);
+  inverter.add(forest, job);
+  std::vector<uint64_t> hashes(inverter.sort(job));
+  std::vector<int64_t> starts(hashes.size() + 1);
+  std::vector<int32_t> rows(inverter.size());
+  std::vector<float> values(rows.size());
+  inverter.move_to(hashes.data(), starts.data(), rows.data(), values.data());
+  std::vector<uint64_t> expected = take_census(forest, rules, {}).hashes;
+  std::sort(expected.begin(), expected.end());
+  CHECK(hashes == expected);
+
+  std::vector<int64_t> query_starts(forest.rows() + 1), columns;
+  std::vector<double> weights;
+  for (const Posting& posting : unit_vectors(forest, rules, job)) {
+    ++query_starts[posting.row + 1];
+    columns.push_back(std::lower_bound(hashes.begin(), hashes.end(), posting.hash) -
+                      hashes.begin());
+    weights.push_back(posting.value);
+  }
+  std::partial_sum(query_starts.begin(), query_starts.end(), query_starts.begin());
+  std::vector<double> scores(2 * forest.rows());
+  std::vector<int64_t> found(scores.size());
+  best_rows({query_starts.data(), columns.data(), weights.data(), forest.rows(), columns.size()},
+            {starts.data(), rows.data(), values.data(), hashes.size(), rows.size()},
+            2 * forest.rows(), 2, job, scores.data(), found.data());
+  for (size_t i = 0; i < scores.size(); ++i) {
+    CHECK(std::abs(scores[i] - (query_starts[i / 2] < query_starts[i / 2 + 1])) < 1e-6);
+  }
+}
+
 void the_network_sorts_any_number_of_keys() {
   const auto sort_keys = cpu::instruction_set().sort_keys;
   for (size_t count = 0; sort_keys && count < 5000; count += 1 + count / 300 * 37) {
@@ -117,6 +151,15 @@ int main() {
                                               {kSubsetTree, 0, 0, 0, kMaxSize, 32768}, 999);
   rows_are_sorted_unit_vectors_on_any_threads(random_forest(3), {kPartial, 0, 0, 0, kMaxSize, 999},
                                               999);
+  for (Repeats repeats : {Repeats::kSum, Repeats::kOnce, Repeats::kLogarithm}) {
+    for (const Weights& weights : {kPaper, kPartial}) {
+      const Rules rules{weights, 1, 1, 1, 6, 216, repeats};
+      for (const Forest* forest : {&small, &huge}) {
+        rows_are_sorted_unit_vectors_on_any_threads(*forest, rules, 1 << 20);
+        every_row_finds_itself_in_the_postings(*forest, rules);
+      }
+    }
+  }
   the_network_sorts_any_number_of_keys();
   a_throwing_poll_stops_every_thread();
   std::printf("all checks hold\n");

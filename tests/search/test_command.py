@@ -32,7 +32,7 @@ def test_the_table(run, write):
 @pytest.mark.parametrize("name", ["hits.csv", "hits.jsonl"])
 def test_a_file_of_queries_gives_a_file_of_hits(run, write, sample, name):
     write("q.mrg", f"{SENTENCE}\n{sample[5]}\n")
-    flags = "--kernel", "subset-tree", "--decay", 0.6, "--drop-words"
+    flags = "--kernel", "subset-tree", "--decay", 0.6, "--drop-words", "--weighting", "kernel"
     assert run("search", SAMPLE, "q.mrg", "-k", 4, "-o", name, *flags)[:2] == (
         0,
         f"{name}: 8 hits for 2 queries\n",
@@ -55,10 +55,16 @@ def test_a_file_of_queries_gives_a_file_of_hits(run, write, sample, name):
 
 def test_a_saved_index_remembers_its_settings(run):
     flags = "--kernel", "partial-tree", "--gap", 0.5, "--drop-words", "--drop-labels", "."
+    flags += "--weighting", "idf"
     direct = run("search", SAMPLE, SENTENCE, *flags)
     assert run("search", SAMPLE, "--save", "index", *flags)[1] == "index: an index of 60 trees\n"
     assert run("search", "index", SENTENCE) == run("search", "index", SENTENCE, *flags) == direct
-    for flag in (["--decay", 0.9], ["--lowercase"], ["--dependencies", "words"]):
+    for flag in (
+        ["--decay", 0.9],
+        ["--lowercase"],
+        ["--dependencies", "words"],
+        ["--weighting", "presence"],
+    ):
         assert f"{flag[0]} differs from how" in run("search", "index", SENTENCE, *flag)[2]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import dtk
+from tests.search.test_weighting import assert_ranks_by, brute_force
 from tests.support import CASES, KERNELS, SENTENCE, corpus
 
 CONLLU = CASES / "format-3" / "trees.conllu"
@@ -16,16 +17,31 @@ CROSSING = "A talk starts on bread"
 
 
 def without_checksums(folder):
-    """Makes an index like one of a release."""
     fields = json.loads((folder / "index.json").read_bytes())
     del fields["files"], fields["checksum"]
+    (folder / "index.json").write_text(json.dumps(fields))
+    return folder
+
+
+def as_released(folder, trees, **reading):
+    """Turns the index of these trees into format 1, whose postings are hashed vectors."""
+    fields = json.loads((without_checksums(folder) / "index.json").read_bytes())
+    del fields["weighting"], fields["lengths"]["posting_hashes.npy"]
+    (folder / "posting_hashes.npy").unlink()
+    fields["encoder"] |= {"dim": 1024, "detail": 4}
+    settings = {name: x for name, x in fields["encoder"].items() if name != "method"}
+    vectors = dtk.SparseEncoder(**settings).encode(dtk.read(trees, **reading)).tocsc()
+    arrays = {"starts": np.int64(vectors.indptr), "rows": vectors.indices, "values": vectors.data}
+    for name, array in arrays.items():
+        np.save(folder / f"posting_{name}.npy", array)
+        fields["lengths"][f"posting_{name}.npy"] = len(array)
     (folder / "index.json").write_text(json.dumps(fields | {"format_version": 1}))
     return folder
 
 
 @pytest.fixture
 def folder(sample, tmp_path):
-    dtk.Index(sample).save(tmp_path / "index")
+    dtk.Index(sample, weighting="kernel").save(tmp_path / "index")
     return tmp_path / "index"
 
 
@@ -80,10 +96,6 @@ def test_format_1_opens_and_answers_as_it_did():
     (hit,) = index.hits(trees[0], k=1)
     assert (hit.file, hit.line) == ("trees.conllu", trees.columns["line"][0])
     assert hit.tree.words == dtk.read(CONLLU, dependencies="words")[0].words
-    # So small a corpus is scored whole. A larger one needs its postings to fit today's vectors.
-    vectors = index._encoder.encode(compared)
-    estimates = index._postings.dot(vectors[[0]].indices, vectors[[0]].data, len(index))
-    np.testing.assert_allclose(estimates, (vectors @ vectors.T).toarray()[0], atol=1e-6)
 
 
 def test_format_2_opens_and_answers_as_it_did():
@@ -92,9 +104,21 @@ def test_format_2_opens_and_answers_as_it_did():
     np.testing.assert_allclose(index.search(trees, 99)[0], -np.sort(-exact))
     (hit,) = index.hits(trees[2], k=1)
     assert (hit.sentence, hit.file, hit.line) == (CROSSING, "trees.conllu", 16)
-    vectors = index._encoder.encode(trees)
-    estimates = index._postings.dot(vectors[[0]].indices, vectors[[0]].data, len(index))
-    np.testing.assert_allclose(estimates, (vectors @ vectors.T).toarray()[0], atol=1e-6)
+
+
+def test_format_3_opens_and_answers_as_it_did():
+    index, trees = dtk.Index.load(CASES / "index-3"), dtk.read(CONLLU)
+    rows = [[tree] for tree in trees]
+    assert_ranks_by(brute_force(rows, rows, "idf"), *index.search(trees, 99))
+
+
+def test_an_old_index_keeps_the_kernels_score_when_it_is_saved_again(tmp_path):
+    trees = dtk.read(corpus(500))
+    dtk.Index(trees, weighting="kernel").save(tmp_path / "old")
+    dtk.Index.load(as_released(tmp_path / "old", trees)).save(tmp_path / "new")
+    exact = -np.sort(-dtk.tree_kernel(trees[::50], trees, normalize=True))[:, :10]
+    for name in ("old", "new"):
+        np.testing.assert_allclose(dtk.Index.load(tmp_path / name).search(trees[::50])[0], exact)
 
 
 @pytest.mark.parametrize("reading", [{}, {"drop_words": True}, {"dependencies": "words"}], ids=str)
@@ -154,38 +178,54 @@ def describe_encoder(**changes):
         (lambda folder: (folder / "index.json").unlink(), "not an index's folder"),
         (lambda folder: (folder / "trees.npy").unlink(), "trees.npy: it is missing"),
         (lambda folder: (folder / "posting_rows.npy").write_bytes(b"\x93NUMPY"), "cut short"),
-        (describe(format_version=3), "upgrade dtk"),
+        (describe(format_version=4), "upgrade dtk"),
         (describe(lengths={}), "damaged"),
         (describe(reading={"format": "csv"}), "damaged"),
         (describe(encoder={"method": "sparse", "dim": 5}), "damaged"),
-        (describe_encoder(dim=5), "does not fit"),
         (describe_encoder(decay=0.5), "not those of its trees"),
         (fill("posting_values.npy", 0), "not those of its trees"),
-        (fill("posting_rows.npy", 0), "not of unit length"),
-        (fill("posting_starts.npy", 0), "out of order"),
-        (fill("posting_rows.npy", -1), "a row that it does not have"),
-        (fill("posting_values.npy", np.nan), "NaN"),
+        (fill("posting_rows.npy", 0), "not those of its trees"),
+        (fill("posting_starts.npy", 0), "not those of its trees"),
+        (fill("posting_rows.npy", -1), "not those of its trees"),
+        (fill("posting_values.npy", np.nan), "not those of its trees"),
         (fill("trees.npy", 0), "damaged.*tree"),
         (fill("tree_starts.npy", 10**12), "damaged.*tree"),
     ],
 )
-def test_damage_to_an_index_with_no_checksums_is_an_error(folder, damage, message):
-    damage(without_checksums(folder))
+@pytest.mark.parametrize("is_old", [False, True])
+def test_damage_to_an_index_with_no_checksums_is_an_error(folder, sample, is_old, damage, message):
+    damage(as_released(folder, sample) if is_old else without_checksums(folder))
     with pytest.raises(dtk.InputError, match=message):
         dtk.Index.load(folder)
 
 
 @pytest.mark.parametrize("name", ["posting_values", "posting_rows", "posting_starts", "trees"])
-def test_zeros_are_found_beyond_the_trees_that_are_encoded_again(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("dtk.apps.search.contents._TREES_CHECKED", 1)
-    monkeypatch.setattr("dtk.apps.search.contents._CHECKED_AT_ONCE", 1000)
-    dtk.Index(dtk.read(corpus(500))).save(tmp_path)
-    assert len(dtk.Index.load(without_checksums(tmp_path))) == 500
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_single_zero_is_found(tmp_path, is_old, name):
+    dtk.Index(dtk.read(corpus(500)), weighting="kernel" if is_old else "idf").save(tmp_path)
+    as_released(tmp_path, corpus(500)) if is_old else without_checksums(tmp_path)
+    assert len(dtk.Index.load(tmp_path)) == 500
     array = np.load(tmp_path / f"{name}.npy")
     array[len(array) // 2] = 0
     np.save(tmp_path / f"{name}.npy", array)
     with pytest.raises(dtk.InputError, match="the index is damaged"):
         dtk.Index.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("rows", -1, "a row that it does not have"),
+        ("starts", 10**12, "out of order"),
+        ("values", np.nan, "NaN"),
+        ("values", -1000, "negative"),
+    ],
+)
+def test_damage_after_loading_is_an_error_and_no_crash(folder, name, value, message):
+    index = dtk.Index.load(folder)
+    np.load(folder / f"posting_{name}.npy", "r+")[:] = value
+    with pytest.raises(dtk.InputError, match=f"damaged.*{message}"):
+        index.search(SENTENCE)
 
 
 @pytest.mark.parametrize("decay", [1e-30, 1])
@@ -195,20 +235,23 @@ def test_a_sound_index_with_no_checksums_is_never_refused(sample, tmp_path, kern
     odd = ["()", "(A)", "(A b) (C d)", "(A (-NONE- *))", "(A cafe\u0301)", "(A " * 500 + ")" * 500]
     for combine in ("sum", "join"):
         trees = [*map(str, sample), *odd]
-        built = dtk.Index(trees, decay, kernel, combine=combine, lowercase=True, drop_traces=True)
-        built.save(tmp_path / combine)
-        opened = dtk.Index.load(without_checksums(tmp_path / combine))
-        assert opened.hits(SENTENCE) == built.hits(SENTENCE)
+        reading = {"combine": combine, "lowercase": True, "drop_traces": True}
+        for weighting in ("idf", "kernel"):
+            folder = tmp_path / combine / weighting
+            built = dtk.Index(trees, decay, kernel, weighting=weighting, **reading)
+            built.save(folder)
+            as_released(folder, trees, **reading) if weighting == "kernel" else without_checksums(
+                folder
+            )
+            assert dtk.Index.load(folder).hits(SENTENCE) == built.hits(SENTENCE)
 
 
 def test_an_old_index_with_decomposed_accents_finds_them(tmp_path, monkeypatch):
     trees = ["(S (N cafe\u0301) (V y))", "(S (N tea) (V y))"]
     with monkeypatch.context() as old:
         old.setattr("dtk.trees.tree.composed", str)
-        dtk.Index(trees).save(tmp_path / "old")
-    fields = json.loads((tmp_path / "old/index.json").read_bytes())
-    del fields["files"], fields["checksum"]
-    (tmp_path / "old/index.json").write_text(json.dumps(fields))
+        dtk.Index(trees, weighting="kernel").save(tmp_path / "old")
+        as_released(tmp_path / "old", trees)
     assert rb"e\u0301" in (tmp_path / "old/trees.npy").read_bytes()
     dtk.Index.load(tmp_path / "old").save(tmp_path / "new")
     for name in ("old", "new"):

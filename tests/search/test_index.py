@@ -35,7 +35,7 @@ def assert_finds_the_best(index, queries, exact, recall=0.99):
 def test_it_finds_the_exact_top_ten_with_their_exact_scores(corpus, kernel, decay):
     queries = random_sentences(12, random.Random(1))
     exact = dtk.tree_kernel(queries, corpus, decay, kernel, normalize=True)
-    assert_finds_the_best(dtk.Index(corpus, decay, kernel), queries, exact)
+    assert_finds_the_best(dtk.Index(corpus, decay, kernel, weighting="kernel"), queries, exact)
 
 
 @pytest.mark.parametrize("kernel", ["kermit", "partial-tree"])
@@ -45,27 +45,33 @@ def test_recall_on_real_treebanks(data, path, drop_words, kernel):
     trees, compared = dtk.read(data / path), dtk.read(data / path, drop_words=drop_words)
     exact = dtk.tree_kernel(compared[::50], compared, kernel=kernel, normalize=True)
     assert_finds_the_best(
-        dtk.Index(trees, kernel=kernel, drop_words=drop_words), trees[::50], exact
+        dtk.Index(trees, kernel=kernel, weighting="kernel", drop_words=drop_words),
+        trees[::50],
+        exact,
     )
 
 
 def test_batches_threads_and_pickling_change_nothing(corpus, monkeypatch):
-    expected = dtk.Index(corpus, threads=1).search(corpus[:9])
+    expected = dtk.Index(corpus, weighting="kernel", threads=1).search(corpus[:9])
     monkeypatch.setattr(forests, "_BATCH_NODES", 3000)
-    index = pickle.loads(pickle.dumps(dtk.Index(corpus, threads=3)))
+    index = pickle.loads(pickle.dumps(dtk.Index(corpus, weighting="kernel", threads=3)))
     np.testing.assert_array_equal(index.search(corpus[:9]), expected)
 
 
+def first_of_5000(length):
+    return np.ones(5000)[:length], np.arange(5000)[:length]
+
+
 def test_the_shortlist_grows_while_hits_lie_near_its_end():
-    estimates, scores = -np.arange(5000.0), np.zeros(5000)
+    scores = np.zeros(5000)
     scores[[100, 700, 4000]] = 0.1, 0.2, 0.3
-    found = best_rows(estimates, scores.__getitem__, 2, shortest=128)
+    found = best_rows(first_of_5000, lambda _, rows: scores[rows], 2, shortest=128)
     assert [part.tolist() for part in found] == [[0.3, 0.2], [4000, 700]]
 
 
 def test_equal_scores_come_in_the_order_of_their_rows_from_a_short_list():
     asked = []
-    _, rows = best_rows(np.ones(5000), lambda x: asked.extend(x) or np.ones(len(x)), 3, shortest=64)
+    _, rows = best_rows(first_of_5000, lambda ones, x: asked.extend(x) or ones, 3, shortest=64)
     assert (rows.tolist(), len(asked)) == ([0, 1, 2], 64)
 
 
@@ -128,7 +134,7 @@ def test_an_equal_tree_shares_its_whole_self(sample):
 )
 def test_reading_options_apply_to_both_sides_and_hits_keep_their_words(reading):
     given, compared = dtk.read(CONLLU), dtk.read(CONLLU, **reading)
-    index = dtk.Index(given, kernel="partial-tree", gap=0.7, **reading)
+    index = dtk.Index(given, kernel="partial-tree", weighting="kernel", gap=0.7, **reading)
     exact = dtk.tree_kernel(compared, kernel="partial-tree", gap=0.7, normalize=True)
     np.testing.assert_allclose(index.search(list(map(str, given)), 99)[0], -np.sort(-exact))
     (hit,) = index.hits(given[0], k=1)
@@ -178,9 +184,10 @@ def test_a_centred_query_of_a_plain_index_is_pointed_out():
         dtk.Index(dtk.read(CONLLU)).search(dtk.read(CONLLU, dependencies="words"))
 
 
-def test_a_deep_tree_at_decay_one_does_not_overflow():
+@pytest.mark.parametrize("weighting", ["presence", "idf", "kernel"])
+def test_a_deep_tree_at_decay_one_does_not_overflow(weighting):
     deep = "(A (B b) " * 1500 + "w" + ")" * 1500
-    (hit,) = dtk.Index([SENTENCE, deep], decay=1).hits(deep)
+    (hit,) = dtk.Index([SENTENCE, deep], decay=1, weighting=weighting).hits(deep)
     assert (hit.row, hit.score) == (1, pytest.approx(1))
 
 

@@ -1,4 +1,4 @@
-"""`dtk.Index` and its hits: sparse vectors pick a shortlist, and the exact kernel ranks it."""
+"""`dtk.Index` and its hits."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dtk.apps.quoting import filled, place_of, quotes_of
 from dtk.apps.search import contents
-from dtk.apps.search.contents import FOLDER, Postings, StoredTrees, damaged
+from dtk.apps.search.contents import FOLDER, WHOLE_HASHES_FROM, StoredTrees, damaged
+from dtk.apps.search.postings import Postings, Scores
 from dtk.base import core
-from dtk.base.arrays import Floats, Rows
+from dtk.base.arrays import Rows, stacked
 from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.base.settings import DEFAULT_GAP, check_integer, thread_count
+from dtk.base.settings import DEFAULT_GAP, check_choice, check_integer, thread_count
 from dtk.base.terminal import one_line
 from dtk.encoding.reporting import empty_notice, report
 from dtk.encoding.sparse import (
-    DEFAULT_DETAIL,
     HeldNodes,
     SparseEncoder,
     brackets_in_tree,
@@ -39,13 +38,13 @@ from dtk.trees.spelling import readable
 from dtk.trees.tree import Tree
 from dtk.trees.treebank import Treebank
 
-Scores = NDArray[np.float64]
+WEIGHTINGS = ("presence", "idf", "kernel")
 
-# Up to this decay large fragments hardly count. Smaller vectors and a shorter shortlist do then.
-_LOW_DECAY, _DETAIL_AT_LOW_DECAY = 0.5, 4
+# Under "kernel", the postings pick a shortlist, and the exact kernel ranks it.
+_LOW_DECAY = 0.5  # up to which large fragments hardly count, so that a shorter one does
 _SHORTLIST_AT_LOW_DECAY, _SHORTLIST, _LONGEST_SHORTLIST = 128, 1024, 8192
 _MARGIN = 8  # a shortlist is at least this many times as long as the place of its last hit
-_COLUMNS_FOR_EACH_NODE, _FEWEST_COLUMNS, _MOST_COLUMNS = 2, 2**10, 2**23
+_MOST_EXACT_NODES = 2000  # of a row, since the exact kernel's time grows with their square
 _QUERIES_AT_ONCE = 256
 _MOST_HITS = 10**12
 _TREES_LOOKED_AT, _MOST_TAGS = 20_000, 1000  # for the corpus's tags; more tags are no tag set
@@ -60,7 +59,7 @@ class Hit(NamedTuple):
 
     query: int  # from 0
     rank: int  # from 1
-    score: float  # the normalised kernel, exactly
+    score: float  # a cosine, under the index's weighting
     row: int  # in the corpus
     sentence: str
     file: str | None
@@ -73,17 +72,21 @@ class Hit(NamedTuple):
 
 @public("dtk")
 class Index:
-    """Finds the trees of a corpus that are most like a query, by a normalised tree kernel.
+    """Finds the trees of a corpus that are most like a query, by the fragments that they share.
 
     >>> index = Index(["(S (VP (VB Go)))", "(NP (DT the) (NN chef))", "(NP (DT a) (NN cook))"])
     >>> scores, rows = index.search("(NP (DT the) (NN soup))", k=2)
     >>> rows.tolist(), scores.round(2).tolist()
     ([1, 2], [0.5, 0.06])
 
-    Scores are exactly `tree_kernel`'s. The search is not exhaustive, so it may rarely miss a tree.
+    A score is a cosine: 1 for an equal tree, and 0 for one that shares no fragment.
 
     Args:
         trees: the corpus, given as to `Encoder.encode`. A `Treebank` brings its columns along.
+        weighting: "presence" counts each fragment of a tree once, with its kernel weight. "idf"
+            also makes rare fragments count more, which suits long rows and duplicates. Both miss
+            no tree. "kernel" gives `tree_kernel`'s scores, estimated for rows above 2,000 nodes,
+            and may rarely miss a tree.
         decay, kernel, gap, threads: as for `tree_kernel`.
         **reading: keywords of `dtk.read` that change trees, such as `drop_words=True`. They apply
             to the corpus and to each query, so give both unchanged. Hits keep their words.
@@ -97,39 +100,24 @@ class Index:
         decay: float = 0.4,
         kernel: str = "kermit",
         *,
+        weighting: str = "presence",
         gap: float = DEFAULT_GAP,
         threads: int | None = None,
         **reading: Any,
     ) -> None:
-        encoder = SparseEncoder(
-            decay=decay, kernel=kernel, normalize=True, threads=threads, gap=gap
-        )
+        self._score_by(weighting, SparseEncoder(decay=decay, kernel=kernel, gap=gap), threads)
         self._options = Options.of_trees(reading)
         self._trees, _ = read_trees(trees, self._options)
         if self._trees._forest.centred_rows():  # then so must all be, and the queries
             self._options = replace(self._options, dependencies="words")
             self._trees, _ = read_trees(self._trees, self._options)
         forest = self._trees._forest
-        dim = _COLUMNS_FOR_EACH_NODE * forest.node_count()
-        self._encoder = replace(
-            encoder,
-            dim=min(max(dim, _FEWEST_COLUMNS), _MOST_COLUMNS),
-            detail=_DETAIL_AT_LOW_DECAY if encoder.decay <= _LOW_DECAY else DEFAULT_DETAIL,
-        )
-        empty: set[int] = set()  # the rows that have no fragments
-
-        def vectors() -> Iterator[Any]:
-            for rows, given in batches_of(forest):
-                batch = self._options.transform(given)
-                empty.update(rows[row] for row in batch.rows_without_fragments())
-                yield self._encoder._sparse_rows(batch)[0]
-
-        self._postings = Postings.of(vectors, self._encoder.dim)
+        empty = self._invert(forest)
         if len(empty) == len(forest):
             cause = f"no fragments in its {count(len(forest), 'tree')}" if empty else "no trees"
             raise InputError(f"the corpus has {cause}, so there is nothing to search")
         if empty:
-            notice(empty_notice(len(empty), name_row(forest, min(empty)), encoder.kernel))
+            notice(empty_notice(len(empty), name_row(forest, empty[0]), self._encoder.kernel))
         some = take(forest, range(0, len(forest), 1 + len(forest) // _TREES_LOOKED_AT))
         self._warn_if_wordless(some, "corpus")
         tags = self._options.tags_in(some)
@@ -139,14 +127,14 @@ class Index:
     def settings(self) -> dict[str, Any]:
         """The keywords that make such an index."""
         kernel = {name: getattr(self._encoder, name) for name in ("decay", "kernel", "gap")}
-        return kernel | self._options.tree_keywords()
+        return {"weighting": self._weighting} | kernel | self._options.tree_keywords()
 
     def __len__(self) -> int:
         return len(self._trees)
 
     def __repr__(self) -> str:
-        kernel, decay = self._encoder.kernel, self._encoder.decay
-        return f"<Index of {count(len(self), 'tree')}, kernel={kernel!r}, decay={decay}>"
+        shown = (f"{name}={self.settings[name]!r}" for name in ("weighting", "kernel", "decay"))
+        return f"<Index of {count(len(self), 'tree')}, {', '.join(shown)}>"
 
     def search(self, queries: object, k: int = 10) -> tuple[Scores, Rows]:
         """Finds the best scores and their rows in the corpus, as two arrays of shape (queries, k).
@@ -169,6 +157,7 @@ class Index:
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes a folder that holds the trees too, so it needs no other file."""
         settings = {
+            "weighting": self._weighting,
             "encoder": manifest.describe_encoder(self._encoder)["encoder"],
             "reading": self._options.tree_keywords(),
             "tags": self._tags,
@@ -178,37 +167,47 @@ class Index:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, threads: int | None = None) -> "Index":
-        """Opens a saved index memory-mapped. It reads the files once, to refuse a damaged one."""
+        """Opens a saved index memory-mapped. It reads the files once, to refuse a damaged one.
+
+        One that is of an older format, or has no checksums, is built again from its trees.
+        """
         thread_count(threads)
         index = cls.__new__(cls)
         folder, saved = FOLDER.read(path)
-        index._trees, index._postings = contents.mapped(folder, saved)
+        index._trees, stored = contents.mapped(folder, saved)
+        is_old = saved["format_version"] < WHOLE_HASHES_FROM
         try:
-            encoder = manifest.restore_any_encoder(saved)
+            if not isinstance(encoder := manifest.restore_any_encoder(saved), SparseEncoder):
+                raise ValueError("its encoder is not sparse")
+            if len(stored[-3]) - 1 != (encoder.dim if is_old else len(stored[0])):
+                raise ValueError("its encoder does not fit its arrays")
+            index._score_by("kernel" if is_old else saved["weighting"], encoder, threads)
             index._options = Options.of_trees(saved["reading"])
             if lacking := {"combine", "unlabelled"} - saved["reading"].keys():
                 raise KeyError(min(lacking))  # these change only the queries
             index._tags = saved["tags"] and list(map(str, saved["tags"]))
-            if not isinstance(encoder, SparseEncoder) or encoder.dim + 1 != len(index._postings[0]):
-                raise ValueError("its encoder does not fit its arrays")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise damaged(folder / FOLDER.description, error) from None
-        index._encoder = replace(encoder, threads=threads)
-        if "files" in saved or contents.check_agreement(
-            index._trees, index._postings, index._vectors
-        ):
+        if "files" in saved and not is_old:
+            index._postings = Postings(*stored)
             return index
-        # Queries are composed, and would miss its decomposed words.
-        trees = index._trees[range(len(index))]
-        index._trees = trees = trees._with_forest(with_composed_labels(trees._forest))
-        index._postings = Postings.of(
-            lambda: (index._vectors(x) for _, x in batches_of(trees._forest)), encoder.dim
-        )
+        index._trees = index._trees[range(len(index))]
+        if is_old:
+            batches = (index._options.transform(x) for _, x in batches_of(index._trees._forest))
+            vectors = stacked([encoder._sparse_rows(batch)[0] for batch in batches]).tocsc()
+            contents.check_agreement(
+                folder, stored, (vectors.indptr, vectors.indices, vectors.data)
+            )
+            del vectors
+        index._build_again()
+        if not is_old:
+            contents.check_agreement(folder, stored, index._postings)
         return index
 
     def __getstate__(self) -> State:
         trees = self._trees
         state = {
+            "weighting": self._weighting,
             "encoder": self._encoder,
             "reading": self._options.keywords(),
             "tags": self._tags,
@@ -219,12 +218,51 @@ class Index:
 
     def __setstate__(self, state: State) -> None:
         state = opened(self, state)
-        self._encoder, self._tags, trees = state["encoder"], state["tags"], state["trees"]
-        self._options, self._postings = Options(**state["reading"]), Postings(*state["postings"])
+        self._score_by(state["weighting"], state["encoder"], state["encoder"].threads)
+        self._options, self._tags, trees = (
+            Options(**state["reading"]),
+            state["tags"],
+            state["trees"],
+        )
         self._trees = trees if isinstance(trees, Treebank) else StoredTrees(*trees)
+        if state["postings"] is None:
+            self._build_again()
+        else:
+            self._postings = Postings(*state["postings"])
 
-    def _vectors(self, forest: core.Forest) -> Any:
-        return self._encoder._sparse_rows(self._options.transform(forest))[0]
+    def _score_by(self, weighting: object, kernel: SparseEncoder, threads: int | None) -> None:
+        """Sets the weighting, and the encoder that lists and weighs the fragments of `kernel`."""
+        self._weighting = check_choice("weighting", weighting, WEIGHTINGS)
+        self._encoder = SparseEncoder(
+            decay=kernel.decay,
+            kernel=kernel.kernel,
+            gap=kernel.gap,
+            binary=self._weighting != "kernel",
+            normalize=True,
+            threads=threads,
+        )
+
+    def _invert(self, forest: core.Forest) -> list[int]:
+        """Makes the postings of the corpus, and lists its rows that have no fragments."""
+        empty: list[int] = []
+
+        def batches() -> Iterator[core.Forest]:
+            for rows, given in batches_of(forest):
+                batch = self._options.transform(given)
+                empty.extend(rows[row] for row in batch.rows_without_fragments())
+                yield batch
+
+        threads = thread_count(self._encoder.threads)
+        self._postings = Postings.of(batches(), rules_of(self._encoder), threads)
+        if self._weighting == "idf":
+            self._postings.apply_idf(len(forest))
+        return empty
+
+    def _build_again(self) -> None:
+        """Makes the postings from stored trees, whose accents release 0.2.0 did not compose."""
+        trees = self._trees if isinstance(self._trees, Treebank) else self._trees[range(len(self))]
+        self._trees = trees._with_forest(with_composed_labels(trees._forest))
+        self._invert(self._trees._forest)
 
     def _read(self, queries: object) -> tuple[core.Forest, bool]:
         """Reads queries as the corpus was read, and says whether there was a single one.
@@ -254,29 +292,49 @@ class Index:
             )
 
     def _nearest(self, queries: core.Forest, k: int) -> tuple[Scores, Rows]:
-        """Finds each query's `k` best scores and their rows. Each query has one thread."""
-        k, encoder = min(k, len(self)), replace(self._encoder, threads=1)
-        shortest = _SHORTLIST_AT_LOW_DECAY if encoder.decay <= _LOW_DECAY else _SHORTLIST
+        """Finds each query's `k` best scores and their rows."""
+        k, threads = min(k, len(self)), thread_count(self._encoder.threads)
         scores, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        if self._weighting != "kernel":
+            for numbers, batch in batches_of(queries):
+                scores[numbers], rows[numbers] = self._by_postings(batch, k, threads)
+            return scores, rows
 
         def answer(number: int) -> None:
-            def exact(some: Rows) -> Scores:
-                candidates = self._options.transform(self._trees[some.tolist()]._forest)
-                return exact_cosines(encoder, query, candidates).ravel()
+            scores[number], rows[number] = self._by_kernel(take(queries, [number]), k)
 
-            query = take(queries, [number])
-            vector, _ = encoder._sparse_rows(query)
-            try:
-                estimates = self._postings.dot(vector.indices, vector.data, len(self))
-            except ValueError as error:
-                assert isinstance(self._trees, StoredTrees)
-                raise damaged(self._trees.folder, error) from None
-            scores[number], rows[number] = best_rows(estimates, exact, k, shortest=shortest)
-
-        threads = min(thread_count(self._encoder.threads), len(queries))
-        with ThreadPoolExecutor(max(threads, 1)) as pool:
-            list((pool.map if threads > 1 else map)(answer, range(len(queries))))
+        with ThreadPoolExecutor(threads) as pool:
+            list((pool.map if min(threads, len(queries)) > 1 else map)(answer, range(len(queries))))
         return scores, rows
+
+    def _by_postings(self, queries: core.Forest, k: int, threads: int) -> tuple[Scores, Rows]:
+        rules, has_idf = rules_of(self._encoder), self._weighting == "idf"
+        try:
+            return self._postings.best(
+                queries, rules, len(self), k, has_idf=has_idf, threads=threads
+            )
+        except ValueError as error:
+            assert isinstance(self._trees, StoredTrees)
+            raise damaged(self._trees.folder, error) from None
+
+    def _by_kernel(self, query: core.Forest, k: int) -> tuple[Scores, Rows]:
+        """Ranks one query's shortlist by the exact kernel. Large rows keep their estimates."""
+        encoder = replace(self._encoder, threads=1)
+
+        def shortlist(length: int) -> tuple[Scores, Rows]:
+            estimates, rows = self._by_postings(query, min(length, len(self)), threads=1)
+            return estimates[0], rows[0]
+
+        def exact(estimates: Scores, rows: Rows) -> Scores:
+            found, scores = self._options.transform(self._trees[rows.tolist()]._forest), +estimates
+            small = np.flatnonzero(np.diff(found.arrays()[2]) <= _MOST_EXACT_NODES)
+            scores[small] = exact_cosines(encoder, query, take(found, small.tolist()))[0]
+            return scores
+
+        if query.node_count() > _MOST_EXACT_NODES:
+            return shortlist(k)
+        shortest = _SHORTLIST_AT_LOW_DECAY if encoder.decay <= _LOW_DECAY else _SHORTLIST
+        return best_rows(shortlist, exact, k, shortest=shortest)
 
     def _hits_by_query(self, queries: object, k: int, top: int) -> Iterator[list[Hit]]:
         k, top = check_integer("k", k, 1, _MOST_HITS), check_integer("top", top, 0, 10**6)
@@ -297,32 +355,28 @@ class Index:
 
 
 def best_rows(
-    estimates: Floats, exact: Callable[[Rows], Scores], k: int, *, shortest: int
+    shortlist: Callable[[int], tuple[Scores, Rows]],
+    exact: Callable[[Scores, Rows], Scores],
+    k: int,
+    *,
+    shortest: int,
 ) -> tuple[Scores, Rows]:
     """Finds the `k` best exact scores and their rows, with equal scores in the rows' order.
 
-    The rows with the best estimates are scored. If a hit was far down that shortlist, the
-    estimates are poor for this query, and the shortlist grows.
+    `shortlist` gives so many of the best estimates and their rows, or all that there are. If a hit
+    was far down that list, the estimates are poor for this query, and the list grows.
     """
-    longest = min(max(_LONGEST_SHORTLIST, _MARGIN * k), len(estimates))
+    longest = max(_LONGEST_SHORTLIST, _MARGIN * k)
     wanted, scores = max(shortest, _MARGIN * k), np.empty(0)
     while True:
-        rows = _first(estimates, min(wanted, longest))
-        scores = np.append(scores, exact(rows[len(scores) :]))
-        best = np.lexsort((rows, -scores))[:k]
+        estimates, rows = shortlist(wanted)
+        scores = np.append(scores, exact(estimates[len(scores) :], rows[len(scores) :]))
         # Of many rows with one score, any will do.
         needed = _MARGIN * (1 + np.argsort(-scores, kind="stable")[:k].max())
-        if needed <= len(rows) or len(rows) == longest:
+        if needed <= wanted or wanted == longest or len(rows) < wanted:
+            best = np.lexsort((rows, -scores))[:k]
             return scores[best], rows[best]
-        wanted = max(needed, 2 * wanted)
-
-
-def _first(estimates: Floats, count: int) -> Rows:
-    """Lists the `count` rows with the best estimates in order, without sorting all rows."""
-    least = np.partition(estimates, -count)[-count]
-    above = np.flatnonzero(estimates > least)
-    above = above[np.argsort(-estimates[above], kind="stable")]
-    return np.append(above, np.flatnonzero(estimates == least)[: count - len(above)])
+        wanted = min(max(needed, 2 * wanted), longest)
 
 
 def _shared_fragments(
@@ -332,11 +386,10 @@ def _shared_fragments(
 
     One that lies mostly within the larger ones is left out.
     """
-    encoder = replace(encoder, detail=DEFAULT_DETAIL)
     found = occurrences_in(encoder, query)
     held = HeldNodes(found, query)
     for row in range(len(trees)):
-        in_tree = occurrences_in(encoder, take(trees, [row])).hashes
+        in_tree = core.unit_vectors(take(trees, [row]), rules_of(encoder), 1)[0]
         shared = np.flatnonzero(np.isin(found.hashes, in_tree))
         covered, chosen = np.zeros(query.node_count(), bool), dict[int, None]()
         for occurrence in shared[np.argsort(-held.counts[shared], kind="stable")].tolist():
