@@ -136,6 +136,16 @@ py::tuple words_of(const Forest& forest) {
   return py::make_tuple(to_array(nodes), to_array(starts));
 }
 
+Forest pruned(const Forest& forest, decltype(Pruning::inner) inner, decltype(Pruning::words) words,
+              const std::optional<Array<bool>>& hidden) {
+  Pruning pruning{std::move(inner), std::move(words), {}};
+  if (hidden) {
+    require(size_t(hidden->size()) == forest.labels.size(), "the mask does not fit the nodes");
+    pruning.hidden.assign(hidden->data(), hidden->data() + hidden->size());
+  }
+  return prune(forest, pruning);
+}
+
 }  // namespace
 
 void bind_forests(py::module_& module) {
@@ -187,6 +197,11 @@ void bind_forests(py::module_& module) {
       .def("word_order", &word_order)
       .def("set_word_order", &set_word_order)
       .def("words", &words_of)
+      .def("tagged_words",
+           [](const Forest& self) {
+             const TaggedWords found = tagged_words(self);
+             return std::pair(to_array(found.words), to_array(found.tags));
+           })
       .def("centred_rows",
            [](const Forest& self) {
              return rows_where(self, [&](size_t r) { return self.marks_of(r) != nullptr; });
@@ -205,11 +220,7 @@ void bind_forests(py::module_& module) {
              const Origin origin{self.sources.intern(source), line};
              return add_example(self, text, origin, combine, unlabelled);
            })
-      .def("pruned",
-           [](const Forest& self, decltype(Pruning::inner) inner, decltype(Pruning::words) words,
-              bool drop_words) {
-             return prune(self, {std::move(inner), std::move(words), drop_words});
-           })
+      .def("pruned", &pruned)
       .def(
           "extend",
           [](Forest& self, const Forest& other, const std::vector<size_t>& rows) {

@@ -5,13 +5,27 @@
 namespace dtk {
 namespace {
 
-// `sizes` is room to work in. It gets the size of what is left of each subtree.
-void add_plain(const Row& row, const Pruning& pruning, std::vector<uint32_t>& sizes,
+bool is_hidden(const Pruning& pruning, size_t node) {
+  return !pruning.hidden.empty() && pruning.hidden[node];
+}
+
+// The tag of a word in a centred row, if it has not taken the word's place.
+std::optional<uint32_t> centred_tag(const Row& row, uint32_t word) {
+  std::optional<uint32_t> tag;
+  for (uint32_t child = word + 1; child < row.end(word) - 1; child = row.end(child)) {
+    if (row.is_leaf(child)) tag = child;
+  }
+  return tag;
+}
+
+// The row starts at the forest's node `first`. `sizes` is room to work in. It gets the size of what
+// is left of each subtree.
+void add_plain(const Row& row, size_t first, const Pruning& pruning, std::vector<uint32_t>& sizes,
                Forest& pruned) {
   sizes.assign(row.nodes, 0);
   for (uint32_t node = row.nodes; node-- > 0;) {
     if (row.is_leaf(node)) {
-      sizes[node] = !pruning.drop_words;
+      sizes[node] = !is_hidden(pruning, first + node);
     } else if (pruning.inner.at(row.labels[node])) {
       bool stays = false;
       for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
@@ -55,13 +69,13 @@ class CentredPruner {
  public:
   explicit CentredPruner(const Pruning& pruning) : pruning_(pruning) {}
 
-  void add(const Row& row, const int32_t* marks, Forest& pruned) {
+  void add(const Row& row, size_t first, const int32_t* marks, Forest& pruned) {
     row_ = row;
     marks_ = marks;
     left_.assign(row.nodes, {});
     for (uint32_t node = 0; node < row.nodes; ++node) left_[node].label = as_inner(node);
     for (uint32_t node = 0; node < row.nodes; ++node) {
-      if (marks[node] != kNoWord) decide_word(node);
+      if (marks[node] != kNoWord) decide_word(node, is_hidden(pruning_, first + node));
     }
     for (uint32_t node = row.nodes; node-- > 0;) count(node);
     for (uint32_t node = 0; node < row.nodes; node = left_[node].size ? node + 1 : row.end(node)) {
@@ -87,12 +101,11 @@ class CentredPruner {
   }
 
   // Also decides on its tag and its relation.
-  void decide_word(uint32_t word) {
+  void decide_word(uint32_t word, bool hides) {
     const uint32_t relation = row_.end(word) - 1;
-    uint32_t tag = word;  // as it is after an earlier drop_words
+    const uint32_t tag = centred_tag(row_, word).value_or(word);
     for (uint32_t child = word + 1; child < relation; child = row_.end(child)) {
       left_[child].has_head = true;
-      if (row_.sizes[child] == 1) tag = child;
     }
     Left& left = left_[word];
     if (!as_inner(relation)) {
@@ -100,7 +113,7 @@ class CentredPruner {
     } else if (!as_inner(tag)) {
       left.label = left_[relation].label = nullptr;
       left.lifts_dependents = true;
-    } else if (pruning_.drop_words) {
+    } else if (hides) {
       left_[tag].label = nullptr;
       left.label = as_inner(tag);
     } else {
@@ -139,9 +152,9 @@ Forest prune(const Forest& forest, const Pruning& pruning) {
   CentredPruner centred(pruning);
   for (size_t r = 0; r < forest.rows(); ++r) {
     if (const int32_t* marks = forest.marks_of(r)) {
-      centred.add(forest.row(r), marks, pruned);
+      centred.add(forest.row(r), forest.starts[r], marks, pruned);
     } else {
-      add_plain(forest.row(r), pruning, sizes, pruned);
+      add_plain(forest.row(r), forest.starts[r], pruning, sizes, pruned);
     }
     pruned.close_row(forest.origins[r]);
     if (forest.word_order(r)) {
@@ -149,6 +162,31 @@ Forest prune(const Forest& forest, const Pruning& pruning) {
     }
   }
   return pruned;
+}
+
+TaggedWords tagged_words(const Forest& forest) {
+  TaggedWords found;
+  std::vector<uint32_t> ancestors;
+  for (size_t r = 0; r < forest.rows(); ++r) {
+    const Row row = forest.row(r);
+    const int32_t* marks = forest.marks_of(r);
+    const auto add = [&](uint32_t word, uint32_t tag) {
+      found.words.push_back(int64_t(forest.starts[r] + word));
+      found.tags.push_back(int64_t(forest.starts[r] + tag));
+    };
+    ancestors.clear();
+    for (uint32_t node = 0; node < row.nodes; ++node) {
+      while (!ancestors.empty() && row.end(ancestors.back()) <= node) ancestors.pop_back();
+      if (marks) {
+        if (marks[node] != kNoWord) add(node, centred_tag(row, node).value_or(row.end(node) - 1));
+      } else if (!row.is_leaf(node)) {
+        ancestors.push_back(node);
+      } else if (!ancestors.empty()) {
+        add(node, ancestors.back());
+      }
+    }
+  }
+  return found;
 }
 
 }  // namespace dtk

@@ -43,7 +43,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(flags: argparse.Namespace) -> None:
     from dtk.apps.comparison.compare import compare  # it loads SciPy
 
-    options, settings = reading_from(flags, joins_lines=True), kernel_from(flags)
+    drops_words = not (flags.keep_words or flags.hide_words)
+    options = reading_from(flags, joins_lines=True, drop_words=drops_words)
+    settings = kernel_from(flags)
     inputs = [*flags.inputs, *parser_files(options)]
     flags.hold(claimed_file(flags.output, (".html", ".json"), flags.overwrite, inputs))
     # Examples quote their words, so it is `compare` that applies the label options.

@@ -23,6 +23,7 @@ from dtk.base.settings import (
 from dtk.encoding.devices import index_of
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
+from dtk.io.hiding import CONTENT
 from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, MAX_CHARS, ON_ERROR, Options
 from dtk.io.parsers import PARSERS, Parser
 from dtk.storage.manifest import SPARSE
@@ -169,16 +170,24 @@ def add_reading_flags(
         "away, as in SST",
     }.items():
         add(flag, action="store_true", help=about)
+    add = group.add_mutually_exclusive_group().add_argument
     about = "remove the words, and keep their tags" + (" (default)" if drops_words else "")
-    add("--drop-words", action="store_true", default=drops_words, help=about)
+    add("--drop-words", action="store_true", help=about)
+    about = "remove some words: 'content' keeps function words, under UD's or Penn's tags"
+    about += "; or give the tags whose words to remove, as in NN,VV"
+    add("--hide-words", metavar="TAGS", action="append", help=about)
     if drops_words:
-        about = "keep the words, so that topics count too"
-        add("--keep-words", action="store_false", dest="drop_words", help=about)
+        add("--keep-words", action="store_true", help="keep the words, so that topics count too")
 
 
 def reading_from(flags: argparse.Namespace, **needs: Any) -> Options:
     """Makes the reading options from the flags. `needs` are further fields, such as wants_texts."""
     given = {field.name: getattr(flags, field.name, None) for field in fields(Options)}
+    if given["hide_words"]:
+        tags = ",".join(given["hide_words"]).replace(",", " ").split()
+        if not tags:
+            raise InputError(f"--hide-words needs {CONTENT!r}, or tags such as NN,VV")
+        given["hide_words"] = CONTENT if {*tags} == {CONTENT} else tags
     options = Options(**{name: x for name, x in given.items() if x is not None} | needs)
     if options.parser:
         Parser.of(options)  # checks it before any long work

@@ -1,15 +1,18 @@
 """The reading options: how to read an input, and what to change in its trees."""
 
 import codecs
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
+
 from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.settings import check_choice, check_flag, check_integer
+from dtk.io import hiding
+from dtk.io.hiding import without_function_tags
 from dtk.trees.forests import tag_counts
 from dtk.trees.tree import composed, escape
 
@@ -32,6 +35,7 @@ TREE_OPTIONS = (
     "drop_labels",
     "lowercase",
     "drop_words",
+    "hide_words",
     "hide_labels",
     "dependencies",
 )
@@ -39,8 +43,6 @@ TEXT_OPTIONS = ("header", "text_column", "parser", "parser_model", "max_chars")
 
 # spaCy needs about 3 KB for a character of prose, and up to 15 KB for one of punctuation.
 MAX_CHARS = 100_000
-
-_FUNCTION_TAGS = re.compile(r"^([^-=]+)[-=].+")  # -NONE- and -LRB- start with a hyphen, and stay
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Options:
     drop_labels: Collection[str] = ()
     lowercase: bool = False
     drop_words: bool = False
+    hide_words: str | Collection[str] | None = None
     hide_labels: bool = False
     dependencies: str = "relations"
     header: bool | None = None
@@ -88,6 +91,11 @@ class Options:
         }
         if self.centred and checked["unlabelled"]:
             raise InputError("unlabelled brackets have no dependencies to centre on words")
+        checked["hide_words"] = hiding.checked_setting(self.hide_words)
+        if checked["hide_words"] and checked["drop_words"]:
+            raise InputError("drop_words removes every word, so give either that or hide_words")
+        if checked["hide_words"] and checked["unlabelled"]:
+            raise InputError("unlabelled brackets have no tags for hide_words; give drop_words")
         if self.format is not None:
             checked["format"] = check_choice("format", self.format, FORMATS)
         if self.column is not None and not isinstance(self.column, str):
@@ -147,17 +155,17 @@ class Options:
     def before_transform(self) -> "Options":
         """Gives the same options, less all that `transform` does."""
         switches: dict[str, Any] = dict.fromkeys(_SWITCHES, False)
-        return replace(self, drop_labels=(), **switches)
+        return replace(self, drop_labels=(), hide_words=None, **switches)
 
     def tags_in(self, forest: core.Forest) -> Counter[str]:
-        """Counts the tags after `transform`, with those that `drop_words` would make leaves."""
-        return tag_counts(replace(self, drop_words=False).transform(forest))
+        """Counts the tags after `transform`, with those that would take their words' places."""
+        return tag_counts(replace(self, drop_words=False, hide_words=None).transform(forest))
 
     def transform(self, forest: core.Forest) -> core.Forest:
         """Applies the label options. It returns the same forest if there are none."""
         dropped = {*self.drop_labels, *(["-NONE-"] if self.drop_traces else [])}
         renames = self.strip_function_tags or self.lowercase or self.hide_labels
-        if not (dropped or renames or self.drop_words):
+        if not (dropped or renames or self.drop_words or self.hide_words):
             return forest
 
         def inner(label: str) -> str | None:
@@ -168,11 +176,26 @@ class Options:
 
         labels = forest.labels()
         words = [composed(label.lower()) for label in labels] if self.lowercase else labels
-        return forest.pruned(list(map(inner, labels)), words, self.drop_words)
+        return forest.pruned(list(map(inner, labels)), words, self._hidden_words(forest))
 
+    def _hidden_words(self, forest: core.Forest) -> hiding.Mask | None:
+        if self.drop_words:
+            return np.ones(forest.node_count(), bool)
+        if self.hide_words == hiding.CONTENT:
+            hiding.check_scheme(self._without_dropped_labels(forest))
+            return hiding.content_words(forest)
+        if listed := {*(self.hide_words or ())}:
+            return hiding.words_under(forest, lambda tag: bool(listed & self._names_of(tag)))
+        return None
 
-def without_function_tags(label: str) -> str:
-    return _FUNCTION_TAGS.sub(r"\1", label)
+    def _without_dropped_labels(self, forest: core.Forest) -> core.Forest:
+        if not (self.drop_labels or self.drop_traces):
+            return forest
+        return replace(self, hide_words=None, hide_labels=False, lowercase=False).transform(forest)
+
+    def _names_of(self, label: str) -> set[str]:
+        """Gives the names by which a list can mean a label: before and after stripping."""
+        return {label, without_function_tags(label) if self.strip_function_tags else label}
 
 
 def check_encoding(encoding: Any) -> str:

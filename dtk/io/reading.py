@@ -47,6 +47,7 @@ def read(
     drop_labels: Collection[str] = (),
     lowercase: bool = False,
     drop_words: bool = False,
+    hide_words: str | Collection[str] | None = None,
     hide_labels: bool = False,
     dependencies: str = "relations",
     parser: str | None = None,
@@ -84,6 +85,8 @@ def read(
         drop_labels: remove the subtrees with these labels likewise.
         lowercase: lower the case of words.
         drop_words: remove the words, so that their tags are the leaves.
+        hide_words: remove only some words likewise. "content" keeps function words and
+            punctuation, and needs UD's or Penn's tags. A list of tags removes their words.
         hide_labels: every inner node becomes X, which SST needs, as its tags are the answers.
         dependencies: "relations" gives `(relation ... (tag word) ...)` for each word of a
             dependency parse. "words" gives `(word dependents... tag relation)`, and refuses trees

@@ -87,7 +87,7 @@ def _fully_described(encoder: _Encoder, manifest: Manifest) -> _Encoder:
 
 def migrated(manifest: Manifest) -> Manifest:
     """Fills in the fields that older manifests of vectors leave out."""
-    reading = {"dependencies": "relations"} | manifest["reading"]
+    reading = {"dependencies": "relations", "hide_words": None} | manifest["reading"]
     return {"parser": None, "failures": [], "unreliable": []} | manifest | {"reading": reading}
 
 

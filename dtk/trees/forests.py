@@ -113,6 +113,12 @@ def note_unknown_word_order(forest: core.Forest, consequence: str) -> None:
         )
 
 
+def place_of(forest: core.Forest, row: int) -> str:
+    """Names a row by its place, "a.csv, line 3", or as "tree 2" if it has none."""
+    source, line = forest.origin(row)
+    return f"{source} {line}" if source else f"tree {row}"
+
+
 def name_row(forest: core.Forest, row: int, first_row: int = 0) -> str:
     """Names a row by its number, and by its place if it has one: 'tree 3 (a.mrg, line 9)'."""
     source, line = forest.origin(row)

@@ -16,7 +16,7 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import number_in
-from dtk.trees.forests import restored_forest, take
+from dtk.trees.forests import place_of, restored_forest, take
 from dtk.trees.tree import Tree, add_printed, print_tree, tree_at
 
 Cells = dict[str, Any]  # what one row held beside its tree, by column
@@ -204,9 +204,7 @@ class Treebank(Sequence[Tree]):
         return [line if sources[owner] else None for owner, line in zip(owners, lines, strict=True)]
 
     def _place(self, row: int) -> str:
-        """Names a row in a message: "a.csv, line 3", or "tree 2" if it has no line."""
-        source, line = self._forest.origin(row)
-        return f"{source} {line}" if source else f"tree {row}"
+        return place_of(self._forest, row)
 
     def _column(self, wanted: str, others: Sequence[str] = ()) -> str:
         """Finds the column that a user means. `others` are further choices to list in the error.

@@ -35,7 +35,11 @@ void check_rows(const Forest& forest) {
 }
 
 void check_pruning(const Forest& forest, bool drop_words) {
-  Pruning pruning{{}, {}, drop_words};
+  Pruning pruning{{}, {}, std::vector<bool>(forest.labels.size(), drop_words)};
+  const TaggedWords tagged = tagged_words(forest);
+  for (size_t i = 0; i < tagged.words.size(); ++i) {
+    if (forest.labels.at(tagged.tags[i]) % 2) pruning.hidden.at(tagged.words[i]) = true;
+  }
   for (uint32_t id = 0; id < forest.vocabulary.size(); ++id) {
     pruning.words.emplace_back(forest.vocabulary[id]);
     pruning.inner.emplace_back();
