@@ -43,10 +43,10 @@ def megabytes(*arguments: object) -> float:
 
 def rows_of(name: str, data: Path, cache: Path) -> list[Row]:
     """TREC has the Stanford Parser's trees. spaCy parses the others into `cache`."""
-    return [row for file in FILES[name] for row in _rows_in(data / file, cache)]
+    return [row for file in FILES[name] for row in rows_in(data / file, cache)]
 
 
-def _rows_in(file: Path, cache: Path) -> list[Row]:
+def rows_in(file: Path, cache: Path) -> list[Row]:
     if file.suffix == ".tsv":
         lines = (line.split("\t") for line in file.read_text("utf-8").splitlines())
         return [{"label": label, "text": text, "tree": tree} for label, _, text, tree in lines]

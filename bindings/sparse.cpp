@@ -131,6 +131,15 @@ py::tuple inverted(const py::iterable& forests, const Rules& rules, size_t threa
   return py::make_tuple(hashes, starts, rows, values);
 }
 
+Array<int64_t> indices_of(Array<uint64_t> hashes, Array<uint64_t> sorted) {
+  Array<int64_t> indices(hashes.size());
+  const uint64_t* const first = sorted.data();
+  const size_t count = size_t(sorted.size());
+  std::transform(hashes.data(), hashes.data() + hashes.size(), indices.mutable_data(),
+                 [&](uint64_t hash) { return index_of(hash, first, count); });
+  return indices;
+}
+
 template <class Index, class Value>
 using LineArrays = std::tuple<Array<int64_t>, Array<Index>, Array<Value>>;
 
@@ -196,6 +205,7 @@ void bind_sparse(py::module_& module) {
   module.def("fragment_brackets", &fragment_brackets, "forest"_a, "rules"_a, "rows"_a, "hashes"_a);
   module.def("unit_vectors", &whole_hash_vectors, "forest"_a, "rules"_a, "threads"_a);
   module.def("inverted", &inverted, "forests"_a, "rules"_a, "threads"_a);
+  module.def("indices_of", &indices_of, "hashes"_a, "sorted"_a);
   module.def("best_rows", &best, "queries"_a, "postings"_a, "row_count"_a, "k"_a, "threads"_a);
 }
 

@@ -343,6 +343,9 @@ def inverted(
 ) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
     """The unit vectors of all the forests' rows by fragment, as the fields of `Postings`."""
 
+def indices_of(hashes: NDArray[np.uint64], sorted: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """Each hash's index among the sorted ones, or -1."""
+
 def best_rows(
     queries: tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]],
     postings: tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]],

@@ -95,6 +95,26 @@ bool starts_fragment(const std::vector<Posting>& sorted, size_t i) {
   return i == 0 || sorted[i].hash != sorted[i - 1].hash;
 }
 
+// Adds `weight` times a line of the postings to `sums`. Returns the line's length.
+size_t add_line(const Lines<int32_t, float>& postings, size_t line, double weight,
+                std::vector<double>& sums) {
+  const size_t first = size_t(postings.starts[line]), end = size_t(postings.starts[line + 1]);
+  if (first > end || end > postings.size) {
+    throw std::invalid_argument("its fragments' starts are out of order");
+  }
+  const int32_t* const rows = postings.indices;
+  const float* const values = postings.values;
+  double* const sum = sums.data();
+  const size_t row_count = sums.size();
+#pragma GCC unroll 4
+  for (size_t at = first; at < end; ++at) {
+    const size_t row = uint32_t(rows[at]);
+    if (row >= row_count) throw std::invalid_argument("it lists a row that it does not have");
+    sum[row] += weight * values[at];
+  }
+  return end - first;
+}
+
 struct Scored {
   double score;
   int64_t row;
@@ -173,6 +193,20 @@ void Inverter::move_to(uint64_t* hashes, int64_t* starts, int32_t* rows, float* 
   rows_ = size_ = 0;
 }
 
+// Hashes are spread evenly, so each guess leaves about the square root of the distance.
+int64_t index_of(uint64_t hash, const uint64_t* sorted, size_t count) {
+  if (count == 0) return -1;
+  const int64_t last = int64_t(count - 1);
+  int64_t at = 0;
+  for (int guess = 0; guess < 4; ++guess) {
+    const int64_t distance = int64_t((__int128_t(hash) - sorted[at]) * last >> 64);
+    at = std::clamp<int64_t>(at + distance, 0, last);
+  }
+  while (at < last && sorted[at] < hash) ++at;
+  while (at > 0 && sorted[at] > hash) --at;
+  return sorted[at] == hash ? at : -1;
+}
+
 void best_rows(const Lines<int64_t, double>& queries, const Lines<int32_t, float>& postings,
                size_t row_count, size_t k, const Job& job, double* scores, int64_t* rows) {
   const double cost = 8 * double(queries.count) * double(row_count);
@@ -181,18 +215,7 @@ void best_rows(const Lines<int64_t, double>& queries, const Lines<int32_t, float
     std::vector<Scored> best;
     for (size_t query; worker.next(query);) {
       for (int64_t i = queries.starts[query]; i < queries.starts[query + 1]; ++i) {
-        const int64_t* const bounds = postings.starts + queries.indices[i];
-        const size_t first = size_t(bounds[0]), end = size_t(bounds[1]);
-        if (first > end || end > postings.size) {
-          throw std::invalid_argument("its fragments' starts are out of order");
-        }
-        const double weight = queries.values[i];
-        for (size_t at = first; at < end; ++at) {
-          const size_t row = uint32_t(postings.indices[at]);
-          if (row >= row_count) throw std::invalid_argument("it lists a row that it does not have");
-          sums[row] += weight * postings.values[at];
-        }
-        worker.tick(4 * (end - first));
+        worker.tick(4 * add_line(postings, size_t(queries.indices[i]), queries.values[i], sums));
       }
       pick(sums, k, best);
       for (size_t place = 0; place < k; ++place) {

@@ -41,6 +41,9 @@ class Inverter {
   size_t rows_ = 0, size_ = 0;
 };
 
+// The index of `hash` among `count` sorted ones, or -1.
+int64_t index_of(uint64_t hash, const uint64_t* sorted, size_t count);
+
 // The three arrays of the CSR format. Line i has indices and values from starts[i] on.
 template <class Index, class Value>
 struct Lines {

@@ -18,21 +18,21 @@ _FUNCTION_TAGS = re.compile(r"^([^-=]+)[-=].+")  # -NONE- and -LRB- start with a
 # Models and indexes store only the name "content", so no tag may move between these lists.
 _VERBS = ("VB", "VBD", "VBG", "VBN", "VBP", "VBZ")
 _OPEN_TAGS = {
-    *"NOUN PROPN VERB ADJ ADV NUM INTJ SYM X".split(),  # UD
-    *"NN NNS NNP NNPS JJ JJR JJS RB RBR RBS CD UH FW LS ADD AFX GW XX".split(),  # Penn
+    *["NOUN", "PROPN", "VERB", "ADJ", "ADV", "NUM", "INTJ", "SYM", "X"],  # UD
+    *["NN", "NNS", "NNP", "NNPS", "JJ", "JJR", "JJS", "RB", "RBR", "RBS", "CD", "UH", "FW", "LS", "ADD", "AFX", "GW", "XX"],  # Penn
     *_VERBS,
 }
 _CLOSED_TAGS = {
-    *"ADP AUX CCONJ CONJ DET PART PRON PUNCT SCONJ SPACE".split(),  # UD 1 and 2, and spaCy
-    *"CC DT EX IN MD PDT POS PRP PRP$ RP TO WDT WP WP$ WRB -NONE-".split(),  # Penn
-    *". , : `` '' \" $ # HYPH NFP -LRB- -RRB- -LSB- -RSB- -LCB- -RCB-".split(),
-    *"AUXG BES HVS _SP".split(),  # BLLIP, Switchboard and spaCy
+    *["ADP", "AUX", "CCONJ", "CONJ", "DET", "PART", "PRON", "PUNCT", "SCONJ", "SPACE"],  # UD 1 and 2, and spaCy
+    *["CC", "DT", "EX", "IN", "MD", "PDT", "POS", "PRP", "PRP$", "RP", "TO", "WDT", "WP", "WP$", "WRB", "-NONE-"],  # Penn
+    *[".", ",", ":", "``", "''", '"', "$", "#", "HYPH", "NFP", "-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-"],
+    *["AUXG", "BES", "HVS", "_SP"],  # BLLIP, Switchboard and spaCy
 }
 # Penn has no tags of their own for auxiliaries and negation, which UD keeps as AUX and PART.
 _TAGS_OF_BOTH_CLASSES = {*_VERBS, "RB"}
 _FUNCTION_WORDS = {
-    *"be am is are was were been being ai 'm 're 's".split(),
-    *"have has had having 've 'd do does did not n't".split(),
+    *["be", "am", "is", "are", "was", "were", "been", "being", "ai", "'m", "'re", "'s"],
+    *["have", "has", "had", "having", "'ve", "'d", "do", "does", "did", "not", "n't"],
 }
 
 Mask = NDArray[np.bool_]

@@ -90,8 +90,9 @@ void every_row_finds_itself_in_the_postings(const Forest& forest, const Rules& r
   std::vector<double> weights;
   for (const Posting& posting : unit_vectors(forest, rules, job)) {
     ++query_starts[posting.row + 1];
-    columns.push_back(std::lower_bound(hashes.begin(), hashes.end(), posting.hash) -
-                      hashes.begin());
+    columns.push_back(index_of(posting.hash, hashes.data(), hashes.size()));
+    CHECK(hashes.at(columns.back()) == posting.hash);
+    CHECK(index_of(~posting.hash, hashes.data(), hashes.size()) == -1);
     weights.push_back(posting.value);
   }
   std::partial_sum(query_starts.begin(), query_starts.end(), query_starts.begin());

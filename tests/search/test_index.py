@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.apps.search.index import best_rows
+from dtk.apps.search.shortlist import best_rows
 from dtk.trees import forests
 from tests import fragments
 from tests.support import CASES, KERNELS, SENTENCE, random_sentences

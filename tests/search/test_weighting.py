@@ -11,11 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dtk
-from dtk.apps.search import index as index_module
-from dtk.apps.search import postings
+from dtk.apps.search import postings, shortlist
 from dtk.trees import forests
 from tests import fragments
-from tests.support import KERNELS, SENTENCE, random_sentences, trees
+from tests.support import KERNELS, SENTENCE, like_parts, random_sentences, trees
 
 pytestmark = pytest.mark.filterwarnings("ignore:the query has tags that are rare")
 
@@ -113,16 +112,19 @@ def test_by_default_repeats_do_not_drown_the_rest():
 
 @pytest.mark.parametrize("kernel", ["kermit", "partial-tree"])
 @pytest.mark.parametrize("weighting", [*WEIGHTINGS, "kernel"])
-def test_the_exact_kernel_never_meets_a_document(weighting, kernel, monkeypatch):
-    sizes, exact_cosines = [], index_module.exact_cosines
+@pytest.mark.parametrize("combine", ["sum", "join"])
+@pytest.mark.filterwarnings("ignore:the exact kernel would take too long")
+def test_the_exact_kernel_never_meets_a_document(combine, weighting, kernel, monkeypatch):
+    sizes, exact_cosines = [], shortlist.exact_cosines
 
     def counting(encoder, *sides):
         sizes.extend(size for side in sides for size in np.diff(side.arrays()[2]))
         return exact_cosines(encoder, *sides)
 
-    monkeypatch.setattr(index_module, "exact_cosines", counting)
+    monkeypatch.setattr(shortlist, "exact_cosines", counting)
     chooser = random.Random(3)
-    corpus = [random_sentences(length, chooser) for length in (150, 1, 200, 3, 150)]
+    rows = [random_sentences(length, chooser) for length in (500, 1, 600, 3, 500)]
+    corpus = dtk.read(rows, combine=combine)
     index = dtk.Index(corpus, kernel=kernel, weighting=weighting)
     assert [hit.row for hit in index.hits(corpus, k=1)] == [0, 1, 2, 3, 4]
     assert max(sizes, default=0) < 200
@@ -131,6 +133,17 @@ def test_the_exact_kernel_never_meets_a_document(weighting, kernel, monkeypatch)
         exact = dtk.tree_kernel(corpus, kernel=kernel, normalize=True)
         np.testing.assert_allclose(scores, np.take_along_axis(exact, rows, 1), atol=0.01)
         assert scores[1][rows[1] == 3] == pytest.approx(exact[1, 3], abs=1e-12)
+
+
+def test_estimates_are_pointed_out_and_a_module_is_scored_exactly():
+    with pytest.warns(dtk.InputWarning, match="1 large row of the corpus.*estimates: see tree 1"):
+        index = dtk.Index([[SENTENCE], [SENTENCE] * 200], weighting="kernel")
+    with pytest.warns(dtk.InputWarning, match="1 large row of the queries"):
+        index.search([[SENTENCE] * 200])
+    modules = [like_parts(20), like_parts(25, statements=9)]
+    scores, _ = dtk.Index(modules, kernel="partial-tree", weighting="kernel").search(modules[0])
+    exact = dtk.tree_kernel(modules[0], modules, kernel="partial-tree", normalize=True)
+    assert scores == pytest.approx(exact, rel=1e-12)
 
 
 @pytest.mark.parametrize("weighting", [*WEIGHTINGS, "kernel"])

@@ -1,7 +1,7 @@
 """`dtk.Index` and its hits."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from dtk.apps.quoting import filled, place_of, quotes_of
 from dtk.apps.search import contents
 from dtk.apps.search.contents import FOLDER, WHOLE_HASHES_FROM, StoredTrees, damaged
 from dtk.apps.search.postings import Postings, Scores
+from dtk.apps.search.shortlist import by_exact_kernel, note_estimates, too_large
 from dtk.base import core
 from dtk.base.arrays import Rows, stacked
 from dtk.base.errors import InputError, count, notice
@@ -24,7 +25,6 @@ from dtk.encoding.sparse import (
     HeldNodes,
     SparseEncoder,
     brackets_in_tree,
-    exact_cosines,
     occurrences_in,
     rules_of,
 )
@@ -40,11 +40,6 @@ from dtk.trees.treebank import Treebank
 
 WEIGHTINGS = ("presence", "idf", "kernel")
 
-# Under "kernel", the postings pick a shortlist, and the exact kernel ranks it.
-_LOW_DECAY = 0.5  # up to which large fragments hardly count, so that a shorter one does
-_SHORTLIST_AT_LOW_DECAY, _SHORTLIST, _LONGEST_SHORTLIST = 128, 1024, 8192
-_MARGIN = 8  # a shortlist is at least this many times as long as the place of its last hit
-_MOST_EXACT_NODES = 2000  # of a row, since the exact kernel's time grows with their square
 _QUERIES_AT_ONCE = 256
 _MOST_HITS = 10**12
 _TREES_LOOKED_AT, _MOST_TAGS = 20_000, 1000  # for the corpus's tags; more tags are no tag set
@@ -85,8 +80,8 @@ class Index:
         trees: the corpus, given as to `Encoder.encode`. A `Treebank` brings its columns along.
         weighting: "presence" counts each fragment of a tree once, with its kernel weight. "idf"
             also makes rare fragments count more, which suits long rows and duplicates. Both miss
-            no tree. "kernel" gives `tree_kernel`'s scores, estimated for rows above 2,000 nodes,
-            and may rarely miss a tree.
+            no tree. "kernel" gives `tree_kernel`'s scores, and may rarely miss a tree. It
+            estimates those of rows the size of documents, with a warning.
         decay, kernel, gap, threads: as for `tree_kernel`.
         **reading: keywords of `dtk.read` that change trees, such as `drop_words=True`. They apply
             to the corpus and to each query, so give both unchanged. Hits keep their words.
@@ -244,18 +239,21 @@ class Index:
 
     def _invert(self, forest: core.Forest) -> list[int]:
         """Makes the postings of the corpus, and lists its rows that have no fragments."""
-        empty: list[int] = []
+        empty, large = list[int](), list[int]()
 
         def batches() -> Iterator[core.Forest]:
             for rows, given in batches_of(forest):
                 batch = self._options.transform(given)
                 empty.extend(rows[row] for row in batch.rows_without_fragments())
+                if self._weighting == "kernel":
+                    large.extend(rows[row] for row in np.flatnonzero(too_large(batch)))
                 yield batch
 
         threads = thread_count(self._encoder.threads)
         self._postings = Postings.of(batches(), rules_of(self._encoder), threads)
         if self._weighting == "idf":
             self._postings.apply_idf(len(forest))
+        note_estimates(forest, large, "corpus")
         return empty
 
     def _build_again(self) -> None:
@@ -273,6 +271,8 @@ class Index:
         given, forest = trees._forest, self._options.transform(trees._forest)
         report(forest, [], "float32", self._encoder.kernel)
         self._warn_if_wordless(given, "query")
+        if self._weighting == "kernel":
+            note_estimates(forest, np.flatnonzero(too_large(forest)).tolist(), "queries")
         if given.centred_rows() and not self._options.centred:
             cause = "the index was built without dependencies='words'"
             notice(f"the query is centred on words, and {cause}")
@@ -318,23 +318,14 @@ class Index:
             raise damaged(self._trees.folder, error) from None
 
     def _by_kernel(self, query: core.Forest, k: int) -> tuple[Scores, Rows]:
-        """Ranks one query's shortlist by the exact kernel. Large rows keep their estimates."""
-        encoder = replace(self._encoder, threads=1)
-
         def shortlist(length: int) -> tuple[Scores, Rows]:
             estimates, rows = self._by_postings(query, min(length, len(self)), threads=1)
             return estimates[0], rows[0]
 
-        def exact(estimates: Scores, rows: Rows) -> Scores:
-            found, scores = self._options.transform(self._trees[rows.tolist()]._forest), +estimates
-            small = np.flatnonzero(np.diff(found.arrays()[2]) <= _MOST_EXACT_NODES)
-            scores[small] = exact_cosines(encoder, query, take(found, small.tolist()))[0]
-            return scores
+        def trees_in(rows: Rows) -> core.Forest:
+            return self._options.transform(self._trees[rows.tolist()]._forest)
 
-        if query.node_count() > _MOST_EXACT_NODES:
-            return shortlist(k)
-        shortest = _SHORTLIST_AT_LOW_DECAY if encoder.decay <= _LOW_DECAY else _SHORTLIST
-        return best_rows(shortlist, exact, k, shortest=shortest)
+        return by_exact_kernel(replace(self._encoder, threads=1), query, k, shortlist, trees_in)
 
     def _hits_by_query(self, queries: object, k: int, top: int) -> Iterator[list[Hit]]:
         k, top = check_integer("k", k, 1, _MOST_HITS), check_integer("top", top, 0, 10**6)
@@ -352,31 +343,6 @@ class Index:
                     cells = filled(found._cells[i])
                     hits.append(Hit(*ranking, sentence, *place, found[i], next(shared), cells))
                 yield hits
-
-
-def best_rows(
-    shortlist: Callable[[int], tuple[Scores, Rows]],
-    exact: Callable[[Scores, Rows], Scores],
-    k: int,
-    *,
-    shortest: int,
-) -> tuple[Scores, Rows]:
-    """Finds the `k` best exact scores and their rows, with equal scores in the rows' order.
-
-    `shortlist` gives so many of the best estimates and their rows, or all that there are. If a hit
-    was far down that list, the estimates are poor for this query, and the list grows.
-    """
-    longest = max(_LONGEST_SHORTLIST, _MARGIN * k)
-    wanted, scores = max(shortest, _MARGIN * k), np.empty(0)
-    while True:
-        estimates, rows = shortlist(wanted)
-        scores = np.append(scores, exact(estimates[len(scores) :], rows[len(scores) :]))
-        # Of many rows with one score, any will do.
-        needed = _MARGIN * (1 + np.argsort(-scores, kind="stable")[:k].max())
-        if needed <= wanted or wanted == longest or len(rows) < wanted:
-            best = np.lexsort((rows, -scores))[:k]
-            return scores[best], rows[best]
-        wanted = min(max(needed, 2 * wanted), longest)
 
 
 def _shared_fragments(

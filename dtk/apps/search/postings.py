@@ -61,8 +61,8 @@ class Postings(NamedTuple):
         the postings that it reads are damaged.
         """
         hashes, owners, rounded = core.unit_vectors(queries, rules, threads)
-        columns = np.searchsorted(self.hashes[:-1], hashes)
-        is_known, values = self.hashes[columns] == hashes, rounded.astype(np.float64)
+        columns = core.indices_of(hashes, self.hashes)
+        is_known, values = columns >= 0, rounded.astype(np.float64)
         if has_idf:
             holders = (self.starts[columns + 1] - self.starts[columns]) * is_known
             values *= smoothed_idf(row_count, holders)
