@@ -81,11 +81,11 @@ def print_against_scan(trees: dtk.Treebank, queries: dtk.Treebank) -> None:
 
 
 def print_growth(source: dtk.Treebank) -> None:
-    """Indexes 20 rows and lists each one's hits, with ten times the sentences at each step."""
+    """Indexes 20 rows and lists the hits of two, with ten times the sentences at each step."""
     sentences = list(recombined(source, 20 * 3000))
 
     def search(rows: dtk.Treebank, settings: dict[str, str]) -> None:
-        dtk.Index(rows, threads=1, **settings).hits(rows[:4])
+        dtk.Index(rows, threads=1, **settings).hits(rows[:2])
 
     for lengths in ((1, 10, 100, 1000), (3, 30, 300, 3000)):
         corpora = {n: dtk.read([sentences[i * n :][:n] for i in range(20)]) for n in lengths}

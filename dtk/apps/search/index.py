@@ -341,31 +341,40 @@ class Index:
                 for i, (sentence, _, place) in enumerate(quotes_of(found)):
                     ranking = query, i + 1, float(scores[i]), rows[i]
                     cells = filled(found._cells[i])
-                    hits.append(Hit(*ranking, sentence, *place, found[i], next(shared), cells))
+                    hits.append(Hit(*ranking, sentence, *place, found[i], shared[i], cells))
                 yield hits
 
 
 def _shared_fragments(
     encoder: SparseEncoder, query: core.Forest, trees: core.Forest, top: int
-) -> Iterator[list[str]]:
+) -> list[list[str]]:
     """Lists the largest fragments that each tree shares with the query.
 
     One that lies mostly within the larger ones is left out.
     """
-    found = occurrences_in(encoder, query)
+    found, rules = occurrences_in(encoder, query), rules_of(encoder)
     held = HeldNodes(found, query)
-    for row in range(len(trees)):
-        in_tree = core.unit_vectors(take(trees, [row]), rules_of(encoder), 1)[0]
-        shared = np.flatnonzero(np.isin(found.hashes, in_tree))
+    by_size = np.argsort(-held.counts, kind="stable")
+    hashes, fragment_of = np.unique(found.hashes[by_size], return_inverse=True)
+
+    def largest_in(row: int) -> list[int]:
+        in_query = core.indices_of(core.unit_vectors(take(trees, [row]), rules, 1)[0], hashes)
+        is_shared = np.zeros(len(hashes), bool)
+        is_shared[in_query[in_query >= 0]] = True
         covered, chosen = np.zeros(query.node_count(), bool), dict[int, None]()
-        for occurrence in shared[np.argsort(-held.counts[shared], kind="stable")].tolist():
-            if len(chosen) == top:
-                break
+        for occurrence in by_size[is_shared[fragment_of]]:
             nodes = held[occurrence]
             if 2 * covered[nodes].sum() <= len(nodes):
                 covered[nodes] = True
                 chosen[int(found.hashes[occurrence])] = None
-        yield brackets_in_tree(query, rules_of(encoder), np.array(list(chosen), np.uint64))
+                if len(chosen) == top or covered.all():
+                    break
+        return list(chosen)
+
+    largest = [largest_in(row) if top else [] for row in range(len(trees))]
+    every = np.array([fragment for own in largest for fragment in own], np.uint64)
+    texts = iter(brackets_in_tree(query, rules, every))
+    return [[next(texts) for _ in own] for own in largest]
 
 
 def print_hits(answers: Iterable[tuple[str, list[Hit]]], *, centred: bool) -> None:
