@@ -18,9 +18,9 @@ flags = parser.parse_args()
 trees = dtk.read(flags.corpus)
 query = dtk.Tree.parse(flags.query) if flags.query else trees[0]
 
-# drop_words=True compares structure alone, so the hits need not be about the same topic.
-# A score is the exact kernel: 1 for the same structure, and 0 for nothing in common.
-index = dtk.Index(trees, drop_words=True)
+# This setting was the best at finding the same construction: small fragments, and rare ones first.
+# A score is 1 for an equal tree, and 0 for nothing in common.
+index = dtk.Index(trees, kernel="paper", weighting="idf")
 print(f"Sentences that are built like: {' '.join(query.words)}")
 for hit in index.hits(query, k=4, top=1):
     print(f"  {hit.score:.3f}  {hit.sentence}")
