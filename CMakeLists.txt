@@ -32,6 +32,7 @@ add_library(dtk_common STATIC
   csrc/brackets.cpp
   csrc/exact/gram.cpp
   csrc/files.cpp
+  csrc/find.cpp
   csrc/forest.cpp
   csrc/hash.cpp
   csrc/parallel.cpp
@@ -106,7 +107,8 @@ if(DTK_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
     bindings/cpu_module.cpp bindings/differentiable.cpp bindings/exact_kernel.cpp
-    bindings/files.cpp bindings/forests.cpp bindings/readers.cpp bindings/sparse.cpp)
+    bindings/files.cpp bindings/find.cpp bindings/forests.cpp bindings/readers.cpp
+    bindings/sparse.cpp)
   target_link_libraries(_core PRIVATE dtk_cpu dtk_reading dtk_sparse)
   install(TARGETS _core DESTINATION dtk)
   add_subdirectory(csrc/cuda)

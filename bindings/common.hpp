@@ -129,6 +129,7 @@ void bind_forests(py::module_& module);
 void bind_readers(py::module_& module);
 void bind_differentiable(py::module_& module);
 void bind_exact_kernel(py::module_& module);
+void bind_find(py::module_& module);
 void bind_sparse(py::module_& module);
 
 }  // namespace dtk::python

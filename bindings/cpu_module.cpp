@@ -100,6 +100,7 @@ PYBIND11_MODULE(_core, module) {
            "cache_bytes"_a);
   bind_differentiable(module);
   bind_exact_kernel(module);
+  bind_find(module);
   bind_sparse(module);
   bind_reliability(module);
   bind_encoder<float>(module, "Encoder32");

@@ -21,6 +21,7 @@ if _find_spec("dtk._core") is None:
 
 from dtk._version import __version__
 from dtk.apps.explain.heat import Heat, heat
+from dtk.apps.find.pattern import find
 from dtk.base.errors import InputError, InputWarning, RangeError
 from dtk.base.old_pickles import OldPaths as _OldPaths
 from dtk.encoding.convolution import shuffled_convolution
@@ -51,6 +52,7 @@ __all__ = [
     "Treebank",
     "__version__",
     "compare",
+    "find",
     "heat",
     "load",
     "read",

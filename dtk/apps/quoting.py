@@ -1,22 +1,32 @@
 """Quotes rows for a reader: the sentence, and where it stands."""
 
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from dtk.base import core
+from dtk.base.arrays import Rows
 from dtk.io.cells import TEXT_NAMES, named, text_of
 from dtk.io.options import Options
 from dtk.trees.forests import word_lists
 from dtk.trees.spelling import Span, as_written, spans_in
-from dtk.trees.treebank import Cells, Treebank, is_missing
+from dtk.trees.treebank import Cells, Treebank, is_missing, names_in
 
 WITHOUT_TRACES = Options(drop_traces=True)
 _ID_NAMES = ("sent_id", "id")
+_OPENING, _CLOSING = "[[", "]]"
+_NO_RUNS = np.empty((0, 3), np.int64)
+
+Place = tuple[str | None, int | None, Any]  # a row's file, line and id
 
 
 class Quote(NamedTuple):
     sentence: str
     spans: list[Span]  # of its words, in the order of `Forest.words`
-    place: tuple[str | None, int | None, Any]  # its file, line and id
+    place: Place
 
     def part(self, first: int, words: int) -> "Quote":
         """Quotes only so many words from the `first` on, such as one sentence of a paragraph."""
@@ -28,11 +38,75 @@ class Quote(NamedTuple):
 
 
 def quotes_of(trees: Treebank) -> Iterator[Quote]:
-    sentences = word_lists(WITHOUT_TRACES.transform(trees._forest))
-    rows = zip(sentences, trees._cells, trees._files(), trees._lines(), strict=True)
-    for words, cells, file, line in rows:
-        name = named(list(filled(cells)), _ID_NAMES)
-        yield Quote(*_sentence(words, cells), (file, line, cells[name] if name else None))
+    sentences = word_lists(without_traces(trees._forest))
+    for words, cells, place in zip(sentences, trees._cells, places_of(trees), strict=True):
+        yield Quote(*_sentence(words, cells), place)
+
+
+def without_traces(forest: core.Forest) -> core.Forest:
+    """Keeps the words that are quoted."""
+    has_traces = forest.label_rows({"-NONE-": 0}).max(initial=-1) == 0
+    return WITHOUT_TRACES.transform(forest) if has_traces else forest
+
+
+def places_of(trees: Treebank) -> Iterator[Place]:
+    def id_in(cells: Cells) -> Any:
+        name = cells and named(list(filled(cells)), _ID_NAMES)
+        return cells[name] if name else None
+
+    return zip(trees._files(), trees._lines(), map(id_in, trees._cells), strict=True)
+
+
+def marked_sentences(trees: Treebank, runs: Rows = _NO_RUNS) -> list[str]:
+    """Gives each row's sentence, with runs of its words marked: "Owls nap [[at noon]]".
+
+    A run is a row, its first word and its end. An empty one marks the place before that word.
+    """
+    if not any(name.casefold() in TEXT_NAMES for name in names_in(trees._cells)):
+        return _marked_words(without_traces(trees._forest), runs)
+    by_row = defaultdict(list)
+    for row, first, end in runs.tolist():
+        by_row[row].append((first, end))
+    return [_marked_text(quote, by_row[row]) for row, quote in enumerate(quotes_of(trees))]
+
+
+def _marked_text(quote: Quote, runs: Sequence[tuple[int, int]]) -> str:
+    text, spans, _ = quote
+    closing, empty, opening = Counter[int](), Counter[int](), Counter[int]()
+    for first, end in runs:
+        if first < end:
+            opening[min(spans[first][0], spans[end - 1][0])] += 1
+            closing[max(spans[first][1], spans[end - 1][1])] += 1
+        else:
+            empty[spans[first][0] if first < len(spans) else len(text)] += 1
+    pieces = []
+    for start, at in itertools.pairwise([0, *sorted({*closing, *empty, *opening, len(text)})]):
+        marks = _CLOSING * closing[at] + (_OPENING + _CLOSING) * empty[at] + _OPENING * opening[at]
+        pieces.append(text[start:at] + marks)
+    return "".join(pieces)
+
+
+def _marked_words(forest: core.Forest, runs: Rows) -> list[str]:
+    """Does the same for rows that have no text. It is far faster, as it needs no spans."""
+    nodes, starts = forest.words()
+    ids, labels = forest.arrays()[0][nodes], forest.labels()
+    used = np.flatnonzero(np.bincount(ids, minlength=len(labels)))
+    written = np.empty(len(labels), object)
+    written[used] = [as_written(labels[i]) for i in used.tolist()]
+    words, bounds, last = written[ids].tolist(), starts.tolist(), Counter[int]()
+    for row, first, end in runs[np.argsort(runs[:, 1] == runs[:, 2], kind="stable")].tolist():
+        start = bounds[row] + first
+        if first < end:
+            words[start] = _OPENING + words[start]
+            words[start + end - first - 1] += _CLOSING
+        elif start < bounds[row + 1]:
+            words[start] = _OPENING + _CLOSING + words[start]
+        else:
+            last[row] += 1
+    sentences = [" ".join(words[start:end]) for start, end in itertools.pairwise(bounds)]
+    for row, number in last.items():
+        sentences[row] += (_OPENING + _CLOSING) * number
+    return sentences
 
 
 def filled(cells: Cells) -> Cells:

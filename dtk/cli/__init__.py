@@ -23,6 +23,7 @@ COMMANDS = {
     "encode": "Encode treebanks into a file of vectors, with one row for each tree.",
     "parse": "Parse raw text into a table of trees, keeping the other columns.",
     "search": "Find the sentences of a corpus whose syntax is most like a query's.",
+    "find": "List the sentences of a corpus that have a fragment, with its words marked.",
     "compare": "Compare corpora by syntax: their similarity, their diversity, and what marks each.",
     "train": "Train a classifier on labelled trees, texts or both.",
     "predict": "Classify trees or texts with a model from `dtk train`.",

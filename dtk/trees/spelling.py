@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 from unicodedata import normalize
 
 from dtk.base.errors import InputError
@@ -24,7 +25,7 @@ _CHARACTER = re.compile(rf"{_ESCAPE.pattern}|.", re.IGNORECASE | re.ASCII | re.D
 # Tokenizers change one kind of quotation mark into another.
 _QUOTES = str.maketrans(dict.fromkeys("`\u2018\u2019", "'") | dict.fromkeys('"\u201c\u201d', "''"))
 _TOKEN = re.compile(r"(\(?)([^ ()]+)")
-_SUMMARY = re.compile(r"\((\S+) … (\d+) nodes #[0-9a-f]{16}\)")  # see csrc/sparse/naming.cpp
+_SUMMARY = re.compile(r"\(([^ ()]+) … ([0-9]{1,9}) nodes #([0-9a-f]{16})\)")
 # BLLIP spells out the verb of "can't", "won't" and "ain't".
 _CONTRACTED = {"can": "ca", "will": "wo", "is": "ai"}
 # A dependency tree from bare brackets may have words out of order, by at most this many as a rule.
@@ -38,10 +39,17 @@ def as_written(word: str) -> str:
     return _PENN_QUOTES.get(word) or _ESCAPE.sub(lambda found: _ESCAPES[found[0].lower()], word)
 
 
-def summary_in(brackets: str) -> tuple[str, int] | None:
-    """Gives the root's label and the number of nodes of a subtree that was too large to print."""
+class Summary(NamedTuple):
+    """A complete subtree that was too large to print. See csrc/sparse/naming.cpp."""
+
+    label: str  # of its root
+    nodes: int
+    hash: int
+
+
+def summary_in(brackets: str) -> Summary | None:
     found = _SUMMARY.fullmatch(brackets)
-    return found and (found[1], int(found[2]))
+    return found and Summary(found[1], int(found[2]), int(found[3], 16))
 
 
 def readable(brackets: str, *, centred: bool) -> str:
@@ -107,6 +115,13 @@ def word_spans(text: str, words: Sequence[str], reach: int = 1) -> list[Span]:
 
 def spans_in(text: str, words: Sequence[str]) -> list[Span] | None:
     """Finds the words for showing them, even if a few are out of order. None if that fails."""
+    if "".join(words) == text.replace(" ", ""):  # as is usual, and far faster
+        spans, end = [], 0
+        for word in words:
+            start = end + text.startswith(" ", end)
+            spans.append((start, end := start + len(word)))
+        if all(text[start:end] == word for word, (start, end) in zip(words, spans, strict=True)):
+            return spans
     try:
         return word_spans(text, words, _MOST_DISPLACED)
     except InputError:

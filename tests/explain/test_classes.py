@@ -57,11 +57,11 @@ def test_json_and_csv_keep_the_trees_labels(tmp_path):
     assert rows[3][1] == "'=not <script> -lrb-"
 
 
-def test_a_terminal_gets_words_as_written_and_no_control_character(capsys):
+def test_a_terminal_gets_ngrams_as_written_and_no_control_character(capsys):
     write_classes(CLASSES, None)
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
         "<b>good\\x1b:",
-        '+0.5 12 rows (NP (DT) (X ")"))',
+        "+0.5 12 rows (NP (DT) (X -rrb-))",
         "+0.25 1 row (S … 812 nodes #0123456789abcdef)",
         '+0.125 1,200 rows "=not <script> ("',
         "bad:",

@@ -14,10 +14,13 @@ from scipy.special import chdtrc, fdtrc, xlogy
 
 from dtk.apps.comparison.corpus import Corpus, runs_of
 from dtk.apps.comparison.means import Doubles
+from dtk.apps.find.pattern import Pattern
 from dtk.apps.quoting import Quote, quotes_of
 from dtk.base import core
 from dtk.base.arrays import Rows, csr_from, stacked, summing
+from dtk.base.errors import RangeError
 from dtk.base.pickling import public
+from dtk.base.settings import thread_count
 from dtk.encoding.sparse import HeldNodes, SparseEncoder, occurrences_in, rules_of
 from dtk.trees.forests import batches_of, take
 from dtk.trees.spelling import Span
@@ -75,15 +78,27 @@ def marking_constructions(
     by_corpus = [_counts(corpus.forest, rules, hashes) for corpus in corpora]
     bands = _bands(by_corpus)
     totals = [Totals.of(*pair, bands) for pair in zip(corpora, by_corpus, strict=True)]
-    whole, counts = Totals._make(map(sum, zip(*totals, strict=True))), stacked(by_corpus).tocsc()
+    whole, counts = Totals.sum(totals), stacked(by_corpus).tocsc()
     del by_corpus
     owners = np.repeat(np.arange(len(corpora)), list(map(len, corpora)))
     lengths = np.concatenate([corpus.lengths for corpus in corpora])
+    tests, threads = len(hashes) * len(corpora), thread_count(encoder.threads)
+
+    def recounted(brackets: str, column: int) -> tuple[list[Rows], list[Totals]]:
+        """Counts a candidate as `dtk.find` does, since the listing leaves out some occurrences."""
+        pattern, band = Pattern(brackets, encoder.kernel), np.zeros(1, np.int64)
+        found = [pattern.count(corpus.forest, threads)[0] for corpus in corpora]
+        return found, [
+            Totals.of(corpus, csr_array(own[:, None], dtype=float), band)._replace(
+                growth=np.asarray(listed.growth)[[column]]
+            )
+            for corpus, own, listed in zip(corpora, found, totals, strict=True)
+        ]
 
     def marking(number: int) -> Iterator[Construction]:
-        corpus, own = corpora[number], totals[number]
-        statistics, p_values = _keyness(own, whole, tests=len(hashes) * len(corpora))
-        passes, others = p_values <= THRESHOLD, whole.without(own)
+        corpus = corpora[number]
+        statistics, p_values = _keyness(totals[number], whole, tests)
+        passes = p_values <= THRESHOLD
         ranked = np.lexsort((-statistics, ~passes))
         columns = ranked[statistics[ranked] > 0][: _CANDIDATES_FOR_EACH * top]
         best, is_own = counts[:, columns], owners == number
@@ -92,20 +107,29 @@ def marking_constructions(
         figures = statistics[columns], passes[columns]
         quote_of = functools.cache(lambda row: next(quotes_of(corpus.given[[row]])))
         for chosen, copies in _near_copies(best, is_own, lengths, brackets, *figures):
-            column, rows = columns[chosen], _rows_with(holders, chosen)
+            try:
+                found, sums = recounted(brackets[chosen], columns[chosen])
+            except RangeError:  # a partial tree among very many like siblings
+                continue
+            own, together = sums[number], Totals.sum(sums)
+            (keyness,), (p_value,) = _keyness(own, together, tests)
+            if not keyness:
+                continue
+            rows, occurrences = np.flatnonzero(found[number]), [sum(x.tolist()) for x in found]
             documents = None if corpus.documents is None else corpus.documents[rows]
+            listed, key = _rows_with(holders, chosen), int(hashes[columns[chosen]])
             yield Construction(
                 brackets=brackets[chosen],
-                keyness=float(statistics[column]),
-                p_value=float(p_values[column]),
-                significant=bool(passes[column]),
-                occurrences=round(own.counts[column]),
-                rate=float(_PER_WORDS * own.rates[column]),
-                other_occurrences=round(others.counts[column]),
-                other_rate=float(_PER_WORDS * others.rates[column]),
+                keyness=float(keyness),
+                p_value=float(p_value),
+                significant=bool(p_value <= THRESHOLD),
+                occurrences=occurrences[number],
+                rate=float(_PER_WORDS * own.rates[0]),
+                other_occurrences=sum(occurrences) - occurrences[number],
+                other_rate=float(_PER_WORDS * together.without(own).rates[0]),
                 sentences=len(rows),
                 documents=None if documents is None else len(np.unique(documents)),
-                examples=_examples(corpus, rows, int(hashes[column]), encoder, quote_of),
+                examples=_examples(corpus, listed, key, encoder, quote_of),
                 near_copies=[brackets[copy] for copy in copies[:_COPIES_KEPT]],
             )
 
@@ -201,6 +225,10 @@ class Totals(NamedTuple):
                 widest = np.maximum(widest, longer)
         growth = np.maximum(at_most / np.maximum(at_first, 1), 1)[bands]
         return totals._replace(widest=widest * totals.counts, growth=growth * totals.words)
+
+    @classmethod
+    def sum(cls, parts: Sequence["Totals"]) -> "Totals":
+        return cls._make(map(sum, zip(*parts, strict=True)))
 
     def without(self, part: "Totals") -> "Totals":
         return Totals._make(map(operator.sub, self, part))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,16 +14,16 @@ from dtk._version import __version__
 from dtk.apps.comparison.constructions import THRESHOLD, Construction, Example
 from dtk.apps.comparison.means import CONFIDENCE, Doubles
 from dtk.apps.explain import drawing, pages
-from dtk.apps.explain.drawing import as_text, colour
+from dtk.apps.explain.drawing import as_code, as_text, colour
 from dtk.apps.quoting import place_of
 from dtk.base.arrays import Rows
 from dtk.base.errors import count
 from dtk.base.pickling import public
 from dtk.base.settings import PARTIAL_TREE
-from dtk.base.terminal import aligned, one_line
-from dtk.trees.spelling import readable
+from dtk.base.terminal import aligned, one_line, printable
+from dtk.io.options import Options
 
-_MOST_PAIRS, _LONGEST_NAME, _LONGEST_LINE = 28, 40, 200
+_MOST_PAIRS, _LONGEST_NAME = 28, 40
 _AXIS, _ROW, _GAP = 520, 24, 16  # pixels of the plot
 _MOST_TICKS, _NARROWEST = 7, 0.005
 _INTERVAL = f"{CONFIDENCE}% interval"
@@ -56,6 +57,7 @@ _CONSTRUCTIONS = (
     f"(log-likelihood). They pass the threshold of p ≤ {THRESHOLD}, which allows for bursts within "
     "documents and for the number of fragments tried."
 )
+_LISTING = "To list a construction's sentences:"
 
 
 @public("dtk.results")
@@ -136,6 +138,7 @@ class Comparison:
             parts += ["<h2>Similarity</h2>", f"<p>{_SIMILARITY}</p>", _matrix(self)]
             if self.settings["top"]:
                 parts += ["<h2>Constructions</h2>", f"<p>{_CONSTRUCTIONS}</p>"]
+                parts.append(f"<p>{_LISTING} {as_code(_find_command(self.settings))}</p>")
                 parts += (part for name in self.names for part in _marks_as_html(self, name))
         return _STYLE + '<div class="dtk">\n' + "\n".join(parts) + "\n</div>\n"
 
@@ -145,6 +148,8 @@ class Comparison:
         if len(self.names) > 1:
             parts.append(_pairs(self))
             parts += ("\n".join(_marks_as_text(self, name)) for name in self.names)
+        if any(x.significant for listed in self.constructions.values() for x in listed):
+            parts.append(f"{_LISTING} {printable(_find_command(self.settings))}")
         notes = (textwrap.fill(one_line(note), 100, break_on_hyphens=False) for note in self.notes)
         return "\n\n".join(filter(None, [*parts, *notes]))
 
@@ -173,6 +178,16 @@ def _settings_line(settings: dict[str, Any]) -> str:
     parts.append("words dropped" if settings["drop_words"] else "words kept")
     parts += ["sentence length held equal"] if settings["equal_length"] else []
     return ", ".join(parts) + "."
+
+
+def _find_command(settings: dict[str, Any]) -> str:
+    """Spells the command that finds a fragment under the same kernel and label options."""
+    words = []
+    for name, default in ({"kernel": "kermit"} | Options().tree_keywords()).items():
+        if (value := settings.get(name, default)) != default:
+            words.append(f"--{name.replace('_', '-')}")
+            words += [] if value is True else [value] if isinstance(value, str) else value
+    return f"dtk find CORPUS 'FRAGMENT' {shlex.join(words)}".strip()
 
 
 def _figure(value: float) -> str:
@@ -208,13 +223,13 @@ def _pairs(found: Comparison) -> str:
 
 def _marks_as_text(found: Comparison, name: str) -> Iterator[str]:
     """Yields the lines that list a corpus's significant constructions."""
-    shown, centred = one_line(name, _LONGEST_NAME), found.settings.get("dependencies") == "words"
+    shown = one_line(name, _LONGEST_NAME)
     if passing := [x for x in found.constructions[name] if x.significant]:
         rows = [["", f"{x.keyness:,.0f}", f"{x.rate:.2f}", f"{x.other_rate:.2f}"] for x in passing]
         header, *lines = aligned([["", "keyness", "rate", "elsewhere"], *rows]).split("\n")
         yield f"What marks {shown} (rates in 1,000 words)\n{header}"
         for line, x in zip(lines, passing, strict=True):
-            yield f"{line}  {one_line(readable(x.brackets, centred=centred), _LONGEST_LINE)}"
+            yield f"{line}  {printable(x.brackets)}"
     elif found.settings["top"]:
         yield f"No construction marks {shown} beyond chance."
 
@@ -262,6 +277,7 @@ def _construction(found: Comparison, name: str, listed: Construction) -> str:
         spread += f" and {listed.documents:,} of {found.corpora[name].documents:,} documents"
     p_value = "p &lt; 0.0001" if listed.p_value < 1e-4 else f"p = {listed.p_value:.2g}"
     facts = (
+        f"<p>{as_code(listed.brackets)}</p>"
         f"<p><b>{listed.rate:.2f}</b> in 1,000 words, against <b>{listed.other_rate:.2f}</b> "
         f"elsewhere. Keyness {listed.keyness:,.1f}, {p_value}.<br>"
         f"<small>{count(listed.occurrences, 'time')}{spread}; "
@@ -269,8 +285,7 @@ def _construction(found: Comparison, name: str, listed: Construction) -> str:
         f"<ul>{''.join(map(_example, listed.examples))}</ul>"
     )
     if listed.near_copies:
-        texts = (as_text(readable(copy, centred=centred)) for copy in listed.near_copies)
-        items = "".join(f"<li><code>{text}</code></li>" for text in texts)
+        items = "".join(f"<li>{as_code(copy)}</li>" for copy in listed.near_copies)
         facts += f"<details><summary>near-copies</summary><ul>{items}</ul></details>"
     sides = f'<div class="tree">{tree}</div><div class="facts">{facts}</div>'
     return f'<div class="construction">{sides}</div>\n'

@@ -11,7 +11,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from dtk.trees.spelling import as_written, readable, summary_in
+from dtk.base.terminal import printable
+from dtk.trees.spelling import as_written, summary_in
 
 ROOM = 1160  # with its margins, a picture fits a page in a window of 1,280 pixels
 
@@ -50,6 +51,11 @@ class Block(NamedTuple):
 def as_text(text: str) -> str:
     """Escapes text for HTML and SVG, in an element or an attribute."""
     return html.escape(_UNPRINTABLE.sub("\ufffd", text))
+
+
+def as_code(brackets: str) -> str:
+    """Shows a fragment in HTML, spelt so that `dtk find` reads it back."""
+    return f"<code>{as_text(printable(brackets))}</code>"
 
 
 def colour(share: float) -> str:
@@ -117,8 +123,8 @@ def fragment(brackets: str, *, centred: bool, has_words: bool = True) -> str:
         parents.append(parent)
 
     if summary := summary_in(brackets):
-        add(summary[0], -1, is_word=centred)
-        add(f"… {summary[1]:,} nodes", 0, is_word=False)
+        add(summary.label, -1, is_word=centred)
+        add(f"… {summary.nodes:,} nodes", 0, is_word=False)
     else:
         open_nodes = [-1]  # `Tree.parse` would take a stop for a word
         for token in re.findall(r"\(?[^ ()]+|\)", brackets):
@@ -129,7 +135,7 @@ def fragment(brackets: str, *, centred: bool, has_words: bool = True) -> str:
             add(token.removeprefix("("), open_nodes[-1], is_word=is_inner == centred)
             if is_inner:
                 open_nodes.append(len(boxes) - 1)
-    return picture(tree(boxes, parents), readable(brackets, centred=centred))
+    return picture(tree(boxes, parents), brackets)
 
 
 class Strip(NamedTuple):

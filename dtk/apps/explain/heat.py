@@ -20,7 +20,7 @@ from dtk.encoding.backend import Learned
 from dtk.encoding.encoder import Encoder, read_for
 from dtk.encoding.sparse import AnyEncoder, Occurrences, SparseEncoder, occurrences_in
 from dtk.trees.forests import restored_forest
-from dtk.trees.spelling import readable
+from dtk.trees.spelling import ngram_as_written
 from dtk.trees.tree import Tree, tree_at
 
 RULES = ("default", "paper")
@@ -201,12 +201,15 @@ class Heat:
         return f"{about['label']} ({about['probability']:.0%}), {total}: {terms}{rule}"
 
     def _listed(self, top: int) -> list[Listed]:
-        """Lists the `top` fragments for a reader, with their words as they are written."""
+        """Lists the `top` fragments for a reader. An n-gram has its words as they are written."""
         found = self._shares.largest(check_integer("top", top, 0, 10**9), _CANDIDATES)
-        centred = bool(self._shares.forest.centred_rows())
+
+        def shown(text: str) -> str:
+            return f'"{ngram_as_written(text[1:-1])}"' if text.startswith('"') else text
+
         return [
-            Listed(Fragment(readable(brackets, centred=centred), score, nodes), places, noise)
-            for (brackets, score, nodes), places, noise in found
+            Listed(Fragment(shown(text), score, nodes), places, noise)
+            for (text, score, nodes), places, noise in found
         ]
 
     def _figure(self) -> Figure:

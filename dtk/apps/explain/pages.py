@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from dtk.apps.explain import drawing
-from dtk.apps.explain.drawing import Block, Box, as_text, colour, ink
+from dtk.apps.explain.drawing import Block, Box, as_code, as_text, colour, ink
 from dtk.apps.explain.fragments import CLEAR, Listed, Shape, is_clear
 from dtk.apps.explain.shares import Shares
 from dtk.base.arrays import Floats
@@ -192,7 +192,7 @@ def _table(found: Sequence[Listed]) -> str:
             f'<tr><td style="min-width:14px;background:{colour(share)}"></td>'
             f'<td style="padding:2px 8px;text-align:right">{score:+.3g}</td>'
             '<td style="padding:2px 8px;text-align:left;overflow-wrap:anywhere">'
-            f'<code>{as_text(brackets)}</code> <small style="color:#666">{remarks(listed)}</small>'
+            f'{as_code(brackets)} <small style="color:#666">{remarks(listed)}</small>'
             "</td></tr>\n"
         )
     heading = '<caption style="text-align:left;white-space:nowrap">Top fragments</caption>'

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dtk.apps.explain import drawing, pages
-from dtk.apps.explain.drawing import as_text, colour, ink
+from dtk.apps.explain.drawing import as_code, as_text, colour, ink
 from dtk.apps.explain.heat import Heat
 from dtk.base.errors import count
 from dtk.base.terminal import printable
 from dtk.storage.text_tables import json_text
 from dtk.storage.writing import table_writer, whole_file
-from dtk.trees.spelling import ngram_as_written, readable
+from dtk.trees.spelling import ngram_as_written
 
 HEAT_SUFFIXES = (".html", ".svg", ".json", ".csv")
 CLASS_SUFFIXES = (".html", ".json", ".csv")
@@ -27,7 +27,8 @@ _STYLE = """
 h3{font-size:1em}.cards{display:flex;flex-wrap:wrap;gap:10px;align-items:stretch}
 figure{margin:0;max-width:100%;border:1px solid #ccc;text-align:center}
 figcaption{font-size:13px;padding:2px 8px}
-figure b{display:block;padding:8px;overflow-wrap:anywhere}"""
+figure b,figure code{display:block;padding:8px;overflow-wrap:anywhere}
+figure code{max-width:24em;margin:auto;font-size:12px}"""
 
 
 class Feature(NamedTuple):
@@ -86,7 +87,7 @@ def write_classes(
             for name, features in classes.items():
                 print(printable(f"{name}:"), file=file)
                 for text, kind, score, rows in features:
-                    shown = readable(text if kind == "fragment" else f'"{text}"', centred=centred)
+                    shown = text if kind == "fragment" else f'"{ngram_as_written(text)}"'
                     line = f"{score:+12.3g}  {count(rows, 'row'):>12}  {shown}"
                     print(printable(line), file=file)
 
@@ -106,7 +107,7 @@ def _page(classes: Mapping[str, Sequence[Feature]], centred: bool) -> Iterator[s
 
 def _card(feature: Feature, share: float, centred: bool) -> str:
     if feature.kind == "fragment":
-        body = drawing.fragment(feature.text, centred=centred)
+        body = drawing.fragment(feature.text, centred=centred) + as_code(feature.text)
     else:
         body = f'<b dir="auto">{as_text(ngram_as_written(feature.text))}</b>'
     style = f"background:{colour(share)};color:{ink(share)}"

@@ -1,0 +1,136 @@
+"""Looks for a fragment in a stream of batches, and prints or writes the rows that have it."""
+
+import contextlib
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dtk.apps.find.pattern import Pattern
+from dtk.apps.quoting import filled, marked_sentences, place_of, places_of
+from dtk.base import core
+from dtk.base.errors import InputError, count
+from dtk.base.settings import PARTIAL_TREE
+from dtk.io.options import Options
+from dtk.io.reading import read_trees
+from dtk.storage.writing import show, table_writer
+from dtk.trees.treebank import Treebank, names_in
+
+_COLUMNS = ("row", "count", "marked", "sentence", "file", "line", "id", "tree")
+_SWITCHES = ("strip_function_tags", "lowercase", "drop_traces", "drop_words", "hide_labels")
+_NODES_TRIED = 500_000  # the start of the corpus, where other flags are tried if nothing is found
+
+
+class Hits(NamedTuple):
+    """The rows of one batch that have the fragment."""
+
+    trees: Treebank  # as they were given
+    rows: list[int]  # in the corpus
+    counts: list[int]
+    marked: list[str]  # their sentences, with the covered words marked
+
+
+class Scan:
+    """One pass over a corpus. It takes batches to which the label options were not yet applied."""
+
+    def __init__(self, pattern: Pattern, options: Options, threads: int) -> None:
+        self._pattern, self._options, self._threads = pattern, options, threads
+        self.occurrences = self.rows = 0
+        self._sentences = self._rows_found = 0
+        self._labels_seen: set[str] = set()
+        self._start = core.Forest()
+
+    def count(self, batch: Treebank) -> tuple[list[int], list[int]]:
+        """Adds a batch to the totals. Gives its rows that have the fragment, and their counts."""
+        forest = self._options.transform(batch._forest)
+        counts, sentences = self._pattern.count(forest, self._threads, self.rows)
+        rows = np.flatnonzero(counts)
+        own = counts[rows].tolist()
+        self.occurrences += sum(own)
+        self.rows += len(batch)
+        self._sentences += sentences
+        self._rows_found += len(rows)
+        if not self.occurrences:
+            self._labels_seen |= self._pattern.labels_in(forest)
+            if self._start.node_count() < _NODES_TRIED:
+                self._start.extend(batch._forest)
+        return rows.tolist(), own
+
+    def hits(self, batches: Iterable[Treebank]) -> Iterator[Hits]:
+        for batch in batches:
+            first = self.rows
+            rows, counts = self.count(batch)
+            if rows:
+                trees = batch._take(rows)
+                runs = self._pattern.covered_words(trees._forest, self._options)
+                yield Hits(trees, [first + x for x in rows], counts, marked_sentences(trees, runs))
+
+    def total(self) -> str:
+        found = f"{count(self.occurrences, 'time')} in {count(self._sentences, 'sentence')}"
+        if self._rows_found == self._sentences:
+            return found
+        return f"{found}, in {count(self._rows_found, 'row')}"
+
+    def reasons_for_none(self) -> Iterator[str]:
+        """Tells what is known of why nothing was found."""
+        if lacking := [
+            x for x in dict.fromkeys(self._pattern.labels) if x not in self._labels_seen
+        ]:
+            yield f"no tree has the label {' or '.join(repr(x[:60]) for x in lacking[:5])}"
+        for change, pattern, options in self._variants():
+            with contextlib.suppress(InputError):  # the trees may not suit those options
+                trees, _ = read_trees(Treebank(self._start), options)
+                counts, _ = pattern.count(options.transform(trees._forest))
+                if counts.any():
+                    yield f"it occurs {change}: see {trees._place(int(np.argmax(counts > 0)))}"
+
+    def _variants(self) -> Iterator[tuple[str, Pattern, Options]]:
+        """Changes one flag at a time."""
+        pattern, options = self._pattern, self._options
+        for name in _SWITCHES:
+            is_set = getattr(options, name)
+            change = f"{'without' if is_set else 'with'} --{name.replace('_', '-')}"
+            yield change, pattern, replace(options, **{name: not is_set})  # type: ignore[arg-type]
+        if pattern.kernel != PARTIAL_TREE:
+            yield f"with --kernel {PARTIAL_TREE}", Pattern(pattern.text, PARTIAL_TREE), options
+        if not (options.centred or options.unlabelled):
+            centred = replace(options, dependencies="words", on_error="raise")
+            yield "with --dependencies words", pattern, centred
+
+
+def print_hits(batches: Iterable[Hits]) -> None:
+    """Prints a line for each row: its place, its count and its marked sentence."""
+    for trees, rows, counts, marked in batches:
+        hits = zip(places_of(trees), rows, counts, marked, strict=True)
+        lines = (f"{place_of(*place, row)}  {n}  {text}" for place, row, n, text in hits)
+        show("\n".join(line.replace("\n", " ") for line in lines))
+
+
+def write_hits(batches: Iterable[Hits], path: Path) -> None:
+    """Writes a table of the rows, with the corpus's columns last.
+
+    The last row may bring a new column, so the rows wait on disk until the header is known.
+    """
+    renamed: dict[str, str] = {}
+    with tempfile.TemporaryFile(dir=path.parent) as waiting:
+        for trees, rows, counts, marked in batches:
+            for name in (x for x in names_in(trees._cells) if x not in renamed):
+                new = name
+                while new in _COLUMNS or new in renamed.values():
+                    new = "corpus_" + new
+                renamed[name] = new
+            texts = map(trees._forest.print, range(len(trees)))
+            places = zip(*places_of(trees), strict=True)
+            own = zip(rows, counts, marked, marked_sentences(trees), *places, texts, strict=True)
+            pickle.dump([*zip(own, map(filled, trees._cells), strict=True)], waiting)
+        size = waiting.tell()
+        waiting.seek(0)
+        with table_writer(path, [*_COLUMNS, *renamed.values()]) as write:
+            while waiting.tell() < size:
+                for values, cells in pickle.load(waiting):
+                    row = dict(zip(_COLUMNS, values, strict=True))
+                    write(row | {new: cells.get(name) for name, new in renamed.items()})
