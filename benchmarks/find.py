@@ -20,6 +20,7 @@ from benchmarks.scale import grow
 
 # Each fragment, and the same in tgrep's language.
 FRAGMENTS = {
+    "(PRN (, ,) (S) (, ,))": "PRN <1 (/^,$/ <: /^,$/) <2 S <3 (/^,$/ <: /^,$/) !<4 /./",
     "(PP-TMP (IN) (NP (CD)))": "PP-TMP <1 IN <2 (NP <: CD) !<3 /./",
     "(NP (DT) (NN))": "NP <1 DT <2 NN !<3 /./",
 }

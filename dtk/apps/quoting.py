@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dtk.base import core
 from dtk.base.arrays import Rows
@@ -89,23 +90,25 @@ def _marked_text(quote: Quote, runs: Sequence[tuple[int, int]]) -> str:
 def _marked_words(forest: core.Forest, runs: Rows) -> list[str]:
     """Does the same for rows that have no text. It is far faster, as it needs no spans."""
     nodes, starts = forest.words()
-    ids, labels = forest.arrays()[0][nodes], forest.labels()
-    used = np.flatnonzero(np.bincount(ids, minlength=len(labels)))
-    written = np.empty(len(labels), object)
-    written[used] = [as_written(labels[i]) for i in used.tolist()]
-    words, bounds, last = written[ids].tolist(), starts.tolist(), Counter[int]()
-    for row, first, end in runs[np.argsort(runs[:, 1] == runs[:, 2], kind="stable")].tolist():
-        start = bounds[row] + first
-        if first < end:
-            words[start] = _OPENING + words[start]
-            words[start + end - first - 1] += _CLOSING
-        elif start < bounds[row + 1]:
-            words[start] = _OPENING + _CLOSING + words[start]
-        else:
-            last[row] += 1
-    sentences = [" ".join(words[start:end]) for start, end in itertools.pairwise(bounds)]
-    for row, number in last.items():
-        sentences[row] += (_OPENING + _CLOSING) * number
+    written = np.array([x if x.isalnum() else as_written(x) for x in forest.labels()], object)
+    words = written[forest.arrays()[0][nodes]]
+    rows, is_empty = runs[:, 0], runs[:, 1] == runs[:, 2]
+    firsts, ends = starts[rows] + runs[:, 1], starts[rows] + runs[:, 2]
+    is_last = firsts == starts[rows + 1]  # an empty run that no word follows
+
+    def repeated(mark: str, at: Rows) -> tuple[Rows, NDArray[np.object_]]:
+        places, times = np.unique(at, return_counts=True)
+        return places, times.astype(object) * mark
+
+    for mark, chosen in (_OPENING, ~is_empty), (_OPENING + _CLOSING, is_empty & ~is_last):
+        places, marks = repeated(mark, firsts[chosen])
+        words[places] = marks + words[places]
+    places, marks = repeated(_CLOSING, ends[~is_empty] - 1)
+    words[places] += marks
+    listed = words.tolist()
+    sentences = [" ".join(listed[start:end]) for start, end in itertools.pairwise(starts.tolist())]
+    for row in rows[is_last].tolist():
+        sentences[row] += _OPENING + _CLOSING
     return sentences
 
 

@@ -11,6 +11,7 @@ from dtk.apps.find.scan import Scan, print_hits, write_hits
 from dtk.apps.search.contents import FOLDER, is_index
 from dtk.base.errors import InputError, notice
 from dtk.base.settings import KERNELS, PARTIAL_TREE, thread_count
+from dtk.base.threads import Crew
 from dtk.cli.flags import add_reading_flags, add_threads_flag, reading_from
 from dtk.io import paths
 from dtk.io.options import Options
@@ -41,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(flags: argparse.Namespace) -> None:
     _check_flags(flags)
-    options, threads = reading_from(flags), thread_count(flags.threads)
+    options, crew = reading_from(flags), Crew(thread_count(flags.threads))
     pattern = Pattern(flags.fragment, flags.kernel or _KERNEL)
     if any(map(is_index, flags.inputs)):
         batches, options, kernel = _from_index(flags.inputs, options)
@@ -50,18 +51,18 @@ def execute(flags: argparse.Namespace) -> None:
     else:
         # Hits quote their words, so it is the scan that applies the label options.
         files, reading = paths.expand(flags.inputs), options.before_transform()
-        batches = kept_rows(read_batches(files, reading, threads, mixes_files=True), options)
+        batches = kept_rows(read_batches(files, reading, crew, mixes_files=True), options)
         inputs = [*flags.inputs, *parser_files(options)]
     flags.hold(claimed_file(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs))
-    scan = Scan(pattern, options, threads)
-    with contextlib.closing(batches):
+    scan = Scan(pattern, options)
+    with crew, contextlib.closing(batches):
         if flags.count:
             for batch in batches:
                 scan.count(batch)
         elif flags.output:
-            write_hits(scan.hits(batches), flags.output)
+            write_hits(scan.hits(batches, crew), flags.output)
         else:
-            print_hits(scan.hits(batches))
+            print_hits(scan.hits(batches, crew))
     show(f"{flags.output}: {scan.total()}" if flags.output else scan.total())
     if scan.rows and not scan.occurrences:
         for reason in scan.reasons_for_none():

@@ -1,9 +1,10 @@
 """Looks for a fragment in a stream of batches, and prints or writes the rows that have it."""
 
 import contextlib
+import functools
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from dtk.apps.quoting import filled, marked_sentences, place_of, places_of
 from dtk.base import core
 from dtk.base.errors import InputError, count
 from dtk.base.settings import PARTIAL_TREE
+from dtk.base.threads import Crew, in_turn
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage.writing import show, table_writer
@@ -37,8 +39,8 @@ class Hits(NamedTuple):
 class Scan:
     """One pass over a corpus. It takes batches to which the label options were not yet applied."""
 
-    def __init__(self, pattern: Pattern, options: Options, threads: int) -> None:
-        self._pattern, self._options, self._threads = pattern, options, threads
+    def __init__(self, pattern: Pattern, options: Options) -> None:
+        self._pattern, self._options = pattern, options
         self.occurrences = self.rows = 0
         self._sentences = self._rows_found = 0
         self._labels_seen: set[str] = set()
@@ -47,7 +49,7 @@ class Scan:
     def count(self, batch: Treebank) -> tuple[list[int], list[int]]:
         """Adds a batch to the totals. Gives its rows that have the fragment, and their counts."""
         forest = self._options.transform(batch._forest)
-        counts, sentences = self._pattern.count(forest, self._threads, self.rows)
+        counts, sentences = self._pattern.count(forest, first_row=self.rows)
         rows = np.flatnonzero(counts)
         own = counts[rows].tolist()
         self.occurrences += sum(own)
@@ -60,14 +62,22 @@ class Scan:
                 self._start.extend(batch._forest)
         return rows.tolist(), own
 
-    def hits(self, batches: Iterable[Treebank]) -> Iterator[Hits]:
-        for batch in batches:
-            first = self.rows
-            rows, counts = self.count(batch)
-            if rows:
-                trees = batch._take(rows)
-                runs = self._pattern.covered_words(trees._forest, self._options)
-                yield Hits(trees, [first + x for x in rows], counts, marked_sentences(trees, runs))
+    def hits(self, batches: Iterable[Treebank], crew: Crew) -> Iterator[Hits]:
+        """Counts each batch, and has the crew mark its hits."""
+
+        def started() -> Iterator[Callable[[], Hits]]:
+            for batch in batches:
+                first = self.rows
+                rows, counts = self.count(batch)
+                if rows:
+                    yield crew.start(functools.partial(self._marked, batch, first, rows, counts))
+
+        return in_turn(started(), lambda: crew.ahead)
+
+    def _marked(self, batch: Treebank, first: int, rows: list[int], counts: list[int]) -> Hits:
+        trees = batch._take(rows)
+        runs = self._pattern.covered_words(trees._forest, self._options)
+        return Hits(trees, [first + row for row in rows], counts, marked_sentences(trees, runs))
 
     def total(self) -> str:
         found = f"{count(self.occurrences, 'time')} in {count(self._sentences, 'sentence')}"
@@ -106,8 +116,8 @@ def print_hits(batches: Iterable[Hits]) -> None:
     """Prints a line for each row: its place, its count and its marked sentence."""
     for trees, rows, counts, marked in batches:
         hits = zip(places_of(trees), rows, counts, marked, strict=True)
-        lines = (f"{place_of(*place, row)}  {n}  {text}" for place, row, n, text in hits)
-        show("\n".join(line.replace("\n", " ") for line in lines))
+        lines = [f"{place_of(*place, row)}  {n}  {text}" for place, row, n, text in hits]
+        show("\n".join([line.replace("\n", " ") for line in lines]))
 
 
 def write_hits(batches: Iterable[Hits], path: Path) -> None:
