@@ -58,7 +58,7 @@ def execute(flags: argparse.Namespace) -> None:
     with crew, contextlib.closing(batches):
         if flags.count:
             for batch in batches:
-                scan.count(batch)
+                scan.add(batch)
         elif flags.output:
             write_hits(scan.hits(batches, crew), flags.output)
         else:

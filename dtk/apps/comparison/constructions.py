@@ -1,5 +1,6 @@
 """Finds the fragments that mark each corpus, with one for all near-copies, and their examples."""
 
+import contextlib
 import functools
 import itertools
 import operator
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csc_array, csr_array, hstack
 from scipy.special import chdtrc, fdtrc, xlogy
 
 from dtk.apps.comparison.corpus import Corpus, runs_of
@@ -68,13 +69,73 @@ class Construction(NamedTuple):
     near_copies: list[str]
 
 
+class _Choice(NamedTuple):
+    """A fragment that marks a corpus, by the counts of the sparse listing."""
+
+    hash: int
+    brackets: str
+    near_copies: list[str]
+    rows: Rows  # of its corpus, where it is listed
+
+
 def marking_constructions(
     corpora: Sequence[Corpus], encoder: SparseEncoder, top: int, random: np.random.Generator
 ) -> dict[str, list[Construction]]:
-    """Lists the `top` constructions of each corpus, against all the others together."""
+    """Lists the `top` constructions of each corpus, against all the others together.
+
+    They are chosen from the sparse listing. That leaves out some occurrences, so the figures come
+    from counting the chosen ones again, as `dtk.find` does.
+    """
     rules = rules_of(encoder)
     if len(corpora) < 2 or not top or not len(hashes := _frequent(corpora, rules, random)):
         return {corpus.name: [] for corpus in corpora}
+    tests = len(hashes) * len(corpora)
+    choices, growths = _chosen(corpora, rules, hashes, top, tests)
+    keys, counts = _recounted(corpora, encoder, {x.hash: x.brackets for y in choices for x in y})
+    if not keys:
+        return {corpus.name: [] for corpus in corpora}
+    # So few fragments cannot show their band's growth, so each keeps what the listing measured.
+    columns, bands = np.searchsorted(hashes, np.array(keys, np.uint64)), np.arange(len(keys))
+    totals = [
+        Totals.of(corpus, csr_array(own, dtype=float), bands)._replace(growth=growth[columns])
+        for corpus, own, growth in zip(corpora, counts, growths, strict=True)
+    ]
+    whole = Totals.sum(totals)
+
+    def marking(number: int) -> Iterator[Construction]:
+        corpus, own = corpora[number], totals[number]
+        (statistics, p_values), others = _keyness(own, whole, tests), whole.without(own)
+        quote_of = functools.cache(lambda row: next(quotes_of(corpus.given[[row]])))
+        for choice in choices[number]:
+            if choice.hash not in keys or not statistics[column := keys.index(choice.hash)]:
+                continue
+            rows = _rows_with(counts[number], column)
+            documents = None if corpus.documents is None else corpus.documents[rows]
+            yield Construction(
+                brackets=choice.brackets,
+                keyness=float(statistics[column]),
+                p_value=float(p_values[column]),
+                significant=bool(p_values[column] <= THRESHOLD),
+                occurrences=round(own.counts[column]),
+                rate=float(_PER_WORDS * own.rates[column]),
+                other_occurrences=round(others.counts[column]),
+                other_rate=float(_PER_WORDS * others.rates[column]),
+                sentences=len(rows),
+                documents=None if documents is None else len(np.unique(documents)),
+                examples=_examples(corpus, choice.rows, choice.hash, encoder, quote_of),
+                near_copies=choice.near_copies,
+            )
+
+    return {
+        corpus.name: sorted(marking(number), key=lambda x: (not x.significant, -x.keyness))
+        for number, corpus in enumerate(corpora)
+    }
+
+
+def _chosen(
+    corpora: Sequence[Corpus], rules: core.Rules, hashes: NDArray[np.uint64], top: int, tests: int
+) -> tuple[list[list[_Choice]], list[Doubles]]:
+    """Chooses each corpus's `top` fragments. Also gives each corpus's `Totals.growth`."""
     by_corpus = [_counts(corpus.forest, rules, hashes) for corpus in corpora]
     bands = _bands(by_corpus)
     totals = [Totals.of(*pair, bands) for pair in zip(corpora, by_corpus, strict=True)]
@@ -82,63 +143,42 @@ def marking_constructions(
     del by_corpus
     owners = np.repeat(np.arange(len(corpora)), list(map(len, corpora)))
     lengths = np.concatenate([corpus.lengths for corpus in corpora])
-    tests, threads = len(hashes) * len(corpora), thread_count(encoder.threads)
 
-    def recounted(brackets: str, column: int) -> tuple[list[Rows], list[Totals]]:
-        """Counts a candidate as `dtk.find` does, since the listing leaves out some occurrences."""
-        pattern, band = Pattern(brackets, encoder.kernel), np.zeros(1, np.int64)
-        found = [pattern.count(corpus.forest, threads)[0] for corpus in corpora]
-        return found, [
-            Totals.of(corpus, csr_array(own[:, None], dtype=float), band)._replace(
-                growth=np.asarray(listed.growth)[[column]]
-            )
-            for corpus, own, listed in zip(corpora, found, totals, strict=True)
-        ]
-
-    def marking(number: int) -> Iterator[Construction]:
-        corpus = corpora[number]
+    def choices(number: int) -> Iterator[_Choice]:
         statistics, p_values = _keyness(totals[number], whole, tests)
         passes = p_values <= THRESHOLD
         ranked = np.lexsort((-statistics, ~passes))
         columns = ranked[statistics[ranked] > 0][: _CANDIDATES_FOR_EACH * top]
         best, is_own = counts[:, columns], owners == number
         holders = best[np.flatnonzero(is_own)]  # in the corpus's own rows, by candidate
-        brackets = _brackets(corpus.forest, rules, hashes[columns], holders)
+        brackets = _brackets(corpora[number].forest, rules, hashes[columns], holders)
         figures = statistics[columns], passes[columns]
-        quote_of = functools.cache(lambda row: next(quotes_of(corpus.given[[row]])))
         for chosen, copies in _near_copies(best, is_own, lengths, brackets, *figures):
-            try:
-                found, sums = recounted(brackets[chosen], columns[chosen])
-            except RangeError:  # a partial tree among very many like siblings
-                continue
-            own, together = sums[number], Totals.sum(sums)
-            (keyness,), (p_value,) = _keyness(own, together, tests)
-            if not keyness:
-                continue
-            rows, occurrences = np.flatnonzero(found[number]), [sum(x.tolist()) for x in found]
-            documents = None if corpus.documents is None else corpus.documents[rows]
-            listed, key = _rows_with(holders, chosen), int(hashes[columns[chosen]])
-            yield Construction(
-                brackets=brackets[chosen],
-                keyness=float(keyness),
-                p_value=float(p_value),
-                significant=bool(p_value <= THRESHOLD),
-                occurrences=occurrences[number],
-                rate=float(_PER_WORDS * own.rates[0]),
-                other_occurrences=sum(occurrences) - occurrences[number],
-                other_rate=float(_PER_WORDS * together.without(own).rates[0]),
-                sentences=len(rows),
-                documents=None if documents is None else len(np.unique(documents)),
-                examples=_examples(corpus, listed, key, encoder, quote_of),
-                near_copies=[brackets[copy] for copy in copies[:_COPIES_KEPT]],
-            )
+            key, kept = int(hashes[columns[chosen]]), [brackets[x] for x in copies[:_COPIES_KEPT]]
+            yield _Choice(key, brackets[chosen], kept, _rows_with(holders, chosen))
 
-    return {
-        corpus.name: sorted(
-            itertools.islice(marking(number), top), key=lambda x: (not x.significant, -x.keyness)
-        )
-        for number, corpus in enumerate(corpora)
-    }
+    chosen = [list(itertools.islice(choices(number), top)) for number in range(len(corpora))]
+    return chosen, [np.asarray(own.growth) for own in totals]
+
+
+def _recounted(
+    corpora: Sequence[Corpus], encoder: SparseEncoder, fragments: dict[int, str]
+) -> tuple[list[int], list[csc_array]]:
+    """Counts fragments, which are given by hash. Gives the hashes, and each corpus's counts.
+
+    It leaves out a partial tree that occurs too often to count, among very many like siblings.
+    """
+    columns, threads = {}, thread_count(encoder.threads)
+    for key, brackets in fragments.items():
+        pattern = Pattern(brackets, encoder.kernel)
+        with contextlib.suppress(RangeError):
+            counts = np.concatenate([pattern.count(x.forest, threads)[0] for x in corpora])
+            columns[key] = csc_array(counts[:, None])
+    if not columns:
+        return [], []
+    whole = hstack(list(columns.values()), "csr")
+    bounds = itertools.pairwise(itertools.accumulate(map(len, corpora), initial=0))
+    return list(columns), [whole[first:end].tocsc() for first, end in bounds]
 
 
 def _frequent(

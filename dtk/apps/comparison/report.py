@@ -184,9 +184,11 @@ def _find_command(settings: dict[str, Any]) -> str:
     """Spells the command that finds a fragment under the same kernel and label options."""
     words = []
     for name, default in ({"kernel": "kermit"} | Options().tree_keywords()).items():
-        if (value := settings.get(name, default)) != default:
-            words.append(f"--{name.replace('_', '-')}")
-            words += [] if value is True else [value] if isinstance(value, str) else value
+        flag, value = f"--{name.replace('_', '-')}", settings.get(name, default)
+        if isinstance(value, list):
+            words += [f"{flag}={label}" for label in value]  # one may start with a hyphen
+        elif value != default:
+            words += [flag] if value is True else [flag, value]
     return f"dtk find CORPUS 'FRAGMENT' {shlex.join(words)}".strip()
 
 

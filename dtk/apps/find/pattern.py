@@ -89,8 +89,8 @@ class Pattern:
             raise RangeError(f"{place}: the fragment has too many occurrences to count in int64")
         return counts, sentences
 
-    def covered_words(self, given: core.Forest, options: Options) -> Rows:
-        """Lists the runs of words that it covers, once `options` have changed the `given` trees.
+    def covered_words(self, given: core.Forest, options: Options, searched: core.Forest) -> Rows:
+        """Lists the runs of words that it covers in `searched`, which `options` made of `given`.
 
         Each run is a row, a first word and an end, which count the words that the row's quote has.
         Occurrences with one root share their runs.
@@ -102,9 +102,8 @@ class Pattern:
             drop_traces=options.drop_traces,
             strip_function_tags=options.strip_function_tags and bool(options.drop_labels),
         )
-        return self._native.covered_words(
-            options.transform(given), keeping_words.transform(numbered), without_traces(numbered)
-        )
+        kept, quoted = keeping_words.transform(numbered), without_traces(numbered)
+        return self._native.covered_words(searched, kept, quoted)
 
     def labels_in(self, forest: core.Forest) -> set[str]:
         """Picks those of its labels that the forest knows."""
@@ -115,8 +114,8 @@ class Pattern:
 def _nodes_in(text: str) -> tuple[list[str], list[int]]:
     """Reads a fragment's labels and the sizes of their subtrees, in preorder.
 
-    The reader of trees is too lenient for this in some ways, as it mends a parser's output. In
-    another it is too strict: it refuses a no-break space in a label that fills its bracket.
+    The reader of trees will not do. It accepts "()" and a root with no label, and it refuses a
+    no-break space in a label that fills its bracket, as a stop's does.
     """
     labels: list[str] = []
     sizes: list[int] = []

@@ -1,7 +1,6 @@
 """Looks for a fragment in a stream of batches, and prints or writes the rows that have it."""
 
 import contextlib
-import functools
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +19,7 @@ from dtk.base.threads import Crew, in_turn
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage.writing import show, table_writer
+from dtk.trees.forests import take
 from dtk.trees.treebank import Treebank, names_in
 
 _COLUMNS = ("row", "count", "marked", "sentence", "file", "line", "id", "tree")
@@ -46,38 +46,34 @@ class Scan:
         self._labels_seen: set[str] = set()
         self._start = core.Forest()
 
-    def count(self, batch: Treebank) -> tuple[list[int], list[int]]:
-        """Adds a batch to the totals. Gives its rows that have the fragment, and their counts."""
-        forest = self._options.transform(batch._forest)
-        counts, sentences = self._pattern.count(forest, first_row=self.rows)
-        rows = np.flatnonzero(counts)
-        own = counts[rows].tolist()
-        self.occurrences += sum(own)
+    def add(self, batch: Treebank) -> Callable[[], Hits]:
+        """Adds a batch to the totals. Returns the work of quoting its hits, for any thread."""
+        pattern, options, first = self._pattern, self._options, self.rows
+        searched = options.transform(batch._forest)
+        counts, sentences = pattern.count(searched, first_row=first)
+        rows = np.flatnonzero(counts).tolist()
+        found = counts[rows].tolist()
+        self.occurrences += sum(found)
         self.rows += len(batch)
         self._sentences += sentences
         self._rows_found += len(rows)
         if not self.occurrences:
-            self._labels_seen |= self._pattern.labels_in(forest)
+            self._labels_seen |= pattern.labels_in(searched)
             if self._start.node_count() < _NODES_TRIED:
                 self._start.extend(batch._forest)
-        return rows.tolist(), own
+
+        def hits() -> Hits:
+            trees = batch._take(rows)
+            changed = trees._forest if searched is batch._forest else take(searched, rows)
+            runs = pattern.covered_words(trees._forest, options, changed)
+            return Hits(trees, [first + row for row in rows], found, marked_sentences(trees, runs))
+
+        return hits
 
     def hits(self, batches: Iterable[Treebank], crew: Crew) -> Iterator[Hits]:
-        """Counts each batch, and has the crew mark its hits."""
-
-        def started() -> Iterator[Callable[[], Hits]]:
-            for batch in batches:
-                first = self.rows
-                rows, counts = self.count(batch)
-                if rows:
-                    yield crew.start(functools.partial(self._marked, batch, first, rows, counts))
-
-        return in_turn(started(), lambda: crew.ahead)
-
-    def _marked(self, batch: Treebank, first: int, rows: list[int], counts: list[int]) -> Hits:
-        trees = batch._take(rows)
-        runs = self._pattern.covered_words(trees._forest, self._options)
-        return Hits(trees, [first + row for row in rows], counts, marked_sentences(trees, runs))
+        """Adds each batch, and gives the hits of those that have any."""
+        started = (crew.start(self.add(batch)) for batch in batches)
+        return (hits for hits in in_turn(started, lambda: crew.ahead) if hits.rows)
 
     def total(self) -> str:
         found = f"{count(self.occurrences, 'time')} in {count(self._sentences, 'sentence')}"
