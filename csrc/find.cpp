@@ -46,8 +46,8 @@ class Matcher {
     worker_.tick(row.nodes);
   }
 
-  // Calls held(node, is_end) for the nodes of the occurrences that `scan` has just found at `root`.
-  // It leaves out those below an end, and calls it an end if they cover its whole subtree.
+  // Calls held(node, with_subtree) for what the occurrences that `scan` has just found at `root`
+  // cover: a node alone, or with all that is below it.
   template <class Held>
   void trace(uint32_t root, Held held) {
     if (pattern_.summary || !pattern_.skips_children) return held(root, true);
@@ -353,7 +353,7 @@ std::vector<Run> covered_words(const Pattern& pattern, const Views& views, const
     for (size_t r = 0; r < views.searched.rows(); ++r) {
       wording.start_row(r);
       matcher.scan(r, [&](uint32_t root, int64_t) {
-        matcher.trace(root, [&](uint32_t node, bool is_end) { wording.add(node, is_end); });
+        matcher.trace(root, [&](uint32_t node, bool whole) { wording.add(node, whole); });
         worker.tick(wording.flush(root, runs));
       });
     }

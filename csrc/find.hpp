@@ -50,8 +50,8 @@ struct Views {
 // A row, and the places of its quoted words from the first up to the end.
 using Run = std::array<int64_t, 3>;
 
-// For each node at which the fragment occurs, lists the runs of words that it covers there, with
-// the words below its childless nodes. If none of them is quoted, it has one empty run.
+// For each node at which the fragment occurs, lists the runs of words that it covers there: all
+// below that node, less those of skipped children. If none is quoted, it lists one empty run.
 std::vector<Run> covered_words(const Pattern& pattern, const Views& views, const Job& job);
 
 // The hash of each node's complete subtree, as the sparse method has it at seed 0.

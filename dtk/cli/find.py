@@ -51,7 +51,7 @@ def execute(flags: argparse.Namespace) -> None:
     else:
         # Hits quote their words, so it is the scan that applies the label options.
         files, reading = paths.expand(flags.inputs), options.before_transform()
-        batches = kept_rows(read_batches(files, reading, crew, mixes_files=True), options)
+        batches = kept_rows(read_batches(files, reading, crew, mixes_files=True), reading)
         inputs = [*flags.inputs, *parser_files(options)]
     flags.hold(claimed_file(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs))
     scan = Scan(pattern, options)

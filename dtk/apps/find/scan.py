@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,29 +83,26 @@ class Scan:
 
     def reasons_for_none(self) -> Iterator[str]:
         """Tells what is known of why nothing was found."""
-        if lacking := [
-            x for x in dict.fromkeys(self._pattern.labels) if x not in self._labels_seen
-        ]:
+        labels = dict.fromkeys(self._pattern.labels)
+        if lacking := [label for label in labels if label not in self._labels_seen]:
             yield f"no tree has the label {' or '.join(repr(x[:60]) for x in lacking[:5])}"
-        for change, pattern, options in self._variants():
-            with contextlib.suppress(InputError):  # the trees may not suit those options
+        for flag, kernel, change in self._variants():
+            with contextlib.suppress(InputError):  # it may not suit the trees or the other flags
+                options = replace(self._options, on_error="raise", **change)
                 trees, _ = read_trees(Treebank(self._start), options)
-                counts, _ = pattern.count(options.transform(trees._forest))
-                if counts.any():
-                    yield f"it occurs {change}: see {trees._place(int(np.argmax(counts > 0)))}"
+                pattern = Pattern(self._pattern.text, kernel)
+                if len(rows := np.flatnonzero(pattern.count(options.transform(trees._forest))[0])):
+                    yield f"it occurs {flag}: see {trees._place(int(rows[0]))}"
 
-    def _variants(self) -> Iterator[tuple[str, Pattern, Options]]:
-        """Changes one flag at a time."""
-        pattern, options = self._pattern, self._options
+    def _variants(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """Changes one flag at a time. Gives it in words, the kernel, and the options to change."""
+        kernel = self._pattern.kernel
         for name in _SWITCHES:
-            is_set = getattr(options, name)
-            change = f"{'without' if is_set else 'with'} --{name.replace('_', '-')}"
-            yield change, pattern, replace(options, **{name: not is_set})  # type: ignore[arg-type]
-        if pattern.kernel != PARTIAL_TREE:
-            yield f"with --kernel {PARTIAL_TREE}", Pattern(pattern.text, PARTIAL_TREE), options
-        if not (options.centred or options.unlabelled):
-            centred = replace(options, dependencies="words", on_error="raise")
-            yield "with --dependencies words", pattern, centred
+            is_set = getattr(self._options, name)
+            flag = f"{'without' if is_set else 'with'} --{name.replace('_', '-')}"
+            yield flag, kernel, {name: not is_set}
+        yield f"with --kernel {PARTIAL_TREE}", PARTIAL_TREE, {}
+        yield "with --dependencies words", kernel, {"dependencies": "words"}
 
 
 def print_hits(batches: Iterable[Hits]) -> None:
