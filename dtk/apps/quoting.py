@@ -1,22 +1,33 @@
 """Quotes rows for a reader: the sentence, and where it stands."""
 
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from dtk.base import core
+from dtk.base.arrays import Rows
 from dtk.io.cells import TEXT_NAMES, named, text_of
 from dtk.io.options import Options
 from dtk.trees.forests import word_lists
 from dtk.trees.spelling import Span, as_written, spans_in
-from dtk.trees.treebank import Cells, Treebank, is_missing
+from dtk.trees.treebank import Cells, Treebank, is_missing, names_in
 
 WITHOUT_TRACES = Options(drop_traces=True)
 _ID_NAMES = ("sent_id", "id")
+_OPENING, _CLOSING = "[[", "]]"
+_NO_RUNS = np.empty((0, 3), np.int64)
+
+Place = tuple[str | None, int | None, Any]  # a row's file, line and id
 
 
 class Quote(NamedTuple):
     sentence: str
     spans: list[Span]  # of its words, in the order of `Forest.words`
-    place: tuple[str | None, int | None, Any]  # its file, line and id
+    place: Place
 
     def part(self, first: int, words: int) -> "Quote":
         """Quotes only so many words from the `first` on, such as one sentence of a paragraph."""
@@ -28,11 +39,77 @@ class Quote(NamedTuple):
 
 
 def quotes_of(trees: Treebank) -> Iterator[Quote]:
-    sentences = word_lists(WITHOUT_TRACES.transform(trees._forest))
-    rows = zip(sentences, trees._cells, trees._files(), trees._lines(), strict=True)
-    for words, cells, file, line in rows:
-        name = named(list(filled(cells)), _ID_NAMES)
-        yield Quote(*_sentence(words, cells), (file, line, cells[name] if name else None))
+    sentences = word_lists(without_traces(trees._forest))
+    for words, cells, place in zip(sentences, trees._cells, places_of(trees), strict=True):
+        yield Quote(*_sentence(words, cells), place)
+
+
+def without_traces(forest: core.Forest) -> core.Forest:
+    """Keeps the words that are quoted."""
+    has_traces = forest.label_rows({"-NONE-": 0}).max(initial=-1) == 0
+    return WITHOUT_TRACES.transform(forest) if has_traces else forest
+
+
+def places_of(trees: Treebank) -> Iterator[Place]:
+    def id_in(cells: Cells) -> Any:
+        name = cells and named(list(filled(cells)), _ID_NAMES)
+        return cells[name] if name else None
+
+    return zip(trees._files(), trees._lines(), map(id_in, trees._cells), strict=True)
+
+
+def marked_sentences(trees: Treebank, runs: Rows = _NO_RUNS) -> list[str]:
+    """Gives each row's sentence, with runs of its words marked: "Owls nap [[at noon]]".
+
+    A run is a row, its first word and its end. An empty one marks the place before that word.
+    """
+    if not any(name.casefold() in TEXT_NAMES for name in names_in(trees._cells)):
+        return _marked_words(without_traces(trees._forest), runs)
+    by_row = defaultdict(list)
+    for row, first, end in runs.tolist():
+        by_row[row].append((first, end))
+    return [_marked_text(quote, by_row[row]) for row, quote in enumerate(quotes_of(trees))]
+
+
+def _marked_text(quote: Quote, runs: Sequence[tuple[int, int]]) -> str:
+    text, spans, _ = quote
+    closing, empty, opening = Counter[int](), Counter[int](), Counter[int]()
+    for first, end in runs:
+        if first < end:
+            opening[min(spans[first][0], spans[end - 1][0])] += 1
+            closing[max(spans[first][1], spans[end - 1][1])] += 1
+        else:
+            empty[spans[first][0] if first < len(spans) else len(text)] += 1
+    pieces = []
+    for start, at in itertools.pairwise([0, *sorted({*closing, *empty, *opening, len(text)})]):
+        marks = _CLOSING * closing[at] + (_OPENING + _CLOSING) * empty[at] + _OPENING * opening[at]
+        pieces.append(text[start:at] + marks)
+    return "".join(pieces)
+
+
+def _marked_words(forest: core.Forest, runs: Rows) -> list[str]:
+    """Does the same for rows that have no text. It is far faster, as it needs no spans."""
+    nodes, starts = forest.words()
+    written = np.array([x if x.isalnum() else as_written(x) for x in forest.labels()], object)
+    words = written[forest.arrays()[0][nodes]]
+    rows, is_empty = runs[:, 0], runs[:, 1] == runs[:, 2]
+    firsts, ends = starts[rows] + runs[:, 1], starts[rows] + runs[:, 2]
+    is_last = firsts == starts[rows + 1]  # an empty run that no word follows
+
+    def repeated(mark: str, at: Rows) -> tuple[Rows, NDArray[np.object_]]:
+        places, times = np.unique(at, return_counts=True)
+        return places, times.astype(object) * mark
+
+    for mark, chosen in (_OPENING, ~is_empty), (_OPENING + _CLOSING, is_empty & ~is_last):
+        places, marks = repeated(mark, firsts[chosen])
+        words[places] = marks + words[places]
+    places, marks = repeated(_CLOSING, ends[~is_empty] - 1)
+    words[places] += marks
+    listed = words.tolist()
+    sentences = [" ".join(listed[start:end]) for start, end in itertools.pairwise(starts.tolist())]
+    for row in rows[is_last].tolist():
+        sentences[row] += _OPENING + _CLOSING
+    return sentences
 
 
 def filled(cells: Cells) -> Cells:

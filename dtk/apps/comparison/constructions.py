@@ -1,5 +1,6 @@
 """Finds the fragments that mark each corpus, with one for all near-copies, and their examples."""
 
+import contextlib
 import functools
 import itertools
 import operator
@@ -9,15 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csc_array, csr_array, hstack
 from scipy.special import chdtrc, fdtrc, xlogy
 
 from dtk.apps.comparison.corpus import Corpus, runs_of
 from dtk.apps.comparison.means import Doubles
+from dtk.apps.find.pattern import Pattern
 from dtk.apps.quoting import Quote, quotes_of
 from dtk.base import core
 from dtk.base.arrays import Rows, csr_from, stacked, summing
+from dtk.base.errors import RangeError
 from dtk.base.pickling import public
+from dtk.base.settings import thread_count
 from dtk.encoding.sparse import HeldNodes, SparseEncoder, occurrences_in, rules_of
 from dtk.trees.forests import batches_of, take
 from dtk.trees.spelling import Span
@@ -65,56 +69,116 @@ class Construction(NamedTuple):
     near_copies: list[str]
 
 
+class _Choice(NamedTuple):
+    """A fragment that marks a corpus, by the counts of the sparse listing."""
+
+    hash: int
+    brackets: str
+    near_copies: list[str]
+    rows: Rows  # of its corpus, where it is listed
+
+
 def marking_constructions(
     corpora: Sequence[Corpus], encoder: SparseEncoder, top: int, random: np.random.Generator
 ) -> dict[str, list[Construction]]:
-    """Lists the `top` constructions of each corpus, against all the others together."""
+    """Lists the `top` constructions of each corpus, against all the others together.
+
+    They are chosen from the sparse listing. That leaves out some occurrences, so the figures come
+    from counting the chosen ones again, as `dtk.find` does.
+    """
     rules = rules_of(encoder)
     if len(corpora) < 2 or not top or not len(hashes := _frequent(corpora, rules, random)):
         return {corpus.name: [] for corpus in corpora}
-    by_corpus = [_counts(corpus.forest, rules, hashes) for corpus in corpora]
-    bands = _bands(by_corpus)
-    totals = [Totals.of(*pair, bands) for pair in zip(corpora, by_corpus, strict=True)]
-    whole, counts = Totals._make(map(sum, zip(*totals, strict=True))), stacked(by_corpus).tocsc()
-    del by_corpus
-    owners = np.repeat(np.arange(len(corpora)), list(map(len, corpora)))
-    lengths = np.concatenate([corpus.lengths for corpus in corpora])
+    tests = len(hashes) * len(corpora)
+    choices, growths = _chosen(corpora, rules, hashes, top, tests)
+    keys, counts = _recounted(corpora, encoder, {x.hash: x.brackets for y in choices for x in y})
+    if not keys:
+        return {corpus.name: [] for corpus in corpora}
+    # So few fragments cannot show their band's growth, so each keeps what the listing measured.
+    columns, bands = np.searchsorted(hashes, np.array(keys, np.uint64)), np.arange(len(keys))
+    totals = [
+        Totals.of(corpus, csr_array(own, dtype=float), bands)._replace(growth=growth[columns])
+        for corpus, own, growth in zip(corpora, counts, growths, strict=True)
+    ]
+    whole = Totals.sum(totals)
 
     def marking(number: int) -> Iterator[Construction]:
         corpus, own = corpora[number], totals[number]
-        statistics, p_values = _keyness(own, whole, tests=len(hashes) * len(corpora))
-        passes, others = p_values <= THRESHOLD, whole.without(own)
-        ranked = np.lexsort((-statistics, ~passes))
-        columns = ranked[statistics[ranked] > 0][: _CANDIDATES_FOR_EACH * top]
-        best, is_own = counts[:, columns], owners == number
-        holders = best[np.flatnonzero(is_own)]  # in the corpus's own rows, by candidate
-        brackets = _brackets(corpus.forest, rules, hashes[columns], holders)
-        figures = statistics[columns], passes[columns]
+        (statistics, p_values), others = _keyness(own, whole, tests), whole.without(own)
         quote_of = functools.cache(lambda row: next(quotes_of(corpus.given[[row]])))
-        for chosen, copies in _near_copies(best, is_own, lengths, brackets, *figures):
-            column, rows = columns[chosen], _rows_with(holders, chosen)
+        for choice in choices[number]:
+            if choice.hash not in keys or not statistics[column := keys.index(choice.hash)]:
+                continue
+            rows = _rows_with(counts[number], column)
             documents = None if corpus.documents is None else corpus.documents[rows]
             yield Construction(
-                brackets=brackets[chosen],
+                brackets=choice.brackets,
                 keyness=float(statistics[column]),
                 p_value=float(p_values[column]),
-                significant=bool(passes[column]),
+                significant=bool(p_values[column] <= THRESHOLD),
                 occurrences=round(own.counts[column]),
                 rate=float(_PER_WORDS * own.rates[column]),
                 other_occurrences=round(others.counts[column]),
                 other_rate=float(_PER_WORDS * others.rates[column]),
                 sentences=len(rows),
                 documents=None if documents is None else len(np.unique(documents)),
-                examples=_examples(corpus, rows, int(hashes[column]), encoder, quote_of),
-                near_copies=[brackets[copy] for copy in copies[:_COPIES_KEPT]],
+                examples=_examples(corpus, choice.rows, choice.hash, encoder, quote_of),
+                near_copies=choice.near_copies,
             )
 
     return {
-        corpus.name: sorted(
-            itertools.islice(marking(number), top), key=lambda x: (not x.significant, -x.keyness)
-        )
+        corpus.name: sorted(marking(number), key=lambda x: (not x.significant, -x.keyness))
         for number, corpus in enumerate(corpora)
     }
+
+
+def _chosen(
+    corpora: Sequence[Corpus], rules: core.Rules, hashes: NDArray[np.uint64], top: int, tests: int
+) -> tuple[list[list[_Choice]], list[Doubles]]:
+    """Chooses each corpus's `top` fragments. Also gives each corpus's `Totals.growth`."""
+    by_corpus = [_counts(corpus.forest, rules, hashes) for corpus in corpora]
+    bands = _bands(by_corpus)
+    totals = [Totals.of(*pair, bands) for pair in zip(corpora, by_corpus, strict=True)]
+    whole, counts = Totals.sum(totals), stacked(by_corpus).tocsc()
+    del by_corpus
+    owners = np.repeat(np.arange(len(corpora)), list(map(len, corpora)))
+    lengths = np.concatenate([corpus.lengths for corpus in corpora])
+
+    def choices(number: int) -> Iterator[_Choice]:
+        statistics, p_values = _keyness(totals[number], whole, tests)
+        passes = p_values <= THRESHOLD
+        ranked = np.lexsort((-statistics, ~passes))
+        columns = ranked[statistics[ranked] > 0][: _CANDIDATES_FOR_EACH * top]
+        best, is_own = counts[:, columns], owners == number
+        holders = best[np.flatnonzero(is_own)]  # in the corpus's own rows, by candidate
+        brackets = _brackets(corpora[number].forest, rules, hashes[columns], holders)
+        figures = statistics[columns], passes[columns]
+        for chosen, copies in _near_copies(best, is_own, lengths, brackets, *figures):
+            key, kept = int(hashes[columns[chosen]]), [brackets[x] for x in copies[:_COPIES_KEPT]]
+            yield _Choice(key, brackets[chosen], kept, _rows_with(holders, chosen))
+
+    chosen = [list(itertools.islice(choices(number), top)) for number in range(len(corpora))]
+    return chosen, [np.asarray(own.growth) for own in totals]
+
+
+def _recounted(
+    corpora: Sequence[Corpus], encoder: SparseEncoder, fragments: dict[int, str]
+) -> tuple[list[int], list[csc_array]]:
+    """Counts fragments, which are given by hash. Gives the hashes, and each corpus's counts.
+
+    It leaves out a partial tree that occurs too often to count, among very many like siblings.
+    """
+    columns, threads = {}, thread_count(encoder.threads)
+    for key, brackets in fragments.items():
+        pattern = Pattern(brackets, encoder.kernel)
+        with contextlib.suppress(RangeError):
+            counts = np.concatenate([pattern.count(x.forest, threads)[0] for x in corpora])
+            columns[key] = csc_array(counts[:, None])
+    if not columns:
+        return [], []
+    whole = hstack(list(columns.values()), "csr")
+    bounds = itertools.pairwise(itertools.accumulate(map(len, corpora), initial=0))
+    return list(columns), [whole[first:end].tocsc() for first, end in bounds]
 
 
 def _frequent(
@@ -201,6 +265,10 @@ class Totals(NamedTuple):
                 widest = np.maximum(widest, longer)
         growth = np.maximum(at_most / np.maximum(at_first, 1), 1)[bands]
         return totals._replace(widest=widest * totals.counts, growth=growth * totals.words)
+
+    @classmethod
+    def sum(cls, parts: Sequence["Totals"]) -> "Totals":
+        return cls._make(map(sum, zip(*parts, strict=True)))
 
     def without(self, part: "Totals") -> "Totals":
         return Totals._make(map(operator.sub, self, part))

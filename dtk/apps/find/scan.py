@@ -1,0 +1,139 @@
+"""Looks for a fragment in a stream of batches, and prints or writes the rows that have it."""
+
+import contextlib
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtk.apps.find.pattern import Pattern
+from dtk.apps.quoting import filled, marked_sentences, place_of, places_of
+from dtk.base import core
+from dtk.base.errors import InputError, count
+from dtk.base.settings import PARTIAL_TREE
+from dtk.base.threads import Crew, in_turn
+from dtk.io.options import Options
+from dtk.io.reading import read_trees
+from dtk.storage.writing import show, table_writer
+from dtk.trees.forests import take
+from dtk.trees.treebank import Treebank, names_in
+
+_COLUMNS = ("row", "count", "marked", "sentence", "file", "line", "id", "tree")
+_SWITCHES = ("strip_function_tags", "lowercase", "drop_traces", "drop_words", "hide_labels")
+_NODES_TRIED = 500_000  # the start of the corpus, where other flags are tried if nothing is found
+
+
+class Hits(NamedTuple):
+    """The rows of one batch that have the fragment."""
+
+    trees: Treebank  # as they were given
+    rows: list[int]  # in the corpus
+    counts: list[int]
+    marked: list[str]  # their sentences, with the covered words marked
+
+
+class Scan:
+    """One pass over a corpus. It takes batches to which the label options were not yet applied."""
+
+    def __init__(self, pattern: Pattern, options: Options) -> None:
+        self._pattern, self._options = pattern, options
+        self.occurrences = self.rows = 0
+        self._sentences = self._rows_found = 0
+        self._labels_seen: set[str] = set()
+        self._start = core.Forest()
+
+    def add(self, batch: Treebank) -> Callable[[], Hits]:
+        """Adds a batch to the totals. Returns the work of quoting its hits, for any thread."""
+        pattern, options, first = self._pattern, self._options, self.rows
+        searched = options.transform(batch._forest)
+        counts, sentences = pattern.count(searched, first_row=first)
+        rows = np.flatnonzero(counts).tolist()
+        found = counts[rows].tolist()
+        self.occurrences += sum(found)
+        self.rows += len(batch)
+        self._sentences += sentences
+        self._rows_found += len(rows)
+        if not self.occurrences:
+            self._labels_seen |= pattern.labels_in(searched)
+            if self._start.node_count() < _NODES_TRIED:
+                self._start.extend(batch._forest)
+
+        def hits() -> Hits:
+            trees = batch._take(rows)
+            changed = trees._forest if searched is batch._forest else take(searched, rows)
+            runs = pattern.covered_words(trees._forest, options, changed)
+            return Hits(trees, [first + row for row in rows], found, marked_sentences(trees, runs))
+
+        return hits
+
+    def hits(self, batches: Iterable[Treebank], crew: Crew) -> Iterator[Hits]:
+        """Adds each batch, and gives the hits of those that have any."""
+        started = (crew.start(self.add(batch)) for batch in batches)
+        return (hits for hits in in_turn(started, lambda: crew.ahead) if hits.rows)
+
+    def total(self) -> str:
+        found = f"{count(self.occurrences, 'time')} in {count(self._sentences, 'sentence')}"
+        if self._rows_found == self._sentences:
+            return found
+        return f"{found}, in {count(self._rows_found, 'row')}"
+
+    def reasons_for_none(self) -> Iterator[str]:
+        """Tells what is known of why nothing was found."""
+        labels = dict.fromkeys(self._pattern.labels)
+        if lacking := [label for label in labels if label not in self._labels_seen]:
+            yield f"no tree has the label {' or '.join(repr(x[:60]) for x in lacking[:5])}"
+        for flag, kernel, change in self._variants():
+            with contextlib.suppress(InputError):  # it may not suit the trees or the other flags
+                options = replace(self._options, on_error="raise", **change)
+                trees, _ = read_trees(Treebank(self._start), options)
+                pattern = Pattern(self._pattern.text, kernel)
+                if len(rows := np.flatnonzero(pattern.count(options.transform(trees._forest))[0])):
+                    yield f"it occurs {flag}: see {trees._place(int(rows[0]))}"
+
+    def _variants(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """Changes one flag at a time. Gives it in words, the kernel, and the options to change."""
+        kernel = self._pattern.kernel
+        for name in _SWITCHES:
+            is_set = getattr(self._options, name)
+            flag = f"{'without' if is_set else 'with'} --{name.replace('_', '-')}"
+            yield flag, kernel, {name: not is_set}
+        yield f"with --kernel {PARTIAL_TREE}", PARTIAL_TREE, {}
+        yield "with --dependencies words", kernel, {"dependencies": "words"}
+
+
+def print_hits(batches: Iterable[Hits]) -> None:
+    """Prints a line for each row: its place, its count and its marked sentence."""
+    for trees, rows, counts, marked in batches:
+        hits = zip(places_of(trees), rows, counts, marked, strict=True)
+        lines = [f"{place_of(*place, row)}  {n}  {text}" for place, row, n, text in hits]
+        show("\n".join([line.replace("\n", " ") for line in lines]))
+
+
+def write_hits(batches: Iterable[Hits], path: Path) -> None:
+    """Writes a table of the rows, with the corpus's columns last.
+
+    The last row may bring a new column, so the rows wait on disk until the header is known.
+    """
+    renamed: dict[str, str] = {}
+    with tempfile.TemporaryFile(dir=path.parent) as waiting:
+        for trees, rows, counts, marked in batches:
+            for name in (x for x in names_in(trees._cells) if x not in renamed):
+                new = name
+                while new in _COLUMNS or new in renamed.values():
+                    new = "corpus_" + new
+                renamed[name] = new
+            texts = map(trees._forest.print, range(len(trees)))
+            places = zip(*places_of(trees), strict=True)
+            own = zip(rows, counts, marked, marked_sentences(trees), *places, texts, strict=True)
+            pickle.dump([*zip(own, map(filled, trees._cells), strict=True)], waiting)
+        size = waiting.tell()
+        waiting.seek(0)
+        with table_writer(path, [*_COLUMNS, *renamed.values()]) as write:
+            while waiting.tell() < size:
+                for values, cells in pickle.load(waiting):
+                    row = dict(zip(_COLUMNS, values, strict=True))
+                    write(row | {new: cells.get(name) for name, new in renamed.items()})
