@@ -16,6 +16,7 @@ MAX_DIM: int
 MAX_SPARSE_DIM: int
 MAX_FRAGMENT_SIZE: int
 SPECTRAL_BLOCK: int
+TOO_MANY: int
 COMPILER: str
 
 class Combine:
@@ -275,6 +276,28 @@ class Repeats:
     sum: ClassVar[Repeats]
     once: ClassVar[Repeats]
     logarithm: ClassVar[Repeats]
+
+class Ends:
+    any: ClassVar[Ends]
+    leaves: ClassVar[Ends]
+    inner: ClassVar[Ends]
+
+class Pattern:
+    def __init__(
+        self,
+        labels: Sequence[tuple[str, str]],
+        sizes: Sequence[int],
+        *,
+        ends: Ends,
+        skips_children: bool,
+        summary: tuple[int, int] | None,
+    ) -> None: ...
+    def count(self, forest: Forest, threads: int) -> tuple[NDArray[np.int64], int]:
+        """Each row's occurrences, up to TOO_MANY, and the number of trees that have any."""
+    def covered_words(self, searched: Forest, kept: Forest, quoted: Forest) -> NDArray[np.int64]:
+        """Runs of words, each a row, a first word and an end. See csrc/find.hpp."""
+
+def numbered_words(forest: Forest, /) -> Forest: ...
 
 class Rules:
     """Which fragments the sparse encoder lists. csrc/sparse/listing.hpp describes them."""

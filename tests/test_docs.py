@@ -80,7 +80,18 @@ def test_troubleshooting_quotes_messages_that_exist():
 
 @pytest.mark.parametrize(
     "command",
-    ["encode", "parse", "search", "compare", "train", "predict", "explain", "senteval", "bench"],
+    [
+        "encode",
+        "parse",
+        "search",
+        "find",
+        "compare",
+        "train",
+        "predict",
+        "explain",
+        "senteval",
+        "bench",
+    ],
 )
 def test_every_flag_has_help(command):
     parser = argparse.ArgumentParser()

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "find.hpp"
 #include "flat_map.hpp"
 #include "sparse/row_builder.hpp"
 
@@ -15,16 +16,20 @@ namespace {
 // Printing every subtree of a deep tree would take time quadratic in its depth.
 constexpr uint32_t kMostNodesPrinted = 500;
 
-std::string print(const Forest& forest, const Row& row, const Listing& listing,
-                  const Occurrence& occurrence) {
+// A summary has its subtree's hash at seed 0, whatever the listing's seed, so that `find` knows it.
+// The row's `subtree_hashes` are filled in when the first is needed.
+std::string print(const Forest& forest, size_t r, const Listing& listing,
+                  const Occurrence& occurrence, std::vector<uint64_t>& subtree_hashes) {
+  const Row row = forest.row(r);
   std::vector<uint32_t> nodes = listing.nodes(row, occurrence);
   const uint32_t root = nodes[0];
   std::string text = "(" + std::string(forest.vocabulary[row.labels[root]]);
   if (listing.is_rest(occurrence)) {
     if (row.sizes[root] > kMostNodesPrinted) {
+      if (subtree_hashes.empty()) subtree_hashes = find::subtree_hashes(forest, r);
       char summary[64];
       std::snprintf(summary, sizeof summary, " … %" PRIu32 " nodes #%016" PRIx64 ")",
-                    row.sizes[root], occurrence.hash);
+                    row.sizes[root], subtree_hashes[root]);
       return text + summary;
     }
     nodes.resize(row.sizes[root]);
@@ -125,15 +130,17 @@ std::vector<std::string> brackets(const Forest& forest, const Rules& rules, cons
   const auto listing = Listing::of(rules);
   run_alone(job, [&](WorkerContext& worker) {
     FlatMap<const Occurrence*> by_hash;
+    std::vector<uint64_t> subtree_hashes;
     for (size_t i = 0; i < count; ++i) {
       if (i == 0 || rows[i] != rows[i - 1]) {
         listing->list(forest, size_t(rows[i]), worker);
+        subtree_hashes.clear();
         by_hash = FlatMap<const Occurrence*>(listing->size());
         for (const Occurrence& found : *listing) by_hash.get(found.hash, [&] { return &found; });
       }
       const auto found = by_hash.find(hashes[i]);
       if (!found) throw std::invalid_argument("the fragment is not in the row");
-      texts[i] = print(forest, forest.row(size_t(rows[i])), *listing, **found);
+      texts[i] = print(forest, size_t(rows[i]), *listing, **found, subtree_hashes);
       worker.tick(8 * texts[i].size());
     }
   });

@@ -139,7 +139,7 @@ def _answer(flags: argparse.Namespace, index: Index, queries: Treebank) -> None:
     sentences = (quote.sentence for quote in quotes_of(queries))
     answers = zip(sentences, index._hits_by_query(queries, flags.k, flags.top), strict=True)
     if flags.output is None:
-        print_hits(answers, centred=index._options.centred)
+        print_hits(answers)
         return
     counts = write_hits(progress_bar(answers, "queries", len(queries)), flags.output, index)
     if 0 in counts:

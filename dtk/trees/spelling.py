@@ -24,7 +24,6 @@ _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)), re.IGNORECASE | re.ASCI
 _CHARACTER = re.compile(rf"{_ESCAPE.pattern}|.", re.IGNORECASE | re.ASCII | re.DOTALL)
 # Tokenizers change one kind of quotation mark into another.
 _QUOTES = str.maketrans(dict.fromkeys("`\u2018\u2019", "'") | dict.fromkeys('"\u201c\u201d', "''"))
-_TOKEN = re.compile(r"(\(?)([^ ()]+)")
 _SUMMARY = re.compile(r"\(([^ ()]+) … ([0-9]{1,9}) nodes #([0-9a-f]{16})\)")
 # BLLIP spells out the verb of "can't", "won't" and "ain't".
 _CONTRACTED = {"can": "ca", "will": "wo", "is": "ai"}
@@ -50,26 +49,6 @@ class Summary(NamedTuple):
 def summary_in(brackets: str) -> Summary | None:
     found = _SUMMARY.fullmatch(brackets)
     return found and Summary(found[1], int(found[2]), int(found[3], 16))
-
-
-def readable(brackets: str, *, centred: bool) -> str:
-    """Shows a fragment, or an n-gram in double quotes, with its words as written.
-
-    In a fragment, a word is in double quotes if it has a round bracket or a space. The words of a
-    `centred` tree are its inner nodes.
-    """
-    if brackets.startswith('"'):
-        return f'"{ngram_as_written(brackets[1:-1])}"'
-    is_lone = " " not in brackets  # it may be a word, which is in brackets then
-
-    def rewrite(token: re.Match[str]) -> str:
-        bracket, label = token.groups()
-        if bool(bracket) != centred and not is_lone:
-            return token[0]
-        word = as_written(label)
-        return bracket + (f'"{word}"' if re.search("[() ]", word) else word)
-
-    return _TOKEN.sub(rewrite, brackets)
 
 
 def ngram_as_written(words: str) -> str:

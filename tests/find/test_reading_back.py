@@ -51,9 +51,11 @@ def test_a_vectorizers_columns(kernel):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_the_summary_of_a_large_subtree(kernel):
+@pytest.mark.parametrize("seed", [0, 7])
+def test_the_summary_of_a_large_subtree(kernel, seed):
+    encoder = dtk.SparseEncoder(kernel=kernel, seed=seed)
     large, other = (f"(S {'(A a) ' * 300}(B {word}))" for word in "bc")
-    (summary,) = [x for x, *_ in dtk.SparseEncoder(kernel=kernel).fragments(large) if "…" in x]
+    (summary,) = [x for x, *_ in encoder.fragments(large) if "…" in x]
     assert dtk.find([other, f"(T {large} {large})"], summary, kernel).tolist() == [0, 2]
 
 
@@ -63,6 +65,12 @@ def test_a_hits_fragments_in_centred_trees(drop_words):
     parses = dtk.read(CASES / "format-3" / "trees.conllu")
     for hit in dtk.Index(parses, **reading).hits(parses):
         assert_found(hit.fragments, parses[[hit.row]], **reading)
+
+
+@pytest.mark.parametrize("tree", ODD_TREES, ids=range(len(ODD)))
+def test_what_a_search_prints(run, write, tree):
+    printed = run("search", write("a.jsonl", json.dumps({"tree": tree})), tree)[1]
+    assert_found(re.findall(r"shares (\(.*)", printed), tree)
 
 
 @pytest.mark.parametrize("tree", ODD_TREES, ids=range(len(ODD)))

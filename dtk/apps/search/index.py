@@ -34,7 +34,6 @@ from dtk.io.reading import read_trees
 from dtk.storage import manifest
 from dtk.storage.writing import show, table_writer
 from dtk.trees.forests import batches_of, name_row, seems_wordless, strange_tags, take
-from dtk.trees.spelling import readable
 from dtk.trees.tree import Tree
 from dtk.trees.treebank import Treebank
 
@@ -377,7 +376,7 @@ def _shared_fragments(
     return [[next(texts) for _ in own] for own in largest]
 
 
-def print_hits(answers: Iterable[tuple[str, list[Hit]]], *, centred: bool) -> None:
+def print_hits(answers: Iterable[tuple[str, list[Hit]]]) -> None:
     """Prints each query's sentence, and a table of its hits."""
     for query, (sentence, hits) in enumerate(answers):
         lines = [""] if query else []
@@ -387,8 +386,7 @@ def print_hits(answers: Iterable[tuple[str, list[Hit]]], *, centred: bool) -> No
             lines.append(f"{hit.rank:4}  {hit.score:.3f}  {one_line(hit.sentence, _LONGEST_LINE)}")
             lines.append(f"{'':13}at {one_line(place_of(hit.file, hit.line, hit.id, hit.row))}")
             for number, brackets in enumerate(hit.fragments):
-                fragment = one_line(readable(brackets, centred=centred), _LONGEST_LINE)
-                lines.append(f"{'':13}{'' if number else 'shares':7}{fragment}")
+                lines.append(f"{'':13}{'' if number else 'shares':7}{brackets}")
         show("\n".join(lines))
 
 
