@@ -11,8 +11,11 @@ using Words = std::pair<Array<double>, Array<int64_t>>;
 std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const Forest* b,
                                                          const Weights& weights, bool normalize,
                                                          size_t threads, Array<double> gram,
-                                                         const std::optional<Words>& words) {
-  require(size_t(gram.size()) == a.rows() * (b ? *b : a).rows(), "gram has the wrong size");
+                                                         const std::optional<Words>& words,
+                                                         bool paired) {
+  const size_t width = (b ? *b : a).rows();
+  require(!paired || width == a.rows(), "the rows do not pair up");
+  require(size_t(gram.size()) == (paired ? 1 : a.rows()) * width, "gram has the wrong size");
   exact::Trees rows{a}, columns{b ? *b : a};
   exact::WordVectors vectors;
   if (words) {
@@ -25,8 +28,9 @@ std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const 
   }
   double* out = gram.mutable_data();
   const py::gil_scoped_release unlocked;
-  const auto bad = exact::fill_gram(rows, b ? &columns : nullptr, vectors, weights, normalize,
-                                    interruptible(threads), out);
+  const auto fill = paired ? exact::fill_pairs : exact::fill_gram;
+  const auto bad =
+      fill(rows, b ? &columns : nullptr, vectors, weights, normalize, interruptible(threads), out);
   if (!bad) return std::nullopt;
   return std::tuple(bad->row, bad->column, bad->log10);
 }
@@ -35,7 +39,7 @@ std::optional<std::tuple<size_t, size_t, double>> kernel(const Forest& a, const 
 
 void bind_exact_kernel(py::module_& module) {
   module.def("exact_kernel", &kernel, "a"_a, "b"_a, "weights"_a, "normalize"_a, "threads"_a,
-             "gram"_a.noconvert(), "words"_a);
+             "gram"_a.noconvert(), "words"_a, "paired"_a);
 }
 
 }  // namespace dtk::python

@@ -26,4 +26,9 @@ std::optional<OutOfRange> fill_gram(const Trees& a, const Trees* b, const WordVe
                                     const Weights& weights, bool normalize, const Job& job,
                                     double* gram);
 
+// The same for the diagonal alone: `values` gets the kernel of row i of `a` and row i of `b`.
+std::optional<OutOfRange> fill_pairs(const Trees& a, const Trees* b, const WordVectors& words,
+                                     const Weights& weights, bool normalize, const Job& job,
+                                     double* values);
+
 }  // namespace dtk::exact

@@ -189,7 +189,7 @@ def _test_options(flags: argparse.Namespace, options: Options) -> Options:
                 f"{file}: it seems to be UTF-8, and --encoding is {options.encoding}; "
                 "say which with --test-encoding"
             )
-    return replace(options, **shared.own_options(flags, "test", _TEST_OPTIONS))
+    return replace(options, may_lack_tags=True, **shared.own_options(flags, "test", _TEST_OPTIONS))
 
 
 def _sparse_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingResult]:

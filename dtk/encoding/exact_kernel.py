@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dtk.base import core
 from dtk.base.arrays import Rows
-from dtk.base.errors import RangeError
+from dtk.base.errors import InputError, RangeError
 from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, kernel_weights, thread_count
 from dtk.io.options import Options
@@ -24,6 +24,7 @@ def tree_kernel(
     kernel: str = "kermit",
     normalize: bool = False,
     *,
+    paired: bool = False,
     threads: int | None = None,
     gap: float = DEFAULT_GAP,
     word_vectors: Any = None,
@@ -38,6 +39,13 @@ def tree_kernel(
     `encode(a) @ encode(b).T`: a single tree has no axis. `normalize` divides by √(K(a,a)·K(b,b));
     a tree with no fragments then gives 0.
 
+    `paired` scores row i of `a` against row i of `b` alone, in time linear in the rows. That is the
+    matrix's diagonal, of shape (n,). Two single trees give a number.
+
+    >>> chef, soup = "(NP (DT the) (NN chef))", "(NP (DT the) (NN soup))"
+    >>> tree_kernel([chef, chef], [chef, soup], decay=1, paired=True).tolist()
+    [6.0, 3.0]
+
     With `word_vectors`, given as to `Encoder`, it is the smoothed kernel: two words that have
     vectors match by their cosine.
 
@@ -49,26 +57,35 @@ def tree_kernel(
     """
     weights = kernel_weights(kernel, decay, gap)
     normalize, threads = check_flag("normalize", normalize), thread_count(threads)
-    rows, single_row = _read(a, reading)
-    columns, single_column = (rows, single_row) if b is None else _read(b, reading)
-    gram = np.empty((len(rows), len(columns)))
+    paired, sides = check_flag("paired", paired), _read([a] if b is None else [a, b], reading)
+    (rows, single_row), (columns, single_column) = sides[0], sides[-1]
+    if paired and len(rows) != len(columns):
+        raise InputError(
+            f"paired=True needs as many rows in a as in b, but a has {len(rows):,} and b has "
+            f"{len(columns):,}; leave it out to score each row against all the others"
+        )
+    gram = np.empty(len(rows) if paired else (len(rows), len(columns)))
     other = None if b is None else columns
     words = None if word_vectors is None else _words(WordVectors.of(word_vectors), rows, other)
-    if failure := core.exact_kernel(rows, other, weights, normalize, threads, gram, words):
+    if failure := core.exact_kernel(rows, other, weights, normalize, threads, gram, words, paired):
         row, column, log10 = failure
         raise RangeError(
             f"{name_row(rows, row)} against {name_row(columns, column)}: the kernel is about "
             f"1e{round(log10)}, beyond float64; set normalize=True"
         )
+    if paired:
+        return gram[0 if single_row and single_column else slice(None)]
     return gram[0 if single_row else slice(None), 0 if single_column else slice(None)]
 
 
-def _read(trees: object, reading: dict[str, Any]) -> tuple[core.Forest, bool]:
+def _read(sides: list[object], reading: dict[str, Any]) -> list[tuple[core.Forest, bool]]:
+    """Reads each argument, and says whether it was a single tree."""
     if not reading:
-        return as_forest(trees)
+        return list(map(as_forest, sides))
     options = Options.of_trees(reading)
-    treebank, single = read_trees(trees, options)
-    return options.transform(treebank._forest), single
+    read = [read_trees(trees, options) for trees in sides]
+    options.check_listed_tags(*(bank._forest for bank, _ in read))
+    return [(options.transform(bank._forest), single) for bank, single in read]
 
 
 def _words(

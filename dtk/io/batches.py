@@ -7,6 +7,7 @@ from dtk.base import cached_property, core
 from dtk.base.errors import InputError, notice
 from dtk.io.cells import brackets_in, choose_column, text_and_fault
 from dtk.io.options import Options
+from dtk.trees.forests import take
 from dtk.trees.tree import Printed, add_printed, add_text, composed
 from dtk.trees.treebank import Cells, Treebank, is_missing
 
@@ -144,7 +145,10 @@ class Batcher:
                 batch._errors[row] = f"{self.place(line)}: {cause}"
             batch._errors = dict(sorted(batch._errors.items()))
         if batch._errors and self.options.on_error == "raise":
-            raise InputError(next(iter(batch._errors.values())))
+            row, message = next(iter(batch._errors.items()))
+            # An earlier word's unknown tag comes first, as it would in a batch of its own.
+            self.options.transform(take(batch._forest, range(row)))
+            raise InputError(message)
         return batch
 
     def _order_words(self, batch: Treebank, column: str) -> None:

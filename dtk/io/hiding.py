@@ -7,44 +7,52 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtk.base import core
-from dtk.base.errors import InputError
-from dtk.trees.forests import place_of
+from dtk.base.errors import InputError, notice
+from dtk.trees.forests import without_function_tags
 from dtk.trees.tree import composed, escape
+
+Mask = NDArray[np.bool_]
 
 CONTENT = "content"
 
-_FUNCTION_TAGS = re.compile(r"^([^-=]+)[-=].+")  # -NONE- and -LRB- start with a hyphen, and stay
+_NAME = "--hide-words (hide_words in Python)"
+_ROWS_OF_A_CORPUS = 100  # fewer may lack every listed tag by chance
 
-# Models and indexes store only the name "content", so no tag may move between these lists.
-_VERBS = ("VB", "VBD", "VBG", "VBN", "VBP", "VBZ")
-_OPEN_TAGS = {
-    *"NOUN PROPN VERB ADJ ADV NUM INTJ SYM X".split(),  # UD
-    *"NN NNS NNP NNPS JJ JJR JJS RB RBR RBS CD UH FW LS ADD AFX GW XX".split(),  # Penn
-    *_VERBS,
-}
-_CLOSED_TAGS = {
-    *"ADP AUX CCONJ CONJ DET PART PRON PUNCT SCONJ SPACE".split(),  # UD 1 and 2, and spaCy
-    *"CC DT EX IN MD PDT POS PRP PRP$ RP TO WDT WP WP$ WRB -NONE-".split(),  # Penn
-    *". , : `` '' \" $ # HYPH NFP -LRB- -RRB- -LSB- -RSB- -LCB- -RCB-".split(),
-    *"AUXG BES HVS _SP".split(),  # BLLIP, Switchboard and spaCy
-}
-# Penn has no tags of their own for auxiliaries and negation, which UD keeps as AUX and PART.
-_TAGS_OF_BOTH_CLASSES = {*_VERBS, "RB"}
-_FUNCTION_WORDS = {
-    *"be am is are was were been being ai 'm 're 's".split(),
-    *"have has had having 've 'd do does did not n't".split(),
-}
 
-Mask = NDArray[np.bool_]
+def _set_of(*lines: str) -> set[str]:
+    return {*" ".join(lines).split()}
+
+
+# Models and indexes store only the name "content", so nothing may move between these sets.
+_OPEN_TAGS = _set_of(
+    "NOUN PROPN VERB ADJ ADV NUM INTJ SYM X",  # UD
+    "NN NNS NNP NNPS VB VBD VBG VBN VBP VBZ JJ JJR JJS RB RBR RBS CD UH FW LS",  # Penn
+    "ADD AFX GW XX",  # its later treebanks
+)
+_CLOSED_TAGS = _set_of(
+    "ADP AUX CCONJ CONJ DET PART PRON PUNCT SCONJ",  # UD 1 and 2
+    "CC DT EX IN MD PDT POS PRP PRP$ RP TO WDT WP WP$ WRB -NONE-",  # Penn
+    ". , : `` '' \" $ # HYPH NFP -LRB- -RRB- -LSB- -RSB- -LCB- -RCB-",
+    "AUXG BES HVS SPACE _SP",  # BLLIP, Switchboard and spaCy
+)
+# Penn tags auxiliaries as verbs and negation as an adverb, where UD has AUX and PART.
+_MIXED_TAGS = _set_of("VB VBD VBG VBN VBP VBZ RB")
+_FUNCTION_WORDS = _set_of(
+    "be am is are was were been being ai 'm 're 's",
+    "have has had having 've 'd do does did not n't",
+)
 
 
 def checked_setting(value: object) -> str | list[str] | None:
     """Gives the value of `hide_words` as it is stored: "content", sorted tags, or None."""
     if value is None or (isinstance(value, str) and value == CONTENT):
         return value
-    is_list = isinstance(value, Collection) and not isinstance(value, str)
-    if not is_list or not all(isinstance(x, str) and x.lower() != CONTENT for x in value):
-        raise InputError(f"hide_words must be {CONTENT!r} or a list of tags, not {value!r}")
+    if (
+        isinstance(value, str)
+        or not isinstance(value, Collection)
+        or not all(isinstance(tag, str) and tag.lower() != CONTENT for tag in value)
+    ):
+        raise InputError(f"{_NAME} must be {CONTENT!r} or a list of tags, not {value!r}")
     return sorted({escape(composed(tag)) for tag in value}) or None
 
 
@@ -53,7 +61,7 @@ def content_words(forest: core.Forest) -> Mask:
     names, labels, (words, tags) = forest.labels(), forest.arrays()[0], forest.tagged_words()
     hidden = np.zeros(len(labels), bool)
     hidden[words] = _where(names, labels[tags], lambda tag: _plain(tag) in _OPEN_TAGS)
-    either = words[_where(names, labels[tags], lambda tag: _plain(tag) in _TAGS_OF_BOTH_CLASSES)]
+    either = words[_where(names, labels[tags], lambda tag: _plain(tag) in _MIXED_TAGS)]
     hidden[either] = ~_where(names, labels[either], _is_function_word)
     return hidden
 
@@ -66,6 +74,12 @@ def words_under(forest: core.Forest, is_listed: Callable[[str], bool]) -> Mask:
     return hidden
 
 
+def tags_of_words(forest: core.Forest) -> list[str]:
+    """Lists the distinct tags that words have."""
+    names, ids = forest.labels(), forest.arrays()[0][forest.tagged_words()[1]]
+    return [names[label] for label in np.flatnonzero(np.bincount(ids)).tolist()]
+
+
 def check_scheme(forest: core.Forest) -> None:
     """Raises at the first word whose tag is neither UD's nor Penn's."""
     names, (labels, _, starts) = forest.labels(), forest.arrays()
@@ -74,14 +88,30 @@ def check_scheme(forest: core.Forest) -> None:
         return
     first = int(is_known.argmin())
     word, tag = names[labels[words[first]]], names[labels[tags[first]]]
-    row = int(np.searchsorted(starts, words[first], "right")) - 1
+    source, line = forest.origin(int(np.searchsorted(starts, words[first], "right")) - 1)
     advice = "give it a list of the tags whose words to hide"
     if word.isupper() and _is_known(word):
-        advice = "if the words are hidden or dropped already, leave it out, or else " + advice
+        advice = f"leave it out if the words are gone already, or else {advice}"
     raise InputError(
-        f"{place_of(forest, row)}: {word!r} has the tag {tag!r}, and --hide-words content "
-        f"(hide_words in Python) knows only UD's and Penn's tags; {advice}"
+        f"{source or 'tree'} {line}: {word!r} has the tag {tag!r}, but {CONTENT!r} for {_NAME} "
+        f"knows only UD's and Penn's tags; {advice}"
     )
+
+
+def check_list(listed: Collection[str], found: Collection[str], rows: int) -> None:
+    """Warns of each listed tag that no word of an input has, and raises at a plain mistake.
+
+    `found` holds those tags of the input's words that are listed, or would be in another case.
+    """
+    if not (idle := [tag for tag in listed if tag not in found]):
+        return
+    cause = f"no word has the tag {' or '.join(map(repr, idle))} that {_NAME} lists"
+    folded = {tag.lower() for tag in idle}
+    if meant := [tag for tag in found if tag.lower() in folded and tag not in listed]:
+        raise InputError(f"{cause}; the trees spell it {min(meant)!r}")
+    if len(idle) == len(listed) and rows >= _ROWS_OF_A_CORPUS:
+        raise InputError(f"{cause}; give tags that stand right above words, or {CONTENT!r}")
+    notice(f"{cause}, so that hides nothing")
 
 
 def _where(names: list[str], ids: NDArray[np.uint32], holds: Callable[[str], bool]) -> Mask:
@@ -91,10 +121,6 @@ def _where(names: list[str], ids: NDArray[np.uint32], holds: Callable[[str], boo
     used = np.flatnonzero(answers)
     answers[used] = [holds(names[label]) for label in used.tolist()]
     return answers[ids]
-
-
-def without_function_tags(label: str) -> str:
-    return _FUNCTION_TAGS.sub(r"\1", label)
 
 
 def _plain(tag: str) -> str:

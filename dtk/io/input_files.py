@@ -84,8 +84,7 @@ def read_files(
         batch, hashed = found
         if digests:
             digests.add_whole(hashed)
-        batch._forest = options.transform(batch._forest)
-        yield batch
+        yield options.transformed(batch)
 
     if mixes and isinstance(files, paths.Files):
         steps = in_groups(files)
@@ -171,8 +170,8 @@ class _FileReader:
         options = self._options
         try:
             batches = map(self._batcher.without_flat_parses, filter(len, batches))
-            for batch in map(self._batcher.checked, batches):
-                batch._forest, self._has_rows = options.transform(batch._forest), True
+            for batch in map(options.transformed, map(self._batcher.checked, batches)):
+                self._has_rows = True
                 batch._inputs = {self._number: len(batch)}
                 batch._bytes_read = bytes_read or self._source.bytes_read
                 if options.wants_texts and not batch._is_raw:

@@ -12,9 +12,9 @@ from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.io import hiding
-from dtk.io.hiding import without_function_tags
-from dtk.trees.forests import tag_counts
+from dtk.trees.forests import tag_counts, without_function_tags
 from dtk.trees.tree import composed, escape
+from dtk.trees.treebank import Treebank
 
 TABLE_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx")
 RAW_FORMATS = ("text", "paragraphs", "document", "zhang")  # these hold raw text, and never trees
@@ -77,6 +77,7 @@ class Options:
     wants_texts: bool = False  # rows that come with trees get `_texts` too
     assumes_text: bool = False  # every input is raw text, even if it holds trees too
     joins_lines: bool = False  # rows of plain text need not be its lines, and may be paragraphs
+    may_lack_tags: bool = False  # that `hide_words` lists, as new rows for a model may
     label_column: str | None = None  # which is then never taken for the text
     usual_text_columns: Sequence[str] = ()  # taken if none are named, and a table has them all
 
@@ -126,6 +127,11 @@ class Options:
         return self.dependencies == "words"
 
     @property
+    def listed_tags(self) -> Collection[str]:
+        """The tags that `hide_words` lists, if it is a list."""
+        return self.hide_words if isinstance(self.hide_words, list) else ()
+
+    @property
     def names_text(self) -> bool:
         """Whether `text_column` asks for a table's text to be parsed, even beside trees."""
         return bool(self.parser and self.text_column) and not self.wants_texts
@@ -169,7 +175,7 @@ class Options:
             return forest
 
         def inner(label: str) -> str | None:
-            plain = without_function_tags(label) if self.strip_function_tags else label
+            plain = self._stripped(label)
             if label in dropped or plain in dropped:
                 return None
             return "X" if self.hide_labels else plain
@@ -178,14 +184,32 @@ class Options:
         words = [composed(label.lower()) for label in labels] if self.lowercase else labels
         return forest.pruned(list(map(inner, labels)), words, self._hidden_words(forest))
 
+    def transformed(self, batch: Treebank) -> Treebank:
+        """Applies the label options to a batch, which notes the listed tags that it had."""
+        changed = batch._with_forest(self.transform(batch._forest))
+        changed._listed_tags = self._listed_tags_in(batch._forest)
+        return changed
+
+    def check_listed_tags(self, *forests: core.Forest) -> None:
+        """Checks a list in `hide_words` against all of a call's trees, before `transform`."""
+        found = set[str]().union(*map(self._listed_tags_in, forests))
+        hiding.check_list(self.listed_tags, found, sum(map(len, forests)))
+
+    def _listed_tags_in(self, forest: core.Forest) -> set[str]:
+        """Finds the words' tags that `hide_words` lists, or would list in another case."""
+        if not (listed := {tag.lower() for tag in self.listed_tags}):
+            return set()
+        tags = hiding.tags_of_words(forest)
+        return {tag for tag in (*tags, *map(self._stripped, tags)) if tag.lower() in listed}
+
     def _hidden_words(self, forest: core.Forest) -> hiding.Mask | None:
         if self.drop_words:
             return np.ones(forest.node_count(), bool)
         if self.hide_words == hiding.CONTENT:
             hiding.check_scheme(self._without_dropped_labels(forest))
             return hiding.content_words(forest)
-        if listed := {*(self.hide_words or ())}:
-            return hiding.words_under(forest, lambda tag: bool(listed & self._names_of(tag)))
+        if listed := {*self.listed_tags}:
+            return hiding.words_under(forest, lambda x: x in listed or self._stripped(x) in listed)
         return None
 
     def _without_dropped_labels(self, forest: core.Forest) -> core.Forest:
@@ -193,9 +217,8 @@ class Options:
             return forest
         return replace(self, hide_words=None, hide_labels=False, lowercase=False).transform(forest)
 
-    def _names_of(self, label: str) -> set[str]:
-        """Gives the names by which a list can mean a label: before and after stripping."""
-        return {label, without_function_tags(label) if self.strip_function_tags else label}
+    def _stripped(self, label: str) -> str:
+        return without_function_tags(label) if self.strip_function_tags else label
 
 
 def check_encoding(encoding: Any) -> str:

@@ -194,7 +194,7 @@ def with_parses(batch: Treebank, parses: Sequence[Parsed], options: Options) -> 
             failures[row] = f"{batch._place(row)}: {parsed.fault}"
     if options.centred and (misfits := core.centre_rows(forest, 0)):
         raise InputError(f"{batch._place(misfits[0][0])}: {misfits[0][1]}")
-    batch = batch._with_forest(options.transform(forest))
+    batch = options.transformed(batch._with_forest(forest))
     batch._failures, batch._parses = failures, parses
     return batch
 

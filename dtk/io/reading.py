@@ -14,7 +14,7 @@ from dtk.base.errors import InputError, count, held_notices, notice
 from dtk.base.pickling import public
 from dtk.base.settings import thread_count
 from dtk.base.threads import Crew
-from dtk.io import parsing, paths
+from dtk.io import hiding, parsing, paths
 from dtk.io.batches import Batcher, Record, with_composed_labels
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees, rows_with_trees
 from dtk.io.digests import Digests
@@ -158,10 +158,12 @@ def read_batches(
 
 
 def kept_rows(batches: Batches, options: Options) -> Batches:
-    """Drops bad rows if `on_error` says to. At its end it warns of bad or failed rows."""
+    """Drops bad rows if `on_error` says to. At its end it warns of rows, and checks tags."""
     errors, failures, rows, noun = list[str](), list[str](), 0, "bad tree"
+    tags = set[str]()
     with contextlib.closing(batches):
         for batch in batches:
+            tags.update(batch._listed_tags)
             if batch._errors and batch._is_raw:
                 noun = "bad row"
             errors += batch._errors.values()
@@ -171,6 +173,8 @@ def kept_rows(batches: Batches, options: Options) -> Batches:
     if errors:
         notice(errors_notice(options.on_error, len(errors), errors[0], noun))
     parsing.report_failures(failures, rows)
+    if options.wants_trees and not options.may_lack_tags:
+        hiding.check_list(options.listed_tags, tags, rows)
 
 
 def read_all(source: Any, options: Options, threads: int = 1) -> Treebank:
@@ -272,7 +276,10 @@ def _read_again(trees: Treebank, options: Options) -> Treebank:
             raise InputError(first)
         notice(errors_notice(options.on_error, len(misfits), first))
         trees = without_bad_rows(trees) if options.on_error == "skip" else trees
-    return trees._with_forest(options.transform(with_composed_labels(trees._forest)))
+    forest = with_composed_labels(trees._forest)
+    if not options.may_lack_tags:
+        options.check_listed_tags(forest)
+    return trees._with_forest(options.transform(forest))
 
 
 def _read_python(source: Any, options: Options) -> Batches:
@@ -287,8 +294,7 @@ def _read_python(source: Any, options: Options) -> Batches:
     else:
         rows = cells_in({name or "text": column for name, column in columns.items()})
         batches = parsing.text_batches(itertools.starmap(Record, enumerate(rows)), batcher)
-    for batch in map(batcher.checked, batches):
-        yield batch._with_forest(options.transform(batch._forest))
+    yield from map(options.transformed, map(batcher.checked, batches))
 
 
 # Files

@@ -48,6 +48,7 @@ class Outcome:
     out_of_range: dict[int, str] = field(default_factory=dict)  # what follows "tree N" in errors
     empty: list[int] = field(default_factory=list)
     unreliable: list[Unreliable] = field(default_factory=list)
+    listed_tags: set[str] = field(default_factory=set)  # as in a Treebank
 
 
 Results = Generator[tuple[Any, Outcome], None, None]
@@ -166,7 +167,7 @@ class Job(abc.ABC):
             except InputError as error:
                 raise self._stopped_by(error) from None
             try:
-                self._check_any_rows()
+                self._check_rows()
             except InputError:
                 staging.clear()
                 raise
@@ -256,7 +257,8 @@ class Job(abc.ABC):
             self.staging.checkpoint(self.record, rows_digest)
         self._checkpointed = time.monotonic()
 
-    def _check_any_rows(self) -> None:
+    def _check_rows(self) -> None:
+        """Raises if the rows, which are all made now, are not worth publishing."""
         record = self.record
         faults = sorted(record["errors"] + record["failures"], key=lambda entry: entry["example"])
         if record["parser"] and faults and len(faults) == record["examples"]:

@@ -67,7 +67,7 @@ class ParseJob(Job):
             self._table = TableWriter(file, self._suffix, self._header)
             self._table.write_header()
             self._write_rest()
-        self._check_any_rows()
+        self._check_rows()
         self._tell("")
 
     def _check_replaceable(self) -> None:

@@ -26,6 +26,7 @@ from dtk.encoding.reporting import (
     unreliable_notice,
 )
 from dtk.encoding.sparse import DEFAULT_DETAIL, AnyEncoder, SparseEncoder
+from dtk.io.hiding import check_list
 from dtk.io.options import Options
 from dtk.io.parsing import report_failures
 from dtk.io.paths import Files
@@ -70,6 +71,8 @@ class VectorJob(Job):
         rows = self._default_batch_rows() if batch_rows is None else batch_rows
         self.batch_rows = check_integer("--batch-rows", rows, 1, 10**7)
         self._check_output(output)
+        if reading.listed_tags:
+            self.lists = (*self.lists, "listed_tags")
 
     def _default_batch_rows(self) -> int:
         if self.reading.parser:
@@ -166,6 +169,13 @@ class VectorJob(Job):
         self.record["empty"] += [first + row for row in outcome.empty]
         flawed = (found._replace(row=first + found.row) for found in outcome.unreliable)
         self.record["unreliable"] += map(manifest.describe_unreliable, flawed)
+        if outcome.listed_tags:
+            self.record["listed_tags"] = sorted({*self.record["listed_tags"], *outcome.listed_tags})
+
+    def _check_rows(self) -> None:
+        super()._check_rows()
+        found = self.record.get("listed_tags", ())
+        check_list(self.reading.listed_tags, found, self.record["rows"])
 
     def _append(self, rows: Any, outcome: Outcome) -> None:
         self._rows.append(rows)
@@ -243,6 +253,7 @@ def regrouped(
                 ):
                     own.update((held + x - start, given[x]) for x in given if x in taken)
                 outcome.examples.update(_examples_among(batch, taken))
+                outcome.listed_tags.update(batch._listed_tags)
                 start, outcome.bytes_read = taken.stop, batch._bytes_read
                 held, nodes = held + len(taken), nodes + nodes_before(taken.stop)
             is_enough = nodes >= (_BATCH_NODES if is_exact or batch._is_raw else _ENOUGH_NODES)

@@ -1,6 +1,7 @@
 """Functions on the core's flat arrays of trees: their rows, words and tags."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from dtk.base.errors import count, notice
 from dtk.trees.tree import unescape
 
 _BATCH_NODES = 2**21
+_FUNCTION_TAGS = re.compile(r"^([^-=]+)[-=].+")  # -NONE- and -LRB- start with a hyphen, and stay
 
 
 def restored_forest(state: tuple[Any, ...]) -> core.Forest:
@@ -69,6 +71,10 @@ def _split_batch(forest: core.Forest) -> tuple[core.Forest, Rows]:
     return split, owners
 
 
+def without_function_tags(label: str) -> str:
+    return _FUNCTION_TAGS.sub(r"\1", label)
+
+
 def tag_counts(forest: core.Forest) -> Counter[str]:
     """Counts the labels of the nodes that are not words."""
     tags = np.delete(forest.arrays()[0], forest.words()[0])
@@ -111,12 +117,6 @@ def note_unknown_word_order(forest: core.Forest, consequence: str) -> None:
             f"{name_row(forest, rows[0])}: its brackets were centred on words already, and those "
             f"do not show the words' order; {consequence}"
         )
-
-
-def place_of(forest: core.Forest, row: int) -> str:
-    """Names a row by its place, "a.csv, line 3", or as "tree 2" if it has none."""
-    source, line = forest.origin(row)
-    return f"{source} {line}" if source else f"tree {row}"
 
 
 def name_row(forest: core.Forest, row: int, first_row: int = 0) -> str:

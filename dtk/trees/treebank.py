@@ -6,7 +6,16 @@ import operator
 import os
 import pickle
 import re
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Container,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -16,7 +25,7 @@ from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import number_in
-from dtk.trees.forests import place_of, restored_forest, take
+from dtk.trees.forests import restored_forest, take
 from dtk.trees.tree import Tree, add_printed, print_tree, tree_at
 
 Cells = dict[str, Any]  # what one row held beside its tree, by column
@@ -67,6 +76,7 @@ class Treebank(Sequence[Tree]):
     # Only a batch that comes straight from `read_batches` has these.
     _failures: Mapping[int, str] = {}  # why the parser gave no tree, by row
     _parses: Sequence[Any] = ()  # the parser's own results, before the options were applied
+    _listed_tags: Collection[str] = ()  # those of `hide_words` that its words had, in any case
     _arrow: Any = None  # its cells as an Arrow table, if its input had such types
     _by_column: Callable[[], dict[str, Any]] | None = None  # its cells, faster than from `_cells`
     _inputs: Mapping[int, int] = {}  # its rows from each file, by the file's number, in order
@@ -204,7 +214,9 @@ class Treebank(Sequence[Tree]):
         return [line if sources[owner] else None for owner, line in zip(owners, lines, strict=True)]
 
     def _place(self, row: int) -> str:
-        return place_of(self._forest, row)
+        """Names a row in a message: "a.csv, line 3", or "tree 2" if it has no line."""
+        source, line = self._forest.origin(row)
+        return f"{source} {line}" if source else f"tree {row}"
 
     def _column(self, wanted: str, others: Sequence[str] = ()) -> str:
         """Finds the column that a user means. `others` are further choices to list in the error.

@@ -110,6 +110,7 @@ class BaseClassifier(ABC):
             given,
             **Options.of_trees(self.reading).tree_keywords(),
             usual_text_columns=self._input.get("text_columns") or (),
+            may_lack_tags=True,
             wants_trees=self._encoder is not None,
             wants_texts=self._transformer is not None,
         )

@@ -72,7 +72,7 @@ class Dataset:
         self.targets: Rows = np.array(list(map(self.classes.index, labels)), np.int64)
         self.train: Rows = np.arange(len(trees))
         self.test: Rows = np.arange(0)
-        self._has_words = not options.drop_words
+        self._has_words = not (options.drop_words or options.hide_words)
         self.equals = equal_rows(trees, has_words=self._has_words)
         self.distinct = distinct_rows(trees, self.equals)
         documents, self.parts_documents = self._documents(group_by)

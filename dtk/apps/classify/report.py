@@ -31,7 +31,8 @@ def evaluate(dataset: Dataset, result: TrainingResult) -> tuple[dict[str, Any], 
     shown, sizes = list(map(one_line, names)), np.bincount(dataset.targets[dataset.train]).tolist()
     rows = ([name, f"{size:,}"] for name, size in zip(shown, sizes, strict=True))
     parts = [aligned([["class", "rows"], *rows])]
-    leaves = "tag" if dataset.input["reading"]["drop_words"] else "word"
+    reading = dataset.input["reading"]
+    leaves = "tag" if reading["drop_words"] else "word and tag" if reading["hide_words"] else "word"
     baselines = {"ngrams": _ngram_baseline(dataset, result), "majority": _majority(dataset, result)}
     for split, (held, predicted) in result.held_out.items():
         found = {"model": predicted} | {k: x[held] for k, x in baselines.items() if x is not None}

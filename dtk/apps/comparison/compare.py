@@ -15,9 +15,8 @@ from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import public
 from dtk.base.settings import DEFAULT_GAP, check_flag, check_integer, check_seed
 from dtk.encoding.sparse import SparseEncoder
-from dtk.io.hiding import without_function_tags
 from dtk.io.options import Options
-from dtk.trees.forests import name_row, seems_wordless, take
+from dtk.trees.forests import name_row, seems_wordless, take, without_function_tags
 
 _FEW_DOCUMENTS = 10
 _LARGE_ERROR = 0.001

@@ -48,7 +48,8 @@ class Corpus:
         written, owners = split_rows(
             whole if len(rows) == len(whole) else take(whole, rows.tolist())
         )
-        forest, rows = options.transform(written), rows[owners]
+        with errors_at(f"the corpus {name!r}"):
+            forest, rows = options.transform(written), rows[owners]
         empty = forest.rows_without_fragments()
         if len(empty) == len(rows):
             raise InputError(
@@ -130,6 +131,7 @@ def read_corpora(
     if any(bank._forest.centred_rows() for bank in banks.values()):  # then so must all be
         options = replace(options, dependencies="words")
         banks = _read_each(banks, options)
+    options.check_listed_tags(*(bank._forest for bank in banks.values()))
     made = []
     for name, bank in banks.items():
         parts = {name: np.arange(len(bank))} if by is None else _split(bank, by, pattern)
