@@ -7,7 +7,8 @@ import argparse
 import functools
 import itertools
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,22 @@ def print_times(gum: dtk.Treebank, most: int) -> None:
         halves, start = {"a": trees[:rows:2], "b": trees[1:rows:2]}, time.perf_counter()
         dtk.compare(halves, drop_words=True)
         print(f"{rows:9,} trees in all: {time.perf_counter() - start:.1f} s")
+
+
+def print_long_rows(gum: dtk.Treebank, lengths: Sequence[int] = (1, 10, 100, 1000)) -> None:
+    print("\nTwo corpora of 100 rows, in seconds for rows of", *lengths, "sentences")
+    sentences = list(recombined(gum, 200 * max(lengths)))
+    for combine, kernel in itertools.product(("sum", "join"), ("kermit", "partial-tree")):
+        seconds = []
+        for length in lengths:
+            rows = [" ".join(sentences[x * length : (x + 1) * length]) for x in range(200)]
+            trees, start = dtk.read(rows, combine=combine), time.perf_counter()
+            halves = {"a": trees[::2], "b": trees[1::2]}
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", dtk.InputWarning)
+                dtk.compare(halves, kernel=kernel, combine=combine, drop_words=True)
+            seconds.append(time.perf_counter() - start)
+        print(f"{combine:5} {kernel:13}", *(f"{value:6.2f}" for value in seconds), flush=True)
 
 
 Documents = list[list[str]]  # each is its sentences' trees
@@ -192,6 +209,7 @@ def main() -> None:
     gum = dtk.read(flags.data / "gum")
     print_errors(flags.data)
     print_times(gum, flags.rows)
+    print_long_rows(gum)
     documents = documents_in(flags.data / "gum")
     ewt = documents_in(flags.data / "ud/en_ewt-ud-dev.conllu")
     print_threshold({"GUM": documents, "EWT": ewt}, flags.trials)

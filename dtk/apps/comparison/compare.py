@@ -9,7 +9,7 @@ import numpy as np
 
 from dtk.apps.comparison.constructions import marking_constructions
 from dtk.apps.comparison.corpus import SAME_LENGTH, Corpus, read_corpora, with_equal_lengths
-from dtk.apps.comparison.means import FEWEST_FOR_AN_INTERVAL, kernel_means
+from dtk.apps.comparison.means import FEWEST_FOR_AN_INTERVAL, kernel_means, largest_corrected
 from dtk.apps.comparison.report import Comparison, Summary
 from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import public
@@ -143,6 +143,13 @@ def _warnings(
             break
     if difference := _tag_difference(compared, options):
         yield f"The tag sets differ: {difference}"
+    largest = largest_corrected(compared)
+    if large := sum(int((corpus.nodes > largest).sum()) for corpus in compared):
+        yield (
+            f"Similarity and diversity rest on sparse vectors alone for {count(large, 'tree')} of "
+            f"over {largest:,} nodes, on which the exact kernel is too slow. Those vectors miss "
+            "large fragments, which matters at a high decay."
+        )
     if error > _LARGE_ERROR:
         yield (
             f"Similarity and diversity may be up to {2 * error:.3f} from the exact kernel's means, "

@@ -67,6 +67,11 @@ class Corpus:
         return len(self.rows)
 
     @cached_property
+    def nodes(self) -> Rows:
+        """Counts each sentence's nodes."""
+        return np.diff(self.forest.arrays()[2])
+
+    @cached_property
     def named_documents(self) -> Rows | None:
         """Numbers each sentence's file or document, if there are several."""
         numbers = None if self.groups is None else _without_gaps(self.groups[self.rows])

@@ -30,6 +30,8 @@ _LONG_RUNS = 8  # a run may be part of a longer text, so runs are also resampled
 _DENSE_FROM = 0.06  # the share of all blocks that have a column
 _DENSE_NUMBERS = 2**21  # at once
 _TREES_IN_A_ROUND, _FEWEST_OF_A_CORPUS, _MOST_OF_A_CORPUS = 384, 4, 96
+_NODES_OF_A_SENTENCE = 128  # that a round allows on average; GUM's have 60
+_LARGEST_SENTENCE = 1000  # in nodes
 _FEWEST_ROUNDS, _MOST_ROUNDS = 10, 400
 _STANDARD_ERROR = 0.0003  # rounds go on until each mean's is below this
 _DIGITS = 10
@@ -141,6 +143,16 @@ def _interval(replicates: Doubles, blocks: int) -> Doubles:
     return ends
 
 
+def _rows_in_a_round(corpora: Sequence[Corpus]) -> int:
+    """Gives how many sentences a round takes from each corpus."""
+    return min(max(_TREES_IN_A_ROUND // len(corpora), _FEWEST_OF_A_CORPUS), _MOST_OF_A_CORPUS)
+
+
+def largest_corrected(corpora: Sequence[Corpus]) -> int:
+    """Gives the most nodes of a tree that the exact kernel gets, as its time is quadratic."""
+    return max(_rows_in_a_round(corpora) * _NODES_OF_A_SENTENCE // 2, _LARGEST_SENTENCE)
+
+
 def _corrections(
     corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
 ) -> tuple[Doubles, float]:
@@ -148,28 +160,46 @@ def _corrections(
 
     Sparse vectors miss some of the large fragments. That hardly shows at a low decay on varied
     text, but sentences that follow one pattern share many of those.
+
+    The work is bounded: larger rows than sentences make for fewer rows in a round, and then for
+    fewer rounds. Pairs with a row above `largest_corrected` are taken to lack nothing.
     """
-    size = min(max(_TREES_IN_A_ROUND // len(corpora), _FEWEST_OF_A_CORPUS), _MOST_OF_A_CORPUS)
-    rounds = [_round(corpora, size, encoder, random)]
-    if max(map(len, corpora)) <= size:  # it had every pair
+    size, largest = _rows_in_a_round(corpora), largest_corrected(corpora)
+    pools = [np.flatnonzero(corpus.nodes <= largest) for corpus in corpora]
+    counts, budget = np.array(list(map(len, pools))), size * _NODES_OF_A_SENTENCE
+    if not counts.any():
+        return np.zeros((len(corpora), len(corpora))), 0.0
+    nodes = np.array([x.nodes[pool].sum() for x, pool in zip(corpora, pools, strict=True)])
+    means = np.maximum(nodes, 1) / np.maximum(counts, 1)
+    sizes = np.minimum(np.clip(budget // means, 2, size).astype(np.int64), counts)
+    most_rounds = _MOST_ROUNDS * min(budget * len(corpora) / (sizes @ means), 1) ** 2
+    shares = _pairs(counts) / np.maximum(_pairs(np.array(list(map(len, corpora)))), 1)
+
+    def one_round() -> Doubles:
+        forest = core.Forest()
+        for corpus, pool, own in zip(corpora, pools, sizes, strict=True):
+            forest.extend(corpus.forest, random.choice(pool, own, replace=False).tolist())
+        return shares * _mean_gaps(forest, sizes, encoder)
+
+    rounds = [one_round()]
+    if (sizes == counts).all():  # it had every pair
         return rounds[0], 0.0
     while True:
-        rounds += [_round(corpora, size, encoder, random) for _ in range(_FEWEST_ROUNDS)]
+        rounds += [one_round() for _ in range(_FEWEST_ROUNDS)]
         error = float(np.std(rounds, axis=0, ddof=1).max() / np.sqrt(len(rounds)))
-        if error <= _STANDARD_ERROR or len(rounds) >= _MOST_ROUNDS:
+        if error <= _STANDARD_ERROR or len(rounds) >= most_rounds:
             return np.mean(rounds, axis=0), error
 
 
-def _round(
-    corpora: Sequence[Corpus], size: int, encoder: SparseEncoder, random: np.random.Generator
-) -> Doubles:
-    """Gives the mean gap between the exact kernel and the vectors, on `size` rows of each."""
-    forest, sizes = core.Forest(), np.array([min(size, len(corpus)) for corpus in corpora])
-    for corpus, own in zip(corpora, sizes, strict=True):
-        forest.extend(corpus.forest, random.choice(len(corpus), own, replace=False).tolist())
+def _mean_gaps(forest: core.Forest, sizes: Rows, encoder: SparseEncoder) -> Doubles:
+    """Gives the mean gap between the exact kernel and the vectors, for groups of `sizes` rows."""
     vectors, _ = encoder._sparse_rows(forest)
     missing = exact_cosines(encoder, forest) - (vectors @ vectors.T).toarray()
     by_corpus = summing(np.repeat(np.arange(len(sizes)), sizes), len(sizes))
-    pairs: Doubles = np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1)
     sums: Doubles = by_corpus @ missing @ by_corpus.T
-    return sums / pairs
+    return sums / np.maximum(_pairs(sizes), 1)
+
+
+def _pairs(sizes: Rows) -> Rows:
+    """Counts the pairs of distinct rows, for each pair of groups."""
+    return np.outer(sizes, sizes) - np.diag(sizes)
