@@ -59,10 +59,12 @@ def print_times(gum: dtk.Treebank, most: int) -> None:
         print(f"{rows:9,} trees in all: {time.perf_counter() - start:.1f} s")
 
 
-def print_long_rows(gum: dtk.Treebank, lengths: Sequence[int] = (1, 10, 100, 1000)) -> None:
+def print_long_rows(
+    gum: dtk.Treebank, combine: str, lengths: Sequence[int] = (1, 10, 100, 1000)
+) -> None:
     print("\nTwo corpora of 100 rows, in seconds for rows of", *lengths, "sentences")
     sentences = list(recombined(gum, 200 * max(lengths)))
-    for combine, kernel in itertools.product(("sum", "join"), ("kermit", "partial-tree")):
+    for kernel in ("kermit", "partial-tree"):
         seconds = []
         for length in lengths:
             rows = [" ".join(sentences[x * length : (x + 1) * length]) for x in range(200)]
@@ -209,7 +211,8 @@ def main() -> None:
     gum = dtk.read(flags.data / "gum")
     print_errors(flags.data)
     print_times(gum, flags.rows)
-    print_long_rows(gum)
+    print_long_rows(gum, "sum")
+    print_long_rows(gum, "join")
     documents = documents_in(flags.data / "gum")
     ewt = documents_in(flags.data / "ud/en_ewt-ud-dev.conllu")
     print_threshold({"GUM": documents, "EWT": ewt}, flags.trials)

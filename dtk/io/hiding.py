@@ -19,6 +19,10 @@ _NAME = "--hide-words (hide_words in Python)"
 _ROWS_OF_A_CORPUS = 100  # fewer may lack every listed tag by chance
 
 
+class UnknownTagError(InputError):
+    """The option does not suit the trees. They are not bad, so `on_error` does not apply."""
+
+
 def _set_of(*lines: str) -> set[str]:
     return {*" ".join(lines).split()}
 
@@ -92,7 +96,7 @@ def check_scheme(forest: core.Forest) -> None:
     advice = "give it a list of the tags whose words to hide"
     if word.isupper() and _is_known(word):
         advice = f"leave it out if the words are gone already, or else {advice}"
-    raise InputError(
+    raise UnknownTagError(
         f"{source or 'tree'} {line}: {word!r} has the tag {tag!r}, but {CONTENT!r} for {_NAME} "
         f"knows only UD's and Penn's tags; {advice}"
     )

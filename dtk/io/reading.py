@@ -160,10 +160,11 @@ def read_batches(
 def kept_rows(batches: Batches, options: Options) -> Batches:
     """Drops bad rows if `on_error` says to. At its end it warns of rows, and checks tags."""
     errors, failures, rows, noun = list[str](), list[str](), 0, "bad tree"
-    tags = set[str]()
+    tags, has_trees = set[str](), False
     with contextlib.closing(batches):
         for batch in batches:
             tags.update(batch._listed_tags)
+            has_trees |= batch._forest.node_count() > 0
             if batch._errors and batch._is_raw:
                 noun = "bad row"
             errors += batch._errors.values()
@@ -173,7 +174,7 @@ def kept_rows(batches: Batches, options: Options) -> Batches:
     if errors:
         notice(errors_notice(options.on_error, len(errors), errors[0], noun))
     parsing.report_failures(failures, rows)
-    if options.wants_trees and not options.may_lack_tags:
+    if has_trees and not options.may_lack_tags:
         hiding.check_list(options.listed_tags, tags, rows)
 
 

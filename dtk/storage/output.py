@@ -19,6 +19,7 @@ from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.settings import thread_count
 from dtk.encoding.reporting import Unreliable
 from dtk.io.digests import Digests
+from dtk.io.hiding import UnknownTagError
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import Files, is_regular, protect_inputs
@@ -278,7 +279,7 @@ class Job(abc.ABC):
         with contextlib.suppress(OSError):  # then only the same input and settings can go on
             if is_unchanged(last, last["path"]):
                 self._checkpoint(self._digest_of_rows(last["path"], last["examples"]))
-        is_strict = self.reading.on_error == "raise"
+        is_strict = self.reading.on_error == "raise" and not isinstance(error, UnknownTagError)
         other = "; --on-error zero or skip lets a bad tree pass" if is_strict else ""
         return type(error)(
             f"{error}; {self.output} is unfinished, so mend that and continue with --resume{other}"

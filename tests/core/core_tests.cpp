@@ -83,6 +83,22 @@ void dot_products_estimate_the_exact_kernel(Method method) {
       dot += vectors[entry / n * dim + i] * vectors[entry % n * dim + i];
     CHECK(std::abs(dot - gram[entry]) < 5 / std::sqrt(dim));
   }
+
+  // Every pair, so many times over that they fill several stretches.
+  std::vector<size_t> rows, columns;
+  for (size_t pair = 0; pair < 20 * n * n; ++pair) {
+    rows.push_back(pair / n % n);
+    columns.push_back(pair % n);
+  }
+  Forest a, b;
+  a.append(forest, rows);
+  b.append(forest, columns);
+  const exact::Trees other{b};
+  std::vector<double> values(rows.size());
+  CHECK(!exact::fill_pairs({a}, &other, {}, kPaper, true, {2, {}}, values.data()));
+  for (size_t pair = 0; pair < values.size(); ++pair) {
+    CHECK(std::abs(values[pair] - gram[pair % (n * n)]) < 1e-12);
+  }
 }
 
 void huge_trees_are_unit_vectors_or_out_of_range(Method method) {

@@ -231,6 +231,16 @@ def test_a_mistyped_flag_writes_nothing(run, write, value):
     assert (status, "--hide-words" in error, list(Path().glob("out*"))) == (1, True, [])
 
 
+def test_an_unknown_tag_is_not_offered_to_on_error(run, write):
+    write("a.mrg", corpus(300))
+    write("b.mrg", GERMAN)
+    write("c.csv", f"tree\n{SENTENCE}\n")
+    flags = ["-o", "out.npz", "--hide-words", "content", "--batch-rows", 50]
+    error = run("encode", "a.mrg", "c.csv", "b.mrg", *flags)[2]
+    assert "b.mrg, line 1: 'Der'" in error
+    assert error.endswith("continue with --resume\n")
+
+
 @pytest.mark.parametrize("where", [[], ["--scheduler", "in-this-process"]])
 def test_listed_tags_count_over_all_batches_and_resumed_runs(run, write, monkeypatch, where):
     monkeypatch.setattr(DaskWorkers, "start", lambda _, task: task)
