@@ -72,7 +72,8 @@ void callers_share_an_encoder(Method method) {
 }
 
 void dot_products_estimate_the_exact_kernel(Method method) {
-  const Forest forest = random_forest(12);
+  Forest forest = random_forest(12);
+  forest.sources.intern("");  // its rows' origin, which append copies
   const size_t dim = 8192, n = forest.rows();
   const auto vectors = encode<double>(forest, {method, dim, 1, kPaper, true, 1 << 24}, 2);
   std::vector<double> gram(n * n);
