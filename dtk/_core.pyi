@@ -64,10 +64,15 @@ class Forest:
     def add(
         self, text: str, source: str, line: int, combine: Combine, unlabelled: bool, /
     ) -> _Fault | None: ...
+    def tagged_words(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The nodes of the words that have a tag, in preorder, and those of their tags."""
     def pruned(
-        self, inner: Sequence[str | None], words: Sequence[str], drop_words: bool, /
+        self, inner: Sequence[str | None], words: Sequence[str], hidden: NDArray[np.bool_] | None, /
     ) -> Forest:
-        """Both lists follow `labels()`. None removes the inner nodes that have that label."""
+        """Both lists follow `labels()`. None removes the inner nodes that have that label.
+
+        `hidden` says of each node whether to remove it, if it is a word.
+        """
     def extend(self, other: Forest, rows: Sequence[int] = ..., /) -> None:
         """Adds those rows of `other`, or all of them."""
 
@@ -386,6 +391,7 @@ def exact_kernel(
     threads: int,
     gram: _Floats,
     words: tuple[NDArray[np.float64], NDArray[np.int64]] | None,
+    paired: bool,
 ) -> tuple[int, int, float] | None: ...
 def label_vectors(settings: Settings, labels: Sequence[str], out: _Floats) -> None: ...
 def coordinate_shuffle(dim: int, seed: int, right: bool, /) -> NDArray[np.uint32]: ...

@@ -19,6 +19,7 @@ from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.settings import thread_count
 from dtk.encoding.reporting import Unreliable
 from dtk.io.digests import Digests
+from dtk.io.hiding import UnknownTagError
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import Files, is_regular, protect_inputs
@@ -48,6 +49,7 @@ class Outcome:
     out_of_range: dict[int, str] = field(default_factory=dict)  # what follows "tree N" in errors
     empty: list[int] = field(default_factory=list)
     unreliable: list[Unreliable] = field(default_factory=list)
+    listed_tags: set[str] = field(default_factory=set)  # as in a Treebank
 
 
 Results = Generator[tuple[Any, Outcome], None, None]
@@ -166,7 +168,7 @@ class Job(abc.ABC):
             except InputError as error:
                 raise self._stopped_by(error) from None
             try:
-                self._check_any_rows()
+                self._check_rows()
             except InputError:
                 staging.clear()
                 raise
@@ -256,7 +258,8 @@ class Job(abc.ABC):
             self.staging.checkpoint(self.record, rows_digest)
         self._checkpointed = time.monotonic()
 
-    def _check_any_rows(self) -> None:
+    def _check_rows(self) -> None:
+        """Raises if the rows, which are all made now, are not worth publishing."""
         record = self.record
         faults = sorted(record["errors"] + record["failures"], key=lambda entry: entry["example"])
         if record["parser"] and faults and len(faults) == record["examples"]:
@@ -276,7 +279,7 @@ class Job(abc.ABC):
         with contextlib.suppress(OSError):  # then only the same input and settings can go on
             if is_unchanged(last, last["path"]):
                 self._checkpoint(self._digest_of_rows(last["path"], last["examples"]))
-        is_strict = self.reading.on_error == "raise"
+        is_strict = self.reading.on_error == "raise" and not isinstance(error, UnknownTagError)
         other = "; --on-error zero or skip lets a bad tree pass" if is_strict else ""
         return type(error)(
             f"{error}; {self.output} is unfinished, so mend that and continue with --resume{other}"

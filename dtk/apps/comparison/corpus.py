@@ -48,7 +48,8 @@ class Corpus:
         written, owners = split_rows(
             whole if len(rows) == len(whole) else take(whole, rows.tolist())
         )
-        forest, rows = options.transform(written), rows[owners]
+        with errors_at(f"the corpus {name!r}"):
+            forest, rows = options.transform(written), rows[owners]
         empty = forest.rows_without_fragments()
         if len(empty) == len(rows):
             raise InputError(
@@ -64,6 +65,11 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def nodes(self) -> Rows:
+        """Counts each sentence's nodes."""
+        return np.diff(self.forest.arrays()[2])
 
     @cached_property
     def named_documents(self) -> Rows | None:
@@ -130,6 +136,7 @@ def read_corpora(
     if any(bank._forest.centred_rows() for bank in banks.values()):  # then so must all be
         options = replace(options, dependencies="words")
         banks = _read_each(banks, options)
+    options.check_listed_tags(*(bank._forest for bank in banks.values()))
     made = []
     for name, bank in banks.items():
         parts = {name: np.arange(len(bank))} if by is None else _split(bank, by, pattern)
