@@ -57,8 +57,8 @@ def execute(flags: argparse.Namespace) -> None:
     scan = Scan(pattern, options)
     with crew, contextlib.closing(batches):
         if flags.count:
-            for batch in batches:
-                scan.add(batch)
+            for _ in scan.over(batches):
+                pass
         elif flags.output:
             write_hits(scan.hits(batches, crew), flags.output)
         else:

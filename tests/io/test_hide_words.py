@@ -177,8 +177,10 @@ def test_options_that_leave_it_nothing_to_decide_are_refused(other):
         lambda rows, **options: dtk.read(dtk.read(rows), **options),
         lambda rows, **options: dtk.tree_kernel(rows[0], rows, **options),
         lambda rows, **options: dtk.compare({"a": rows[:1], "b": rows}, **options),
+        dtk.Index,
+        lambda rows, **options: dtk.find(rows, "(NP (FW))", **options),
     ],
-    ids=["read", "read again", "tree_kernel", "compare"],
+    ids=["read", "read again", "tree_kernel", "compare", "Index", "find"],
 )
 def test_a_listed_tag_that_hides_nothing_is_never_silent(use):
     rows = [SENTENCE] * 100 + ["(NP (FW etc))"]
@@ -225,9 +227,18 @@ def test_the_flag_leaves_the_inputs_alone_and_is_recorded(run, flags, stored):
 
 
 @pytest.mark.parametrize("value", ["Content", "content,NN", "contents", "nn", ","])
-def test_a_mistyped_flag_writes_nothing(run, write, value):
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["encode", "t.mrg", "-o", "out.npz"],
+        ["search", "t.mrg", SENTENCE, "-o", "out.csv"],
+        ["find", "t.mrg", "(NP (NN))", "-o", "out.csv"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_mistyped_flag_writes_nothing(run, write, command, value):
     write("t.mrg", corpus(200))
-    status, _, error = run("encode", "t.mrg", "-o", "out.npz", "--hide-words", value)
+    status, _, error = run(*command, "--hide-words", value)
     assert (status, "--hide-words" in error, list(Path().glob("out*"))) == (1, True, [])
 
 
@@ -283,6 +294,7 @@ def test_a_model_hides_the_same_words_in_rows_that_may_lack_the_tags(run, write)
     ],
 )
 def test_in_dtk_compare_it_replaces_dropping_the_words(run, flags, expected):
-    assert run("compare", SAMPLE, "--split-by", "label", "-o", "out.json", *flags)[0] == 0
+    printed = run("compare", SAMPLE, "--split-by", "label", "-o", "out.json", *flags)[1]
+    assert ("content words hidden" in printed) == (expected[1] == "content")
     found = json.loads(Path("out.json").read_text())["settings"]
     assert (found["drop_words"], found["hide_words"]) == expected

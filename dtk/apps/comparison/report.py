@@ -21,6 +21,7 @@ from dtk.base.errors import count
 from dtk.base.pickling import public
 from dtk.base.settings import PARTIAL_TREE
 from dtk.base.terminal import aligned, one_line, printable
+from dtk.io.hiding import CONTENT
 from dtk.io.options import Options
 
 _MOST_PAIRS, _LONGEST_NAME = 28, 40
@@ -175,7 +176,11 @@ def _plain(value: Any) -> Any:
 def _settings_line(settings: dict[str, Any]) -> str:
     parts = [f"Kernel {settings['kernel']}", f"decay {settings['decay']}"]
     parts += [f"gap {settings['gap']}"] if settings["kernel"] == PARTIAL_TREE else []
-    parts.append("words dropped" if settings["drop_words"] else "words kept")
+    if hidden := settings.get("hide_words"):
+        which = "content words" if hidden == CONTENT else f"words under {' '.join(hidden)}"
+        parts.append(f"{which} hidden")
+    else:
+        parts.append("words dropped" if settings["drop_words"] else "words kept")
     parts += ["sentence length held equal"] if settings["equal_length"] else []
     return ", ".join(parts) + "."
 

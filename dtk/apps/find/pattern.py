@@ -53,6 +53,7 @@ def find(
     pattern, options = Pattern(fragment, kernel), Options.of_trees(reading)
     threads = thread_count(threads)
     treebank, single = read_trees(trees, options)
+    options.check_listed_tags(treebank._forest)
     counts, _ = pattern.count(options.transform(treebank._forest), threads)
     return counts[0 if single else slice(None)]
 

@@ -16,6 +16,7 @@ from dtk.base import core
 from dtk.base.errors import InputError, count
 from dtk.base.settings import PARTIAL_TREE
 from dtk.base.threads import Crew, in_turn
+from dtk.io.hiding import check_list
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage.writing import show, table_writer
@@ -42,14 +43,21 @@ class Scan:
     def __init__(self, pattern: Pattern, options: Options) -> None:
         self._pattern, self._options = pattern, options
         self.occurrences = self.rows = 0
+        self._listed_tags: set[str] = set()  # those of `hide_words` that words had
         self._sentences = self._rows_found = 0
         self._labels_seen: set[str] = set()
         self._start = core.Forest()
 
-    def add(self, batch: Treebank) -> Callable[[], Hits]:
-        """Adds a batch to the totals. Returns the work of quoting its hits, for any thread."""
+    def over(self, batches: Iterable[Treebank]) -> Iterator[Callable[[], Hits]]:
+        """Adds each batch to the totals. Yields the work of quoting its hits, for any thread."""
+        yield from map(self._add, batches)
+        check_list(self._options.listed_tags, self._listed_tags, self.rows)
+
+    def _add(self, batch: Treebank) -> Callable[[], Hits]:
         pattern, options, first = self._pattern, self._options, self.rows
-        searched = options.transform(batch._forest)
+        changed = options.transformed(batch)
+        searched = changed._forest
+        self._listed_tags.update(changed._listed_tags)
         counts, sentences = pattern.count(searched, first_row=first)
         rows = np.flatnonzero(counts).tolist()
         found = counts[rows].tolist()
@@ -64,15 +72,15 @@ class Scan:
 
         def hits() -> Hits:
             trees = batch._take(rows)
-            changed = trees._forest if searched is batch._forest else take(searched, rows)
-            runs = pattern.covered_words(trees._forest, options, changed)
+            own = trees._forest if searched is batch._forest else take(searched, rows)
+            runs = pattern.covered_words(trees._forest, options, own)
             return Hits(trees, [first + row for row in rows], found, marked_sentences(trees, runs))
 
         return hits
 
     def hits(self, batches: Iterable[Treebank], crew: Crew) -> Iterator[Hits]:
         """Adds each batch, and gives the hits of those that have any."""
-        started = (crew.start(self.add(batch)) for batch in batches)
+        started = map(crew.start, self.over(batches))
         return (hits for hits in in_turn(started, lambda: crew.ahead) if hits.rows)
 
     def total(self) -> str:

@@ -17,6 +17,7 @@ from dtk.base import core
 from dtk.base.errors import InputError, count, notice
 from dtk.io import parsing
 from dtk.io.batches import Batcher, Record
+from dtk.io.hiding import check_list
 from dtk.io.options import Options
 from dtk.io.parsers import Parser, version_of
 from dtk.trees.forests import note_unknown_word_order, tag_counts, take, word_lists
@@ -122,6 +123,7 @@ class TreeSource:
                 )
             parsed = self._parsed(sentences._take(missing))
             parsing.report_failures(list(parsed._failures.values()), len(sentences))
+            check_list(self._options.listed_tags, parsed._listed_tags, len(parsed))
             forest.extend(parsed._forest)
         if are_sentiment_grades(tag_counts(forest)):
             raise InputError(

@@ -45,6 +45,7 @@ _TREES_LOOKED_AT, _MOST_TAGS = 20_000, 1000  # for the corpus's tags; more tags 
 # A corpus of this many trees has all the usual tags, so even a few strange ones tell.
 _MANY_TREES, _FEW_STRANGE, _MOSTLY_STRANGE = 500, 0.03, 0.5
 _LONGEST_LINE = 300  # characters on a terminal; a file of hits has the whole text
+_NO_HITS = "No tree shares a fragment with it. If it is a fragment itself, give it to dtk find."
 
 
 @public("dtk.results")
@@ -82,8 +83,8 @@ class Index:
             no tree. "kernel" gives `tree_kernel`'s scores, and may rarely miss a tree. It
             estimates those of rows the size of documents, with a warning.
         decay, kernel, gap, threads: as for `tree_kernel`.
-        **reading: keywords of `dtk.read` that change trees, such as `drop_words=True`. They apply
-            to the corpus and to each query, so give both unchanged. Hits keep their words.
+        **reading: keywords of `dtk.read` that change trees, such as `hide_words="content"`. They
+            apply to the corpus and to each query, so give both unchanged. Hits keep their words.
     """
 
     _trees: Treebank | StoredTrees
@@ -106,6 +107,7 @@ class Index:
             self._options = replace(self._options, dependencies="words")
             self._trees, _ = read_trees(self._trees, self._options)
         forest = self._trees._forest
+        self._options.check_listed_tags(forest)
         empty = self._invert(forest)
         if len(empty) == len(forest):
             cause = f"no fragments in its {count(len(forest), 'tree')}" if empty else "no trees"
@@ -381,7 +383,7 @@ def print_hits(answers: Iterable[tuple[str, list[Hit]]]) -> None:
     for query, (sentence, hits) in enumerate(answers):
         lines = [""] if query else []
         lines.append(f"query {query}: {one_line(sentence, _LONGEST_LINE)}")
-        lines.append("rank  score  sentence" if hits else "No tree shares a fragment with it.")
+        lines.append("rank  score  sentence" if hits else _NO_HITS)
         for hit in hits:
             lines.append(f"{hit.rank:4}  {hit.score:.3f}  {one_line(hit.sentence, _LONGEST_LINE)}")
             lines.append(f"{'':13}at {one_line(place_of(hit.file, hit.line, hit.id, hit.row))}")
