@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,6 +115,17 @@ def _marked_words(forest: core.Forest, runs: Rows) -> list[str]:
 def filled(cells: Cells) -> Cells:
     """Leaves out the cells that hold None, NaN or the like."""
     return {name: cell for name, cell in cells.items() if not is_missing(cell)}
+
+
+def name_columns(names: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
+    """Names a corpus's columns in a table of hits. One whose name is taken gets "corpus_"."""
+    renamed, taken = {}, set(taken)
+    for name in names:
+        renamed[name] = name
+        while renamed[name] in taken:
+            renamed[name] = "corpus_" + renamed[name]
+        taken.add(renamed[name])
+    return renamed
 
 
 def place_of(file: str | None, line: int | None, id: object, row: int) -> str:

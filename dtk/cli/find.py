@@ -44,7 +44,7 @@ def execute(flags: argparse.Namespace) -> None:
     _check_flags(flags)
     options, crew = reading_from(flags), Crew(thread_count(flags.threads))
     pattern = Pattern(flags.fragment, flags.kernel or _KERNEL)
-    if any(map(is_index, flags.inputs)):
+    if is_saved := any(map(is_index, flags.inputs)):
         batches, options, kernel = _from_index(flags.inputs, options)
         pattern = Pattern(flags.fragment, flags.kernel or kernel)
         inputs = [str(Path(flags.inputs[0], name)) for name in FOLDER.entries]
@@ -67,6 +67,8 @@ def execute(flags: argparse.Namespace) -> None:
     if scan.rows and not scan.occurrences:
         for reason in scan.reasons_for_none():
             notice(reason)
+        if is_saved and options.before_transform() != options:
+            notice("an index keeps its label options; to search without them, give the corpus")
 
 
 def _check_flags(flags: argparse.Namespace) -> None:

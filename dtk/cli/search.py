@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dtk.apps.quoting import quotes_of
+from dtk.apps.quoting import marked_sentences
 from dtk.apps.search.contents import FOLDER, is_index
 from dtk.apps.search.index import WEIGHTINGS, Index, print_hits, write_hits
 from dtk.base.errors import InputError, count, notice
@@ -136,7 +136,7 @@ def _queries(flags: argparse.Namespace, options: Options) -> Treebank | None:
 
 def _answer(flags: argparse.Namespace, index: Index, queries: Treebank) -> None:
     """Prints the hits, or writes them to the output."""
-    sentences = (quote.sentence for quote in quotes_of(queries))
+    sentences = marked_sentences(queries)
     answers = zip(sentences, index._hits_by_query(queries, flags.k, flags.top), strict=True)
     if flags.output is None:
         print_hits(answers)

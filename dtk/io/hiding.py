@@ -16,7 +16,6 @@ Mask = NDArray[np.bool_]
 CONTENT = "content"
 
 _NAME = "--hide-words (hide_words in Python)"
-_ROWS_OF_A_CORPUS = 100  # fewer may lack every listed tag by chance
 
 
 class UnknownTagError(InputError):
@@ -103,17 +102,17 @@ def check_scheme(forest: core.Forest) -> None:
 
 
 def check_list(listed: Collection[str], found: Collection[str], rows: int) -> None:
-    """Warns of each listed tag that no word of an input has, and raises at a plain mistake.
+    """Raises if a list hides no word of an input, and warns of each listed tag that hides none.
 
     `found` holds those tags of the input's words that are listed, or would be in another case.
     """
-    if not (idle := [tag for tag in listed if tag not in found]):
+    if not rows or not (idle := [tag for tag in listed if tag not in found]):
         return
     cause = f"no word has the tag {' or '.join(map(repr, idle))} that {_NAME} lists"
     folded = {tag.lower() for tag in idle}
     if meant := [tag for tag in found if tag.lower() in folded and tag not in listed]:
         raise InputError(f"{cause}; the trees spell it {min(meant)!r}")
-    if len(idle) == len(listed) and rows >= _ROWS_OF_A_CORPUS:
+    if len(idle) == len(listed):
         raise InputError(f"{cause}; give tags that stand right above words, or {CONTENT!r}")
     notice(f"{cause}, so that hides nothing")
 

@@ -179,6 +179,8 @@ def test_raw_text(run, write, spacy_model):
         (["(VB go)"], ["no tree has the label 'go'", "with --lowercase"]),
         (["(VP VB NP)"], ["with --kernel partial-tree"]),
         (["(VB Go)", "--drop-words"], ["the label 'Go'", "without --drop-words"]),
+        (["(VB Go)", "--hide-words", "VB"], ["the label 'Go'", "without --hide-words"]),
+        (["(VB)", "--kernel", "subtree"], ["with --drop-words", "--kernel kermit", "partial-tree"]),
         (["(NP NN DT)"], []),
     ],
 )

@@ -14,6 +14,7 @@ from hypothesis import given
 import dtk
 from dtk.apps.explain.reports import Feature, write_classes, write_heats
 from dtk.sklearn import FragmentVectorizer
+from tests.find.test_matching import occurrences
 from tests.support import ALLOWS_UNRELIABLE, CASES, KERNELS, random_sentences, trees
 
 # Words that a printer might respell, cut or take for white space.
@@ -96,12 +97,15 @@ def test_counts_equal_a_comparisons(kernel, drop_words):
     corpora = {"a": a + [wide] * 20, "b": [*b, wide]}
     found = dtk.compare(corpora, kernel=kernel, drop_words=drop_words, top=20)
     assert found.constructions["a"]
+    seen = {name: list(dtk.read(own, drop_words=drop_words)) for name, own in corpora.items()}
     for name, other in ("ab", "ba"):
         for x in found.constructions[name]:
             own, others = (
                 dtk.find(corpora[side], x.brackets, kernel, drop_words=drop_words)
                 for side in (name, other)
             )
+            fragment = dtk.read([f"(X {x.brackets})"])[0].children[0]
+            assert own.tolist() == [occurrences(fragment, tree, kernel) for tree in seen[name]]
             counted = own.sum(), np.count_nonzero(own), others.sum()
             assert (x.occurrences, x.sentences, x.other_occurrences) == counted
 
@@ -115,7 +119,9 @@ def test_a_comparison_counts_occurrences_that_skip_many_children():
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_counts_equal_a_comparisons_on_gum(data, kernel):
     corpora = {x: dtk.read(data / "gum" / f"GUM_{x}_*") for x in ("bio", "interview")}
-    for x in dtk.compare(corpora, kernel=kernel, drop_words=True).constructions["bio"]:
+    listed = dtk.compare(corpora, kernel=kernel, drop_words=True).constructions["bio"]
+    assert len(listed) == 10
+    for x in listed:
         counts = dtk.find(corpora["bio"], x.brackets, kernel, drop_words=True)
         assert (x.occurrences, x.sentences) == (counts.sum(), np.count_nonzero(counts))
 

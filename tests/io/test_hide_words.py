@@ -39,7 +39,6 @@ def rewritten(tree, tags, dropped, hide_labels):
     return [label, *left] if left else label if words else None
 
 
-@ALLOWS_IDLE_TAGS
 @pytest.mark.filterwarnings("ignore:zeros for:dtk.InputWarning")
 @given(
     st.lists(trees(), min_size=1, max_size=3),
@@ -48,6 +47,7 @@ def rewritten(tree, tags, dropped, hide_labels):
     st.booleans(),
 )
 def test_plain_trees_equal_a_recursive_rewrite(some, tags, dropped, hide_labels):
+    some = [*some, dtk.Tree.parse("(B (A a) (B b) (C c))")]  # so that the list hides something
     options = {"drop_labels": dropped, "hide_labels": hide_labels, "lowercase": True}
     for tree, found in zip(some, dtk.read(some, hide_words=tags, **options), strict=True):
         expected = rewritten(tree, tags, dropped, hide_labels)
@@ -70,6 +70,7 @@ def test_dependency_trees_equal_a_recursive_rewrite_and_keep_their_order(text, t
             return ["ROOT", *below]
         return [shown(token), *below, *{token["upos"]} - tags, token["deprel"]]
 
+    text += "\n1\ta\t_\tN\t_\t_\t2\tdep\t_\t_\n2\tb\t_\tV\t_\t_\t0\troot\t_\t_\n"
     parsed = conllu.parse(text)
     found = dtk.read(parsed, hide_words=tags, dependencies="words")
     assert list(map(nested, found)) == list(map(centred, conllu.parse_tree(text)))
@@ -187,10 +188,8 @@ def test_a_listed_tag_that_hides_nothing_is_never_silent(use):
     use(rows, hide_words=["FW", "NN"])
     with pytest.warns(dtk.InputWarning, match="no word has the tag 'NP' or 'VREB'"):
         use(rows, hide_words=["NN", "NP", "VREB"])
-    with pytest.warns(dtk.InputWarning, match="no word has the tag 'NOUN'"):
-        use(rows[:3], hide_words=["NOUN"])
     with pytest.raises(dtk.InputError, match="no word has the tag 'NOUN'"):
-        use(rows, hide_words=["NOUN"])
+        use(rows[:3], hide_words=["NOUN"])
     with pytest.raises(dtk.InputError, match=r"tag 'nn'.*spell it 'NN'"):
         use(rows[:3], hide_words=["JJ", "nn"])
 

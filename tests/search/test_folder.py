@@ -121,6 +121,12 @@ def test_an_old_index_keeps_the_kernels_score_when_it_is_saved_again(tmp_path):
         np.testing.assert_allclose(dtk.Index.load(tmp_path / name).search(trees[::50])[0], exact)
 
 
+def test_a_large_old_index_says_how_to_load_faster(monkeypatch):
+    monkeypatch.setattr("dtk.apps.search.index._TREES_BUILT_QUICKLY", 2)
+    with pytest.warns(dtk.InputWarning, match="built again at each load.*--save"):
+        dtk.Index.load(CASES / "index-1")
+
+
 @pytest.mark.parametrize("reading", [{}, {"drop_words": True}, {"dependencies": "words"}], ids=str)
 def test_a_hit_follows_its_sentence_where_arcs_cross(tmp_path, reading):
     trees = dtk.read(CONLLU)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dtk
-from dtk.apps.search.shortlist import best_rows
+from dtk.apps.search.shortlist import reranked
 from dtk.trees import forests
 from tests import fragments
 from tests.support import CASES, KERNELS, SENTENCE, random_sentences
@@ -65,13 +65,13 @@ def first_of_5000(length):
 def test_the_shortlist_grows_while_hits_lie_near_its_end():
     scores = np.zeros(5000)
     scores[[100, 700, 4000]] = 0.1, 0.2, 0.3
-    found = best_rows(first_of_5000, lambda _, rows: scores[rows], 2, shortest=128)
+    found = reranked(first_of_5000, lambda _, rows: scores[rows], 2, shortest=128)
     assert [part.tolist() for part in found] == [[0.3, 0.2], [4000, 700]]
 
 
 def test_equal_scores_come_in_the_order_of_their_rows_from_a_short_list():
     asked = []
-    _, rows = best_rows(first_of_5000, lambda ones, x: asked.extend(x) or ones, 3, shortest=64)
+    _, rows = reranked(first_of_5000, lambda ones, x: asked.extend(x) or ones, 3, shortest=64)
     assert (rows.tolist(), len(asked)) == ([0, 1, 2], 64)
 
 

@@ -135,15 +135,19 @@ def test_the_exact_kernel_never_meets_a_document(combine, weighting, kernel, mon
         assert scores[1][rows[1] == 3] == pytest.approx(exact[1, 3], abs=1e-12)
 
 
-def test_estimates_are_pointed_out_and_a_module_is_scored_exactly():
+def test_estimates_are_pointed_out():
     with pytest.warns(dtk.InputWarning, match="1 large row of the corpus.*estimates: see tree 1"):
         index = dtk.Index([[SENTENCE], [SENTENCE] * 200], weighting="kernel")
     with pytest.warns(dtk.InputWarning, match="1 large row of the queries"):
         index.search([[SENTENCE] * 200])
-    modules = [like_parts(20), like_parts(25, statements=9)]
+
+
+@pytest.mark.parametrize("parts", [20, 90])
+def test_a_module_of_like_parts_is_scored_exactly_at_any_size(parts):
+    modules = [like_parts(parts), like_parts(parts + 5, statements=9), like_parts(2)]
     scores, _ = dtk.Index(modules, kernel="partial-tree", weighting="kernel").search(modules[0])
     exact = dtk.tree_kernel(modules[0], modules, kernel="partial-tree", normalize=True)
-    assert scores == pytest.approx(exact, rel=1e-12)
+    assert scores == pytest.approx(sorted(exact, reverse=True), rel=1e-12)
 
 
 @pytest.mark.parametrize("weighting", [*WEIGHTINGS, "kernel"])

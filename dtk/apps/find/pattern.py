@@ -141,7 +141,7 @@ def _nodes_in(text: str) -> tuple[list[str], list[int]]:
         elif labels and not opened:
             raise fault(token, "more follows its last bracket; give one fragment at a time")
         elif label is None:
-            raise fault(token, f"this bracket has no label; {_AS_WORD}")
+            raise fault(token, f"this bracket has no label; leave it out, or {_AS_WORD}")
         elif not (bracket or opened):
             raise fault(token, "this stands before its first bracket")
         else:

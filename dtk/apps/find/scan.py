@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtk.apps.find.pattern import Pattern
-from dtk.apps.quoting import filled, marked_sentences, place_of, places_of
+from dtk.apps.quoting import filled, marked_sentences, name_columns, place_of, places_of
 from dtk.base import core
 from dtk.base.errors import InputError, count
 from dtk.base.settings import PARTIAL_TREE
@@ -109,6 +109,10 @@ class Scan:
             is_set = getattr(self._options, name)
             flag = f"{'without' if is_set else 'with'} --{name.replace('_', '-')}"
             yield flag, kernel, {name: not is_set}
+        if self._options.hide_words:
+            yield "without --hide-words", kernel, {"hide_words": None}
+        if kernel in ("paper", "subtree"):
+            yield "with --kernel kermit", "kermit", {}
         yield f"with --kernel {PARTIAL_TREE}", PARTIAL_TREE, {}
         yield "with --dependencies words", kernel, {"dependencies": "words"}
 
@@ -126,19 +130,15 @@ def write_hits(batches: Iterable[Hits], path: Path) -> None:
 
     The last row may bring a new column, so the rows wait on disk until the header is known.
     """
-    renamed: dict[str, str] = {}
+    names: dict[str, None] = {}
     with tempfile.TemporaryFile(dir=path.parent) as waiting:
         for trees, rows, counts, marked in batches:
-            for name in (x for x in names_in(trees._cells) if x not in renamed):
-                new = name
-                while new in _COLUMNS or new in renamed.values():
-                    new = "corpus_" + new
-                renamed[name] = new
+            names |= dict.fromkeys(names_in(trees._cells))
             texts = map(trees._forest.print, range(len(trees)))
             places = zip(*places_of(trees), strict=True)
             own = zip(rows, counts, marked, marked_sentences(trees), *places, texts, strict=True)
             pickle.dump([*zip(own, map(filled, trees._cells), strict=True)], waiting)
-        size = waiting.tell()
+        size, renamed = waiting.tell(), name_columns(names, _COLUMNS)
         waiting.seek(0)
         with table_writer(path, [*_COLUMNS, *renamed.values()]) as write:
             while waiting.tell() < size:

@@ -123,7 +123,8 @@ class TreeSource:
                 )
             parsed = self._parsed(sentences._take(missing))
             parsing.report_failures(list(parsed._failures.values()), len(sentences))
-            check_list(self._options.listed_tags, parsed._listed_tags, len(parsed))
+            if not len(self._given):  # which were checked as they were read
+                check_list(self._options.listed_tags, parsed._listed_tags, len(parsed))
             forest.extend(parsed._forest)
         if are_sentiment_grades(tag_counts(forest)):
             raise InputError(

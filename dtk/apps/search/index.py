@@ -1,5 +1,6 @@
 """`dtk.Index` and its hits."""
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtk.apps.quoting import filled, place_of, quotes_of
+from dtk.apps.quoting import filled, marked_sentences, name_columns, place_of, places_of
 from dtk.apps.search import contents
 from dtk.apps.search.contents import FOLDER, WHOLE_HASHES_FROM, StoredTrees, damaged
 from dtk.apps.search.postings import Postings, Scores
-from dtk.apps.search.shortlist import by_exact_kernel, note_estimates, too_large
+from dtk.apps.search.shortlist import by_exact_kernel, large_rows, note_estimates
 from dtk.base import core
 from dtk.base.arrays import Rows, stacked
 from dtk.base.errors import InputError, count, notice
@@ -41,6 +42,7 @@ WEIGHTINGS = ("presence", "idf", "kernel")
 
 _QUERIES_AT_ONCE = 256
 _MOST_HITS = 10**12
+_TREES_BUILT_QUICKLY = 20_000
 _TREES_LOOKED_AT, _MOST_TAGS = 20_000, 1000  # for the corpus's tags; more tags are no tag set
 # A corpus of this many trees has all the usual tags, so even a few strange ones tell.
 _MANY_TREES, _FEW_STRANGE, _MOSTLY_STRANGE = 500, 0.03, 0.5
@@ -187,6 +189,11 @@ class Index:
         if "files" in saved and not is_old:
             index._postings = Postings(*stored)
             return index
+        if len(index) > _TREES_BUILT_QUICKLY:
+            notice(
+                f"{folder}: this index is built again at each load, as it is old or has no "
+                f"checksums; save it anew once, with dtk search {folder} --save NEW"
+            )
         index._trees = index._trees[range(len(index))]
         if is_old:
             batches = (index._options.transform(x) for _, x in batches_of(index._trees._forest))
@@ -247,7 +254,9 @@ class Index:
                 batch = self._options.transform(given)
                 empty.extend(rows[row] for row in batch.rows_without_fragments())
                 if self._weighting == "kernel":
-                    large.extend(rows[row] for row in np.flatnonzero(too_large(batch)))
+                    large.extend(
+                        itertools.compress(rows, large_rows(self._encoder, batch).estimated)
+                    )
                 yield batch
 
         threads = thread_count(self._encoder.threads)
@@ -273,7 +282,8 @@ class Index:
         report(forest, [], "float32", self._encoder.kernel)
         self._warn_if_wordless(given, "query")
         if self._weighting == "kernel":
-            note_estimates(forest, np.flatnonzero(too_large(forest)).tolist(), "queries")
+            large = np.flatnonzero(large_rows(self._encoder, forest).estimated)
+            note_estimates(forest, large.tolist(), "queries")
         if given.centred_rows() and not self._options.centred:
             cause = "the index was built without dependencies='words'"
             notice(f"the query is centred on words, and {cause}")
@@ -339,7 +349,8 @@ class Index:
                 found = self._trees[rows]
                 compared = self._options.transform(found._forest)
                 shared = _shared_fragments(self._encoder, take(forest, [query]), compared, top)
-                for i, (sentence, _, place) in enumerate(quotes_of(found)):
+                quotes = zip(marked_sentences(found), places_of(found), strict=True)
+                for i, (sentence, place) in enumerate(quotes):
                     ranking = query, i + 1, float(scores[i]), rows[i]
                     cells = filled(found._cells[i])
                     hits.append(Hit(*ranking, sentence, *place, found[i], shared[i], cells))
@@ -394,13 +405,9 @@ def print_hits(answers: Iterable[tuple[str, list[Hit]]]) -> None:
 
 def write_hits(answers: Iterable[tuple[str, list[Hit]]], path: Path, index: Index) -> list[int]:
     """Writes a row for each hit, with the corpus's columns last. Returns each query's count."""
-    names, renamed = ["query", "query_sentence", *Hit._fields[1:-1]], {}
-    for name in contents.column_names(index._trees):
-        renamed[name] = name
-        while renamed[name] in names:
-            renamed[name] = "corpus_" + renamed[name]
-        names.append(renamed[name])
-    counts = []
+    own = ["query", "query_sentence", *Hit._fields[1:-1]]
+    renamed = name_columns(contents.column_names(index._trees), own)
+    names, counts = [*own, *renamed.values()], []
     with table_writer(path, names) as write:
         for sentence, hits in answers:
             counts.append(len(hits))

@@ -1,6 +1,7 @@
 """The weighting "kernel": estimates pick a shortlist, and the exact kernel ranks it."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,13 @@ _MARGIN = 8  # a shortlist is at least this many times as long as the place of i
 _MOST_NODES_OF_A_SUM, _MOST_NODES_OF_A_TREE = 1000, 10_000
 
 
+class LargeRows(NamedTuple):
+    """Marks the rows of a forest on which the exact kernel is slow."""
+
+    estimated: NDArray[np.bool_]
+    flawed: NDArray[np.bool_]  # their vectors are far too short, so they need it all the same
+
+
 def by_exact_kernel(
     encoder: SparseEncoder,
     query: core.Forest,
@@ -31,20 +39,21 @@ def by_exact_kernel(
     trees_in: Callable[[Rows], core.Forest],
 ) -> tuple[Scores, Rows]:
     """Finds one query's `k` best scores and their rows."""
+    own = large_rows(encoder, query)
 
     def exact(estimates: Scores, rows: Rows) -> Scores:
         found, scores = trees_in(rows), estimates.copy()
-        small = np.flatnonzero(~too_large(found))
-        scores[small] = exact_cosines(encoder, query, take(found, small.tolist()))[0]
+        other = large_rows(encoder, found)
+        chosen = np.flatnonzero(own.flawed | other.flawed | ~(own.estimated | other.estimated))
+        if len(chosen):  # or it would still compute the query's kernel with itself
+            scores[chosen] = exact_cosines(encoder, query, take(found, chosen.tolist()))[0]
         return scores
 
-    if too_large(query).any():
-        return shortlist(k)
     shortest = _SHORTLIST_AT_LOW_DECAY if encoder.decay <= _LOW_DECAY else _SHORTLIST
-    return best_rows(shortlist, exact, k, shortest=shortest)
+    return reranked(shortlist, exact, k, shortest=shortest)
 
 
-def best_rows(
+def reranked(
     shortlist: Shortlist,
     exact: Callable[[Scores, Rows], Scores],
     k: int,
@@ -68,14 +77,15 @@ def best_rows(
         wanted = min(max(needed, 2 * wanted), longest)
 
 
-def too_large(forest: core.Forest) -> NDArray[np.bool_]:
-    """Says of each row whether it is too large for the exact kernel."""
+def large_rows(encoder: SparseEncoder, forest: core.Forest) -> LargeRows:
     _, sizes, starts = forest.arrays()
     nodes = np.diff(starts)
-    is_large = nodes > _MOST_NODES_OF_A_SUM
-    is_sum = sizes[starts[:-1][is_large]] < nodes[is_large]
-    is_large[is_large] = is_sum | (nodes[is_large] > _MOST_NODES_OF_A_TREE)
-    return is_large
+    rows = np.flatnonzero(nodes > _MOST_NODES_OF_A_SUM)
+    rows = rows[(sizes[starts[rows]] < nodes[rows]) | (nodes[rows] > _MOST_NODES_OF_A_TREE)]
+    estimated, flawed = np.zeros((2, len(forest)), bool)
+    flawed[rows[[x.row for x in encoder._short_rows(take(forest, rows.tolist()))]]] = True
+    estimated[rows] = ~flawed[rows]
+    return LargeRows(estimated, flawed)
 
 
 def note_estimates(forest: core.Forest, rows: Sequence[int], side: str) -> None:
