@@ -17,13 +17,17 @@ inline double Tally::counted(double times) const {
 }
 
 void Tally::count(const Listing& listing) {
+  constexpr int kAhead = 16;
   size_t room = 64;
-  while (room < 4 * listing.size()) room *= 2;
+  while (room < 2 * listing.size()) room *= 2;
   slots_.assign(room, 0);
   fragments_.clear();
   times_.assign(listing.size(), 1);
   weights_ = listing.weights();
   for (const Occurrence& occurrence : listing) {
+    if (listing.end() - &occurrence > kAhead) {  // a document's slots do not fit in the cache
+      __builtin_prefetch(&slots_[(&occurrence)[kAhead].hash & (room - 1)]);
+    }
     uint32_t& slot = slots_[slot_of(occurrence.hash)];
     if (!slot) {
       fragments_.push_back(occurrence);

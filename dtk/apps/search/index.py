@@ -364,15 +364,18 @@ def _shared_fragments(
 
     One that lies mostly within the larger ones is left out.
     """
+    if not top:
+        return [[] for _ in range(len(trees))]
     found, rules = occurrences_in(encoder, query), rules_of(encoder)
     held = HeldNodes(found, query)
     by_size = np.argsort(-held.counts, kind="stable")
     hashes, fragment_of = np.unique(found.hashes[by_size], return_inverse=True)
+    columns = core.FittedColumns(hashes, np.ones(len(hashes)))
+    _, shared, starts = core.fragment_counts(trees, rules, columns)
 
     def largest_in(row: int) -> list[int]:
-        in_query = core.indices_of(core.unit_vectors(take(trees, [row]), rules, 1)[0], hashes)
         is_shared = np.zeros(len(hashes), bool)
-        is_shared[in_query[in_query >= 0]] = True
+        is_shared[shared[starts[row] : starts[row + 1]]] = True
         covered, chosen = np.zeros(query.node_count(), bool), dict[int, None]()
         for occurrence in by_size[is_shared[fragment_of]]:
             nodes = held[occurrence]
@@ -383,7 +386,7 @@ def _shared_fragments(
                     break
         return list(chosen)
 
-    largest = [largest_in(row) if top else [] for row in range(len(trees))]
+    largest = list(map(largest_in, range(len(trees))))
     every = np.array([fragment for own in largest for fragment in own], np.uint64)
     texts = iter(brackets_in_tree(query, rules, every))
     return [[next(texts) for _ in own] for own in largest]
