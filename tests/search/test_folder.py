@@ -121,6 +121,12 @@ def test_an_old_index_keeps_the_kernels_score_when_it_is_saved_again(tmp_path):
         np.testing.assert_allclose(dtk.Index.load(tmp_path / name).search(trees[::50])[0], exact)
 
 
+def test_an_old_index_keeps_a_column_that_is_empty(tmp_path):
+    dtk.Index([{"tree": SENTENCE, "note": None}], weighting="kernel").save(tmp_path / "old")
+    dtk.Index.load(as_released(tmp_path / "old", [SENTENCE])).save(tmp_path / "new")
+    assert json.loads((tmp_path / "new/index.json").read_bytes())["columns"] == ["note"]
+
+
 def test_a_large_old_index_says_how_to_load_faster(monkeypatch):
     monkeypatch.setattr("dtk.apps.search.index._TREES_BUILT_QUICKLY", 2)
     with pytest.warns(dtk.InputWarning, match="built again at each load.*--save"):

@@ -194,15 +194,10 @@ class Index:
                 f"{folder}: this index is built again at each load, as it is old or has no "
                 f"checksums; save it anew once, with dtk search {folder} --save NEW"
             )
-        index._trees = index._trees[range(len(index))]
+        trees = index._trees[range(len(index))]
         if is_old:
-            batches = (index._options.transform(x) for _, x in batches_of(index._trees._forest))
-            vectors = stacked([encoder._sparse_rows(batch)[0] for batch in batches]).tocsc()
-            contents.check_agreement(
-                folder, stored, (vectors.indptr, vectors.indices, vectors.data)
-            )
-            del vectors
-        index._build_again()
+            contents.check_agreement(folder, stored, index._hashed_postings(trees, encoder))
+        index._build_again(trees)
         if not is_old:
             contents.check_agreement(folder, stored, index._postings)
         return index
@@ -222,14 +217,11 @@ class Index:
     def __setstate__(self, state: State) -> None:
         state = opened(self, state)
         self._score_by(state["weighting"], state["encoder"], state["encoder"].threads)
-        self._options, self._tags, trees = (
-            Options(**state["reading"]),
-            state["tags"],
-            state["trees"],
-        )
+        self._options = Options(**state["reading"])
+        self._tags, trees = state["tags"], state["trees"]
         self._trees = trees if isinstance(trees, Treebank) else StoredTrees(*trees)
         if state["postings"] is None:
-            self._build_again()
+            self._build_again(self._trees[range(len(self))])
         else:
             self._postings = Postings(*state["postings"])
 
@@ -254,9 +246,8 @@ class Index:
                 batch = self._options.transform(given)
                 empty.extend(rows[row] for row in batch.rows_without_fragments())
                 if self._weighting == "kernel":
-                    large.extend(
-                        itertools.compress(rows, large_rows(self._encoder, batch).estimated)
-                    )
+                    is_estimated = large_rows(self._encoder, batch).estimated
+                    large.extend(itertools.compress(rows, is_estimated))
                 yield batch
 
         threads = thread_count(self._encoder.threads)
@@ -266,11 +257,17 @@ class Index:
         note_estimates(forest, large, "corpus")
         return empty
 
-    def _build_again(self) -> None:
-        """Makes the postings from stored trees, whose accents release 0.2.0 did not compose."""
-        trees = self._trees if isinstance(self._trees, Treebank) else self._trees[range(len(self))]
-        self._trees = trees._with_forest(with_composed_labels(trees._forest))
-        self._invert(self._trees._forest)
+    def _build_again(self, trees: Treebank) -> None:
+        """Makes the postings from its stored trees, whose accents release 0.2.0 did not compose."""
+        if (forest := with_composed_labels(trees._forest)) is not trees._forest:
+            self._trees = trees._with_forest(forest)
+        self._invert(forest)
+
+    def _hashed_postings(self, trees: Treebank, encoder: SparseEncoder) -> list[Any]:
+        """Makes the postings that an index of an older format must have."""
+        batches = (self._options.transform(batch) for _, batch in batches_of(trees._forest))
+        vectors = stacked([encoder._sparse_rows(batch)[0] for batch in batches]).tocsc()
+        return [vectors.indptr, vectors.indices, vectors.data]
 
     def _read(self, queries: object) -> tuple[core.Forest, bool]:
         """Reads queries as the corpus was read, and says whether there was a single one.

@@ -26,6 +26,7 @@ class Postings(NamedTuple):
 
     @classmethod
     def of(cls, batches: Iterable[core.Forest], rules: core.Rules, threads: int) -> "Postings":
+        """Inverts a corpus, which comes in batches of consecutive rows."""
         return cls(*core.inverted(batches, rules, threads))
 
     def apply_idf(self, row_count: int) -> None:

@@ -78,6 +78,7 @@ def reranked(
 
 
 def large_rows(encoder: SparseEncoder, forest: core.Forest) -> LargeRows:
+    """Finds the rows above the limits, and checks their vectors."""
     _, sizes, starts = forest.arrays()
     nodes = np.diff(starts)
     rows = np.flatnonzero(nodes > _MOST_NODES_OF_A_SUM)
@@ -89,6 +90,7 @@ def large_rows(encoder: SparseEncoder, forest: core.Forest) -> LargeRows:
 
 
 def note_estimates(forest: core.Forest, rows: Sequence[int], side: str) -> None:
+    """Warns that these rows' scores are not exact."""
     if rows:
         notice(
             f"the exact kernel would take too long for {count(len(rows), 'large row')} of the "
