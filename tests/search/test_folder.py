@@ -122,7 +122,10 @@ def test_an_old_index_keeps_the_kernels_score_when_it_is_saved_again(tmp_path):
 
 
 def test_an_old_index_keeps_a_column_that_is_empty(tmp_path):
-    dtk.Index([{"tree": SENTENCE, "note": None}], weighting="kernel").save(tmp_path / "old")
+    import pandas as pd
+
+    table = pd.DataFrame({"tree": [SENTENCE], "note": [None]})
+    dtk.Index(table, weighting="kernel").save(tmp_path / "old")
     dtk.Index.load(as_released(tmp_path / "old", [SENTENCE])).save(tmp_path / "new")
     assert json.loads((tmp_path / "new/index.json").read_bytes())["columns"] == ["note"]
 
