@@ -16,7 +16,7 @@ from dtk.trees.forests import word_lists
 from dtk.trees.spelling import Span, as_written, spans_in
 from dtk.trees.treebank import Cells, Treebank, is_missing, names_in
 
-WITHOUT_TRACES = Options(drop_traces=True)
+_WITHOUT_TRACES = Options(drop_traces=True)
 _ID_NAMES = ("sent_id", "id")
 _OPENING, _CLOSING = "[[", "]]"
 _NO_RUNS = np.empty((0, 3), np.int64)
@@ -45,12 +45,14 @@ def quotes_of(trees: Treebank) -> Iterator[Quote]:
 
 
 def without_traces(forest: core.Forest) -> core.Forest:
-    """Keeps the words that are quoted."""
+    """Removes the traces, which no quote shows. It returns the same forest if it has none."""
     has_traces = forest.label_rows({"-NONE-": 0}).max(initial=-1) == 0
-    return WITHOUT_TRACES.transform(forest) if has_traces else forest
+    return _WITHOUT_TRACES.transform(forest) if has_traces else forest
 
 
 def places_of(trees: Treebank) -> Iterator[Place]:
+    """Gives each row's file, line and id."""
+
     def id_in(cells: Cells) -> Any:
         name = cells and named(list(filled(cells)), _ID_NAMES)
         return cells[name] if name else None
@@ -88,7 +90,7 @@ def _marked_text(quote: Quote, runs: Sequence[tuple[int, int]]) -> str:
 
 
 def _marked_words(forest: core.Forest, runs: Rows) -> list[str]:
-    """Does the same for rows that have no text. It is far faster, as it needs no spans."""
+    """Joins each row's words, with the runs marked. It needs no spans, so it is fast."""
     nodes, starts = forest.words()
     written = np.array([x if x.isalnum() else as_written(x) for x in forest.labels()], object)
     words = written[forest.arrays()[0][nodes]]

@@ -47,6 +47,7 @@ class Summary(NamedTuple):
 
 
 def summary_in(brackets: str) -> Summary | None:
+    """Reads a printed fragment as a summary, if it is one."""
     found = _SUMMARY.fullmatch(brackets)
     return found and Summary(found[1], int(found[2]), int(found[3], 16))
 

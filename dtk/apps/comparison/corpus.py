@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dtk.apps.labels import Classes, NamedLabels, check_pattern, picked
-from dtk.apps.quoting import WITHOUT_TRACES
+from dtk.apps.quoting import without_traces
 from dtk.base import cached_property, core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, count, errors_at
@@ -56,7 +56,7 @@ class Corpus:
                 f"the corpus {name!r} has no fragments in its {count(len(rows), 'tree')}: "
                 "they are failed parses, or the reading options left nothing of them"
             )
-        starts = (WITHOUT_TRACES.transform(x).words()[1] for _, x in batches_of(written))
+        starts = (without_traces(x).words()[1] for _, x in batches_of(written))
         lengths = np.concatenate(list(map(np.diff, starts)))
         firsts = np.cumsum(lengths) - lengths
         firsts -= firsts[np.searchsorted(rows, rows)]
