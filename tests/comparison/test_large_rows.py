@@ -8,7 +8,7 @@ import pytest
 import dtk
 from dtk.apps.comparison import means
 from tests.comparison.test_figures import assert_exact_means
-from tests.support import SENTENCE, random_sentences
+from tests.support import SENTENCE, like_parts, random_sentences
 
 TOO_LARGE = "rest on sparse vectors alone for {} of over 6,144 nodes"
 
@@ -66,3 +66,10 @@ def test_sentences_beside_huge_rows_are_still_corrected(rounds):
         found = dtk.compare(corpora, decay=1, top=0)
     assert rounds == [dtk.read(patterned)._forest.node_count()]
     assert_exact_means(found, corpora, 1e-6, decay=1)
+
+
+def test_modules_of_like_parts_are_corrected_at_any_size():
+    a, b = [like_parts(50), like_parts(52)], [like_parts(60, 9), like_parts(62, 9)]
+    found = dtk.compare({"a": a, "b": b}, kernel="partial-tree", top=0)
+    exact = dtk.tree_kernel(a, b, kernel="partial-tree", normalize=True).mean()
+    assert found.similarity[0, 1] == pytest.approx(exact, abs=1e-9)

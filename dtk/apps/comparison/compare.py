@@ -9,7 +9,12 @@ import numpy as np
 
 from dtk.apps.comparison.constructions import marking_constructions
 from dtk.apps.comparison.corpus import SAME_LENGTH, Corpus, read_corpora, with_equal_lengths
-from dtk.apps.comparison.means import FEWEST_FOR_AN_INTERVAL, kernel_means, largest_corrected
+from dtk.apps.comparison.means import (
+    FEWEST_FOR_AN_INTERVAL,
+    exact_pools,
+    kernel_means,
+    largest_corrected,
+)
 from dtk.apps.comparison.report import Comparison, Summary
 from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import public
@@ -82,7 +87,9 @@ def compare(
     random = np.random.default_rng(seed)
     compared = with_equal_lengths(given, random) if equal_length else given
 
-    similarity, ends, error = kernel_means(compared, encoder, random)
+    pools = exact_pools(compared, encoder)
+    uncorrected = sum(map(len, compared)) - sum(map(len, pools))
+    similarity, ends, error = kernel_means(compared, pools, encoder, random)
     diagonal = np.diag_indices(len(compared))
     diversity, diversity_ends = 1 - similarity[diagonal], 1 - ends[diagonal][:, ::-1]
     # So far no sentence was paired with itself. A corpus's similarity to itself has those too.
@@ -90,7 +97,7 @@ def compare(
     similarity[diagonal] = 1 - distinct * np.nan_to_num(diversity)
     ends[diagonal] = 1 - distinct[:, None] * diversity_ends[:, ::-1]
 
-    notes = list(_warnings(given, compared, options, error))
+    notes = list(_warnings(given, compared, options, uncorrected, error))
     for note in notes:
         notice(note)
     if equal_length:
@@ -124,7 +131,7 @@ def _summary(corpus: Corpus) -> Summary:
 
 
 def _warnings(
-    given: Sequence[Corpus], compared: Sequence[Corpus], options: Options, error: float
+    given: Sequence[Corpus], compared: Sequence[Corpus], options: Options, large: int, error: float
 ) -> Iterator[str]:
     """Yields the notes that are warnings too: on failed parses, words, tags and precision."""
     if failing := [corpus for corpus in given if len(corpus.failed)]:
@@ -143,8 +150,8 @@ def _warnings(
             break
     if difference := _tag_difference(compared, options):
         yield f"The tag sets differ: {difference}"
-    largest = largest_corrected(compared)
-    if large := sum(int((corpus.nodes > largest).sum()) for corpus in compared):
+    if large:
+        largest = largest_corrected(compared)
         yield (
             f"Similarity and diversity rest on sparse vectors alone for {count(large, 'tree')} of "
             f"over {largest:,} nodes, on which the exact kernel is too slow. Those vectors miss "

@@ -16,7 +16,7 @@ from dtk.apps.comparison.corpus import Corpus, runs_of
 from dtk.base import core
 from dtk.base.arrays import Rows, stacked, summing
 from dtk.encoding.sparse import SparseEncoder, exact_cosines
-from dtk.trees.forests import batches_of
+from dtk.trees.forests import batches_of, take
 
 Doubles = NDArray[np.float64]
 
@@ -49,7 +49,10 @@ class _Blocks(NamedTuple):
 
 
 def kernel_means(
-    corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
+    corpora: Sequence[Corpus],
+    pools: list[Rows],
+    encoder: SparseEncoder,
+    random: np.random.Generator,
 ) -> tuple[Doubles, Doubles, float]:
     """Estimates the mean over the pairs of distinct rows, for each pair of corpora.
 
@@ -65,7 +68,7 @@ def kernel_means(
             means = _within(products[a], own) if a == b else _between(products[b], own, blocks[b])
             ends = np.array([*map(_interval, means[:, 1:], np.minimum(own.drawn, blocks[b].drawn))])
             figures[a, b] = figures[b, a] = means[0, 0], ends[:, 0].min(), ends[:, 1].max()
-    missing, error = _corrections(corpora, encoder, random)
+    missing, error = _corrections(corpora, pools, encoder, random)
     # Rounding the sums' last digits away gives equal trees exactly 1.
     figures = np.clip(figures + missing[..., None], 0, 1).round(_DIGITS)
     return figures[..., 0].copy(), figures[..., 1:].copy(), error
@@ -153,8 +156,24 @@ def largest_corrected(corpora: Sequence[Corpus]) -> int:
     return max(_rows_in_a_round(corpora) * _NODES_OF_A_SENTENCE // 2, _LARGEST_SENTENCE)
 
 
+def exact_pools(corpora: Sequence[Corpus], encoder: SparseEncoder) -> list[Rows]:
+    """Lists each corpus's rows that the exact kernel may get.
+
+    A large row is among them if its vector is far too short, as its cosines then mean nothing.
+    """
+    largest, pools = largest_corrected(corpora), []
+    for corpus in corpora:
+        large = np.flatnonzero(corpus.nodes > largest)
+        flawed = [x.row for x in encoder._short_rows(take(corpus.forest, large.tolist()))]
+        pools.append(np.delete(np.arange(len(corpus)), np.delete(large, flawed)))
+    return pools
+
+
 def _corrections(
-    corpora: Sequence[Corpus], encoder: SparseEncoder, random: np.random.Generator
+    corpora: Sequence[Corpus],
+    pools: list[Rows],
+    encoder: SparseEncoder,
+    random: np.random.Generator,
 ) -> tuple[Doubles, float]:
     """Measures what each mean lacks, in rounds of random rows, and the largest standard error.
 
@@ -162,10 +181,9 @@ def _corrections(
     text, but sentences that follow one pattern share many of those.
 
     The work is bounded: larger rows than sentences make for fewer rows in a round, and then for
-    fewer rounds. Pairs with a row above `largest_corrected` are taken to lack nothing.
+    fewer rounds. Pairs with a row that is not in its corpus's pool are taken to lack nothing.
     """
-    size, largest = _rows_in_a_round(corpora), largest_corrected(corpora)
-    pools = [np.flatnonzero(corpus.nodes <= largest) for corpus in corpora]
+    size = _rows_in_a_round(corpora)
     counts, budget = np.array(list(map(len, pools))), size * _NODES_OF_A_SENTENCE
     if not counts.any():
         return np.zeros((len(corpora), len(corpora))), 0.0
