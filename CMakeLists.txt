@@ -59,6 +59,7 @@ target_link_libraries(dtk_reading PUBLIC dtk_common)
 
 # Fused multiply-adds would round the sparse vectors differently on the machines that have them.
 add_library(dtk_sparse STATIC
+  csrc/sparse/join.cpp
   csrc/sparse/lengths.cpp
   csrc/sparse/listing.cpp
   csrc/sparse/naming.cpp
@@ -109,7 +110,7 @@ if(DTK_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
     bindings/cpu_module.cpp bindings/differentiable.cpp bindings/exact_kernel.cpp
-    bindings/files.cpp bindings/find.cpp bindings/forests.cpp bindings/readers.cpp
+    bindings/files.cpp bindings/find.cpp bindings/forests.cpp bindings/join.cpp bindings/readers.cpp
     bindings/sparse.cpp)
   target_link_libraries(_core PRIVATE dtk_cpu dtk_reading dtk_sparse)
   install(TARGETS _core DESTINATION dtk)

@@ -93,6 +93,13 @@ Array<T> to_array(const std::vector<T>& values) {
   return Array<T>(py::ssize_t(values.size()), values.data());
 }
 
+template <class Item, class T>
+Array<T> field_of(const std::vector<Item>& items, T Item::* field) {
+  Array<T> array{py::ssize_t(items.size())};
+  std::transform(items.begin(), items.end(), array.mutable_data(), std::mem_fn(field));
+  return array;
+}
+
 inline std::vector<std::pair<size_t, double>> to_pairs(const std::vector<RowOutOfRange>& failures) {
   std::vector<std::pair<size_t, double>> pairs;
   for (const auto& bad : failures) pairs.emplace_back(bad.row, bad.log10_norm);
@@ -130,6 +137,7 @@ void bind_readers(py::module_& module);
 void bind_differentiable(py::module_& module);
 void bind_exact_kernel(py::module_& module);
 void bind_find(py::module_& module);
+void bind_join(py::module_& module);
 void bind_sparse(py::module_& module);
 
 }  // namespace dtk::python

@@ -102,6 +102,7 @@ PYBIND11_MODULE(_core, module) {
   bind_exact_kernel(module);
   bind_find(module);
   bind_sparse(module);
+  bind_join(module);
   bind_reliability(module);
   bind_encoder<float>(module, "Encoder32");
   bind_encoder<double>(module, "Encoder64");

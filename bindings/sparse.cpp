@@ -103,12 +103,8 @@ py::tuple whole_hash_vectors(const Forest& forest, const Rules& rules, size_t th
     const py::gil_scoped_release unlocked;
     return unit_vectors(forest, rules, interruptible(threads));
   }();
-  const auto field = [&](auto member) {
-    Array<std::decay_t<decltype(all[0].*member)>> array(py::ssize_t(all.size()));
-    std::transform(all.begin(), all.end(), array.mutable_data(), std::mem_fn(member));
-    return array;
-  };
-  return py::make_tuple(field(&Posting::hash), field(&Posting::row), field(&Posting::value));
+  return py::make_tuple(field_of(all, &Posting::hash), field_of(all, &Posting::row),
+                        field_of(all, &Posting::value));
 }
 
 py::tuple inverted(const py::iterable& forests, const Rules& rules, size_t threads) {

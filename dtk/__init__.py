@@ -36,6 +36,7 @@ from dtk.trees.treebank import Treebank
 if _TYPE_CHECKING:
     from dtk.apps.classify.sparse_classifier import SparseClassifier
     from dtk.apps.comparison.compare import compare
+    from dtk.apps.duplicates.join import duplicates
     from dtk.apps.search.index import Index
 
 __all__ = [
@@ -52,6 +53,7 @@ __all__ = [
     "Treebank",
     "__version__",
     "compare",
+    "duplicates",
     "find",
     "heat",
     "load",
@@ -65,6 +67,7 @@ _MODULES_OF = {
     "Index": "dtk.apps.search.index",
     "SparseClassifier": "dtk.apps.classify.sparse_classifier",
     "compare": "dtk.apps.comparison.compare",
+    "duplicates": "dtk.apps.duplicates.join",
 }
 
 _sys.meta_path.append(_OldPaths())

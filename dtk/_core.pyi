@@ -383,6 +383,24 @@ def best_rows(
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """The `k` best scores and rows of a product of two sets of starts, indices and values."""
 
+COSINE_ROUNDING: float
+
+class Join:
+    def __init__(self, rules: Rules, /) -> None: ...
+    def add(self, forest: Forest, threads: int, /) -> None: ...
+    def start_second_corpus(self) -> None: ...
+    def kinds(self) -> NDArray[np.int32]:
+        """Numbers the rows in order, with one number for the equal rows of a corpus."""
+
+    def weigh(self, has_idf: bool, threads: int, /) -> None: ...
+    def links(
+        self, threshold: float, most: int, threads: int
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]] | None:
+        """The pairs of kinds that reach the threshold and their scores, unless over `most`."""
+
+def kept_kinds(
+    firsts: NDArray[np.int32], seconds: NDArray[np.int32], count: int
+) -> NDArray[np.bool_]: ...
 def exact_kernel(
     a: Forest,
     b: Forest | None,

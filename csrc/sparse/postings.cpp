@@ -34,28 +34,10 @@ void add_unit_vector(const Tally& tally, int32_t row, std::vector<double>& share
   }
 }
 
-// The unit vectors in blocks of consecutive rows, which are numbered from `first_row`.
-std::vector<std::vector<Posting>> in_blocks(const Forest& forest, const Rules& rules,
-                                            size_t first_row, const Job& job) {
-  const size_t rows = forest.rows(), nodes = forest.labels.size();
-  if (first_row + rows > INT32_MAX) throw std::length_error("an index has too many rows");
-  const size_t block_rows = 1 + kBlockNodes * rows / (1 + nodes + rows);
-  std::vector<std::vector<Posting>> blocks((rows + block_rows - 1) / block_rows);
-  run_parallel(job, blocks.size(), kCostOfANode * double(nodes), [&](WorkerContext& worker) {
-    const auto listing = Listing::of(rules);
-    Tally tally(rules.repeats);
-    std::vector<double> shares;
-    std::vector<Posting> block;
-    for (size_t b; worker.next(b); block.clear()) {
-      for (size_t r = b * block_rows; r < std::min((b + 1) * block_rows, rows); ++r) {
-        listing->list(forest, r, worker);
-        tally.count(*listing);
-        add_unit_vector(tally, int32_t(first_row + r), shares, block);
-      }
-      blocks[b] = block;
-    }
-  });
-  return blocks;
+std::vector<size_t> all_rows(const Forest& forest) {
+  std::vector<size_t> rows(forest.rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
 }
 
 // A stable radix sort from the top, of postings whose hashes differ only in their lowest `bits`.
@@ -143,18 +125,45 @@ void pick(std::vector<double>& sums, size_t k, std::vector<Scored>& best) {
 
 }  // namespace
 
+std::vector<std::vector<Posting>> unit_vectors_in_blocks(const Forest& forest,
+                                                         const std::vector<size_t>& rows,
+                                                         const Rules& rules, const Job& job) {
+  if (rows.size() > INT32_MAX) throw std::length_error("there are too many rows");
+  size_t nodes = 0;
+  for (const size_t r : rows) nodes += forest.row(r).nodes;
+  const size_t block_rows = 1 + kBlockNodes * rows.size() / (1 + nodes + rows.size());
+  std::vector<std::vector<Posting>> blocks((rows.size() + block_rows - 1) / block_rows);
+  run_parallel(job, blocks.size(), kCostOfANode * double(nodes), [&](WorkerContext& worker) {
+    const auto listing = Listing::of(rules);
+    Tally tally(rules.repeats);
+    std::vector<double> shares;
+    std::vector<Posting> block;
+    for (size_t b; worker.next(b); block.clear()) {
+      for (size_t i = b * block_rows; i < std::min((b + 1) * block_rows, rows.size()); ++i) {
+        listing->list(forest, rows[i], worker);
+        tally.count(*listing);
+        add_unit_vector(tally, int32_t(i), shares, block);
+      }
+      blocks[b] = block;
+    }
+  });
+  return blocks;
+}
+
 std::vector<Posting> unit_vectors(const Forest& forest, const Rules& rules, const Job& job) {
   std::vector<Posting> all;
-  for (const auto& block : in_blocks(forest, rules, 0, job)) {
+  for (const auto& block : unit_vectors_in_blocks(forest, all_rows(forest), rules, job)) {
     all.insert(all.end(), block.begin(), block.end());
   }
   return all;
 }
 
 void Inverter::add(const Forest& forest, const Job& job) {
-  for (const auto& block : in_blocks(forest, rules_, rows_, job)) {
-    for (const Posting& posting : block)
-      parts_[posting.hash >> (64 - kPartBits)].push_back(posting);
+  if (rows_ + forest.rows() > INT32_MAX) throw std::length_error("an index has too many rows");
+  for (const auto& block : unit_vectors_in_blocks(forest, all_rows(forest), rules_, job)) {
+    for (const auto [hash, row, value] : block) {
+      parts_[hash >> (64 - kPartBits)].push_back({hash, int32_t(rows_) + row, value});
+    }
     size_ += block.size();
   }
   rows_ += forest.rows();

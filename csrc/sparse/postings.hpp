@@ -19,6 +19,11 @@ struct Posting {
 // The unit vectors of a forest's rows, in the order of the rows. A row has each fragment once.
 std::vector<Posting> unit_vectors(const Forest& forest, const Rules& rules, const Job& job);
 
+// The same for some rows, in blocks. A posting's row is an index into `rows`.
+std::vector<std::vector<Posting>> unit_vectors_in_blocks(const Forest& forest,
+                                                         const std::vector<size_t>& rows,
+                                                         const Rules& rules, const Job& job);
+
 // Gathers postings by their hashes. It holds them in parts, and frees each as it is written out, so
 // that the index takes little more memory than the postings did.
 class Inverter {

@@ -92,11 +92,11 @@ def check_dtype(dtype: Any) -> str:
 
 
 def check_decay(decay: object) -> float:
-    return _check_factor("decay", decay)
+    return check_factor("decay", decay)
 
 
 def check_gap(gap: object, kernel: object) -> float:
-    checked = _check_factor("gap", gap)
+    checked = check_factor("gap", gap)
     if checked < _SMALLEST_GAP:
         raise InputError(f"gap must be at least {_SMALLEST_GAP}, not {gap!r}")
     if check_choice("kernel", kernel, KERNELS) != PARTIAL_TREE and checked != DEFAULT_GAP:
@@ -104,7 +104,7 @@ def check_gap(gap: object, kernel: object) -> float:
     return checked
 
 
-def _check_factor(name: str, value: object) -> float:
+def check_factor(name: str, value: object) -> float:
     if not isinstance(value, bool) and isinstance(value, numbers.Real):
         with contextlib.suppress(OverflowError):  # an integer too large for a float
             if 0 < float(value) <= 1:

@@ -13,7 +13,6 @@ from dtk.encoding.sparse import smoothed_idf
 Scores = NDArray[np.float64]
 
 _FRAGMENTS_AT_ONCE = 1 << 20
-_ROUNDING = 5e-7  # the most that float32 takes off the cosine of two equal rows
 
 
 class Postings(NamedTuple):
@@ -71,5 +70,5 @@ class Postings(NamedTuple):
         starts = np.searchsorted(owners[is_known], np.arange(len(queries) + 1, dtype=np.int32))
         known = starts, columns[is_known], values[is_known]
         scores, rows = core.best_rows(known, self[1:], row_count, k, threads)
-        scores[scores > 1 - _ROUNDING] = 1
+        scores[scores > 1 - core.COSINE_ROUNDING] = 1
         return scores, rows

@@ -1,0 +1,1 @@
+"""Near-duplicates: the join, and what the command writes of it."""
