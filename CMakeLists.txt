@@ -37,6 +37,7 @@ add_library(dtk_common STATIC
   csrc/hash.cpp
   csrc/parallel.cpp
   csrc/plain_tree.cpp
+  csrc/programs.cpp
   csrc/prune.cpp
   csrc/reliability.cpp
   csrc/shuffles.cpp)

@@ -137,13 +137,20 @@ py::tuple words_of(const Forest& forest) {
 }
 
 Forest pruned(const Forest& forest, decltype(Pruning::inner) inner, decltype(Pruning::words) words,
-              const std::optional<Array<bool>>& hidden) {
-  Pruning pruning{std::move(inner), std::move(words), {}};
+              const std::optional<Array<bool>>& hidden, const ProgramRules* programs) {
+  Pruning pruning{std::move(inner), std::move(words), {}, programs};
   if (hidden) {
     require(size_t(hidden->size()) == forest.labels.size(), "the mask does not fit the nodes");
     pruning.hidden.assign(hidden->data(), hidden->data() + hidden->size());
   }
   return prune(forest, pruning);
+}
+
+Array<bool> program_rows(const Forest& forest, const ProgramRules& rules) {
+  const Programs programs(forest, rules);
+  Array<bool> found(py::ssize_t(forest.rows()));
+  for (size_t r = 0; r < forest.rows(); ++r) found.mutable_data()[r] = programs.is_program(r);
+  return found;
 }
 
 }  // namespace
@@ -153,6 +160,17 @@ void bind_forests(py::module_& module) {
       .value("refuse", Combine::kRefuse)
       .value("join", Combine::kJoin)
       .value("sum", Combine::kSum);
+
+  py::enum_<TokenFate>(module, "TokenFate")
+      .value("kept", TokenFate::kKept)
+      .value("hidden", TokenFate::kHidden)
+      .value("variable", TokenFate::kVariable)
+      .value("kept_if_free", TokenFate::kKeptIfFree)
+      .value("kept_if_plain", TokenFate::kKeptIfPlain);
+
+  py::class_<ProgramRules>(module, "ProgramRules")
+      .def(py::init<decltype(ProgramRules::signs), decltype(ProgramRules::openings),
+                    decltype(ProgramRules::tokens), decltype(ProgramRules::keywords)>());
 
   py::class_<Forest>(module, "Forest")
       .def(py::init<>())
@@ -221,6 +239,7 @@ void bind_forests(py::module_& module) {
              return add_example(self, text, origin, combine, unlabelled);
            })
       .def("pruned", &pruned)
+      .def("program_rows", &program_rows)
       .def(
           "extend",
           [](Forest& self, const Forest& other, const std::vector<size_t>& rows) {

@@ -18,32 +18,102 @@ std::optional<uint32_t> centred_tag(const Row& row, uint32_t word) {
   return tag;
 }
 
-// The row starts at the forest's node `first`. `sizes` is room to work in. It gets the size of what
-// is left of each subtree.
-void add_plain(const Row& row, size_t first, const Pruning& pruning, std::vector<uint32_t>& sizes,
-               Forest& pruned) {
-  sizes.assign(row.nodes, 0);
-  for (uint32_t node = row.nodes; node-- > 0;) {
-    if (row.is_leaf(node)) {
-      sizes[node] = !is_hidden(pruning, first + node);
-    } else if (pruning.inner.at(row.labels[node])) {
-      bool stays = false;
-      for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
-        stays |= sizes[child] > 0 || row.is_leaf(child);
-        sizes[node] += sizes[child];
+class PlainPruner {
+ public:
+  PlainPruner(const Forest& forest, const Pruning& pruning, Forest& pruned)
+      : forest_(forest),
+        pruning_(pruning),
+        pruned_(pruned),
+        drops_labels_(std::count(pruning.inner.begin(), pruning.inner.end(), std::nullopt) > 0),
+        ids_(2 * forest.vocabulary.size(), kUnknown) {
+    if (pruning.programs) programs_.emplace(forest, *pruning.programs);
+  }
+
+  void add(size_t r) {
+    const Row row = forest_.row(r);
+    if (programs_ && programs_->is_program(r)) {
+      programs_->find_hidden(r, hidden_);
+    } else {
+      hidden_.resize(row.nodes);
+      for (uint32_t node = 0; node < row.nodes; ++node) {
+        hidden_[node] = row.is_leaf(node) && is_hidden(pruning_, forest_.starts[r] + node);
       }
-      sizes[node] += stays;
+    }
+    sizes_.resize(row.nodes);
+    left_.resize(row.nodes);
+    const uint32_t count = drops_labels_ ? count_with_drops(row) : count_without_drops(row);
+    const size_t first = pruned_.labels.size();
+    pruned_.labels.resize(first + count);
+    pruned_.sizes.resize(first + count);
+    for (uint32_t at = 0; at < count; ++at) {
+      const uint32_t node = left_[at];
+      uint32_t& id = ids_[2 * size_t(row.labels[node]) + row.is_leaf(node)];
+      if (id == kUnknown) id = intern(row.labels[node], row.is_leaf(node));
+      pruned_.labels[first + at] = id;
+      pruned_.sizes[first + at] = sizes_[node];
     }
   }
-  for (uint32_t node = 0; node < row.nodes; node = sizes[node] ? node + 1 : row.end(node)) {
-    if (sizes[node] == 0) continue;
-    const uint32_t id = row.labels[node];
-    const std::string& label = row.is_leaf(node) ? pruning.words.at(id) : *pruning.inner[id];
-    pruned.add_node(pruned.vocabulary.intern(label), sizes[node]);
-  }
-}
 
-// The word order of what add_plain left of a row, given its `sizes` and the row's places by node.
+  // The size of what is left of each subtree of the last row.
+  const std::vector<uint32_t>& sizes() const { return sizes_; }
+
+ private:
+  static constexpr uint32_t kUnknown = UINT32_MAX;
+
+  // These two fill sizes_ and left_, and return how many nodes are left.
+  uint32_t count_with_drops(const Row& row) {
+    for (uint32_t node = row.nodes; node-- > 0;) {
+      sizes_[node] = row.is_leaf(node) && !hidden_[node];
+      if (row.is_leaf(node) || hidden_[node] || !pruning_.inner.at(row.labels[node])) continue;
+      bool stays = false;
+      for (uint32_t child = node + 1; child < row.end(node); child = row.end(child)) {
+        stays |= sizes_[child] > 0 || hidden_[child];
+        sizes_[node] += sizes_[child];
+      }
+      sizes_[node] += stays;
+    }
+    uint32_t count = 0;
+    for (uint32_t node = 0; node < row.nodes; node = sizes_[node] ? node + 1 : row.end(node)) {
+      if (sizes_[node]) left_[count++] = node;
+    }
+    return count;
+  }
+
+  // It has no branches on the tree's shape, which makes it several times as fast.
+  uint32_t count_without_drops(const Row& row) {
+    left_before_.resize(row.nodes + 1);
+    uint32_t count = 0;
+    for (uint32_t node = 0; node < row.nodes; ++node) {
+      left_before_[node] = count;
+      left_[count] = node;
+      count += !hidden_[node];
+    }
+    left_before_[row.nodes] = count;
+    for (uint32_t node = 0; node < row.nodes; ++node) {
+      sizes_[node] = left_before_[row.end(node)] - left_before_[node];
+    }
+    return count;
+  }
+
+  uint32_t intern(uint32_t id, bool is_word) {
+    Vocabulary& labels = pruned_.vocabulary;
+    if (is_word && !pruning_.words.empty()) return labels.intern(pruning_.words.at(id));
+    if (!is_word && !pruning_.inner.empty()) return labels.intern(*pruning_.inner.at(id));
+    return labels.intern(forest_.vocabulary, id);
+  }
+
+  const Forest& forest_;
+  const Pruning& pruning_;
+  Forest& pruned_;
+  const bool drops_labels_;
+  std::optional<Programs> programs_;
+  std::vector<uint32_t> ids_;  // in pruned_: of each label as an inner node, and then as a word
+  // By node of the row, but left_, which lists those that stay.
+  std::vector<uint8_t> hidden_;
+  std::vector<uint32_t> sizes_, left_, left_before_;
+};
+
+// The word order of what PlainPruner left of a row, given its `sizes` and the row's places by node.
 // A node that became a leaf stands where the first of its own words stood.
 WordOrder order_left(const Row& row, const std::vector<uint32_t>& sizes,
                      const std::vector<uint32_t>& places) {
@@ -148,17 +218,20 @@ class CentredPruner {
 Forest prune(const Forest& forest, const Pruning& pruning) {
   Forest pruned;
   pruned.sources = forest.sources;
-  std::vector<uint32_t> sizes;
+  // Room that stays unused is never touched.
+  pruned.labels.reserve(forest.labels.size());
+  pruned.sizes.reserve(forest.labels.size());
+  PlainPruner plain(forest, pruning, pruned);
   CentredPruner centred(pruning);
   for (size_t r = 0; r < forest.rows(); ++r) {
     if (const int32_t* marks = forest.marks_of(r)) {
       centred.add(forest.row(r), forest.starts[r], marks, pruned);
     } else {
-      add_plain(forest.row(r), forest.starts[r], pruning, sizes, pruned);
+      plain.add(r);
     }
     pruned.close_row(forest.origins[r]);
     if (forest.word_order(r)) {
-      pruned.set_word_order(r, order_left(forest.row(r), sizes, forest.places_by_node(r)));
+      pruned.set_word_order(r, order_left(forest.row(r), plain.sizes(), forest.places_by_node(r)));
     }
   }
   return pruned;

@@ -6,10 +6,12 @@
 #include <vector>
 
 #include "forest.hpp"
+#include "programs.hpp"
 
 namespace dtk {
 
 struct Pruning {
+  // These two may each be empty, for no change, unless a row is centred.
   // By label id: the new label of a node that is no word, or none to remove it with all below it.
   std::vector<std::optional<std::string>> inner;
   // By label id: the new label of a word.
@@ -17,6 +19,8 @@ struct Pruning {
   // By node, or empty for none: removes the node if it is a word. One above such words alone
   // becomes a word itself.
   std::vector<bool> hidden;
+  // If given, they say what is hidden in programs, and `hidden` is for the other rows.
+  const ProgramRules* programs = nullptr;
 };
 
 // The same rows, some perhaps empty now. A node whose children are all removed goes with them.

@@ -28,6 +28,24 @@ class Method:
     convolution: ClassVar[Method]
     spectral: ClassVar[Method]
 
+class TokenFate:
+    kept: ClassVar[TokenFate]
+    hidden: ClassVar[TokenFate]
+    variable: ClassVar[TokenFate]
+    kept_if_free: ClassVar[TokenFate]
+    kept_if_plain: ClassVar[TokenFate]
+
+class ProgramRules:
+    """csrc/programs.hpp describes them."""
+    def __init__(
+        self,
+        signs: Sequence[str],
+        openings: Sequence[tuple[str, str]],
+        tokens: Sequence[tuple[str, str, str, TokenFate]],
+        keywords: Sequence[str] | None,
+        /,
+    ) -> None: ...
+
 class Forest:
     def __getstate__(self) -> tuple[Any, ...]: ...
     def __setstate__(self, state: tuple[Any, ...]) -> None: ...
@@ -67,12 +85,19 @@ class Forest:
     def tagged_words(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The nodes of the words that have a tag, in preorder, and those of their tags."""
     def pruned(
-        self, inner: Sequence[str | None], words: Sequence[str], hidden: NDArray[np.bool_] | None, /
+        self,
+        inner: Sequence[str | None],
+        words: Sequence[str],
+        hidden: NDArray[np.bool_] | None,
+        programs: ProgramRules | None,
+        /,
     ) -> Forest:
         """Both lists follow `labels()`. None removes the inner nodes that have that label.
 
-        `hidden` says of each node whether to remove it, if it is a word.
+        `hidden` says of each node whether to remove it, if it is a word. In a program, `programs`
+        does. Unless a row is centred, an empty list changes no label.
         """
+    def program_rows(self, rules: ProgramRules, /) -> NDArray[np.bool_]: ...
     def extend(self, other: Forest, rows: Sequence[int] = ..., /) -> None:
         """Adds those rows of `other`, or all of them."""
 

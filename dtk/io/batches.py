@@ -181,7 +181,7 @@ def with_composed_labels(forest: core.Forest) -> core.Forest:
     if composed(text := forest.labels_that_may_compose()) == text:
         return forest
     labels = list(map(composed, forest.labels()))
-    return forest.pruned(labels, labels, None)
+    return forest.pruned(labels, labels, None, None)
 
 
 def order_words(forest: core.Forest, row: int, cell: object) -> str | None:

@@ -12,6 +12,7 @@ from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.io import hiding
+from dtk.trees import programs
 from dtk.trees.forests import tag_counts, without_function_tags
 from dtk.trees.tree import composed, escape
 from dtk.trees.treebank import Treebank
@@ -180,9 +181,14 @@ class Options:
                 return None
             return "X" if self.hide_labels else plain
 
+        rules = self._rules_for_programs()
+        only_programs = rules is not None and hiding.code_rows(forest).all()
+        if only_programs and not (dropped or renames):  # code has too many labels for Python
+            return forest.pruned([], [], None, rules)
         labels = forest.labels()
         words = [composed(label.lower()) for label in labels] if self.lowercase else labels
-        return forest.pruned(list(map(inner, labels)), words, self._hidden_words(forest))
+        hidden = None if only_programs else self._hidden_words(forest)
+        return forest.pruned(list(map(inner, labels)), words, hidden, rules)
 
     def transformed(self, batch: Treebank) -> Treebank:
         """Applies the label options to a batch, which notes the listed tags that it had."""
@@ -202,11 +208,17 @@ class Options:
         tags = hiding.tags_of_words(forest)
         return {tag for tag in (*tags, *map(self._stripped, tags)) if tag.lower() in listed}
 
+    def _rules_for_programs(self) -> core.ProgramRules | None:
+        if self.drop_words:
+            return programs.wordless_rules()
+        return programs.content_rules() if self.hide_words == hiding.CONTENT else None
+
     def _hidden_words(self, forest: core.Forest) -> hiding.Mask | None:
+        """Marks the words to remove from the rows that `_rules_for_programs` leaves."""
         if self.drop_words:
             return np.ones(forest.node_count(), bool)
         if self.hide_words == hiding.CONTENT:
-            hiding.check_scheme(self._without_dropped_labels(forest))
+            hiding.check_scheme(self._without_dropped_labels(programs.without_code(forest)))
             return hiding.content_words(forest)
         if listed := {*self.listed_tags}:
             return hiding.words_under(forest, lambda x: x in listed or self._stripped(x) in listed)
