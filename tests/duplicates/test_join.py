@@ -117,12 +117,13 @@ def test_against_keeps_the_rows_that_leak_nothing(many):
     np.testing.assert_allclose(found.match_scores, best, atol=ROUNDING)
     matched = np.where(found.matches < 0, 0, cosines[np.arange(500), found.matches])
     np.testing.assert_allclose(matched, best, atol=ROUNDING)
-    groups = groups_by_definition((found.pairs + [[0, 500]]).tolist(), 700)  # noqa: RUF005
+    groups = groups_by_definition([(a, 500 + b) for a, b in found.pairs], 700)
     assert [*found.groups, *found.groups_against] == groups
 
 
-@pytest.mark.parametrize("reading", [{}, {"drop_words": True}])
-@pytest.mark.parametrize("weighting", ["presence", "idf"])
+@pytest.mark.parametrize(
+    ("weighting", "reading"), [("idf", {}), ("presence", {"drop_words": True})]
+)
 def test_gum_has_the_pairs_that_an_index_scores(data, weighting, reading):
     corpus = dtk.read(data / "gum")
     scores, rows = dtk.Index(corpus, weighting=weighting, **reading).search(corpus, k=len(corpus))

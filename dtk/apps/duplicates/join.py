@@ -62,9 +62,9 @@ class Duplicates:
         self._has_against = len(kinds) > rows
         copies, first_rows = np.bincount(kinds), _first_rows(kinds)
         self.pair_count = int(copies[links.firsts] @ copies[links.seconds])
-        _, groups = connected_components(_graph(links, len(copies)), directed=False)
-        self.groups: Rows = groups[kinds[:rows]].astype(np.int64)
-        self.groups_against = groups[kinds[rows:]].astype(np.int64) if self._has_against else None
+        groups = _groups(kinds, links, links_copies=not self._has_against)
+        self.groups: Rows = groups[:rows]
+        self.groups_against = groups[rows:] if self._has_against else None
 
         if self._has_against:
             is_kept = first_rows >= rows
@@ -121,7 +121,8 @@ class Duplicates:
 
     def __setstate__(self, state: State) -> None:
         state = opened(self, state)
-        Duplicates.__init__(self, **state | {"links": _Links(*state["links"])})
+        links = _Links(*state["links"])
+        Duplicates.__init__(self, state["kinds"], state["rows"], links, state["settings"])
 
 
 @public("dtk")
@@ -253,6 +254,16 @@ def _first_rows(kinds: NDArray[np.int32]) -> Rows:
 
 def _graph(links: _Links, kinds: int) -> Any:
     return sparse.csr_array((links.scores, (links.firsts, links.seconds)), shape=(kinds, kinds))
+
+
+def _groups(kinds: NDArray[np.int32], links: _Links, *, links_copies: bool) -> Rows:
+    """Numbers each row's group. Equal rows with no link are one only if it `links_copies`."""
+    _, components = connected_components(_graph(links, kinds.max() + 1), directed=False)
+    of_rows = components[kinds]
+    leaders = np.unique(of_rows, return_index=True)[1][of_rows]
+    if not links_copies:
+        leaders = np.where(np.bincount(components)[of_rows] > 1, leaders, np.arange(len(kinds)))
+    return np.unique(leaders, return_inverse=True)[1].astype(np.int64)
 
 
 def _best_kept(links: _Links, is_kept: NDArray[np.bool_]) -> tuple[Rows, Scores]:
