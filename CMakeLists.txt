@@ -55,7 +55,8 @@ add_library(dtk_reading STATIC
   csrc/reading/dependencies.cpp
   csrc/reading/notation.cpp
   csrc/reading/scan.cpp
-  csrc/reading/small_files.cpp)
+  csrc/reading/small_files.cpp
+  csrc/reading/syntax.cpp)
 target_link_libraries(dtk_reading PUBLIC dtk_common)
 
 # Fused multiply-adds would round the sparse vectors differently on the machines that have them.
@@ -112,7 +113,7 @@ if(DTK_PYTHON)
   pybind11_add_module(_core NO_EXTRAS
     bindings/cpu_module.cpp bindings/differentiable.cpp bindings/exact_kernel.cpp
     bindings/files.cpp bindings/find.cpp bindings/forests.cpp bindings/join.cpp bindings/readers.cpp
-    bindings/sparse.cpp)
+    bindings/sparse.cpp bindings/syntax.cpp)
   target_link_libraries(_core PRIVATE dtk_cpu dtk_reading dtk_sparse)
   install(TARGETS _core DESTINATION dtk)
   add_subdirectory(csrc/cuda)

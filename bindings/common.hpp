@@ -134,6 +134,7 @@ inline void check_rows(const Array<int64_t>& rows, size_t count, size_t table_ro
 void bind_files(py::module_& module);
 void bind_forests(py::module_& module);
 void bind_readers(py::module_& module);
+void bind_syntax(py::module_& module);
 void bind_differentiable(py::module_& module);
 void bind_exact_kernel(py::module_& module);
 void bind_find(py::module_& module);

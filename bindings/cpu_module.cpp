@@ -88,6 +88,7 @@ PYBIND11_MODULE(_core, module) {
   bind_files(module);
   bind_forests(module);
   bind_readers(module);
+  bind_syntax(module);
   py::enum_<Method>(module, "Method")
       .value("convolution", Method::kConvolution)
       .value("spectral", Method::kSpectral);

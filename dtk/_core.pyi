@@ -1,6 +1,6 @@
 """The native core. Private: it checks only what would otherwise corrupt memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -144,6 +144,27 @@ class SmallFiles:
     unusual: bytes
     def __buffer__(self, flags: int, /) -> memoryview: ...
     def take_forest(self) -> Forest: ...
+
+class Role:
+    comment: ClassVar[Role]
+    rest_of_line: ClassVar[Role]
+    string: ClassVar[Role]
+    interpolation: ClassVar[Role]
+    statement: ClassVar[Role]
+    block: ClassVar[Role]
+
+class Syntax:
+    """A tree-sitter node's tree. csrc/reading/syntax.hpp describes it."""
+
+    # For the root and each node of a marked type: it, its place in preorder, its nodes, its
+    # tokens, and the byte at which its code ends.
+    marks: list[tuple[Any, int, int, int, int]]
+    def __init__(
+        self, root: Any, text: bytes, offset: int, roles: Mapping[str, Role], marked: set[str], /
+    ) -> None: ...
+    def add_rows(
+        self, forest: Forest, source: str, firsts: Sequence[int], lines: Sequence[int], /
+    ) -> None: ...
 
 def read_small_files(
     paths: Sequence[str],

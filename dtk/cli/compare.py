@@ -12,6 +12,7 @@ from dtk.base.settings import thread_count
 from dtk.cli.corpora import add_corpus_flags, kernel_from
 from dtk.cli.flags import reading_from
 from dtk.io import paths
+from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.reading import read_inputs
 from dtk.storage.text_tables import json_text
@@ -55,7 +56,7 @@ def execute(flags: argparse.Namespace) -> None:
         named = zip(_names(flags.inputs), flags.inputs, strict=True)
         trees = {name: read_inputs([given], reading, threads) for name, given in named}
     else:
-        _check_disjoint(flags.inputs)
+        _check_disjoint(flags.inputs, reading)
         trees = read_inputs(flags.inputs, reading, threads)
     names = ("split_by", "split_pattern", "documents", "equal_length", "top", "seed", "threads")
     settings |= {name: getattr(flags, name) for name in names}
@@ -89,8 +90,8 @@ def _short_name(given: str) -> str:
     return NamedLabels("file").name_of(os.path.abspath(given)) if os.path.exists(given) else given
 
 
-def _check_disjoint(inputs: Sequence[str]) -> None:
+def _check_disjoint(inputs: Sequence[str], options: Options) -> None:
     with held_notices():  # reading gives them
-        files = Counter(map(os.path.realpath, paths.expand(inputs)))
+        files = Counter(map(os.path.realpath, paths.expand(inputs, options)))
     if repeated := [file for file, times in files.items() if times > 1]:
         raise InputError(f"{repeated[0]} is given twice, so its sentences would count twice")

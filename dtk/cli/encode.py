@@ -68,7 +68,7 @@ def execute(flags: argparse.Namespace) -> None:
     if flags.output is None and not flags.sample:
         raise InputError(f"name the output with -o, as in -o out{suffix}")
     encoder, reading = _encoder(flags), reading_from(flags)
-    files = paths.expand(flags.inputs or [sample_path()])
+    files = paths.expand(flags.inputs or [sample_path()], reading)
     output = flags.output or Path(f"sample{suffix}")
     arguments = files, output, reading, encoder, flags.dtype, flags.batch_rows
     started = time.perf_counter()

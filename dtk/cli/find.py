@@ -50,7 +50,7 @@ def execute(flags: argparse.Namespace) -> None:
         inputs = [str(Path(flags.inputs[0], name)) for name in FOLDER.entries]
     else:
         # Hits quote their words, so it is the scan that applies the label options.
-        files, reading = paths.expand(flags.inputs), options.before_transform()
+        files, reading = paths.expand(flags.inputs, options), options.before_transform()
         batches = kept_rows(read_batches(files, reading, crew, mixes_files=True), reading)
         inputs = [*flags.inputs, *parser_files(options)]
     flags.hold(claimed_file(flags.output, TABLE_SUFFIXES, flags.overwrite, inputs))

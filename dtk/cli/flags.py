@@ -24,7 +24,17 @@ from dtk.encoding.devices import index_of
 from dtk.encoding.encoder import METHODS, Encoder
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
 from dtk.io.hiding import CONTENT
-from dtk.io.options import COMBINE, DEPENDENCIES, FORMATS, MAX_CHARS, ON_ERROR, Options
+from dtk.io.languages import LANGUAGES
+from dtk.io.options import (
+    COMBINE,
+    DEPENDENCIES,
+    FORMATS,
+    MAX_CHARS,
+    MIN_TOKENS,
+    ON_ERROR,
+    UNITS,
+    Options,
+)
 from dtk.io.parsers import PARSERS, Parser
 from dtk.storage.manifest import SPARSE
 
@@ -140,6 +150,8 @@ def add_reading_flags(
         default=Options.on_error,
         help="stop at a bad tree or row (default), keep it as an empty tree, or leave it out",
     )
+    if not default_parser:
+        _add_code_flags(parser)
     if of_files_only:
         return
     add(
@@ -188,6 +200,7 @@ def reading_from(flags: argparse.Namespace, **needs: Any) -> Options:
         if not tags:
             raise InputError(f"--hide-words needs {CONTENT!r}, or tags such as NN,VV")
         given["hide_words"] = CONTENT if {*tags} == {CONTENT} else tags
+    given["tells_left_out"] = True
     options = Options(**{name: x for name, x in given.items() if x is not None} | needs)
     if options.parser:
         Parser.of(options)  # checks it before any long work
@@ -208,6 +221,15 @@ def naming_own_flags(role: str, names: Sequence[str]) -> Iterator[None]:
     except InputError as error:
         flag = rf"--(no-)?(?:text-)?({'|'.join(names)})\b"
         raise InputError(re.sub(flag, rf"--\1{role}-\2", str(error))) from None
+
+
+def _add_code_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("source code, with --format code").add_argument
+    add("--unit", choices=UNITS, help="what a row is (default: function)")
+    about = f"leave out rows with fewer tokens (default: {MIN_TOKENS}, and 0 for files)"
+    add("--min-tokens", metavar="N", type=int, help=about)
+    about = f"one of {', '.join(LANGUAGES)}; of a folder, only its files are read"
+    add("--language", metavar="NAME", help=f"{about} (default: by each file's suffix)")
 
 
 def _add_text_flags(parser: argparse.ArgumentParser, default: str | None) -> None:

@@ -2,28 +2,27 @@
 
 import contextlib
 import functools
-import sys
+import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import IO, Any
 
 from dtk.base.errors import InputError, held_notices, notice
 from dtk.base.threads import Crew
 from dtk.io import formats, parsing, paths, tables
 from dtk.io.batches import Batcher
 from dtk.io.brackets import read_brackets
+from dtk.io.code import CodeReader, is_code
 from dtk.io.conll import read_conll
 from dtk.io.corenlp import read_corenlp
 from dtk.io.delimited import read_delimited
 from dtk.io.digests import Digest, Digests
 from dtk.io.json_tables import read_json
 from dtk.io.options import RAW_FORMATS, TABLE_FORMATS, Options
+from dtk.io.paths import File
 from dtk.io.small_files import groups_of, read_group
 from dtk.io.source import Source
 from dtk.io.stretches import Step, in_order
 from dtk.io.svmlight import read_svmlight
-from dtk.trees.treebank import UNNAMED, Treebank
-
-File = str | IO[Any]
+from dtk.trees.treebank import Treebank
 
 # The reader of each format of trees. The first kind has other threads parse stretches of its file.
 _THREADED_READERS = {
@@ -56,7 +55,7 @@ def read_files(
 
     def one_by_one(numbers: range) -> Generator[Step, None, None]:
         for number in numbers:
-            with _opened(files[number]) as (name, stream):
+            with paths.opened(files[number]) as (name, stream):
                 on_read = functools.partial(digests.add, number) if digests else None
                 shown, encoding = paths.shown_name(name), options.encoding
                 source = Source(shown, stream, encoding, crew, on_read, small_blocks=small_blocks)
@@ -66,8 +65,8 @@ def read_files(
                 if digests:
                     source.read_to_end()
 
-    def in_groups(named: paths.Files) -> Generator[Step, None, None]:
-        for numbers, size in groups_of(named, options, crew.threads):
+    def in_groups(named: paths.Files, among: range) -> Generator[Step, None, None]:
+        for numbers, size in groups_of(named, among, options, crew.threads):
             if size is None:
                 yield from one_by_one(numbers)
                 continue
@@ -86,25 +85,21 @@ def read_files(
             digests.add_whole(hashed)
         yield options.transformed(batch)
 
-    if mixes and isinstance(files, paths.Files):
-        steps = in_groups(files)
-    else:
-        steps = one_by_one(range(len(files)))
-    with contextlib.closing(steps):
+    def all_steps() -> Generator[Step, None, None]:
+        numbers = range(0)
+        for are_code, run in itertools.groupby(is_code(file, options) for file in files):
+            numbers = range(numbers.stop, numbers.stop + len([*run]))
+            if are_code:
+                yield from code.steps(files, numbers, mixes=mixes)
+            elif mixes and isinstance(files, paths.Files):
+                yield from in_groups(files, numbers)
+            else:
+                yield from one_by_one(numbers)
+
+    code = CodeReader(options, crew, digests)
+    with contextlib.closing(all_steps()) as steps:
         yield from in_order(steps, crew)
-
-
-@contextlib.contextmanager
-def _opened(file: File) -> Iterator[tuple[str, IO[Any]]]:
-    if not isinstance(file, str):
-        yield str(getattr(file, "name", UNNAMED)), file
-    elif file != paths.STDIN:
-        with open(file, "rb", buffering=0) as stream:
-            yield file, stream
-    elif sys.stdin is None:
-        raise InputError("standard input is closed")
-    else:
-        yield "standard input", sys.stdin.buffer
+    code.tell()
 
 
 class _FileReader:

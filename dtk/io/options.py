@@ -12,6 +12,7 @@ from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.settings import check_choice, check_flag, check_integer
 from dtk.io import hiding
+from dtk.io.languages import LANGUAGES
 from dtk.trees import programs
 from dtk.trees.forests import tag_counts, without_function_tags
 from dtk.trees.tree import composed, escape
@@ -19,14 +20,17 @@ from dtk.trees.treebank import Treebank
 
 TABLE_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx")
 RAW_FORMATS = ("text", "paragraphs", "document", "zhang")  # these hold raw text, and never trees
-FORMATS = ("brackets", "conllu", *TABLE_FORMATS, "svmlight", "corenlp", *RAW_FORMATS)
+FORMATS = ("brackets", "conllu", *TABLE_FORMATS, "svmlight", "corenlp", "code", *RAW_FORMATS)
 ON_ERROR = ("raise", "zero", "skip")
 COMBINE = ("sum", "join")
+UNITS = ("function", "file")
 DEPENDENCIES = ("relations", "words")
 
 # Which options are about a file, about the trees in it, and about raw text.
 FILE_OPTIONS = ("format", "column", "encoding", "on_error")
-RARE_OPTIONS = ("sheet", "multiline")  # about a file too, but recorded only where they are set
+CODE_OPTIONS = ("language", "unit", "min_tokens")
+# These are about a file too, but recorded only where they are set.
+RARE_OPTIONS = ("sheet", "multiline", *CODE_OPTIONS)
 _SWITCHES = ("strip_function_tags", "drop_traces", "lowercase", "drop_words", "hide_labels")
 TREE_OPTIONS = (
     "combine",
@@ -44,6 +48,7 @@ TEXT_OPTIONS = ("header", "text_column", "parser", "parser_model", "max_chars")
 
 # spaCy needs about 3 KB for a character of prose, and up to 15 KB for one of punctuation.
 MAX_CHARS = 100_000
+MIN_TOKENS = 50  # of a function; smaller ones, such as getters, are all alike
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,9 @@ class Options:
     processes: int = 1
     sheet: str | None = None
     multiline: bool = False
+    language: str | None = None
+    unit: str | None = None
+    min_tokens: int | None = None
 
     # What a command needs of the rows. These are no keywords of `dtk.read`.
     wants_trees: bool = True  # if not, raw text needs no parser, and its trees are empty
@@ -79,6 +87,7 @@ class Options:
     assumes_text: bool = False  # every input is raw text, even if it holds trees too
     joins_lines: bool = False  # rows of plain text need not be its lines, and may be paragraphs
     may_lack_tags: bool = False  # that `hide_words` lists, as new rows for a model may
+    tells_left_out: bool = False  # a notice counts the functions below `min_tokens`
     label_column: str | None = None  # which is then never taken for the text
     usual_text_columns: Sequence[str] = ()  # taken if none are named, and a table has them all
 
@@ -100,6 +109,17 @@ class Options:
             raise InputError("unlabelled brackets have no tags for hide_words; give drop_words")
         if self.format is not None:
             checked["format"] = check_choice("format", self.format, FORMATS)
+        if self.language is not None:
+            checked["language"] = check_choice("language", self.language, list(LANGUAGES))
+        if self.unit is not None:
+            checked["unit"] = check_choice("unit", self.unit, UNITS)
+        if self.min_tokens is not None:
+            checked["min_tokens"] = check_integer("min_tokens", self.min_tokens, 0, 10**9)
+        if self.format == "code" and (self.parser or self.centred or checked["unlabelled"]):
+            raise InputError(
+                "source code is parsed by its language's grammar, so --format code takes no "
+                "--parser, --unlabelled or --dependencies words"
+            )
         if self.column is not None and not isinstance(self.column, str):
             checked["column"] = check_integer("column, if not a name,", self.column, 0, 10**6)
         if self.encoding is not None:
@@ -128,6 +148,12 @@ class Options:
         return self.dependencies == "words"
 
     @property
+    def least_tokens(self) -> int:
+        """How many tokens a row of code needs."""
+        usual = 0 if self.unit == "file" else MIN_TOKENS
+        return usual if self.min_tokens is None else self.min_tokens
+
+    @property
     def listed_tags(self) -> Collection[str]:
         """The tags that `hide_words` lists, if it is a list."""
         return self.hide_words if isinstance(self.hide_words, list) else ()
@@ -143,7 +169,8 @@ class Options:
         return {name: getattr(self, name) for name in names} | self.rare_keywords()
 
     def rare_keywords(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in RARE_OPTIONS if getattr(self, name)}
+        given = {name: getattr(self, name) for name in RARE_OPTIONS}
+        return {name: x for name, x in given.items() if x is not None and x is not False}
 
     def tree_keywords(self) -> dict[str, Any]:
         """Gives those of the keywords that change the trees."""

@@ -1,18 +1,24 @@
 """From the names that a user gives to the files to read, in order."""
 
+import contextlib
 import functools
 import glob
-import operator
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
+from typing import IO, Any
 from urllib.parse import unquote
 
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
 from dtk.base.files import destination
+from dtk.io.languages import LANGUAGES, language_of, suffix_of
+from dtk.io.options import Options
+from dtk.io.repositories import source_files
+from dtk.trees.treebank import UNNAMED
 
 STDIN = "-"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -40,6 +46,9 @@ _BOOKKEEPING = re.compile(
 )
 _NOT_A_TREEBANK = re.compile(r"^\.[^.]|^__(MACOSX|pycache__)$|\.(np[yz]|partial)$")  # of folders
 
+_AS_CODE = '--format code (format="code" in Python) reads source code'
+
+File = str | IO[Any]
 _Entry = tuple[str, str, bool]  # a path, its last name, and whether it is a folder
 
 
@@ -65,22 +74,26 @@ class ParquetPart(str):
     cells: dict[str, str | int | None]
 
 
-def expand(names: Iterable[str]) -> Files:
+def expand(names: Iterable[str], options: Options | None = None) -> Files:
     """Lists the files that names, folders and globs lead to, passing over documentation."""
     files, names = Files(), list(names)
     given = set(names)
     for name in names:
         if name.endswith(".json") and name[:-5] in given and _is_manifest(name, b'"dtk-parse"'):
             continue  # a table's record, which a shell's * names too
+        if options and options.format == "code":
+            files += _source_files_of(name, options.language)
+            continue
         found, passed = _files_of(name)
+        hint = f"; {_AS_CODE}" if any(map(language_of, passed)) else ""
         if passed:
             names_passed = sorted({os.path.basename(path) for path in passed})
             shown = ", ".join(names_passed[:8]) + (" and others" if len(names_passed) > 8 else "")
-            notice(f"{name}: passed over {count(len({*passed}), 'file')} by name: {shown}")
+            notice(f"{name}: passed over {count(len({*passed}), 'file')} by name: {shown}{hint}")
         if found:
             files += found
         elif os.path.isdir(name) or _matches(name):
-            raise InputError(f"{name}: it holds no files of trees")
+            raise InputError(f"{name}: it holds no files of trees{hint}")
         else:
             raise MissingInputError(f"{name}: there is no such file or folder")
     return files
@@ -93,6 +106,28 @@ def is_file(given: str) -> bool:
     """
     looks_like_a_path = re.fullmatch(r"[^\s(]*(/\S*|\.[a-z]\w{1,6})", given)
     return given == STDIN or os.path.exists(given) or bool(looks_like_a_path)
+
+
+@contextlib.contextmanager
+def opened(file: File) -> Iterator[tuple[str, IO[Any]]]:
+    """Gives a file's name, and its stream."""
+    if not isinstance(file, str):
+        yield str(getattr(file, "name", UNNAMED)), file
+    elif file != STDIN:
+        with open(file, "rb", buffering=0) as stream:
+            yield file, stream
+    elif sys.stdin is None:
+        raise InputError("standard input is closed")
+    else:
+        yield "standard input", sys.stdin.buffer
+
+
+def is_source(file: str) -> bool:
+    """Whether a file's suffix is a programming language's, and it does not start with a tree."""
+    if language_of(file) is None:
+        return False
+    start = _start_of(file, 4096).lstrip()
+    return b"{" in start or not _TREE_LINE.match(start)
 
 
 def shown_name(name: str) -> str:
@@ -129,22 +164,52 @@ def protect_inputs(
         return f"{place}{os.sep}".startswith(folders)
 
     for name in inputs:
-        for file in filter(is_at_risk, [name] if isinstance(inputs, Files) else _files_of(name)[0]):
+        read, passed = ([name], []) if isinstance(inputs, Files) else _files_of(name, strict=False)
+        for file in filter(is_at_risk, [*read, *filter(language_of, passed)]):
             shown = "the file on standard input" if file == STDIN else file
             found = "" if file == name else f" (found in {name})"
             raise InputError(f"{shown} is an input{found}, and writing {output} would overwrite it")
 
 
-def _files_of(name: str) -> tuple[list[str], list[str]]:
+def _source_files_of(name: str, language: str | None) -> list[str]:
+    """Lists one name's source files. A `language` picks a folder's files, and all of a glob's."""
+
+    def is_wanted(file: str) -> bool:
+        suffixes = LANGUAGES[language].suffixes if language else None
+        return suffix_of(file) in suffixes if suffixes else language_of(file) is not None
+
+    if name == STDIN or (os.path.exists(name) and not os.path.isdir(name)):
+        return [name]
+    if not (matches := [name] if os.path.isdir(name) else _matches(name)):
+        raise MissingInputError(f"{name}: there is no such file or folder")
+    matched = [*map(os.path.normpath, matches)]
+    found = [x for x in matched if os.path.isfile(x) and (language or is_wanted(x))]
+    found += [x for top in filter(os.path.isdir, matched) for x in source_files(top, is_wanted)]
+    if len(matched) > 1:
+        found.sort(key=lambda x: (os.path.realpath(x) == os.path.abspath(x), x))
+        found = [*{os.path.realpath(x): x for x in found}.values()]
+    if not found:
+        raise InputError(
+            f"{name}: it holds no {language or 'source'} files, other than hidden or ignored ones; "
+            "for other suffixes, give a glob such as 'src/**/*.txt' with --language"
+        )
+    return sorted(found, key=_by_folder)
+
+
+def _by_folder(path: str) -> str:
+    """Makes a folder sort before a longer name."""
+    return path.replace(os.sep, "\0")
+
+
+def _files_of(name: str, *, strict: bool = True) -> tuple[list[str], list[str]]:
     """Lists one name's files to read, and those that are passed over."""
     if name == STDIN or (os.path.exists(name) and not os.path.isdir(name)):
         return [name], []
     is_folder, passed = os.path.isdir(name), list[str]()
     matches = [] if is_folder else _matches(name)
     entries = _entries(name) if is_folder else list(map(_entry_at, matches))
-    # ** matches a folder and its files too. A folder sorts before a longer name.
-    found = list(_walk(entries, passed) if is_folder else {*_walk(entries, passed)})
-    found.sort(key=operator.methodcaller("replace", os.sep, "\0"))
+    walked = _walk(entries, passed, strict=strict)
+    found = sorted(walked if is_folder else {*walked}, key=_by_folder)  # ** matches files twice
     found = _parquet_parts(name, found) or found
     if not found and not is_folder:  # a glob such as *.json asks for just these
         return sorted(filter(os.path.isfile, matches)), []
@@ -211,7 +276,9 @@ def _entries(folder: str) -> list[_Entry]:
         ]
 
 
-def _walk(entries: list[_Entry], passed: list[str]) -> Iterator[str]:
+def _walk(entries: list[_Entry], passed: list[str], *, strict: bool) -> Iterator[str]:
+    """Gives the files of trees. Only if `strict` does it refuse a loop of links."""
+    seen = set[str]()
     while entries:
         path, name, is_folder = entries.pop()
         if _BOOKKEEPING.fullmatch(name):
@@ -220,13 +287,17 @@ def _walk(entries: list[_Entry], passed: list[str]) -> Iterator[str]:
             stem, _, suffix = name.rpartition(".")
             is_our_output = suffix == "parquet" and _is_manifest(path + ".json")
             is_hidden = name.startswith((".", "~$")) or name.endswith("~")
-            is_other = stem and _NOT_TREES.fullmatch(suffix)
+            is_other = stem and (_NOT_TREES.fullmatch(suffix) or is_source(path))
             if is_our_output or is_hidden or is_other or _is_paper(path, name):
                 passed.append(path)
             else:
                 yield path
         elif _NOT_A_TREEBANK.search(name):
             passed.append(path)
+        elif not strict:
+            if (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
+                entries += _entries(path)
         elif any(
             os.path.samefile(path, above) for above in PurePath(os.path.abspath(path)).parents
         ):

@@ -18,9 +18,10 @@ from dtk.io import hiding, parsing, paths
 from dtk.io.batches import Batcher, Record, with_composed_labels
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees, rows_with_trees
 from dtk.io.digests import Digests
-from dtk.io.input_files import File, read_files
+from dtk.io.input_files import read_files
 from dtk.io.objects import cells_in, columns_in, read_objects
 from dtk.io.options import COMBINE, MAX_CHARS, RAW_FORMATS, Options
+from dtk.io.paths import File
 from dtk.io.word_lists import has_word_lists
 from dtk.trees.foreign import is_single
 from dtk.trees.forests import name_row, zeros_notice
@@ -59,6 +60,9 @@ def read(
     threads: int | None = None,
     sheet: str | int | None = None,
     multiline: bool = False,
+    language: str | None = None,
+    unit: str | None = None,
+    min_tokens: int | None = None,
 ) -> Treebank:
     """Reads trees into a `Treebank`, in order: row i is the input's example i.
 
@@ -70,9 +74,9 @@ def read(
         source: a file, folder or glob, a list of those, "-", an open file, text in brackets, or
             any trees that `Encoder.encode` takes. A list of treebanks is concatenated. With a
             `parser`, also raw text: in such files, in a data frame, or in a list of strings.
-        format: "brackets", "conllu", "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight"
-            or "corenlp"; or for raw text, "text", "paragraphs", "document" or "zhang". By default
-            it is detected for each file.
+        format: "brackets", "conllu", "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight",
+            "corenlp" or "code"; or for raw text, "text", "paragraphs", "document" or "zhang". By
+            default it is detected for each file. A folder's source files need "code".
         column: the name, or the position from 0, of a table's column of trees.
         encoding: for text that is not UTF-8, and has no byte-order mark.
         on_error: for a tree that cannot be read, "raise", "zero" (keep its row, empty) or "skip".
@@ -99,9 +103,13 @@ def read(
         header: whether a table of raw text starts with its names. By default it is detected.
         max_chars: a longer text is a bad row, and never reaches the parser.
         processes: how many copies of the parser to run.
-        threads: how many to use for brackets, CoNLL, CSV and TSV; by default, one for each core.
+        threads: how many to use for brackets, CoNLL, CSV, TSV and code; by default, all cores.
         sheet: the name, or the position from 0, of a workbook's sheet.
         multiline: trust a table's quotes even where the lines between them look like rows.
+        language: of source code: "python", "c", "cpp", "java", "javascript", "typescript", "go" or
+            "rust". By default each file's suffix tells it. Of a folder, only its files are read.
+        unit: what a row of code is: a "function", which is the default, or a "file".
+        min_tokens: leave out rows of code with fewer tokens: by default 50, and 0 for files.
 
     Raises:
         InputError: naming the file, the line and the cause.
@@ -190,7 +198,7 @@ def read_all(source: Any, options: Options, threads: int = 1) -> Treebank:
 
 def read_inputs(inputs: Sequence[str], options: Options, threads: int = 1) -> Treebank:
     """Reads the files, folders and globs that a command was given. They must hold some rows."""
-    trees = read_all(paths.expand(inputs), options, threads)
+    trees = read_all(paths.expand(inputs, options), options, threads)
     if not len(trees):
         raise InputError(f"{', '.join(inputs)}: the input holds no examples")
     return trees
@@ -310,7 +318,7 @@ def _files_in(source: Any, options: Options) -> Sequence[File]:
     names = source if isinstance(source, list | tuple) and not is_single(source) else [source]
     could_be_texts = options.parser and names is source
     if names and all(map(_is_surely_path if could_be_texts else _is_path, names)):
-        return paths.expand(map(os.fspath, names))
+        return paths.expand(map(os.fspath, names), options)
     return [io.StringIO(source, newline="")] if isinstance(source, str) else []
 
 

@@ -30,16 +30,17 @@ class Group(NamedTuple):
     size: int | None  # None for one file that has to be read by itself
 
 
-def groups_of(files: Files, options: Options, threads: int) -> Iterator[Group]:
+def groups_of(files: Files, numbers: range, options: Options, threads: int) -> Iterator[Group]:
     """Gathers the files that may be small ones of brackets, into groups the size of a block."""
     is_bare = options.wants_trees and not (options.wants_texts or options.assumes_text)
     is_usual = options.format in (None, "brackets") and options.encoding in (None, "utf-8")
     gathers = is_bare and is_usual and options.column is None
     gathers &= not (options.parser or options.centred)
-    sizes, first, held = files.sizes(threads), 0, 0
+    sizes, first, held = files.sizes(threads), numbers.start, 0
     done = 0 if threads > 1 else sys.maxsize  # one thread gains nothing from small first groups
     full = block_size(done)
-    for number, (name, size) in enumerate(zip(files, sizes, strict=True)):
+    for number in numbers:
+        name, size = files[number], sizes[number]
         if gathers and size and size <= _SMALL_BYTES and not name.lower().endswith(OTHER_SUFFIXES):
             held += size + _BYTES_A_FILE
             if held >= full:
@@ -51,7 +52,7 @@ def groups_of(files: Files, options: Options, threads: int) -> Iterator[Group]:
         yield Group(range(number, number + 1), None)
         first, held = number + 1, 0
     if held:
-        yield Group(range(first, len(files)), held)
+        yield Group(range(first, numbers.stop), held)
 
 
 def read_group(

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.trees.dependencies import NO_DEPENDENCIES, Token, has_relations, print_tokens
 from dtk.trees.tree import Parts, Printed, Tree, print_nested, print_tree, side_by_side
@@ -201,35 +202,13 @@ def _tree_sitter_node(root: Any) -> str:
         raise InputError("the tree-sitter tree has no text, as after an edit; parse it again")
     if b"\0" in source:
         raise InputError("the source has NUL bytes, as UTF-16 does; give tree-sitter UTF-8")
-
-    def text(start: int, end: int) -> str:
-        try:
-            return str(source[start - offset : end - offset], "utf-8")
-        except UnicodeDecodeError as error:
-            raise InputError(f"byte {start + error.start} of the source is not UTF-8") from None
-
-    def children_and_gaps(node: Any) -> Iterator[Any]:
-        """Yields the children, and text that belongs to none, as around an escape in a string."""
-        position = node.start_byte
-        for child in node.children:
-            if gap := text(position, child.start_byte).strip():
-                yield Parts(gap)
-            yield child
-            position = child.end_byte
-        if gap := text(position, node.end_byte).strip():
-            yield Parts(gap)
-
-    def parts_of(node: Any) -> Parts:
-        if node.is_missing:
-            return Parts("MISSING", [Parts(node.type)])
-        if node.child_count:
-            return Parts(node.type, children_and_gaps(node))
-        token = text(node.start_byte, node.end_byte)
-        if not token or (token == node.type and not node.is_named):
-            return Parts(node.type)
-        return Parts(node.type, [Parts(token)])
-
-    return print_nested(root, parts_of)
+    try:
+        source.decode()
+    except UnicodeDecodeError as error:
+        raise InputError(f"byte {offset + error.start} of the source is not UTF-8") from None
+    forest = core.Forest()
+    core.Syntax(root, source, offset, {}, set()).add_rows(forest, "", [0], [0])
+    return forest.print(0)
 
 
 def _xml_document(document: Any) -> str:

@@ -38,7 +38,7 @@ class Workload:
     """
 
     def __init__(self, inputs: Sequence[str], options: Options) -> None:
-        self._files, self._options = paths.expand(inputs), options
+        self._files, self._options = paths.expand(inputs, options), options
         self.names = ["standard input" if x == paths.STDIN else paths.shown_name(x) for x in inputs]
         self.trees, self.is_whole = self._first_trees()
         self.sizes: Rows = np.diff(self.trees._forest.arrays()[2]) + 1

@@ -204,7 +204,7 @@ def predict(
 
 def _batches(inputs: Sequence[str], options: Options) -> Iterator[Treebank]:
     """Reads the inputs in batches of one file each, joining those that are small."""
-    read = read_batches(paths.expand(inputs), options, small_blocks=True)
+    read = read_batches(paths.expand(inputs, options), options, small_blocks=True)
     batches = filter(len, kept_rows(read, options))
     for _, of_file in itertools.groupby(batches, lambda batch: batch._forest.origin(0)[0]):
         held: list[Treebank] = []

@@ -1,0 +1,148 @@
+// Walks a tree of py-tree-sitter, which has no C API, through its public TreeCursor.
+#include "reading/syntax.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "common.hpp"
+
+namespace dtk::python {
+namespace {
+
+constexpr uint32_t kNodesBetweenSignals = 1 << 16;
+
+py::object owned(PyObject* result) {
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+// A method or a property that is looked up once for its class, and not for each node.
+class Member {
+ public:
+  Member(py::handle instance, const char* name)
+      : member_(py::type::handle_of(instance).attr(name)) {}
+
+  bool call(py::handle self) const {
+    return owned(PyObject_CallOneArg(member_.ptr(), self.ptr())).ptr() == Py_True;
+  }
+  py::object of(py::handle self) const {
+    const descrgetfunc get = Py_TYPE(member_.ptr())->tp_descr_get;
+    require(get, "the object is not tree-sitter's");
+    return owned(get(member_.ptr(), self.ptr(), nullptr));
+  }
+  uint32_t number_of(py::handle self) const {
+    const size_t number = PyLong_AsSize_t(of(self).ptr());
+    if (number == SIZE_MAX) throw py::error_already_set();
+    return uint32_t(number);
+  }
+
+ private:
+  py::object member_;
+};
+
+// A Syntax, with the text that it points into, and the nodes that the caller asked for.
+struct Walk {
+  py::bytes text;
+  Syntax syntax;
+  py::list marks;
+};
+
+using Roles = std::unordered_map<std::string, Role>;
+
+// `text` is that from byte `offset` on. The root is marked, and each node of a `marked` type.
+Walk walk(const py::object& root, const py::bytes& text, uint32_t offset, const Roles& roles,
+          const std::unordered_set<std::string>& marked) {
+  const py::object cursor = root.attr("walk")();
+  const Member down(cursor, "goto_first_child"), next(cursor, "goto_next_sibling"),
+      up(cursor, "goto_parent"), node_at(cursor, "node"), kind_id(root, "kind_id"),
+      start_byte(root, "start_byte"), end_byte(root, "end_byte"), is_missing(root, "is_missing");
+  Walk found{text, Syntax(std::string_view(text)), py::list()};
+  Syntax& syntax = found.syntax;
+
+  struct Known {
+    uint32_t kind = UINT32_MAX;
+    bool is_marked = false;
+  };
+  std::vector<Known> kinds;
+  const auto kind_of = [&](const py::object& node) {
+    const uint16_t slot = uint16_t(kind_id.number_of(node) + 2);  // errors have the highest ids
+    if (slot >= kinds.size()) kinds.resize(slot + 1);
+    if (kinds[slot].kind == UINT32_MAX) {
+      const auto type = node.attr("type").cast<std::string>();
+      const bool is_named = node.attr("is_named").cast<bool>();
+      const auto role = is_named ? roles.find(type) : roles.end();
+      kinds[slot] = {
+          syntax.add_kind({type, is_named, role == roles.end() ? Role::kCode : role->second}),
+          is_named && marked.count(type)};
+    }
+    return kinds[slot];
+  };
+
+  struct Mark {
+    py::object node;
+    size_t depth;
+    Syntax::Subtree subtree;
+  };
+  std::vector<Mark> marks;
+  std::vector<size_t> open_marks;
+  size_t depth = 0;
+  const auto close = [&](bool was_supplied) {
+    const Syntax::Subtree subtree = syntax.close(was_supplied);
+    if (Mark& mark = marks[open_marks.back()]; mark.depth == depth) {
+      mark.subtree = subtree;
+      open_marks.pop_back();
+    }
+  };
+
+  for (uint32_t visited = 1; visited == 1 || depth; ++visited) {
+    if (visited % kNodesBetweenSignals == 0 && PyErr_CheckSignals()) throw py::error_already_set();
+    const py::object node = node_at.of(cursor);
+    const auto [kind, is_marked] = kind_of(node);
+    const uint32_t start = start_byte.number_of(node), end = end_byte.number_of(node);
+    syntax.open(kind, start - offset, end - offset);
+    if (is_marked || !depth) {
+      open_marks.push_back(marks.size());
+      marks.push_back({node, depth, {}});
+    }
+    if (syntax.kind(kind).role != Role::kComment && down.call(cursor)) {
+      ++depth;
+      continue;
+    }
+    close(start == end && is_missing.of(node).ptr() == Py_True);
+    while (depth && !next.call(cursor)) {
+      up.call(cursor);
+      --depth;
+      close(false);
+    }
+  }
+  for (const auto& [node, _, subtree] : marks) {
+    found.marks.append(
+        py::make_tuple(node, subtree.first, subtree.nodes, subtree.tokens, subtree.end_byte));
+  }
+  return found;
+}
+
+void add_rows(const Walk& walk, Forest& forest, const std::string& source,
+              const std::vector<uint32_t>& firsts, const std::vector<uint64_t>& lines) {
+  std::vector<Origin> origins;
+  for (uint64_t line : lines) origins.push_back({forest.sources.intern(source), line});
+  walk.syntax.add_rows(forest, firsts, origins);
+}
+
+}  // namespace
+
+void bind_syntax(py::module_& module) {
+  py::enum_<Role>(module, "Role")
+      .value("comment", Role::kComment)
+      .value("rest_of_line", Role::kRestOfLine)
+      .value("string", Role::kString)
+      .value("interpolation", Role::kInterpolation)
+      .value("statement", Role::kStatement)
+      .value("block", Role::kBlock);
+  py::class_<Walk>(module, "Syntax")
+      .def(py::init(&walk))
+      .def_readonly("marks", &Walk::marks)
+      .def("add_rows", &add_rows, py::call_guard<py::gil_scoped_release>());
+}
+
+}  // namespace dtk::python

@@ -1,0 +1,178 @@
+"""Finds the functions in a program's syntax tree, and names them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dtk.base import core
+from dtk.io.languages import Language
+
+MAX_NODES = 5_000_000  # the core's limit for a row
+ANONYMOUS, UNPARSED = "<anonymous>", "<unparsed>"
+
+_ERROR = "ERROR"
+_WRAPPED_TOKENS = 50  # a smaller function does not make the one around it a wrapper
+_MODULE_TOKENS = 2000  # a larger function may be a wrapper although it has a name
+_MOST_NAME_BYTES = 200
+
+# The field with the name, in each type of node that gives its value a name.
+_ASSIGNMENTS = {
+    "variable_declarator": "name",
+    "assignment_expression": "left",
+    "pair": "key",
+    "field_definition": "property",
+    "public_field_definition": "name",
+    "init_declarator": "declarator",
+    "var_spec": "name",
+    "keyed_element": "key",
+}
+# What may stand between a value and its assignment.
+_AROUND_VALUES = {
+    *("parenthesized_expression", "as_expression", "satisfies_expression"),
+    *("arguments", "call_expression", "expression_list", "literal_element"),
+}
+# How the types end that a declarator of C or C++ may hold.
+_DECLARED = ("declarator", "identifier", "_name", "template_function")
+
+
+class Span:
+    """The whole file, a function, a class or the like, with the spans that are directly in it."""
+
+    __slots__ = ("end", "first", "inner", "node", "nodes", "tokens", "wrapped")
+
+    def __init__(self, node: Any, first: int, nodes: int, tokens: int, end: int) -> None:
+        self.node, self.first, self.nodes, self.tokens, self.end = node, first, nodes, tokens, end
+        self.inner: list[Span] = []
+        self.wrapped = 0  # its tokens that are in functions which are not small
+
+
+class Program:
+    """One parsed file, less its comments and docstrings."""
+
+    def __init__(self, tree: Any, text: bytes, language: Language) -> None:
+        self._text, self._language = text, language
+        marked = {_ERROR, *language.functions, *language.scopes, *language.preambles}
+        self.syntax = core.Syntax(tree.root_node, text, 0, language.roles, marked)
+        self.whole, *spans = (Span(*mark) for mark in self.syntax.marks)
+        path, parents = [self.whole], []
+        for span in (spans := [span for span in spans if span.nodes]):
+            while span.first >= path[-1].first + path[-1].nodes:
+                path.pop()
+            path[-1].inner.append(span)
+            parents.append(path[-1])
+            path.append(span)
+        for span, parent in zip(reversed(spans), reversed(parents), strict=True):
+            counts = span.tokens >= _WRAPPED_TOKENS and span.node.type in language.functions
+            parent.wrapped += span.tokens if counts else span.wrapped
+
+    def functions(self) -> Iterator[tuple[str, Span]]:
+        """Gives each outermost function with its qualified name, in order.
+
+        A stretch that could not be parsed, and has no sizeable function in it, counts as one.
+        """
+        language, stack = self._language, [(self.whole, "")]
+        while stack:
+            span, prefix = stack.pop()
+            own = self._without_preamble(span)
+            node, name = own.node, ""
+            if node.type == _ERROR:
+                if not span.wrapped and span.nodes <= MAX_NODES:
+                    yield prefix + UNPARSED, span
+                    continue
+            elif node.type in language.functions:
+                name = self._function_name(node)
+                if span.nodes <= MAX_NODES and not self._is_wrapper(own, name):
+                    if _has_body(node):
+                        yield prefix + (name or ANONYMOUS), span
+                    continue
+            elif own.inner and node.type in language.scopes:
+                name = self._scope_name(node)
+            prefix = f"{prefix}{name}."[-5 * _MOST_NAME_BYTES :] if name else prefix
+            stack += [(inner, prefix) for inner in reversed(own.inner)]
+
+    def _without_preamble(self, span: Span) -> Span:
+        """Gives the function that decorators or templates stand before, or else the span."""
+        own = span
+        while own.node.type in self._language.preambles and own.inner:
+            if (last := own.inner[-1]).first + last.nodes != span.first + span.nodes:
+                return span
+            own = last
+        return own if own.node.type in self._language.functions else span
+
+    def _is_wrapper(self, span: Span, name: str) -> bool:
+        """Whether a function only serves to hold others."""
+        if self._language.name in ("c", "cpp") and span.node.type == "function_definition":
+            # After a macro, as in `class EXPORT A {...}`, a class or a namespace parses as one.
+            holds = any(inner.node.type == "function_definition" for inner in span.inner)
+            return (holds or span.wrapped > 0) and not _has_parameters(span.node)
+        is_nameless = not name or name.endswith(")")
+        may_be = self._language.has_wrappers and (is_nameless or span.tokens > _MODULE_TOKENS)
+        return may_be and 2 * span.wrapped > span.tokens
+
+    def _function_name(self, node: Any) -> str:
+        if node.type == "function_definition" and (found := _declarators(node)):
+            last = found[-1]
+            return self._spelt(last).partition("(")[0] if _is_cast(last) else self._spelt(last)
+        name = self._spelt(node.child_by_field_name("name"))
+        if node.type == "method_declaration" and (receiver := node.child_by_field_name("receiver")):
+            owner = self._spelt(receiver).partition("[")[0].strip("(), ").replace("*", " ").split()
+            return ".".join([*owner[-1:], name])
+        is_value = node.type in ("function_expression", "generator_function")
+        return (self._assigned_name(node) or name) if is_value or not name else name
+
+    def _scope_name(self, node: Any) -> str:
+        name = node.child_by_field_name("type" if node.type == "impl_item" else "name")
+        return self._spelt(name).partition("<")[0] if name else self._assigned_name(node)
+
+    def _assigned_name(self, node: Any) -> str:
+        """Names a value by what it is assigned to, or by a call such as `it("adds", ...)`."""
+        for _ in range(6):
+            if (node := node.parent) is None:
+                break
+            if node.type in _ASSIGNMENTS:
+                name = self._spelt(node.child_by_field_name(_ASSIGNMENTS[node.type]))
+                return name.strip("\"'").replace(".prototype.", ".")
+            if node.type == "export_statement":
+                return "default"
+            if node.type == "arguments" and node.named_child(0).type == "string":
+                callee = self._spelt(node.parent.child_by_field_name("function"))
+                return f"{callee}({self._spelt(node.named_child(0))})"
+            if node.type not in _AROUND_VALUES:
+                break
+        return ""
+
+    def _spelt(self, node: Any) -> str:
+        if node is None:
+            return ""
+        start, end = node.byte_range
+        name = self._text[start : min(end, start + _MOST_NAME_BYTES)].decode(errors="ignore")
+        return " ".join((name if node.type == "string" else name.replace("::", ".")).split())
+
+
+def _has_body(function: Any) -> bool:
+    """Whether it is more than a declaration, such as an abstract method or `= default`."""
+    if function.child_by_field_name("body") is not None:
+        return True
+    return any(child.type == "try_statement" for child in function.children)
+
+
+def _declarators(function: Any) -> Sequence[Any]:
+    """Lists the declarators of a function of C or C++, from the outermost to its name."""
+    found, node = [], function.child_by_field_name("declarator")
+    while node is not None:
+        found.append(node)
+        if not node.type.endswith("declarator"):
+            break
+        inner = (x for x in node.named_children if x.type.endswith(_DECLARED))
+        node = node.child_by_field_name("declarator") or next(inner, None)
+    return found
+
+
+def _is_cast(name: Any) -> bool:
+    """Whether it is like `A::operator bool() const`, which holds its own parameters."""
+    while name is not None and name.type == "qualified_identifier":
+        name = name.child_by_field_name("name")
+    return name is not None and name.type == "operator_cast"
+
+
+def _has_parameters(function: Any) -> bool:
+    return any(x.type == "function_declarator" or _is_cast(x) for x in _declarators(function))
