@@ -67,6 +67,7 @@ add_library(dtk_sparse STATIC
   csrc/sparse/naming.cpp
   csrc/sparse/partial_trees.cpp
   csrc/sparse/postings.cpp
+  csrc/sparse/prefixes.cpp
   csrc/sparse/row_builder.cpp
   csrc/sparse/tally.cpp
   csrc/sparse/whole_productions.cpp)

@@ -8,10 +8,10 @@ namespace {
 
 using namespace sparse;
 
-py::object links_of(const Join& join, double threshold, size_t most, size_t threads) {
+py::object links_of(Join& join, double threshold, bool has_idf, size_t most, size_t threads) {
   const auto links = [&] {
     const py::gil_scoped_release unlocked;
-    return join.links(threshold, most, interruptible(threads));
+    return join.links(threshold, has_idf, most, interruptible(threads));
   }();
   if (!links) return py::none();
   return py::make_tuple(field_of(*links, &Link::first), field_of(*links, &Link::second),
@@ -44,12 +44,7 @@ void bind_join(py::module_& module) {
            })
       .def("start_second_corpus", &Join::start_second_corpus)
       .def("kinds", [](const Join& join) { return to_array(join.kinds()); })
-      .def("weigh",
-           [](Join& join, bool has_idf, size_t threads) {
-             const py::gil_scoped_release unlocked;
-             join.weigh(has_idf, interruptible(threads));
-           })
-      .def("links", &links_of, "threshold"_a, "most"_a, "threads"_a);
+      .def("links", &links_of, "threshold"_a, py::kw_only(), "has_idf"_a, "most"_a, "threads"_a);
   module.def("kept_kinds", &kept_kinds, "firsts"_a, "seconds"_a, "count"_a);
 }
 

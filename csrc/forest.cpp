@@ -133,18 +133,25 @@ void Forest::append(const Forest& other, const std::vector<size_t>& rows) {
   constexpr uint32_t kUnknown = UINT32_MAX;
   const bool many = 256 * rows.size() >= other.vocabulary.size();
   std::vector<uint32_t> ids(many ? other.vocabulary.size() : 0, kUnknown);
+  if (labels.empty()) {
+    size_t nodes = 0;
+    for (size_t r : rows) nodes += other.row(r).nodes;
+    labels.reserve(nodes);
+    sizes.reserve(nodes);
+  }
   for (size_t r : rows) {
     if (const int32_t* first = other.marks_of(r)) {
       marks.resize(labels.size(), kUnmarked);
       marks.insert(marks.end(), first, first + other.row(r).nodes);
     }
-    for (size_t node = other.starts[r]; node < other.starts[r + 1]; ++node) {
-      const uint32_t label = other.labels[node];
-      uint32_t id = many ? ids[label] : kUnknown;
-      if (id == kUnknown) id = vocabulary.intern(other.vocabulary, label);
-      if (many) ids[label] = id;
-      add_node(id, other.sizes[node]);
-    }
+    const Row given = other.row(r);
+    sizes.insert(sizes.end(), given.sizes, given.sizes + given.nodes);
+    const auto added = labels.insert(labels.end(), given.labels, given.labels + given.nodes);
+    std::transform(added, labels.end(), added, [&](uint32_t label) {
+      if (!many) return vocabulary.intern(other.vocabulary, label);
+      if (ids[label] == kUnknown) ids[label] = vocabulary.intern(other.vocabulary, label);
+      return ids[label];
+    });
     if (const WordOrder* order = other.word_order(r)) {
       word_orders.emplace_hint(word_orders.end(), this->rows(), *order);
     }

@@ -438,9 +438,8 @@ class Join:
     def kinds(self) -> NDArray[np.int32]:
         """Numbers the rows in order, with one number for the equal rows of a corpus."""
 
-    def weigh(self, has_idf: bool, threads: int, /) -> None: ...
     def links(
-        self, threshold: float, most: int, threads: int
+        self, threshold: float, *, has_idf: bool, most: int, threads: int
     ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]] | None:
         """The pairs of kinds that reach the threshold and their scores, unless over `most`."""
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -17,27 +18,41 @@ constexpr size_t kBlockNodes = 1 << 14;  // on average, of the rows that a threa
 
 void add_unit_vector(const Tally& tally, int32_t row, std::vector<double>& shares,
                      std::vector<Posting>& postings) {
-  // Squares of the weights themselves could leave a double's range.
   const auto& weights = tally.weights();
   if (tally.size() == 0) return;
-  uint32_t heaviest = tally.begin()->weight;
-  for (const Occurrence& fragment : tally) {
-    if (ratio(weights[fragment.weight], weights[heaviest]) > 1) heaviest = fragment.weight;
+  shares.assign(weights.size(), 0);  // at first, how many fragments have each weight
+  for (const Occurrence& fragment : tally) ++shares[fragment.weight];
+  // Squares of the weights themselves could leave a double's range.
+  ExtendedFloat heaviest = weights[tally.begin()->weight];
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (shares[i] > 0 && ratio(weights[i], heaviest) > 1) heaviest = weights[i];
   }
-  shares.resize(weights.size());
-  for (size_t i = 0; i < weights.size(); ++i) shares[i] = ratio(weights[i], weights[heaviest]);
   double squares = 0;
-  for (const Occurrence& fragment : tally) squares += std::pow(shares[fragment.weight], 2);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (shares[i] == 0) continue;
+    const double share = ratio(weights[i], heaviest);
+    squares += std::exchange(shares[i], share) * share * share;
+  }
   const double factor = 1 / std::sqrt(squares);
+  postings.resize(postings.size() + tally.size());
+  Posting* posting = postings.data() + postings.size() - tally.size();
   for (const Occurrence& fragment : tally) {
-    postings.push_back({fragment.hash, row, float(shares[fragment.weight] * factor)});
+    *posting++ = {fragment.hash, row, float(shares[fragment.weight] * factor)};
   }
 }
 
-std::vector<size_t> all_rows(const Forest& forest) {
+// The unit vectors of all rows, in blocks by their first rows.
+std::map<int32_t, std::vector<Posting>> in_blocks(const Forest& forest, const Rules& rules,
+                                                  const Job& job) {
   std::vector<size_t> rows(forest.rows());
   std::iota(rows.begin(), rows.end(), 0);
-  return rows;
+  std::map<int32_t, std::vector<Posting>> blocks;
+  std::mutex mutex;
+  for_each_block(forest, rows, rules, job, [&](std::vector<Posting> block) {
+    const std::lock_guard lock(mutex);
+    blocks[block[0].row].swap(block);
+  });
+  return blocks;
 }
 
 // A stable radix sort from the top, of postings whose hashes differ only in their lowest `bits`.
@@ -125,15 +140,14 @@ void pick(std::vector<double>& sums, size_t k, std::vector<Scored>& best) {
 
 }  // namespace
 
-std::vector<std::vector<Posting>> unit_vectors_in_blocks(const Forest& forest,
-                                                         const std::vector<size_t>& rows,
-                                                         const Rules& rules, const Job& job) {
+void for_each_block(const Forest& forest, const std::vector<size_t>& rows, const Rules& rules,
+                    const Job& job, const std::function<void(const std::vector<Posting>&)>& take) {
   if (rows.size() > INT32_MAX) throw std::length_error("there are too many rows");
   size_t nodes = 0;
   for (const size_t r : rows) nodes += forest.row(r).nodes;
   const size_t block_rows = 1 + kBlockNodes * rows.size() / (1 + nodes + rows.size());
-  std::vector<std::vector<Posting>> blocks((rows.size() + block_rows - 1) / block_rows);
-  run_parallel(job, blocks.size(), kCostOfANode * double(nodes), [&](WorkerContext& worker) {
+  const size_t blocks = (rows.size() + block_rows - 1) / block_rows;
+  run_parallel(job, blocks, kCostOfANode * double(nodes), [&](WorkerContext& worker) {
     const auto listing = Listing::of(rules);
     Tally tally(rules.repeats);
     std::vector<double> shares;
@@ -144,15 +158,14 @@ std::vector<std::vector<Posting>> unit_vectors_in_blocks(const Forest& forest,
         tally.count(*listing);
         add_unit_vector(tally, int32_t(i), shares, block);
       }
-      blocks[b] = block;
+      if (!block.empty()) take(block);
     }
   });
-  return blocks;
 }
 
 std::vector<Posting> unit_vectors(const Forest& forest, const Rules& rules, const Job& job) {
   std::vector<Posting> all;
-  for (const auto& block : unit_vectors_in_blocks(forest, all_rows(forest), rules, job)) {
+  for (const auto& [first_row, block] : in_blocks(forest, rules, job)) {
     all.insert(all.end(), block.begin(), block.end());
   }
   return all;
@@ -160,7 +173,7 @@ std::vector<Posting> unit_vectors(const Forest& forest, const Rules& rules, cons
 
 void Inverter::add(const Forest& forest, const Job& job) {
   if (rows_ + forest.rows() > INT32_MAX) throw std::length_error("an index has too many rows");
-  for (const auto& block : unit_vectors_in_blocks(forest, all_rows(forest), rules_, job)) {
+  for (const auto& [first_row, block] : in_blocks(forest, rules_, job)) {
     for (const auto [hash, row, value] : block) {
       parts_[hash >> (64 - kPartBits)].push_back({hash, int32_t(rows_) + row, value});
     }

@@ -19,10 +19,10 @@ struct Posting {
 // The unit vectors of a forest's rows, in the order of the rows. A row has each fragment once.
 std::vector<Posting> unit_vectors(const Forest& forest, const Rules& rules, const Job& job);
 
-// The same for some rows, in blocks. A posting's row is an index into `rows`.
-std::vector<std::vector<Posting>> unit_vectors_in_blocks(const Forest& forest,
-                                                         const std::vector<size_t>& rows,
-                                                         const Rules& rules, const Job& job);
+// Hands `take` the unit vectors of some rows, in blocks of consecutive ones, on the job's threads
+// and in any order. A posting's row is an index into `rows`.
+void for_each_block(const Forest& forest, const std::vector<size_t>& rows, const Rules& rules,
+                    const Job& job, const std::function<void(const std::vector<Posting>&)>& take);
 
 // Gathers postings by their hashes. It holds them in parts, and frees each as it is written out, so
 // that the index takes little more memory than the postings did.

@@ -36,8 +36,10 @@ void Tally::count(const Listing& listing) {
     }
     Occurrence& heaviest = fragments_[slot - 1];
     double& times = times_[slot - 1];
-    if (const double share = ratio(weights_[occurrence.weight], weights_[heaviest.weight]);
-        share > 1) {
+    if (occurrence.weight == heaviest.weight) {
+      times += 1;
+    } else if (const double share = ratio(weights_[occurrence.weight], weights_[heaviest.weight]);
+               share > 1) {
       heaviest = occurrence;
       times = 1 + times / share;
     } else {

@@ -135,6 +135,10 @@ inline size_t ProductionListing::draft(const Row& row, uint32_t node, uint32_t l
 
 // Lists the drafts in order of size. Returns their squared weight, as a multiple of the first's.
 inline double ProductionListing::keep(size_t drafts, uint32_t limit) {
+  if (drafts == 1) {  // as at half of a program's nodes
+    occurrences_[count_++] = {mix(drafts_[0].sum), drafts_[0].size, drafts_[0].recipe};
+    return 1;
+  }
   uint16_t places[kMaxSize + 1] = {};  // so small that clearing it is a few stores
   for (size_t i = 0; i < drafts; ++i) ++places[drafts_[i].size];
   double listed = 0;

@@ -17,11 +17,13 @@ from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
 from dtk.base.settings import DEFAULT_GAP, check_choice, check_factor, thread_count
 from dtk.encoding.sparse import SparseEncoder, exact_cosines, rules_of
+from dtk.io.hiding import CONTENT
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.trees.forests import batches_of, name_row, take
+from dtk.trees.programs import code_rows
 
-THRESHOLD, CODE_THRESHOLD = 0.9, 0.7
+THRESHOLD, CODE_THRESHOLD = 0.9, 0.75
 
 _BYTES_OF_A_PAIR = 128  # about twice what one takes at the peak, which leaves room for the trees
 _SCORES_AT_ONCE = 1 << 22
@@ -147,7 +149,7 @@ def duplicates(
 
     Args:
         trees: the corpus, given as to `Encoder.encode`.
-        threshold: the lowest score of a pair, above 0 and at most 1. By default it is 0.9, and 0.7
+        threshold: the lowest score of a pair, above 0 and at most 1. By default it is 0.9, and 0.75
             for source code.
         weighting: as for `Index`, whose scores these are. "kernel" has to score every pair, so it
             suits only some thousands of rows.
@@ -163,6 +165,10 @@ def duplicates(
         decay=decay, kernel=kernel, gap=gap, binary=True, threads=thread_count(threads)
     )
     corpora, options = _read([trees] if against is None else [trees, against], reading)
+    if all(2 * code_rows(forest).sum() > len(forest) for forest in corpora):
+        threshold = threshold or CODE_THRESHOLD
+        if "hide_words" not in reading and not options.drop_words:
+            options = replace(options, hide_words=CONTENT)
     threshold = threshold or THRESHOLD
 
     join = _gathered(corpora, options, encoder)
@@ -170,8 +176,8 @@ def duplicates(
     if weighting == "kernel":
         links = _links_by_kernel(_one_of_each(corpora, kinds, options), encoder, threshold)
     else:
-        join.weigh(weighting == "idf", thread_count(threads))
-        found = join.links(threshold, _most_pairs(), thread_count(threads))
+        has_idf, threads = weighting == "idf", thread_count(threads)
+        found = join.links(threshold, has_idf=has_idf, most=_most_pairs(), threads=threads)
         links = _Links(*found) if found else None
     del join
     if links is None:
