@@ -1,4 +1,4 @@
-"""Times `dtk.duplicates` beside MinHash on real functions, with each one's recall of planted copies.
+"""Times `dtk.duplicates` beside MinHash on real functions, with their recall of planted copies.
 
 python -m benchmarks.duplicates site-packages/
 """

@@ -10,7 +10,7 @@ namespace dtk::sparse {
 namespace {
 
 constexpr size_t kCostOfAVector = 5000;
-constexpr size_t kAhead = 24;  // how many entries ahead to prefetch
+constexpr size_t kAhead = 32;  // how many entries ahead to prefetch
 constexpr size_t kEntriesAtOnce = 1 << 22;
 constexpr double kLevelsPerDoubling = kLevels / 32;  // of the rows that have a fragment
 
@@ -37,6 +37,8 @@ class Join::Numbering {
     Unknown* const unknown = unknown_.data();
     size_t count = 0;
     for (size_t i = 0; i < postings.size(); ++i) {
+      __builtin_prefetch(
+          &recent_[postings[std::min(i + kAhead, postings.size() - 1)].hash % kRecent]);
       const uint64_t hash = postings[i].hash;
       const Recent& recent = recent_[hash % kRecent];
       entries[i] = {recent.number, postings[i].value};
@@ -46,7 +48,10 @@ class Join::Numbering {
     if (size_ + count >= UINT32_MAX) throw std::bad_alloc();
     while (size_ + count > kMostInABucket * count_) grow();
     for (size_t i = 0; i < count; ++i) {
-      __builtin_prefetch(&buckets_[unknown[std::min(i + kAhead, count - 1)].hash >> shift_]);
+      const Bucket* const ahead =
+          &buckets_[unknown[std::min(i + kAhead, count - 1)].hash >> shift_];
+      __builtin_prefetch(ahead);
+      __builtin_prefetch(ahead + 1);
       const auto [hash, entry] = unknown[i];
       entry->fragment = number_of(hash, uint32_t(size_));
       size_ += entry->fragment == size_;
