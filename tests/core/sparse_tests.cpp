@@ -1,10 +1,12 @@
 // Takes the sparse encoder through its extremes, for the sanitizers.
 #include <cmath>
 #include <cstdio>
+#include <map>
 #include <stdexcept>
 
 #include "cpu/loops.hpp"
 #include "forests.hpp"
+#include "sparse/join.hpp"
 #include "sparse/matrix.hpp"
 #include "sparse/naming.hpp"
 #include "sparse/postings.hpp"
@@ -106,6 +108,37 @@ void every_row_finds_itself_in_the_postings(const Forest& forest, const Rules& r
   }
 }
 
+// It joins the forest with a copy of itself, or if not `across`, only takes each row twice.
+void the_join_misses_no_pair(const Forest& forest, const Rules& rules, bool across) {
+  constexpr double kThreshold = 0.3;
+  const size_t rows = forest.rows();
+  std::map<uint64_t, std::vector<Posting>> holders;
+  for (const Posting& posting : unit_vectors(forest, rules, {})) {
+    holders[posting.hash].push_back(posting);
+  }
+  std::vector<double> cosines(rows * rows);
+  for (const auto& [hash, postings] : holders) {
+    for (const Posting& a : postings) {
+      for (const Posting& b : postings) cosines[a.row * rows + b.row] += double(a.value) * b.value;
+    }
+  }
+  Join join(rules);
+  join.add(forest, {3, {}});
+  if (across) join.start_second_corpus();
+  join.add(forest, {1, {}});
+  const auto links = join.links(kThreshold, false, SIZE_MAX, {3, {}});
+  std::map<std::pair<int32_t, int32_t>, double> scores;
+  for (const Link& link : *links) scores[{link.first, link.second}] = link.score;
+  for (size_t a = 0; a < rows; ++a) {
+    for (size_t b = 0; b < rows; ++b) {
+      const auto kinds = std::minmax(join.kinds()[a], join.kinds()[rows + b]);
+      const double found = kinds.first == kinds.second ? 1 : scores[kinds];
+      const double cosine = cosines[a * rows + b];
+      CHECK(found == 0 ? cosine < kThreshold : std::abs(found - cosine) < 1e-6);
+    }
+  }
+}
+
 void the_network_sorts_any_number_of_keys() {
   const auto sort_keys = cpu::instruction_set().sort_keys;
   for (size_t count = 0; sort_keys && count < 5000; count += 1 + count / 300 * 37) {
@@ -158,6 +191,8 @@ int main() {
       for (const Forest* forest : {&small, &huge}) {
         rows_are_sorted_unit_vectors_on_any_threads(*forest, rules, 1 << 20);
         every_row_finds_itself_in_the_postings(*forest, rules);
+        if (repeats != Repeats::kOnce) continue;
+        for (bool across : {false, true}) the_join_misses_no_pair(*forest, rules, across);
       }
     }
   }

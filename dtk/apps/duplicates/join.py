@@ -1,7 +1,10 @@
 """`dtk.duplicates`: every pair of rows that reaches a threshold, and which rows to keep."""
 
+import contextlib
 import os
+import resource
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -285,5 +288,9 @@ def _best_kept(links: _Links, is_kept: NDArray[np.bool_]) -> tuple[Rows, Scores]
 
 
 def _most_pairs() -> int:
-    """Counts the pairs that the machine's memory has room for."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_OF_A_PAIR
+    """Counts the pairs that fit in the memory of the machine, the container and the process."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    with contextlib.suppress(OSError, ValueError):  # it holds "max" if there is none
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0) // _BYTES_OF_A_PAIR
