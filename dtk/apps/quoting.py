@@ -1,4 +1,4 @@
-"""Quotes rows for a reader: the sentence, and where it stands."""
+"""Quotes rows for a reader: the sentence or the source code, and where it stands."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 
 from dtk.base import core
 from dtk.base.arrays import Rows
+from dtk.base.errors import count
+from dtk.base.terminal import one_line, printable
 from dtk.io.cells import TEXT_NAMES, named, text_of
 from dtk.io.options import Options
 from dtk.trees.forests import word_lists
+from dtk.trees.source_spans import COMMENTS, spans_in_source
 from dtk.trees.spelling import Span, as_written, spans_in
 from dtk.trees.treebank import Cells, Treebank, is_missing, names_in
 
@@ -20,6 +23,7 @@ _WITHOUT_TRACES = Options(drop_traces=True)
 _ID_NAMES = ("sent_id", "id")
 _OPENING, _CLOSING = "[[", "]]"
 _NO_RUNS = np.empty((0, 3), np.int64)
+_MOST_LINES, _WIDEST_LINE, _CONTEXT_LINES = 20, 160, 2  # of source code on a terminal
 
 Place = tuple[str | None, int | None, Any]  # a row's file, line and id
 
@@ -39,9 +43,45 @@ class Quote(NamedTuple):
 
 
 def quotes_of(trees: Treebank) -> Iterator[Quote]:
-    sentences = word_lists(without_traces(trees._forest))
-    for words, cells, place in zip(sentences, trees._cells, places_of(trees), strict=True):
-        yield Quote(*_sentence(words, cells), place)
+    """Quotes each row. For code that is its source, and a word with no text has an empty span."""
+    forest = without_traces(trees._forest)
+    labels, rows = forest.labels(), zip(word_lists(forest), trees._cells, strict=True)
+    for row, ((words, cells), place) in enumerate(zip(rows, places_of(trees), strict=True)):
+        if has_source(cells):
+            source, (ids, sizes) = cells["source"], forest.nodes(row)
+            spans = spans_in_source(source, cells["language"], [labels[i] for i in ids], sizes)
+            yield Quote(source, spans or [(0, 0)] * len(words), place)
+        else:
+            yield Quote(*_sentence(words, cells), place)
+
+
+def has_source(cells: Cells) -> bool:
+    """Whether a row has the cells of one that was read as code, and so is quoted by its source."""
+    if not isinstance(cells.get("source"), str) or not isinstance(cells.get("language"), str):
+        return False
+    return cells["language"] in COMMENTS and str(cells.get("last_line")).isdecimal()
+
+
+def spans_after_hiding(given: core.Forest, changed: core.Forest, spans: list[Span]) -> list[Span]:
+    """Moves the spans of one row's words to the leaves that hiding left of it.
+
+    A leaf that was a token spans all that was under it. It gives none if other nodes went too.
+    """
+    (_, sizes), (_, left) = given.nodes(0), changed.nodes(0)
+    moved, ends, node, word = list[Span](), dict[int, int](), 0, 0
+    for own, size in enumerate(left):
+        if (
+            node >= len(sizes)
+            or ends.setdefault(own + size, node + sizes[node]) != node + sizes[node]
+        ):
+            return []
+        if size > 1:
+            node += 1
+            continue
+        words = sizes[node : node + sizes[node]].count(1)
+        moved.append((spans[word][0], spans[word + words - 1][1]))
+        node, word = node + sizes[node], word + words
+    return moved
 
 
 def without_traces(forest: core.Forest) -> core.Forest:
@@ -65,12 +105,60 @@ def marked_sentences(trees: Treebank, runs: Rows = _NO_RUNS) -> list[str]:
 
     A run is a row, its first word and its end. An empty one marks the place before that word.
     """
-    if not any(name.casefold() in TEXT_NAMES for name in names_in(trees._cells)):
+    if not len(runs) and all(map(has_source, trees._cells)):
+        return [cells["source"] for cells in trees._cells]
+    has_text = any(name.casefold() in TEXT_NAMES for name in names_in(trees._cells))
+    if not (has_text or any(map(has_source, trees._cells))):
         return _marked_words(without_traces(trees._forest), runs)
     by_row = defaultdict(list)
     for row, first, end in runs.tolist():
         by_row[row].append((first, end))
     return [_marked_text(quote, by_row[row]) for row, quote in enumerate(quotes_of(trees))]
+
+
+def source_heading(cells: Cells, file: str | None) -> str:
+    """Names a row of code on a terminal: "Parser.read, src/a.py:10-32"."""
+    first, last = _first_line(cells), cells["last_line"]
+    lines = str(first) if str(first) == str(last) else f"{first}-{last}"
+    place = f"{file}:{lines}" if file else f"lines {lines}"
+    return one_line(f"{one_line(str(cells.get('name', '')), 100)}, {place}".removeprefix(", "))
+
+
+def source_lines(cells: Cells, marked: str | None = None) -> list[str]:
+    """Lays out a row's source for a terminal, with line numbers, and cuts it if it is long.
+
+    Given the source with marks, it shows the lines that have marks and those around them.
+    """
+    plain, first = cells["source"].split("\n"), _first_line(cells)
+    lines = plain if marked is None else marked.split("\n")
+    hits = [number for number, line in enumerate(lines) if line != plain[number]]
+    near = {x for hit in hits for x in range(hit - _CONTEXT_LINES, hit + _CONTEXT_LINES + 1)}
+    wanted = [number for number in range(len(lines)) if number in near or not hits]
+    shown = wanted if len(wanted) <= _MOST_LINES + 1 else wanted[:_MOST_LINES]
+    texts = [_near_mark(lines[number], plain[number]).expandtabs(4).rstrip() for number in shown]
+    indent = min((len(text) - len(text.lstrip(" ")) for text in texts if text), default=0)
+    width, laid_out = len(str(first + shown[-1])), []
+    for before, number, text in zip([shown[0] - 1, *shown], shown, texts, strict=False):
+        laid_out += ["…".rjust(width)] * (number > before + 1)
+        cut = text[indent : indent + _WIDEST_LINE] + "…" * (len(text) > indent + _WIDEST_LINE)
+        laid_out.append(f"{first + number:{width}}  {printable(cut)}".rstrip())
+    if len(shown) < len(wanted):
+        rest = count(len(lines) - shown[-1] - 1, "more line")
+        laid_out.append(f"{'…':>{width}}  {rest}")
+    return laid_out
+
+
+def _near_mark(marked: str, plain: str) -> str:
+    """Cuts off the start of a line whose first mark would not be seen, as in minified code."""
+    if marked == plain or len(marked) <= _WIDEST_LINE:
+        return marked
+    start = next((at for at, x in enumerate(plain) if x != marked[at]), len(plain))
+    return "…" + marked[start - _WIDEST_LINE // 4 :] if start > _WIDEST_LINE // 2 else marked
+
+
+def _first_line(cells: Cells) -> int:
+    """Counts back from the last line, since a row that was kept in a table has that table's."""
+    return int(cells["last_line"]) - str(cells["source"]).count("\n")
 
 
 def _marked_text(quote: Quote, runs: Sequence[tuple[int, int]]) -> str:

@@ -2,12 +2,13 @@
 
 import argparse
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dtk.apps.classify.classifier import BaseClassifier
 from dtk.apps.explain import reports
-from dtk.apps.explain.heat import RULES
+from dtk.apps.explain.heat import RULES, attach_source
+from dtk.apps.quoting import Quote, has_source, quotes_of, spans_after_hiding
 from dtk.base.errors import InputError, Tally, count, notice
 from dtk.base.settings import check_choice, check_integer
 from dtk.base.terminal import progress_bar
@@ -90,7 +91,11 @@ def _explain_rows(flags: argparse.Namespace, model: BaseClassifier, options: Opt
         raise InputError(f"{flags.model}: the model reads no trees, so it has no heat trees")
     if flags.text is not None and not is_tree(flags.input, options):
         raise InputError("--text goes with one tree in brackets")
-    trees = read_argument(flags.input, options)
+    if options.wants_texts:  # the reader may make those of the words that the options leave
+        given = trees = read_argument(flags.input, options)
+    else:  # code is quoted by the words that it had
+        given = read_argument(flags.input, options.before_transform())
+        trees = options.transformed(given)
     model._check_tags(tag_counts(trees._forest))
     if flags.limit is not None:
         trees = trees[: check_integer("--limit", flags.limit, 1, 10**9)]
@@ -102,6 +107,7 @@ def _explain_rows(flags: argparse.Namespace, model: BaseClassifier, options: Opt
         model._tally_rows(trees, tally)
     texts = _texts(trees) if flags.text is None else [flags.text]
     heats = model._heats(trees, texts, flags.label, flags.rule)
+    heats = map(attach_source, heats, _sources(given, trees))
     reports.write_heats(progress_bar(heats, "trees", len(trees)), flags.output, flags.top)
     return count(len(trees), "heat tree")
 
@@ -111,3 +117,13 @@ def _texts(trees: Treebank) -> Sequence[str | None]:
     usual = (named(names_in(trees._cells), names) for names in (["title"], TEXT_NAMES))
     columns = list(filter(None, usual))
     return trees._texts or [text_of(cells, columns) or None for cells in trees._cells]
+
+
+def _sources(given: Treebank, trees: Treebank) -> Iterator[Quote | None]:
+    """Quotes each of `trees` that is code, with spans for the leaves that it has left."""
+    for row, cells in enumerate(trees._cells):
+        if has_source(cells):
+            (quote,), own = quotes_of(given[[row]]), trees[[row]]._forest
+            yield quote._replace(spans=spans_after_hiding(given[[row]]._forest, own, quote.spans))
+        else:
+            yield None

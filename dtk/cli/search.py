@@ -136,11 +136,11 @@ def _queries(flags: argparse.Namespace, options: Options) -> Treebank | None:
 
 def _answer(flags: argparse.Namespace, index: Index, queries: Treebank) -> None:
     """Prints the hits, or writes them to the output."""
-    sentences = marked_sentences(queries)
-    answers = zip(sentences, index._hits_by_query(queries, flags.k, flags.top), strict=True)
+    hits = index._hits_by_query(queries, flags.k, flags.top)
     if flags.output is None:
-        print_hits(answers)
+        print_hits(queries, hits)
         return
+    answers = zip(marked_sentences(queries), hits, strict=True)
     counts = write_hits(progress_bar(answers, "queries", len(queries)), flags.output, index)
     if 0 in counts:
         notice(f"no hits for {counts.count(0):,} of the queries; the first is {counts.index(0)}")

@@ -22,6 +22,7 @@ from dtk.base.settings import DEFAULT_GAP, check_flag, check_integer, check_seed
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io.options import Options
 from dtk.trees.forests import name_row, seems_wordless, take, without_function_tags
+from dtk.trees.programs import without_code
 
 _FEW_DOCUMENTS = 10
 _LARGE_ERROR = 0.001
@@ -142,7 +143,7 @@ def _warnings(
         )
     for corpus in given if options.drop_words else ():
         some = np.unique(corpus.rows[:_TREES_FOR_WORDS]).tolist()
-        if seems_wordless(take(corpus.given._forest, some)):
+        if seems_wordless(without_code(take(corpus.given._forest, some))):
             yield (
                 f"The leaves of {corpus.name!r} look like tags, and were dropped as words. If its "
                 "words are gone already, give --keep-words (leave out drop_words in Python)."

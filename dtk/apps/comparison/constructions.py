@@ -16,7 +16,7 @@ from scipy.special import chdtrc, fdtrc, xlogy
 from dtk.apps.comparison.corpus import Corpus, runs_of
 from dtk.apps.comparison.means import Doubles
 from dtk.apps.find.pattern import Pattern
-from dtk.apps.quoting import Quote, quotes_of
+from dtk.apps.quoting import Quote, has_source, quotes_of, spans_after_hiding
 from dtk.base import core
 from dtk.base.arrays import Rows, csr_from, stacked, summing
 from dtk.base.errors import RangeError
@@ -41,7 +41,7 @@ _BEST_LENGTH = 12  # of an example, in words: enough to show a context, and quic
 
 @public("dtk.results")
 class Example(NamedTuple):
-    """A sentence that holds a construction."""
+    """A sentence that holds a construction, or the source of a row of code."""
 
     sentence: str
     span: tuple[int, int] | None  # the characters of the words below the construction's root
@@ -372,9 +372,13 @@ def _examples(
     examples: dict[str, Example] = {}
     for held in np.concatenate([holders[firsts], np.delete(holders, firsts)])[:_LOOKED_AT].tolist():
         row = int(corpus.rows[held])
-        quote = quote_of(row).part(corpus.first_words[held], corpus.lengths[held])
+        quote, given, tree = quote_of(row), corpus.given[[row]], take(corpus.forest, [held])
+        if has_source(given._cells[0]):
+            quote = quote._replace(spans=spans_after_hiding(given._forest, tree, quote.spans))
+        else:
+            quote = quote.part(corpus.first_words[held], corpus.lengths[held])
         if quote.sentence not in examples:
-            span = _span(take(corpus.forest, [held]), fragment, encoder, quote.spans)
+            span = _span(tree, fragment, encoder, quote.spans)
             examples[quote.sentence] = Example(quote.sentence, span, row, *quote.place)
         if len(examples) == _EXAMPLES:
             break

@@ -14,7 +14,7 @@ from dtk._version import __version__
 from dtk.apps.comparison.constructions import THRESHOLD, Construction, Example
 from dtk.apps.comparison.means import CONFIDENCE, Doubles
 from dtk.apps.explain import drawing, pages
-from dtk.apps.explain.drawing import as_code, as_text, colour
+from dtk.apps.explain.drawing import as_code, as_source, as_text, colour
 from dtk.apps.quoting import place_of
 from dtk.base.arrays import Rows
 from dtk.base.errors import count
@@ -29,6 +29,7 @@ _AXIS, _ROW, _GAP = 520, 24, 16  # pixels of the plot
 _MOST_TICKS, _NARROWEST = 7, 0.005
 _INTERVAL = f"{CONFIDENCE}% interval"
 _CONTEXT, _LONGEST_SPAN = 100, 300  # characters of an example
+_MOST_LINES, _LONGEST_CODE = 8, 800  # of an example of code
 _MOST_WITH_INTERVALS = 8  # corpora; with more, hovering shows the intervals
 _DARKEST = 0.6  # on the colour scale, where black text is still easy to read
 _STYLE = """<style>
@@ -42,6 +43,7 @@ _STYLE = """<style>
 .dtk .construction{display:flex;flex-wrap:wrap;gap:0 20px;border-top:1px solid #ddd;padding:6px 0}
 .dtk .tree{flex:0 1 auto;min-width:280px;max-width:100%;text-align:center}
 .dtk .facts{flex:1 1 420px;min-width:0;overflow-wrap:anywhere}
+.dtk pre{margin:.2em 0 .6em;padding:4px 8px;background:#f6f6f6;white-space:pre-wrap;tab-size:4}
 .dtk .facts p,.dtk ul{margin:.4em 0}.dtk summary{cursor:pointer;color:#555;margin:.4em 0}
 </style>
 """
@@ -301,6 +303,8 @@ def _construction(found: Comparison, name: str, listed: Construction) -> str:
 def _example(example: Example) -> str:
     """Renders an example with its construction marked. A long one is cut to that and a context."""
     text, (start, end) = example.sentence, example.span or (0, 0)
+    if "\n" in text:  # no sentence has several lines
+        return _example_of_code(example)
     end = min(end, start + _LONGEST_SPAN)
     first, last = max(start - _CONTEXT, 0), end + (_CONTEXT if example.span else _LONGEST_SPAN)
     before = ("…" if first else "") + text[first:start]
@@ -308,6 +312,23 @@ def _example(example: Example) -> str:
     marked = f"<mark>{as_text(text[start:end])}</mark>" if example.span else ""
     place = place_of(example.file, example.line, example.id, example.row)
     return f'<li title="{as_text(place)}"><bdi>{as_text(before)}{marked}{as_text(after)}</bdi></li>'
+
+
+def _example_of_code(example: Example) -> str:
+    """Renders the lines in which a construction starts, with it marked, under their place."""
+    text, (start, end) = example.sentence, example.span or (0, 0)
+    line_start = text.rfind("\n", 0, start) + 1
+    first = max(line_start, start - _CONTEXT)
+    lines = text[first : first + _LONGEST_CODE].split("\n")
+    wanted = text.count("\n", start, end) + 1 if example.span else _MOST_LINES
+    last = first + len("\n".join(lines[: min(wanted, _MOST_LINES)]))
+    is_cut = last < end or text[last : last + 1] not in ("", "\n")
+    before, within, after = text[first:start], text[start : min(end, last)], text[end:last]
+    marked = f"<mark>{as_source(within)}</mark>" if within else ""
+    code = "…" * (first > line_start) + as_source(before) + marked + as_source(after) + "…" * is_cut
+    line = example.line and example.line + text.count("\n", 0, start)
+    place = as_text(place_of(example.file, line, example.id, example.row))
+    return f"<li><small><bdi>{place}</bdi></small><pre>\n{code}</pre></li>"
 
 
 def _diversity_plot(found: Comparison) -> str:

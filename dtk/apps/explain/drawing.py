@@ -53,6 +53,11 @@ def as_text(text: str) -> str:
     return html.escape(_UNPRINTABLE.sub("\ufffd", text))
 
 
+def as_source(text: str) -> str:
+    """Escapes source code for a `pre` element, in which its line ends and tabs stay."""
+    return html.escape(_UNPRINTABLE.sub(lambda x: x[0] if x[0] in "\n\t" else "\ufffd", text))
+
+
 def as_code(brackets: str) -> str:
     """Shows a fragment in HTML, spelt so that `dtk find` reads it back."""
     return f"<code>{as_text(printable(brackets))}</code>"

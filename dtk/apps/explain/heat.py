@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dtk.apps.explain.fragments import Fragment, Listed
 from dtk.apps.explain.pages import Figure, page
 from dtk.apps.explain.shares import OVERFLOW, DenseShares, Shares, SparseShares, cpu_twin
+from dtk.apps.quoting import Quote
 from dtk.base import core
 from dtk.base.arrays import is_sparse
 from dtk.base.errors import InputError, RangeError
@@ -106,6 +107,8 @@ class Heat:
             parts `syntax`, `transformer` and `bias`. A sparse model has the part `ngrams` too.
             Otherwise None.
     """
+
+    _source: Quote | None = None  # see attach_source
 
     def __init__(self, shares: Shares, rule: str) -> None:
         self.rule, self._shares = rule, shares
@@ -213,7 +216,7 @@ class Heat:
         ]
 
     def _figure(self) -> Figure:
-        return Figure(self._shares, self.scores, self._text, self._caption())
+        return Figure(self._shares, self.scores, self._text, self._caption(), self._source)
 
     def _section(self, top: int) -> str:
         return self._figure().html(self._listed(top))
@@ -283,3 +286,9 @@ def heat_of_shares(
 def attach_text(heat: Heat, text: str | None) -> None:
     """Makes pictures and pages spell and space the words as `text` does, if it has them."""
     heat._text = text
+
+
+def attach_source(heat: Heat, source: Quote | None) -> Heat:
+    """Makes pages show a program's source, which has a span for each leaf of the heat tree."""
+    heat._source = source
+    return heat

@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from dtk.apps.explain import drawing
-from dtk.apps.explain.drawing import Block, Box, as_code, as_text, colour, ink
+from dtk.apps.explain.drawing import Block, Box, as_code, as_source, as_text, colour, ink
 from dtk.apps.explain.fragments import CLEAR, Listed, Shape, is_clear
 from dtk.apps.explain.shares import Shares
+from dtk.apps.quoting import Quote
 from dtk.base.arrays import Floats
 from dtk.trees.spelling import as_written, spans_in
+from dtk.trees.tree import unescape
 
 FOOT = "</body></html>\n"
 _INTRODUCTION = (
@@ -18,6 +20,7 @@ _INTRODUCTION = (
     "Hover for values. A wide tree goes on in another strip, under dashed copies of earlier nodes."
 )
 _TEXT_STYLE = "font:17px/1.7 system-ui,sans-serif;overflow-wrap:anywhere;margin:.5em 8px"
+_SOURCE_STYLE = "white-space:pre-wrap;overflow-wrap:anywhere;tab-size:4;line-height:1.5;margin:8px"
 _SENTENCE_STYLE = "border-top:1px solid #e4e4e4;margin-top:.8em"
 _JOINING_LABEL = "S"
 _WRAPPERS = {"root", "top", "s1"}  # what parsers put above each sentence
@@ -49,14 +52,22 @@ def page(sections: Iterable[str]) -> Iterator[str]:
 
 
 class Figure:
-    """Shows one heat tree. Its words are spelt and spaced as in `text`, if that has them."""
+    """Shows one heat tree. Its words are spelt and spaced as in `text`, if that has them.
 
-    def __init__(self, shares: Shares, scores: Floats, text: str | None, caption: str) -> None:
+    A program's `source` stands in place of running text. It has a span for each leaf, or none.
+    """
+
+    def __init__(
+        self, shares: Shares, scores: Floats, text: str | None, caption: str, source: Quote | None
+    ) -> None:
+        self._source = source
         self._shape, self._caption, noise = shares.shape, caption, shares.noise()
         words = shares.forest.words()[0].tolist()  # in the sentence's order, not always preorder
         roots = _sentence_roots(self._shape, words, bool(shares.forest.centred_rows()))
         in_order = [node for some in _by_sentence(words, roots).values() for node in some]
         self._written = _written(in_order, self._shape.labels, text)
+        if source:  # a backtick is no quotation mark there
+            self._written = {node: (" ", unescape(self._shape.labels[node])) for node in in_order}
         self._sentences = _by_sentence(self._written, roots)
 
         values = scores.tolist()
@@ -90,7 +101,8 @@ class Figure:
 
     def html(self, fragments: Sequence[Listed]) -> str:
         """Makes a page's section. It has its own styles, so that it also stands in a notebook."""
-        parts = [self._running_text(itertools.chain.from_iterable(self._sentences.values()))]
+        every = itertools.chain.from_iterable(self._sentences.values())
+        parts = [self._listing(self._source, every) if self._source else self._running_text(every)]
         if len(self._sentences) < 2:
             parts += [self.svg(), _table(fragments)]
         else:
@@ -120,13 +132,27 @@ class Figure:
     def _running_text(self, words: Iterable[int], prefix: str = "") -> str:
         parts: list[str] = []
         for node in words:
-            (space, word), box = self._written[node], self._boxes[node]
+            space, word = self._written[node]
             if parts and space:
                 parts.append("<br>\n" if "\n" in space else " ")
-            style = f"background:{colour(box.share)};color:{ink(box.share)};border-radius:3px"
-            coloured = f' style="{style}"' if box.share else ""
-            parts.append(f'<span title="{as_text(box.hover)}"{coloured}>{as_text(word)}</span>')
+            parts.append(self._coloured(node, as_text(word)))
         return f'<p class="text" dir="auto" style="{_TEXT_STYLE}">{prefix}{"".join(parts)}</p>\n'
+
+    def _listing(self, source: Quote, words: Iterable[int]) -> str:
+        text, parts, position = source.sentence, list[str](), 0
+        for node, (start, end) in zip(words, source.spans, strict=False):
+            if start < end:
+                word = self._coloured(node, as_source(text[start:end]))
+                parts += as_source(text[position:start]), word
+                position = end
+        parts.append(as_source(text[position:]))
+        return f'<pre class="text" style="{_SOURCE_STYLE}">\n{"".join(parts)}</pre>\n'
+
+    def _coloured(self, node: int, escaped: str) -> str:
+        box = self._boxes[node]
+        style = f"background:{colour(box.share)};color:{ink(box.share)};border-radius:3px"
+        coloured = f' style="{style}"' if box.share else ""
+        return f'<span title="{as_text(box.hover)}"{coloured}>{escaped}</span>'
 
 
 def _sentence_roots(shape: Shape, words: list[int], centred: bool) -> list[int]:

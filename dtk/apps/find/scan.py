@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtk.apps.find.pattern import Pattern
-from dtk.apps.quoting import filled, marked_sentences, name_columns, place_of, places_of
+from dtk.apps.quoting import (
+    filled,
+    has_source,
+    marked_sentences,
+    name_columns,
+    place_of,
+    places_of,
+    source_heading,
+    source_lines,
+)
 from dtk.base import core
 from dtk.base.errors import InputError, count
 from dtk.base.settings import PARTIAL_TREE
@@ -118,11 +127,20 @@ class Scan:
 
 
 def print_hits(batches: Iterable[Hits]) -> None:
-    """Prints a line for each row: its place, its count and its marked sentence."""
+    """Prints a line for each row: its place, its count and its marked sentence.
+
+    A row of code gets the lines of its source that are around the marks.
+    """
     for trees, rows, counts, marked in batches:
-        hits = zip(places_of(trees), rows, counts, marked, strict=True)
-        lines = [f"{place_of(*place, row)}  {n}  {text}" for place, row, n, text in hits]
-        show("\n".join([line.replace("\n", " ") for line in lines]))
+        lines = []
+        hits = zip(places_of(trees), trees._cells, rows, counts, marked, strict=True)
+        for place, cells, row, n, text in hits:
+            if cells and has_source(cells):
+                lines.append(f"{source_heading(cells, place[0])}  {count(n, 'time')}")
+                lines += [*(f"  {line}" for line in source_lines(cells, text)), ""]
+            else:
+                lines.append(f"{place_of(*place, row)}  {n}  {text}".replace("\n", " "))
+        show("\n".join(lines))
 
 
 def write_hits(batches: Iterable[Hits], path: Path) -> None:

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtk.apps.quoting import filled, marked_sentences, name_columns, place_of, places_of
+from dtk.apps.quoting import (
+    filled,
+    has_source,
+    marked_sentences,
+    name_columns,
+    place_of,
+    places_of,
+    source_heading,
+    source_lines,
+)
 from dtk.apps.search import contents
 from dtk.apps.search.contents import FOLDER, WHOLE_HASHES_FROM, StoredTrees, damaged
 from dtk.apps.search.postings import Postings, Scores
@@ -35,6 +44,7 @@ from dtk.io.reading import read_trees
 from dtk.storage import manifest
 from dtk.storage.writing import show, table_writer
 from dtk.trees.forests import batches_of, name_row, seems_wordless, strange_tags, take
+from dtk.trees.programs import code_rows, without_code
 from dtk.trees.tree import Tree
 from dtk.trees.treebank import Treebank
 
@@ -58,7 +68,7 @@ class Hit(NamedTuple):
     rank: int  # from 1
     score: float  # a cosine, under the index's weighting
     row: int  # in the corpus
-    sentence: str
+    sentence: str  # or the source, of code
     file: str | None
     line: int | None
     id: Any  # its `sent_id` or `id`, if it has one
@@ -284,7 +294,9 @@ class Index:
         if given.centred_rows() and not self._options.centred:
             cause = "the index was built without dependencies='words'"
             notice(f"the query is centred on words, and {cause}")
-        most = _FEW_STRANGE if len(self) >= _MANY_TREES else _MOSTLY_STRANGE
+        # A programming language has many kinds of node that a large corpus may lack.
+        is_sure = len(self) >= _MANY_TREES and not code_rows(given).any()
+        most = _FEW_STRANGE if is_sure else _MOSTLY_STRANGE
         if self._tags and (some := strange_tags(self._options.tags_in(given), self._tags, most)):
             notice(
                 f"the query has tags that are rare or missing in the corpus, such as {some}; "
@@ -293,7 +305,7 @@ class Index:
         return forest, single
 
     def _warn_if_wordless(self, forest: core.Forest, side: str) -> None:
-        if self._options.drop_words and seems_wordless(forest):
+        if self._options.drop_words and seems_wordless(without_code(forest)):
             notice(
                 f"the leaves of the {side} look like tags, and the index drops them as words; give "
                 "each tag a word, as in (NN x), or leave out --drop-words (drop_words in Python)"
@@ -389,18 +401,30 @@ def _shared_fragments(
     return [[next(texts) for _ in own] for own in largest]
 
 
-def print_hits(answers: Iterable[tuple[str, list[Hit]]]) -> None:
-    """Prints each query's sentence, and a table of its hits."""
-    for query, (sentence, hits) in enumerate(answers):
+def print_hits(queries: Treebank, answers: Iterable[list[Hit]]) -> None:
+    """Prints each query's sentence, or its name if it is code, and a table of its hits."""
+    asked = zip(marked_sentences(queries), queries._cells, queries._files(), strict=True)
+    for query, ((sentence, cells, file), hits) in enumerate(zip(asked, answers, strict=True)):
         lines = [""] if query else []
-        lines.append(f"query {query}: {one_line(sentence, _LONGEST_LINE)}")
-        lines.append("rank  score  sentence" if hits else _NO_HITS)
+        title = source_heading(cells, file) if has_source(cells) else sentence
+        lines.append(f"query {query}: {one_line(title, _LONGEST_LINE)}")
+        kind = "source" if all(has_source(hit.columns) for hit in hits) else "sentence"
+        lines.append(f"rank  score  {kind}" if hits else _NO_HITS)
         for hit in hits:
-            lines.append(f"{hit.rank:4}  {hit.score:.3f}  {one_line(hit.sentence, _LONGEST_LINE)}")
-            lines.append(f"{'':13}at {one_line(place_of(hit.file, hit.line, hit.id, hit.row))}")
+            first, *rest = _described(hit)
+            lines.append(f"{hit.rank:4}  {hit.score:.3f}  {first}")
+            lines += (f"{'':13}{line}" for line in rest)
             for number, brackets in enumerate(hit.fragments):
                 lines.append(f"{'':13}{'' if number else 'shares':7}{brackets}")
         show("\n".join(lines))
+
+
+def _described(hit: Hit) -> list[str]:
+    """Gives the lines that quote a hit and say where it is."""
+    if has_source(hit.columns):
+        return [source_heading(hit.columns, hit.file), *source_lines(hit.columns)]
+    place = one_line(place_of(hit.file, hit.line, hit.id, hit.row))
+    return [one_line(hit.sentence, _LONGEST_LINE), f"at {place}"]
 
 
 def write_hits(answers: Iterable[tuple[str, list[Hit]]], path: Path, index: Index) -> list[int]:
