@@ -35,6 +35,7 @@ Programs::Programs(const Forest& forest, const ProgramRules& rules)
   for (const auto& [root, child] : rules.openings) {
     const auto first = labels.find(root), second = labels.find(child);
     if (first && second) openings_.emplace_back(*first, *second);
+    if (first && child.empty()) roles_[*first].is_root = true;
   }
   std::sort(openings_.begin(), openings_.end());
   if (rules.keywords) {
@@ -69,7 +70,8 @@ bool Programs::is_program(size_t r) const {
   const Row row = forest_.row(r);
   if (row.nodes < 2 || forest_.marks_of(r)) return false;
   const std::pair opening(row.labels[0], row.labels[1]);
-  if (!row.is_leaf(0) && std::binary_search(openings_.begin(), openings_.end(), opening)) {
+  if (!row.is_leaf(0) && (roles_[row.labels[0]].is_root ||
+                          std::binary_search(openings_.begin(), openings_.end(), opening))) {
     return true;
   }
   for (uint32_t node = 0; node < row.nodes; ++node) {

@@ -22,6 +22,7 @@ enum class TokenFate {
 
 struct ProgramRules {
   // A row is a program if an inner node has one of these labels, or it starts with such a pair.
+  // The second of a pair may be "", for any label.
   std::vector<std::string> signs;
   std::vector<std::pair<std::string, std::string>> openings;
   // The label of the node before a token in preorder, the token's, that of the node after its end,
@@ -49,7 +50,7 @@ class Programs {
   };
   struct Role {
     uint8_t rules = 0;  // an index into rules_
-    bool is_sign = false, is_keyword = false;
+    bool is_sign = false, is_root = false, is_keyword = false;
   };
 
   std::optional<uint64_t> neighbour(std::string_view label) const;

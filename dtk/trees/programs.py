@@ -7,6 +7,7 @@ applies them. Models and indexes store only an option's name, so a change here c
 
 import ast
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,7 +32,8 @@ _SIGNS_BY_ENDING = {
         "assert assignment break case compound continue dec defer delete do empty enhanced_for",
         "export expression expression_switch for for_in future_import global go goto if import",
         "import_from inc labeled match nonlocal pass raise return select send switch throw try",
-        "try_with_resources type_alias type_switch while with yield",
+        "try_with_resources type_alias type_switch while with yield debugger exec fallthrough",
+        "print synchronized",
     ),
     "expression": _split(
         "array as assignment augmented_assignment await binary break call cast closure comma",
@@ -43,10 +45,13 @@ _SIGNS_BY_ENDING = {
     "declaration": _split(
         "annotation_type class const constructor enum extern_crate field function",
         "generator_function import interface let lexical local_variable method module package",
-        "parameter record short_var template type type_alias use var variable",
+        "parameter record short_var template type type_alias use var variable abstract_class",
+        "ambient compact_constructor",
     ),
     "definition": _split("class decorated function macro method namespace"),
-    "item": _split("const function impl inner_attribute mod static struct trait"),
+    "item": _split(
+        "const foreign_mod function function_signature impl inner_attribute mod static struct trait"
+    ),
     "clause": _split("catch elif else except finally for_in package"),
     "comprehension": _split("dictionary list set"),
     "literal": _split("composite func interpreted_string raw_string string"),
@@ -57,6 +62,9 @@ _SIGNS = _split(
     "augmented_assignment keyword_argument lambda_parameters enum_variant_list type_arguments",
     *(f"{start}_{ending}" for ending, starts in _SIGNS_BY_ENDING.items() for start in starts),
 )
+# So is a file that starts with one of these.
+_FILES = _split("module program source_file")
+_FILE_OPENINGS = _split("ERROR attribute_item type_item union_item associated_type import_alias")
 
 # The tokens, by what they hold.
 _VARIABLES = _split(
@@ -86,6 +94,7 @@ _ALWAYS_HIDDEN = _split(
 _ALWAYS_KEPT = _split(
     "true false none nil null undefined iota primitive_type boolean_type void_type self this super",
     "ellipsis mutable_specifier blank_identifier preproc_directive type_conversion MISSING",
+    "null_literal ms_restrict_modifier ms_signed_ptr_modifier ms_unsigned_ptr_modifier",
 )
 _KEYWORDS = _split(
     "! != !== # #define #elif #elifdef #elifndef #else #endif #if #ifdef #ifndef #include $ ${ %",
@@ -133,7 +142,8 @@ def without_code(forest: core.Forest) -> core.Forest:
 @functools.cache
 def content_rules() -> core.ProgramRules:
     """Gives the rules of `hide_words="content"`, which hide variables and defined names."""
-    return core.ProgramRules(_SIGNS, _ast_openings(), [*_content(), *_ast_content()], None)
+    openings = [*_openings(), ("ERROR", "")]  # what could not be parsed must not stop a run
+    return core.ProgramRules(_SIGNS, openings, [*_content(), *_ast_content()], None)
 
 
 @functools.cache
@@ -143,12 +153,14 @@ def wordless_rules() -> core.ProgramRules:
     A token of another grammar is known by its being alone under a node, and no keyword.
     """
     hidden = _VARIABLES + _MEMBERS + _OTHER_NAMES + _NUMBERS + _STRINGS + _ALWAYS_HIDDEN
+    hidden.append("format_specifier")
     rules = [*_each(hidden, _Fate.hidden), *_each(_ALWAYS_KEPT + _AST_FLAGS, _Fate.kept)]
     rules += [(before, label, after, _Fate.hidden) for before, label, after, _ in _ast_content()]
     rules += [*_each(_AST_MEMBERS, _Fate.hidden), ("(ImportFrom", "module", "", _Fate.hidden)]
     fields = [field for node in _ast_classes().values() for field in node._fields]
     words = [*map(escape, _KEYWORDS), *hidden, *_ast_classes(), *fields, *_AST_CONSTANTS]
-    return core.ProgramRules(_SIGNS, _ast_openings(), rules, words)
+    words.append("ERROR")  # a token that could not be parsed, once it is hidden
+    return core.ProgramRules(_SIGNS, _openings(), rules, words)
 
 
 def _each(labels: list[str], fate: _Fate) -> Iterator[_Rule]:
@@ -193,7 +205,8 @@ def _ast_classes() -> dict[str, type[ast.AST]]:
     }
 
 
-def _ast_openings() -> list[tuple[str, str]]:
-    """Lists each capitalised class of `ast` with each field, one of which comes first under it."""
+def _openings() -> list[tuple[str, str]]:
+    """Lists the labels with which a program may start, such as a class of `ast` and its field."""
     classes = {name: x for name, x in _ast_classes().items() if name[0].isupper()}
-    return [(name, field) for name, x in classes.items() for field in x._fields]
+    of_ast = [(name, field) for name, x in classes.items() for field in x._fields]
+    return [*of_ast, *itertools.product(_FILES, _FILE_OPENINGS)]

@@ -25,7 +25,7 @@ COMMENTS = {
 }
 _OPENINGS = ("//", "/*", "#", "<!--", "-->")
 _NESTING = re.compile(r"/\*|\*/")
-_SPACE = re.compile(r"(?:[\s\ufeff\u200b\u2060]|\\\n)+")
+_SPACE = re.compile(r"[\s\ufeff\u200b\u2060]+|\\\n")
 _STRING = re.compile(
     r"""([a-zA-Z]{0,3})("{3}|'{3}|"|')((?:\\.|[^\\])*?)\2(?:[ \t]|\\\n)*""", re.DOTALL
 )
@@ -116,10 +116,15 @@ class _Scanner:
         return start, end
 
     def skip(self, *, keeps_space: bool = False) -> bool:
-        """Passes one comment, or white space, and says whether there was any."""
+        """Passes one comment, or white space, and says whether there was any.
+
+        It `keeps_space`, all but one character, for a word that may start with that.
+        """
         source, start = self._source, self.at
-        if space := _SPACE.match(source, start, start + 2 if keeps_space else len(source)):
-            self.at = start + 1 if keeps_space and source[start] != "\\" else space.end()
+        if keeps_space and source[start : start + 1].isspace():
+            self.at += 1
+        elif space := _SPACE.match(source, start):
+            self.at = space.end()
         elif comment := self._comment.match(source, start):
             self.at = _end_of_nested(source, start) if comment[0] == "/*" else comment.end()
         return self.at > start
