@@ -97,12 +97,12 @@ void Programs::find_hidden(size_t r, std::vector<uint8_t>& hidden) {
   hidden.assign(row.nodes, false);
   // Tokens are listed first, with no branch, since one on each node would often be mispredicted.
   tokens_.resize(row.nodes);
+  const uint32_t lone_size = hides_lone_words_ ? 2 : 0;
   uint32_t count = 0;
   for (uint32_t node = 0; node < row.nodes; ++node) {
-    const uint32_t size = row.sizes[node];
-    const bool has_rules = roles_[size > 1 ? row.labels[node] : row.labels[0]].rules != 0;
+    const uint32_t size = row.sizes[node], has_rules = roles_[row.labels[node]].rules != 0;
     tokens_[count] = node;
-    count += (has_rules & (size > 1)) | (hides_lone_words_ & (size == 2));
+    count += (has_rules & uint32_t(size > 1)) | uint32_t(size == lone_size);
   }
   uint32_t decided = 0;  // the end of the last hidden token, which may have had others in it
   const auto hide = [&](uint32_t token) {
