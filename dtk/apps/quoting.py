@@ -23,7 +23,7 @@ _WITHOUT_TRACES = Options(drop_traces=True)
 _ID_NAMES = ("sent_id", "id")
 _OPENING, _CLOSING = "[[", "]]"
 _NO_RUNS = np.empty((0, 3), np.int64)
-_MOST_LINES, _WIDEST_LINE, _CONTEXT_LINES = 20, 160, 2  # of source code on a terminal
+_MOST_LINES, _WIDEST_LINE, _CONTEXT_LINES = 16, 160, 2  # of source code on a terminal
 
 Place = tuple[str | None, int | None, Any]  # a row's file, line and id
 
@@ -48,9 +48,8 @@ def quotes_of(trees: Treebank) -> Iterator[Quote]:
     labels, rows = forest.labels(), zip(word_lists(forest), trees._cells, strict=True)
     for row, ((words, cells), place) in enumerate(zip(rows, places_of(trees), strict=True)):
         if has_source(cells):
-            source, (ids, sizes) = cells["source"], forest.nodes(row)
-            spans = spans_in_source(source, cells["language"], [labels[i] for i in ids], sizes)
-            yield Quote(source, spans or [(0, 0)] * len(words), place)
+            spans = _source_spans(forest, labels, row, cells)
+            yield Quote(cells["source"], spans or [(0, 0)] * len(words), place)
         else:
             yield Quote(*_sentence(words, cells), place)
 
@@ -124,27 +123,48 @@ def source_heading(cells: Cells, file: str | None) -> str:
     return one_line(f"{one_line(str(cells.get('name', '')), 100)}, {place}".removeprefix(", "))
 
 
-def source_lines(cells: Cells, marked: str | None = None) -> list[str]:
-    """Lays out a row's source for a terminal, with line numbers, and cuts it if it is long.
+def opening_lines(forest: core.Forest, cells: Cells) -> list[str]:
+    """Lays out the start of one row's source for a terminal.
 
-    Given the source with marks, it shows the lines that have marks and those around them.
+    A long one is cut, and its long docstrings and comments are left out first.
     """
-    plain, first = cells["source"].split("\n"), _first_line(cells)
-    lines = plain if marked is None else marked.split("\n")
+    source = cells["source"]
+    lines = source.split("\n")
+    wanted: Iterable[int] = range(len(lines))
+    if len(lines) > _MOST_LINES and (spans := _source_spans(forest, forest.labels(), 0, cells)):
+        ends = np.cumsum([len(line) + 1 for line in lines])
+        in_code = np.searchsorted(ends, [start for start, end in spans if start < end], "right")
+        wanted = _around(in_code.tolist(), 1, len(lines))
+    return _numbered({number: lines[number] for number in wanted}, cells)
+
+
+def marked_lines(marked: str, cells: Cells) -> list[str]:
+    """Lays out for a terminal the lines of a source that have marks, and those around them."""
+    plain, lines = cells["source"].split("\n"), marked.split("\n")
     hits = [number for number, line in enumerate(lines) if line != plain[number]]
-    near = {x for hit in hits for x in range(hit - _CONTEXT_LINES, hit + _CONTEXT_LINES + 1)}
-    wanted = [number for number in range(len(lines)) if number in near or not hits]
-    shown = wanted if len(wanted) <= _MOST_LINES + 1 else wanted[:_MOST_LINES]
-    texts = [_near_mark(lines[number], plain[number]).expandtabs(4).rstrip() for number in shown]
+    wanted = _around(hits, _CONTEXT_LINES, len(lines))
+    return _numbered({x: _near_mark(lines[x], plain[x]) for x in wanted}, cells)
+
+
+def _around(numbers: list[int], reach: int, lines: int) -> list[int]:
+    """Lists these lines with their neighbours. No gap is of just one line."""
+    near = {x for number in {*numbers} or {0} for x in range(number - reach, number + reach + 1)}
+    return [x for x in range(lines) if x in near or {x - 1, x + 1} <= near]
+
+
+def _numbered(lines: dict[int, str], cells: Cells) -> list[str]:
+    """Numbers the first of these lines of a source, cuts wide ones, and shows where some lack."""
+    shown, first = list(lines)[:_MOST_LINES], _first_line(cells)
+    texts = [lines[number].expandtabs(4).rstrip() for number in shown]
     indent = min((len(text) - len(text.lstrip(" ")) for text in texts if text), default=0)
     width, laid_out = len(str(first + shown[-1])), []
     for before, number, text in zip([shown[0] - 1, *shown], shown, texts, strict=False):
         laid_out += ["…".rjust(width)] * (number > before + 1)
         cut = text[indent : indent + _WIDEST_LINE] + "…" * (len(text) > indent + _WIDEST_LINE)
         laid_out.append(f"{first + number:{width}}  {printable(cut)}".rstrip())
-    if len(shown) < len(wanted):
-        rest = count(len(lines) - shown[-1] - 1, "more line")
-        laid_out.append(f"{'…':>{width}}  {rest}")
+    if len(shown) < len(lines):
+        rest = int(cells["last_line"]) - first - shown[-1]
+        laid_out.append(f"{'…':>{width}}  {count(rest, 'more line')}")
     return laid_out
 
 
@@ -154,6 +174,13 @@ def _near_mark(marked: str, plain: str) -> str:
         return marked
     start = next((at for at, x in enumerate(plain) if x != marked[at]), len(plain))
     return "…" + marked[start - _WIDEST_LINE // 4 :] if start > _WIDEST_LINE // 2 else marked
+
+
+def _source_spans(
+    forest: core.Forest, labels: list[str], row: int, cells: Cells
+) -> list[Span] | None:
+    ids, sizes = forest.nodes(row)
+    return spans_in_source(cells["source"], cells["language"], [labels[i] for i in ids], sizes)
 
 
 def _first_line(cells: Cells) -> int:

@@ -14,18 +14,18 @@ from dtk.apps.find.pattern import Pattern
 from dtk.apps.quoting import (
     filled,
     has_source,
+    marked_lines,
     marked_sentences,
     name_columns,
     place_of,
     places_of,
     source_heading,
-    source_lines,
 )
 from dtk.base import core
 from dtk.base.errors import InputError, count
 from dtk.base.settings import PARTIAL_TREE
 from dtk.base.threads import Crew, in_turn
-from dtk.io.hiding import check_list
+from dtk.io.hiding import check_list, code_rows
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage.writing import show, table_writer
@@ -54,6 +54,7 @@ class Scan:
         self.occurrences = self.rows = 0
         self._listed_tags: set[str] = set()  # those of `hide_words` that words had
         self._sentences = self._rows_found = 0
+        self._is_code = False
         self._labels_seen: set[str] = set()
         self._start = core.Forest()
 
@@ -70,6 +71,8 @@ class Scan:
         counts, sentences = pattern.count(searched, first_row=first)
         rows = np.flatnonzero(counts).tolist()
         found = counts[rows].tolist()
+        if not first and len(batch):
+            self._is_code = bool(code_rows(take(batch._forest, [0]))[0])
         self.occurrences += sum(found)
         self.rows += len(batch)
         self._sentences += sentences
@@ -93,7 +96,8 @@ class Scan:
         return (hits for hits in in_turn(started, lambda: crew.ahead) if hits.rows)
 
     def total(self) -> str:
-        found = f"{count(self.occurrences, 'time')} in {count(self._sentences, 'sentence')}"
+        unit = "row" if self._is_code else "sentence"
+        found = f"{count(self.occurrences, 'time')} in {count(self._sentences, unit)}"
         if self._rows_found == self._sentences:
             return found
         return f"{found}, in {count(self._rows_found, 'row')}"
@@ -137,7 +141,7 @@ def print_hits(batches: Iterable[Hits]) -> None:
         for place, cells, row, n, text in hits:
             if cells and has_source(cells):
                 lines.append(f"{source_heading(cells, place[0])}  {count(n, 'time')}")
-                lines += [*(f"  {line}" for line in source_lines(cells, text)), ""]
+                lines += [*(f"  {line}" for line in marked_lines(text, cells)), ""]
             else:
                 lines.append(f"{place_of(*place, row)}  {n}  {text}".replace("\n", " "))
         show("\n".join(lines))

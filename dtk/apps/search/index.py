@@ -15,10 +15,10 @@ from dtk.apps.quoting import (
     has_source,
     marked_sentences,
     name_columns,
+    opening_lines,
     place_of,
     places_of,
     source_heading,
-    source_lines,
 )
 from dtk.apps.search import contents
 from dtk.apps.search.contents import FOLDER, WHOLE_HASHES_FROM, StoredTrees, damaged
@@ -422,7 +422,8 @@ def print_hits(queries: Treebank, answers: Iterable[list[Hit]]) -> None:
 def _described(hit: Hit) -> list[str]:
     """Gives the lines that quote a hit and say where it is."""
     if has_source(hit.columns):
-        return [source_heading(hit.columns, hit.file), *source_lines(hit.columns)]
+        forest = read_trees(hit.tree, Options())[0]._forest
+        return [source_heading(hit.columns, hit.file), *opening_lines(forest, hit.columns)]
     place = one_line(place_of(hit.file, hit.line, hit.id, hit.row))
     return [one_line(hit.sentence, _LONGEST_LINE), f"at {place}"]
 
