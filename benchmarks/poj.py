@@ -9,7 +9,7 @@ programs. Every method chooses its settings on the first, and --test then scores
 import argparse
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import dtk
+from dtk.trees.forests import word_lists
 
 DEVELOPMENT = [f"codexglue/{problem}" for problem in range(66, 81)]
 TEST = [f"codexglue__test/{problem}" for problem in range(81, 105)]
@@ -50,8 +51,7 @@ def by_fragments(programs: Programs, queries: Rows, k: int, **settings: Any) -> 
 
 def by_tokens(programs: Programs, queries: Rows, k: int, hide_words: Any, **settings: Any) -> Rows:
     """Ranks by n-grams of the same tokens as the trees have, with the same names hidden."""
-    texts = [" ".join(tokens) for tokens in _tokens(programs, hide_words)]
-    return _by_tfidf(texts, queries, k, token_pattern="[^ ]+", **settings)
+    return _by_tfidf(_tokens(programs, hide_words), queries, k, token_pattern="[^ ]+", **settings)
 
 
 def by_characters(programs: Programs, queries: Rows, k: int, text: str, **settings: Any) -> Rows:
@@ -60,13 +60,14 @@ def by_characters(programs: Programs, queries: Rows, k: int, text: str, **settin
         texts = programs.trees.columns["source"]
     else:
         tokens = _tokens(programs, "content" if text == "names hidden" else None)
-        texts = [re.sub(r"\b\w*identifier\b", "_", " ".join(x)).replace(" ", "") for x in tokens]
+        texts = [re.sub(r"\b\w*identifier\b", "_", x).replace(" ", "") for x in tokens]
     return _by_tfidf(texts, queries, k, analyzer="char", **settings)
 
 
-def _tokens(programs: Programs, hide_words: str | None) -> Iterator[list[str]]:
-    for tree in dtk.read(programs.trees, hide_words=hide_words):
-        yield [x.replace("-LRB-", "(").replace("-RRB-", ")") for x in tree.words]
+def _tokens(programs: Programs, hide_words: str | None) -> list[str]:
+    """Gives each program's tokens, with spaces between them."""
+    words = word_lists(dtk.read(programs.trees, hide_words=hide_words)._forest)
+    return [" ".join(x).replace("-LRB-", "(").replace("-RRB-", ")") for x in words]
 
 
 def _by_tfidf(
