@@ -11,7 +11,7 @@ from importlib import resources
 from typing import Any
 
 from dtk.apps.classify.recipe import DENSE_DIM
-from dtk.base.errors import InputError, import_extra
+from dtk.base.errors import InputError, held_notices, import_extra
 from dtk.base.settings import (
     DEFAULT_GAP,
     KERNELS,
@@ -36,6 +36,8 @@ from dtk.io.options import (
     Options,
 )
 from dtk.io.parsers import PARSERS, Parser
+from dtk.io.paths import expand, is_regular
+from dtk.io.source import starts_as_utf8
 from dtk.storage.manifest import SPARSE
 
 
@@ -211,6 +213,19 @@ def own_options(flags: argparse.Namespace, role: str, names: Sequence[str]) -> d
     """Collects the reading options that a second input has for itself, such as --test-sheet."""
     given = {name: getattr(flags, f"{role}_{name}") for name in names}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def check_inherited_encoding(flags: argparse.Namespace, role: str, options: Options) -> None:
+    """Raises if the first input's encoding would garble a second one, such as --test."""
+    if getattr(flags, f"{role}_encoding") or (options.encoding or "utf").startswith("utf"):
+        return
+    with held_notices():  # reading gives them
+        files = filter(is_regular, expand(getattr(flags, role) or []))
+    if file := next(filter(starts_as_utf8, files), None):
+        raise InputError(
+            f"{file}: it seems to be UTF-8, and --encoding is {options.encoding}; "
+            f"say which with --{role}-encoding"
+        )
 
 
 @contextlib.contextmanager

@@ -9,15 +9,14 @@ from pathlib import Path
 
 from dtk.apps.classify.dataset import Dataset, TrainingResult
 from dtk.apps.classify.recipe import PRESETS, Recipe, preset
-from dtk.base.errors import InputError, held_notices, import_extra
+from dtk.base.errors import InputError, import_extra
 from dtk.base.settings import check_integer, thread_count
 from dtk.cli import flags as shared
 from dtk.cli.predict import add_named_label_flags, files_needed, named_labels_from
 from dtk.encoding.devices import check_device_name
 from dtk.io.options import Options
-from dtk.io.paths import STDIN, expand, is_regular, protect_inputs
+from dtk.io.paths import STDIN, protect_inputs
 from dtk.io.reading import read_inputs
-from dtk.io.source import starts_as_utf8
 from dtk.storage import model_folder
 from dtk.storage.writing import show
 
@@ -181,14 +180,7 @@ def _dense_training(flags: argparse.Namespace) -> Callable[[Dataset], TrainingRe
 
 def _test_options(flags: argparse.Namespace, options: Options) -> Options:
     """Gives the options for the test's files. It raises if the training's encoding garbles one."""
-    if flags.test and not flags.test_encoding and not (options.encoding or "utf").startswith("utf"):
-        with held_notices():  # reading gives them
-            files = filter(is_regular, expand(flags.test))
-        if file := next(filter(starts_as_utf8, files), None):
-            raise InputError(
-                f"{file}: it seems to be UTF-8, and --encoding is {options.encoding}; "
-                "say which with --test-encoding"
-            )
+    shared.check_inherited_encoding(flags, "test", options)
     return replace(options, may_lack_tags=True, **shared.own_options(flags, "test", _TEST_OPTIONS))
 
 
