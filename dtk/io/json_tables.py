@@ -28,7 +28,7 @@ def json_rows(source: Source, *, only_head: bool = False) -> Iterator[Record]:
 
     The first rows decide whether all arrays are rows of cells. `only_head` uses none of them up.
     """
-    if _is_document(source):
+    if is_document(source):
         values = _document_values(source)
     else:
         values = _line_values(
@@ -104,7 +104,7 @@ def _line_values(lines: Iterable[tuple[int, str]]) -> _Numbered:
             yield number, InputError(cause)
 
 
-def _is_document(source: Source) -> bool:
+def is_document(source: Source) -> bool:
     """Whether the file is a JSON document, and not JSON Lines."""
     filled = [line.strip() for line in source.whole_head(20) if line.strip()]
     is_named_lines = source.suffix in (".jsonl", ".ndjson")
