@@ -14,7 +14,7 @@ NOT_RUN = {
     "it needs a spaCy model": r"spacy|en_core_web|^dtk parse",
     "it needs BERT or a paper's corpora": r"python -m benchmarks\.\w+_(paper|trials)|^\$\w+",
     "tests/store/test_cluster.py runs a cluster on free ports": r"^dask |--scheduler",
-    "tests/test_tutorials.py and tests/nn/test_trainer.py run them": r"^python examples/[1-5]_",
+    "tests/test_tutorials.py and tests/nn/test_trainer.py run them": r"^python examples/[1-6]_",
     ".ci/run runs the targets": r"^make ",
 }
 

@@ -86,6 +86,7 @@ def test_troubleshooting_quotes_messages_that_exist():
         "search",
         "find",
         "compare",
+        "duplicates",
         "train",
         "predict",
         "explain",

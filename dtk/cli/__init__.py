@@ -25,6 +25,7 @@ COMMANDS = {
     "search": "Find the sentences of a corpus whose syntax is most like a query's.",
     "find": "List the sentences of a corpus that have a fragment, with its words marked.",
     "compare": "Compare corpora by syntax: their similarity, their diversity, and what marks each.",
+    "duplicates": "Find every near-duplicate in a corpus or in code, or the leaks between corpora.",
     "train": "Train a classifier on labelled trees, texts or both.",
     "predict": "Classify trees or texts with a model from `dtk train`.",
     "explain": "Draw heat trees: which parts of a tree made a model's prediction.",

@@ -21,6 +21,8 @@ COMMANDS = [
     "encode t.tsv --dim 8 -o out/x.parquet",
     f"{PARSE} -o out/x.tsv",
     "compare t.tsv --split-by label -o out/x.html",
+    "duplicates t.tsv -o out/x.html",
+    "duplicates t.tsv --kept out/x.tsv",
     "search t.tsv --save out/x",
     "search t.tsv t.tsv -k 1 -o out/x.csv",
     "predict model t.tsv -o out/x.tsv",

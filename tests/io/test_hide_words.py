@@ -232,6 +232,7 @@ def test_the_flag_leaves_the_inputs_alone_and_is_recorded(run, flags, stored):
         ["encode", "t.mrg", "-o", "out.npz"],
         ["search", "t.mrg", SENTENCE, "-o", "out.csv"],
         ["find", "t.mrg", "(NP (NN))", "-o", "out.csv"],
+        ["duplicates", "t.mrg", "-o", "out.csv"],
     ],
     ids=lambda command: command[0],
 )
