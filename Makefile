@@ -34,7 +34,7 @@ EMULATED = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-f
 demo: setup
 	@"$(BIN)/python" examples/shared_fragments.py
 
-tutorials: $(VENV)/.extra-trainer
+tutorials: $(VENV)/.extra-trainer $(VENV)/.extra-code
 	@status=0; for program in examples/[0-9]*.py; do \
 		printf '\n===== python %s\n' "$$program"; "$(BIN)/python" "$$program" || status=1; \
 	done; exit $$status
