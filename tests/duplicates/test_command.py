@@ -143,7 +143,7 @@ def test_equal_rows_need_no_pairs_and_too_many_pairs_leave_no_output(run, write,
         (["--hide-words", "content"], ["The", "the"]),
         (["--hide-words", "DT", "--kernel", "partial-tree"], ["soup", "stew"]),
         (["--drop-labels", "JJ", "--kernel", "subtree", "--lowercase"], ["soup", "stew"]),
-        (["--drop-words"], ["", ""]),
+        (["--drop-words", "--drop-traces"], ["", ""]),
     ],
 )
 def test_the_marks_follow_the_options(run, write, flags, expected):

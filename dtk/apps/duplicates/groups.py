@@ -81,7 +81,7 @@ class Findings:
     def summary(self) -> str:
         found, rows = self.found, count(len(self.trees), "row")
         at = f"at a threshold of {found.threshold:g}"
-        dropped = np.count_nonzero(~found.keep)
+        dropped = int(np.count_nonzero(~found.keep))
         outcome = f"Dropping {dropped:,} would leave {len(self.trees) - dropped:,}."
         if self.against is None:
             if not dropped:

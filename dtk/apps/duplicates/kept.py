@@ -6,13 +6,13 @@ its header, quotes, comments, encoding and line ends stay as they were, and so d
 
 import bisect
 import bz2
+import codecs
 import contextlib
 import gzip
 import itertools
 import lzma
 import os
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -176,9 +176,7 @@ class _File:
         """Copies the file, less the rows whose origins are these lines."""
         if _stamp_of(self.path) != self._stamp:
             raise InputError(f"{self.name} was changed during the run")
-        if not dropped and _compression_of(target) is _compression_of(Path(self.path)) is not open:
-            shutil.copyfile(self.path, target)
-        elif self._format == "parquet":
+        if self._format == "parquet":
             _copy_parquet(self.path, dropped, target)
         else:
             self._copy_lines({x for line in dropped for x in self._span_at(line)}, target)
@@ -259,12 +257,10 @@ class _File:
         with open(self.path, "rb") as stream:
             text = text_layer(decompressed(stream), self._options.encoding, "strict")
             text.reconfigure(newline="")
-            opener = _compression_of(target)
-            with opener(target, "wt", encoding=text.encoding, newline="") as file:
-                if self._format == "conllu":
-                    file.writelines(_kept_sentences(text, dropped))
-                else:
-                    file.writelines(x for number, x in enumerate(text, 1) if number not in dropped)
+            lines: Iterator[str] = (x for number, x in enumerate(text, 1) if number not in dropped)
+            lines = _kept_sentences(text, dropped) if self._format == "conllu" else lines
+            with _compression_of(target)(target, "wb") as file:
+                file.writelines(codecs.iterencode(lines, text.encoding))
 
     def _check_copy(self, dropped: Collection[int], copy: Path) -> None:
         """Raises unless the copy has just the kept trees, since layouts of trees vary so much."""
