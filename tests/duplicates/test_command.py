@@ -89,9 +89,7 @@ def test_the_tables_say_what_the_function_finds(run, write, has_against):
     assert [[int(x["row"]), int(x["match_row"])] for x in pairs] == found.pairs.tolist()
     assert [float(x["score"]) for x in pairs] == pytest.approx(found.scores, abs=1e-6)
     for x in pairs:
-        assert x["corpus_match_score" if "corpus_match_score" in x else "match_score"] == (
-            "ab"[has_against] + x["match_row"]
-        )
+        assert x["match_score"] == ("ab"[has_against] + x["match_row"])
         assert x["match_sentence"].split() == (against or trees)[int(x["match_row"])].words
     assert sorted(x["row"] for x in rows) == [*np.unique(found.pairs[:, : 2 - has_against])]
     assert [x["group"] for x in rows] == sorted(x["group"] for x in rows)
@@ -99,9 +97,10 @@ def test_the_tables_say_what_the_function_finds(run, write, has_against):
     assert len(links) == len(dict(links)) == len({own for _, own in links}) > 5
     for x in rows:
         row = x["row"]
-        assert (x["kept"], x["line"], x["corpus_score"]) == (found.keep[row], row + 2, f"a{row}")
+        assert (x["line"], x["corpus_score"]) == (row + 2, f"a{row}")
+        assert x.get("kept", False) == found.keep[row]
         assert x["sentence"].split() == trees[row].words
-        if x["kept"]:
+        if found.keep[row]:
             assert x["score"] is x["match_row"] is x["match_file"] is None
         else:
             assert (x["match_row"], x["match_line"] - 2) == (found.matches[row],) * 2
@@ -127,12 +126,12 @@ def test_equal_rows_need_no_pairs_and_too_many_pairs_leave_no_output(run, write,
     monkeypatch.setattr(join, "_most_pairs", lambda: 1000)
     status, _, error = run("duplicates", "a.mrg", "--pairs", "-o", "p.csv", "--kept", "k.mrg")
     assert (status, "would not fit in memory" in error, os.listdir()) == (1, True, ["a.mrg"])
-    assert "and 4,996 more rows" in run("duplicates", "a.mrg")[1]
+    assert "and 4,998 more rows" in run("duplicates", "a.mrg")[1]
     run("duplicates", "a.mrg", "-o", "g.csv", "--kept", "k.mrg")
     assert (len(rows_in("g.csv")), Path("k.mrg").read_text("utf-8")) == (5000, f"{OTHER}\n")
     run("duplicates", "a.mrg", "-o", "r.html")
     page = Path("r.html").read_text("utf-8")
-    assert (len(cards()), "4,994 more rows" in page, len(page) < 20_000) == (6, True, True)
+    assert (len(cards()), "4,998 more rows" in page, len(page) < 20_000) == (2, True, True)
 
 
 @pytest.mark.parametrize(

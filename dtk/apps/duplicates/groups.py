@@ -53,8 +53,18 @@ class Group(NamedTuple):
         return f"Group {self.number}: {count(self.size, 'row')}, {self.dropped:,} to drop"
 
     def sample(self, most: int) -> list[list[Member]]:
-        """Picks the rows to show: the largest families, each with its rows that differ most."""
-        families = [family for family in self.families if len(family) > 1][: most // 2]
+        """Picks the rows to show: the largest families, with their rows that differ most.
+
+        Of dropped rows with equal trees, it takes only the first.
+        """
+        families = []
+        for head, *others in [family for family in self.families if len(family) > 1][: most // 2]:
+            by_tree: dict[str, Member] = {}
+            for member in others:
+                by_tree.setdefault(member.trees._forest.print(member.row), member)
+                if len(by_tree) == most:
+                    break
+            families.append([head, *by_tree.values()])
         sizes = [2] * len(families)
         for i, family in enumerate(families):
             sizes[i] = min(len(family), most - sum(sizes) + 2)
@@ -135,11 +145,9 @@ class Findings:
         found = self.found
         rows = np.flatnonzero(self._sizes[found.groups] > 1)
         rows = rows[np.argsort(self._numbers[found.groups[rows]], kind="stable")]
-        own = {
-            "group": self._numbers[found.groups[rows]],
-            "kept": found.keep[rows],
-            "score": found.match_scores[rows],
-        }
+        own: dict[str, Any] = {"group": self._numbers[found.groups[rows]]}
+        own |= {"kept": found.keep[rows]} if self.against is None else {}
+        own["score"] = found.match_scores[rows]
         self._write(path, own, rows, found.matches[rows], quotes_match=self.against is not None)
         return len(rows)
 
@@ -154,7 +162,7 @@ class Findings:
     ) -> None:
         """Writes a line for each row: its `own` cells, itself, and its match unless that is -1.
 
-        The inputs' columns come last. Those of a match start with "match_".
+        The last of `own` is the score. The inputs' columns come last. Those of a match start with "match_".
         """
         left = _Side(self.trees, rows, is_quoted=True)
         right = _Side(self._matched, matches[matches >= 0], is_quoted=quotes_match)
@@ -187,9 +195,8 @@ class _Side:
         if is_quoted and not ("source" in self.columns and hiding.code_rows(some._forest).all()):
             own["sentence"] = marked_sentences(some)
         self.names = list(own)
-        self._rows = {
-            x[0]: (x, y) for x, y in zip(zip(*own.values(), strict=False), cells, strict=False)
-        }
+        described = zip(zip(*own.values(), strict=False), cells, strict=False)
+        self._rows = dict(zip(numbers, described, strict=False))
 
     def __getitem__(self, row: int) -> tuple[Sequence[Any], list[Any]]:
         own, cells = self._rows.get(row) or ([None] * len(self.names), {})

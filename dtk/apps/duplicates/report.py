@@ -11,7 +11,7 @@ from dtk.apps.explain import pages
 from dtk.apps.explain.drawing import as_text
 from dtk.apps.quoting import Quote, quotes_of
 from dtk.base.errors import count
-from dtk.base.settings import PARTIAL_TREE
+from dtk.base.settings import PARTIAL_TREE, number_in
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io import hiding
 from dtk.io.options import TREE_OPTIONS, Options
@@ -42,9 +42,9 @@ summary{cursor:pointer;color:#555}li{overflow-wrap:anywhere;font-size:13px}
 @media(max-width:600px){body{margin:1em .6em}}
 """
 _KEY = (
-    "Words are <mark>marked</mark> where a fragment of both rows covers them, and <b>bold</b> "
-    "where none does. Grey text was not compared. Each dropped row is scored and marked against "
-    "its match, which is the first row in its set. That row marks what all the others there share."
+    "Each dropped row follows its match, and is scored against that. A word is <mark>shared</mark> "
+    "if a fragment of both rows covers it, and otherwise it <b>differs</b>. In a match, a word "
+    "differs if any row after it lacks it. Grey text was not compared."
 )
 
 
@@ -52,9 +52,9 @@ def page(findings: Findings, top: int) -> Iterator[str]:
     """Yields a page that needs no other file and has no scripts, with the `top` largest groups."""
     settings = findings.found.settings
     title = "Near-duplicates" if findings.against is None else "Matches between two corpora"
-    yield pages.head(title, as_text(findings.summary()), _STYLE)
     is_code = bool(hiding.code_rows(findings.trees._forest).any())
-    yield f"<p>{as_text(_settings_line(settings, is_code))}</p>\n"
+    lines = findings.summary(), _settings_line(settings, is_code)
+    yield pages.head(title, "<br>".join(map(as_text, lines)), _STYLE)
     if top and len(findings):
         yield f"<p>{_KEY}</p>\n"
     kernel = {name: settings[name] for name in ("decay", "kernel", "gap")}
@@ -112,7 +112,8 @@ def _card(member: Member, is_shared: dict[int, bool]) -> str:
     (quote,) = quotes_of(row)
     kinds = _kinds(quote, is_shared)
     if hiding.code_rows(row._forest).all() and quote.sentence == row._cells[0].get("source"):
-        text = f'<div class="text code">{_code(quote, kinds)}</div>'
+        last_line = number_in(row._cells[0].get("last_line"))  # its origin may be in a table
+        text = f'<div class="text code">{_code(quote.sentence, kinds, last_line)}</div>'
     else:
         text = f'<div class="text" dir="auto">{_prose(quote, kinds)}</div>'
     return f"<article><header>{_caption(member)}</header>{text}</article>"
@@ -129,16 +130,16 @@ def _kinds(quote: Quote, is_shared: dict[int, bool]) -> bytes:
     return bytes(kinds)
 
 
-def _code(quote: Quote, kinds: bytes) -> str:
+def _code(text: str, kinds: bytes, last_line: int | None) -> str:
     """Renders source in its own lines, which are numbered as in its file."""
-    text, parts = quote.sentence, []
     lines = [slice(*x.span()) for x in re.finditer("^.*", text.removesuffix("\n"), re.MULTILINE)]
+    parts, first_line = [], max(1, (last_line or 0) + 1 - len(lines))
     for is_shown, numbers in _runs([_OWN in kinds[line] for line in lines]):
         if not is_shown:
             note = _cut(count(len(numbers), "line"), any(_OWN in kinds[lines[x]] for x in numbers))
             parts.append(f"<div>{note}</div>")
         for number in numbers if is_shown else ():
-            line, label = lines[number], (quote.place[1] or 1) + number
+            line, label = lines[number], first_line + number
             style = ' class="differs"' * (_OWN in kinds[line])
             parts.append(
                 f'<div data-line="{label}"{style}>{_marked(text[line], kinds[line])}</div>'
