@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse
 
 import dtk
+from tests.support import SAMPLE
 
 pytestmark = pytest.mark.slow
 
@@ -52,6 +53,21 @@ def test_the_fifth_beats_guessing_on_sentences_and_on_code(tutorial):
         (guess,), scores = percentages("class is", task), percentages("accuracy", task)
         assert len(scores) == 3
         assert min(scores) > guess + 10
+
+
+def test_the_sixth_finds_copies_in_its_own_source_and_splits_without_leaks(tutorial):
+    pytest.importorskip("tree_sitter_python")
+    printed, names = tutorial(6, "--threshold", 0.5)
+    assert "Leaks in a split by groups: 0\n" in printed
+    assert dtk.read("tutorial-output/kept.jsonl") == names["trees"][names["found"].keep]
+    assert "<mark>" in Path("tutorial-output/duplicates.html").read_text("utf-8")
+
+
+def test_the_sixth_leaves_out_the_copies_in_a_table(tutorial, write):
+    lines = SAMPLE.read_text("utf-8").splitlines(keepends=True)
+    printed, _ = tutorial(6, write("t.tsv", "".join(lines + lines[2:5])))
+    assert "Leaks in a split by rows: 3\nLeaks in a split by groups: 0\n" in printed
+    assert Path("tutorial-output/kept-t.tsv").read_text("utf-8") == "".join(lines)
 
 
 @pytest.mark.parametrize("number", [2, 5])

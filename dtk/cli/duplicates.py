@@ -73,8 +73,8 @@ def execute(flags: argparse.Namespace) -> None:
     # Rows are quoted with their words, so it is the join that applies the label options.
     reading = options.before_transform()
     reading_against = _reading_against(flags, reading)
-    files = paths.expand(flags.inputs)
-    files_against = paths.expand(flags.against or [])
+    files = paths.expand(flags.inputs, reading)
+    files_against = paths.expand(flags.against or [], reading_against)
     _check_disjoint(files, files_against)
     inputs = paths.Files([*files, *files_against, *parser_files(options)])
     flags.hold(claimed_file(flags.output, (".html", *TABLE_SUFFIXES), flags.overwrite, inputs))

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import resources
 from typing import Any
 
@@ -219,8 +219,9 @@ def check_inherited_encoding(flags: argparse.Namespace, role: str, options: Opti
     """Raises if the first input's encoding would garble a second one, such as --test."""
     if getattr(flags, f"{role}_encoding") or (options.encoding or "utf").startswith("utf"):
         return
+    own = replace(options, **own_options(flags, role, ["format"]))
     with held_notices():  # reading gives them
-        files = filter(is_regular, expand(getattr(flags, role) or []))
+        files = filter(is_regular, expand(getattr(flags, role) or [], own))
     if file := next(filter(starts_as_utf8, files), None):
         raise InputError(
             f"{file}: it seems to be UTF-8, and --encoding is {options.encoding}; "

@@ -23,6 +23,7 @@ from dtk.base.errors import InputError, held_notices, import_extra
 from dtk.base.files import claimed, destination, replacing
 from dtk.io import formats, paths
 from dtk.io.batches import Batcher
+from dtk.io.code import is_code
 from dtk.io.delimited import Grid, sample
 from dtk.io.headers import Layout, text_layout, tree_layout
 from dtk.io.json_tables import is_document
@@ -56,7 +57,7 @@ class Copy:
 
     def __init__(self, inputs: Sequence[str], files: paths.Files, options: Options, target: Path):
         self._inputs, self._options, self._target = inputs, options, target
-        self._files, self._is_code = files, options.format == "code"
+        self._files, self._is_code = files, any(is_code(file, options) for file in files)
         self._is_folder = len(files) > 1 or any(map(os.path.isdir, inputs))
         self._plans: list[_File] = []
 
@@ -65,6 +66,8 @@ class Copy:
         """Holds the output for this run, or raises if it cannot have the inputs' form."""
         target = self._target
         if self._is_code:
+            if other := next((x for x in self._files if not is_code(x, self._options)), None):
+                raise InputError(f"{other} is not code, and --kept cannot write it beside code")
             if target.suffix.lower() != ".jsonl":
                 raise InputError(f"{target}: code is kept as a table, so name a .jsonl file")
             with claimed_file(target, [".jsonl"], overwrite, protected):
