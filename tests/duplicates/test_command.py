@@ -181,9 +181,10 @@ def test_in_code_a_renamed_variable_is_shared_and_a_repeated_statement_is_not(ru
     page = Path("r.html").read_text("utf-8")
     assert '<div data-line="8" class="differs">    <b>acc = 0</b></div>' in page
     assert '<div data-line="3">    # Adds the &lt;small&gt; ones.</div>' in page
-    assert "src/b.py:2 (add_up)" in page
+    assert "add_up, src/b.py:2-9" in page
     run("duplicates", *code, "-o", "r.html", "--overwrite", "--keep-words", "--threshold", 0.2)
     assert {*cards()[0].split()} == {"total", "numbers", "result"}
+    assert "    6              result += item * 2\n" in run("duplicates", *code)[1]
     run("duplicates", *code, "-o", "g.jsonl")
     assert [x["name"] for x in rows_in("g.jsonl")] == ["total", "add_up"]
 

@@ -9,11 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtk.apps.duplicates.join import Duplicates
-from dtk.apps.quoting import filled, marked_sentences, name_columns, place_of, places_of
+from dtk.apps.quoting import (
+    filled,
+    has_source,
+    marked_sentences,
+    name_columns,
+    place_of,
+    places_of,
+    source_heading,
+    source_lines,
+)
 from dtk.base.arrays import Rows
 from dtk.base.errors import count
 from dtk.base.terminal import one_line, progress_bar
-from dtk.io import hiding
 from dtk.storage.writing import table_writer
 from dtk.trees.treebank import Cells, Treebank, names_in
 
@@ -37,8 +45,17 @@ class Member(NamedTuple):
     def place(self) -> str:
         """Its file and line, with its id or its function's name."""
         ((file, line, id),) = places_of(row := self.alone)
-        is_code = hiding.code_rows(row._forest).all()
-        return place_of(file, line, row._cells[0].get("name", id) if is_code else id, self.row)
+        (cells,) = row._cells
+        return (
+            source_heading(cells, file) if has_source(cells) else place_of(file, line, id, self.row)
+        )
+
+    def text_lines(self) -> list[str]:
+        """Its text for a terminal. Code takes so much room that a dropped row's is left out."""
+        row = self.alone
+        if has_source(row._cells[0]):
+            return [] if self.role == "dropped" else source_lines(row._cells[0])
+        return [one_line(marked_sentences(row)[0], _LONGEST_LINE)]
 
 
 class Group(NamedTuple):
@@ -130,7 +147,7 @@ class Findings:
             for member in shown:
                 score = "" if member.score is None else score_text(member.score)
                 lines.append(f"  {member.role:7} {score:5}  {one_line(member.place)}")
-                lines.append(f"{'':17}{one_line(marked_sentences(member.alone)[0], _LONGEST_LINE)}")
+                lines += (f"{'':17}{line}" for line in member.text_lines())
             if group.size > len(shown):
                 lines.append(f"  and {count(group.size - len(shown), 'more row')}")
         if 0 < top < len(self):
@@ -162,7 +179,7 @@ class Findings:
     ) -> None:
         """Writes a line for each row: its `own` cells, itself, and its match unless that is -1.
 
-        The last of `own` is the score. The inputs' columns come last. Those of a match start with "match_".
+        The last of `own` is the score. The inputs' columns follow, a match's with "match_".
         """
         left = _Side(self.trees, rows, is_quoted=True)
         right = _Side(self._matched, matches[matches >= 0], is_quoted=quotes_match)
@@ -192,7 +209,7 @@ class _Side:
         own |= zip(("file", "line", "id"), zip(*places_of(some), strict=True), strict=True)
         cells: list[Cells] = [filled(row) if is_quoted else {} for row in some._cells]
         self.columns = names_in(some._cells) if is_quoted else []
-        if is_quoted and not ("source" in self.columns and hiding.code_rows(some._forest).all()):
+        if is_quoted and not all(map(has_source, some._cells)):
             own["sentence"] = marked_sentences(some)
         self.names = list(own)
         described = zip(zip(*own.values(), strict=False), cells, strict=False)
@@ -200,7 +217,7 @@ class _Side:
 
     def __getitem__(self, row: int) -> tuple[Sequence[Any], list[Any]]:
         own, cells = self._rows.get(row) or ([None] * len(self.names), {})
-        return own, list(map(cells.get, self.columns))
+        return own, [cells.get(name) for name in self.columns]
 
 
 def score_text(score: float) -> str:

@@ -267,14 +267,14 @@ class _File:
 
     def _check_copy(self, dropped: Collection[int], copy: Path) -> None:
         """Raises unless the copy has just the kept trees, since layouts of trees vary so much."""
+        options = replace(self._options, format=self._format)
 
         def trees_in(path: str, left_out: Collection[int]) -> Iterator[str]:
-            for batch in read_batches(paths.Files([path]), replace(self._options, format=format)):
+            for batch in read_batches(paths.Files([path]), options):
                 for row, line in enumerate(batch._forest.origins()[2]):
                     if line not in left_out:
                         yield batch._forest.print(row)
 
-        format = self._format
         with contextlib.suppress(InputError):
             pairs = itertools.zip_longest(trees_in(self.path, dropped), trees_in(str(copy), ()))
             if len(dropped) == self.rows or all(kept == copied for kept, copied in pairs):
@@ -291,7 +291,7 @@ def _stamp_of(path: str) -> tuple[int, int]:
 
 
 def _compression_of(path: Path) -> Callable[..., Any]:
-    return _COMPRESSIONS.get(path.suffix.lower(), open)
+    return _COMPRESSIONS.get(path.suffix.lower()) or open
 
 
 def _blocks(lines: list[str]) -> Iterator[range]:

@@ -9,9 +9,9 @@ from dtk.apps.duplicates.groups import Findings, Group, Member, score_text
 from dtk.apps.duplicates.marking import Fragments, shared_words
 from dtk.apps.explain import pages
 from dtk.apps.explain.drawing import as_text
-from dtk.apps.quoting import Quote, quotes_of
+from dtk.apps.quoting import Quote, has_source, quotes_of
 from dtk.base.errors import count
-from dtk.base.settings import PARTIAL_TREE, number_in
+from dtk.base.settings import PARTIAL_TREE
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io import hiding
 from dtk.io.options import TREE_OPTIONS, Options
@@ -111,9 +111,9 @@ def _card(member: Member, is_shared: dict[int, bool]) -> str:
     row = member.alone
     (quote,) = quotes_of(row)
     kinds = _kinds(quote, is_shared)
-    if hiding.code_rows(row._forest).all() and quote.sentence == row._cells[0].get("source"):
-        last_line = number_in(row._cells[0].get("last_line"))  # its origin may be in a table
-        text = f'<div class="text code">{_code(quote.sentence, kinds, last_line)}</div>'
+    if has_source(cells := row._cells[0]):
+        first_line = int(cells["last_line"]) - quote.sentence.count("\n")
+        text = f'<div class="text code">{_code(quote.sentence, kinds, first_line)}</div>'
     else:
         text = f'<div class="text" dir="auto">{_prose(quote, kinds)}</div>'
     return f"<article><header>{_caption(member)}</header>{text}</article>"
@@ -123,6 +123,8 @@ def _kinds(quote: Quote, is_shared: dict[int, bool]) -> bytes:
     """Says what each character is part of. Spaces between two words of one kind go with them."""
     kinds, last_end = bytearray(len(quote.sentence)), 0
     for (start, end), word in sorted((quote.spans[word], word) for word in is_shared):
+        if start == end:  # as for a token that a parser found missing
+            continue
         kind = _SHARED if is_shared[word] else _OWN
         if kinds[last_end - 1 : last_end] == kind and not quote.sentence[last_end:start].strip(" "):
             start = min(start, last_end)
@@ -130,10 +132,10 @@ def _kinds(quote: Quote, is_shared: dict[int, bool]) -> bytes:
     return bytes(kinds)
 
 
-def _code(text: str, kinds: bytes, last_line: int | None) -> str:
+def _code(text: str, kinds: bytes, first_line: int) -> str:
     """Renders source in its own lines, which are numbered as in its file."""
     lines = [slice(*x.span()) for x in re.finditer("^.*", text.removesuffix("\n"), re.MULTILINE)]
-    parts, first_line = [], max(1, (last_line or 0) + 1 - len(lines))
+    parts = []
     for is_shown, numbers in _runs([_OWN in kinds[line] for line in lines]):
         if not is_shown:
             note = _cut(count(len(numbers), "line"), any(_OWN in kinds[lines[x]] for x in numbers))
