@@ -179,14 +179,25 @@ def test_in_code_a_renamed_variable_is_shared_and_a_repeated_statement_is_not(ru
     assert run("duplicates", *code, "-o", "r.html")[0] == 0
     assert cards() == ["", "acc = 0"]
     page = Path("r.html").read_text("utf-8")
-    assert '<div data-line="8" class="differs">    <b>acc = 0</b></div>' in page
-    assert '<div data-line="3">    # Adds the &lt;small&gt; ones.</div>' in page
+    assert '<div data-line="8" class="differs" style="--hang:8ch">    <b>acc = 0</b></div>' in page
+    assert '<div data-line="3" style="--hang:8ch">    # Adds the &lt;small&gt; ones.</div>' in page
     assert "add_up, src/b.py:2-9" in page
     run("duplicates", *code, "-o", "r.html", "--overwrite", "--keep-words", "--threshold", 0.2)
     assert {*cards()[0].split()} == {"total", "numbers", "result"}
     assert "    6              result += item * 2\n" in run("duplicates", *code)[1]
     run("duplicates", *code, "-o", "g.jsonl")
     assert [x["name"] for x in rows_in("g.jsonl")] == ["total", "add_up"]
+
+
+def test_an_added_argument_stands_out_from_commas_and_a_long_docstring_is_folded(run, write):
+    pytest.importorskip("tree_sitter_python")
+    source = 'class A:\n  def f(x):\n    """Doc.{}"""\n    return g(x.a, one=x,{} two=x)\n'
+    write("a.py", source.format("", "") + source.format("\n    more" * 9, " new=x,"))
+    run("duplicates", "a.py", "--min-tokens", 5, "--threshold", 0.3, "-o", "r.html")
+    page = Path("r.html").read_text("utf-8")
+    assert cards() == ["", "new=x,"]
+    assert ("9 lines left out, not compared" in page, "more" in page) == (True, False)
+    assert '<div data-line="2" style="--hang:4ch"><mark>def f(x):</mark></div>' in page
 
 
 def test_a_huge_row_is_cut_around_its_differences(run, write):
@@ -197,7 +208,7 @@ def test_a_huge_row_is_cut_around_its_differences(run, write):
     run("duplicates", "a.py", "b.py", "--format", "code", "--keep-words", "-o", "r.html")
     page = Path("r.html").read_text("utf-8")
     assert cards() == ["", "del x"]
-    left_out = re.findall(r"(\d+) lines left out, with no differences", page)
+    left_out = re.findall(r"(\d+) lines left out, shared", page)
     assert sum(map(int, left_out)) + page.count('<div data-line="') == 401 + 402
     words = [f"(NN w{i})" for i in range(2000)]
     write("a.mrg", f"(S {' '.join(words)})\n(S {' '.join(words)} (VB end))\n")

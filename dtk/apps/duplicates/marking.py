@@ -5,6 +5,7 @@ statement that one row has once more than the other is a difference, however com
 """
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,8 +18,10 @@ from dtk.base import core
 from dtk.encoding.sparse import HeldNodes, SparseEncoder, occurrences_in
 from dtk.io.options import Options
 from dtk.trees.forests import word_lists
+from dtk.trees.spelling import as_written
 
 _MOST_CHOICES = 2500  # of pairs of one fragment's occurrences; more are paired in their order
+_PUNCTUATION = re.compile(r"[][(){},.:;?!]")
 
 _Hashes = NDArray[np.uint64]
 _Words = list[int]  # of one occurrence, each by its turn among the row's words
@@ -37,6 +40,8 @@ class Fragments:
         quoted = _quoted_words(given, compared, options)
         # For each word that is compared, the quoted words that it stands for.
         self.quoted = [quoted.get(node, []) for node in nodes.tolist()]
+        (words,) = word_lists(without_traces(given))
+        self.spelt = ["".join(as_written(words[x]) for x in own) for own in self.quoted]
         self.hashes = np.unique(self._found.hashes)
 
     def sizes(self, hashes: _Hashes) -> list[int]:
@@ -61,7 +66,7 @@ class Fragments:
 
 
 def shared_words(a: Fragments, b: Fragments) -> tuple[dict[int, bool], dict[int, bool]]:
-    """Says of each row's quoted words whether the other shares it, if it is compared at all."""
+    """Says of each row's quoted words whether the other shares it. Some count as neither."""
     hashes = np.intersect1d(a.hashes, b.hashes, assume_unique=True)
     in_b, in_a = [-1] * len(a.quoted), [-1] * len(b.quoted)  # each word's partner
 
@@ -71,12 +76,13 @@ def shared_words(a: Fragments, b: Fragments) -> tuple[dict[int, bool], dict[int,
             for i, j in pairs:
                 in_b[i], in_a[j] = j, i
 
-    def misfit(choice: tuple[_Words, _Words]) -> tuple[int, float]:
-        """Prefers occurrences whose neighbours are partners, and then those at like places."""
+    def misfit(choice: tuple[_Words, _Words]) -> tuple[int, int, float]:
+        """Prefers like hidden words, then neighbours that are partners, then like places."""
         own, other = choice
         left = in_b[own[0] - 1] == other[0] - 1 if own[0] and other[0] else own[0] == other[0]
         right = in_b[own[-1] + 1 : own[-1] + 2] == [other[-1] + 1]
-        return -left - right, abs(own[0] / len(in_b) - other[0] / len(in_a))
+        renamed = sum(a.spelt[i] != b.spelt[j] for i, j in zip(own, other, strict=False))
+        return renamed, -left - right, abs(own[0] / len(in_b) - other[0] / len(in_a))
 
     for size in reversed(a.sizes(hashes)):
         if -1 not in in_b or -1 not in in_a:
@@ -89,11 +95,33 @@ def shared_words(a: Fragments, b: Fragments) -> tuple[dict[int, bool], dict[int,
                 choices = iter(sorted(itertools.product(ours[hash], theirs[hash]), key=misfit))
             for choice in choices:
                 pair(*choice)
-    return _by_quoted_word(a, in_b), _by_quoted_word(b, in_a)
+    marks = _by_quoted_word(a, in_b), _by_quoted_word(b, in_a)
+    for i, j in _like_punctuation(a, b, in_b, in_a):
+        for own, words in zip(marks, (a.quoted[i], b.quoted[j]), strict=True):
+            for word in words:
+                del own[word]
+    return marks
 
 
 def _by_quoted_word(row: Fragments, partners: list[int]) -> dict[int, bool]:
     return {x: i >= 0 for words, i in zip(row.quoted, partners, strict=True) for x in words}
+
+
+def _like_punctuation(
+    a: Fragments, b: Fragments, in_b: list[int], in_a: list[int]
+) -> Iterator[tuple[int, int]]:
+    """Pairs the punctuation that is left, where both rows have the same beside partners.
+
+    One more item in a list leaves all its commas uncovered, and they would bury that item.
+    """
+    for step in (1, -1):
+        j = range(len(in_a))[::step].start
+        for i in range(len(in_b))[::step]:
+            is_free = in_b[i] < 0 <= j < len(in_a) and in_a[j] < 0
+            if is_free and a.spelt[i] == b.spelt[j] and _PUNCTUATION.fullmatch(a.spelt[i]):
+                in_b[i], in_a[j] = j, i
+                yield i, j
+            j = in_b[i] + step if in_b[i] >= 0 else -1
 
 
 def _quoted_words(given: core.Forest, compared: core.Forest, options: Options) -> dict[int, _Words]:

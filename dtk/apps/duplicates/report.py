@@ -1,6 +1,7 @@
 """The HTML report: the largest groups side by side, with what their rows share marked."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from dtk.io.options import TREE_OPTIONS, Options
 
 _MOST_CARDS, _MOST_LISTED = 6, 20  # rows of a group
 _MOST_LINES, _CONTEXT, _LONGEST_LINE = 60, 2, 400  # of a row
+_LONGEST_COMMENT, _DEEPEST_HANG = 4, 32  # in lines, and in characters for a line that wraps
 _LINE_WORDS = 6  # prose is cut as if it had lines of so many words
 _PLAIN, _SHARED, _OWN = b"\0", b"\1", b"\2"  # what a character is part of
 _TAGS = {_PLAIN: "", _SHARED: "mark", _OWN: "b"}
@@ -33,18 +35,20 @@ article header{padding:5px 8px;background:#f4f4f4;font-size:13px;overflow-wrap:a
 .text{padding:8px;line-height:1.55;overflow-wrap:anywhere;color:#666}
 .code{font:12.5px/1.45 ui-monospace,'DejaVu Sans Mono',Menlo,Consolas,monospace;tab-size:4;
 padding-left:0}
-.code div{white-space:pre-wrap;min-height:1.45em;padding-left:7ch;position:relative}
+.code div{white-space:pre-wrap;min-height:1.45em;position:relative;
+padding-left:calc(7ch + var(--hang,0ch));text-indent:calc(-1*var(--hang,0ch))}
 .code div::before{content:attr(data-line);position:absolute;left:0;width:6ch;text-align:right;
-color:#888;font-weight:400}
+text-indent:0;color:#888;font-weight:400}
 .code .differs::before{color:#b45300;font-weight:700}
 .cut{font:italic 13px system-ui,sans-serif;color:#555;background:#f4f4f4;padding:1px 6px}
 summary{cursor:pointer;color:#555}li{overflow-wrap:anywhere;font-size:13px}
-@media(max-width:600px){body{margin:1em .6em}}
+@media(max-width:600px){body{margin:1em .6em}.code{overflow-x:auto}.code div{white-space:pre}}
 """
 _KEY = (
     "Each dropped row follows its match, and is scored against that. A word is <mark>shared</mark> "
     "if a fragment of both rows covers it, and otherwise it <b>differs</b>. In a match, a word "
-    "differs if any row after it lacks it. Grey text was not compared."
+    "differs if any row after it lacks it. Grey is for what was not compared, and for the "
+    "punctuation that both have around a difference."
 )
 
 
@@ -89,7 +93,8 @@ def _group(group: Group, encoder: SparseEncoder, options: Options) -> Iterator[s
     for family in families:
         head, *others = (Fragments(member.alone._forest, encoder, options) for member in family)
         of_head, of_others = zip(*(shared_words(head, other) for other in others), strict=True)
-        in_all = {word: all(own[word] for own in of_head) for word in of_head[0]}
+        in_all = {word: True for word in of_head[0] if all(own.get(word) for own in of_head)}
+        in_all |= {word: False for own in of_head for word in own if not own[word]}
         yield f'<div class="family">{"".join(map(_card, family, [in_all, *of_others]))}</div>\n'
     shown = {(member.role, member.row) for family in families for member in family}
     if rest := group.size - len(shown):
@@ -133,18 +138,20 @@ def _kinds(quote: Quote, is_shared: dict[int, bool]) -> bytes:
 
 
 def _code(text: str, kinds: bytes, first_line: int) -> str:
-    """Renders source in its own lines, which are numbered as in its file."""
-    lines = [slice(*x.span()) for x in re.finditer("^.*", text.removesuffix("\n"), re.MULTILINE)]
+    """Renders source in its own lines, which are numbered as in its file, less their margin."""
+    margin = len(os.path.commonprefix(re.findall(r"^[ \t]*(?=\S)", text, re.MULTILINE)))
+    lines = [slice(x.start() + margin, x.end()) for x in re.finditer("^.*", text, re.MULTILINE)]
     parts = []
-    for is_shown, numbers in _runs([_OWN in kinds[line] for line in lines]):
+    for is_shown, numbers in _runs([kinds[line] for line in lines]):
         if not is_shown:
-            note = _cut(count(len(numbers), "line"), any(_OWN in kinds[lines[x]] for x in numbers))
+            note = _cut(count(len(numbers), "line"), b"".join(kinds[lines[x]] for x in numbers))
             parts.append(f"<div>{note}</div>")
         for number in numbers if is_shown else ():
-            line, label = lines[number], first_line + number
-            style = ' class="differs"' * (_OWN in kinds[line])
+            own, marks = text[lines[number]], kinds[lines[number]]
+            hang = min(len(own.expandtabs(4)) - len(own.lstrip().expandtabs(4)) + 4, _DEEPEST_HANG)
+            style = ' class="differs"' * (_OWN in marks) + f' style="--hang:{hang}ch"'
             parts.append(
-                f'<div data-line="{label}"{style}>{_marked(text[line], kinds[line])}</div>'
+                f'<div data-line="{first_line + number}"{style}>{_marked(own, marks)}</div>'
             )
     return "".join(parts)
 
@@ -153,26 +160,34 @@ def _prose(quote: Quote, kinds: bytes) -> str:
     starts = sorted(start for start, _ in quote.spans)
     cuts = [0, *starts[_LINE_WORDS::_LINE_WORDS], len(quote.sentence)]
     lines, parts = list(itertools.starmap(slice, itertools.pairwise(cuts))), []
-    for is_shown, numbers in _runs([_OWN in kinds[line] for line in lines]):
+    for is_shown, numbers in _runs([kinds[line] for line in lines]):
         whole = slice(cuts[numbers[0]], cuts[numbers[-1] + 1])
         if is_shown:
             parts.append(_marked(quote.sentence[whole], kinds[whole], _LONGEST_LINE * len(numbers)))
         else:
             words = min(len(starts), (numbers[-1] + 1) * _LINE_WORDS) - numbers[0] * _LINE_WORDS
-            parts.append(_cut(count(words, "word"), _OWN in kinds[whole]) + " ")
+            parts.append(_cut(count(words, "word"), kinds[whole]) + " ")
     return "".join(parts)
 
 
-def _runs(differs: Sequence[bool]) -> Iterator[tuple[bool, list[int]]]:
-    """Splits a row's lines into runs that are shown or not. Those near a difference come first."""
-    lines = range(len(differs))
-    near = (x for x in lines if x <= _CONTEXT or any(differs[x - _CONTEXT : x + _CONTEXT + 1]))
-    shown = {*list(dict.fromkeys([*near, *lines]))[:_MOST_LINES]}
+def _runs(kinds: Sequence[bytes]) -> Iterator[tuple[bool, list[int]]]:
+    """Splits a row's lines into runs that are shown or not.
+
+    Those near a difference come first. Of a long comment, only the first line is shown.
+    """
+    lines, wanted = range(len(kinds)), list[int]()
+    for is_compared, run in itertools.groupby(lines, lambda x: any(kinds[x])):
+        own = list(run)
+        wanted += own if is_compared or len(own) <= _LONGEST_COMMENT else own[:1]
+    differs = [_OWN in line for line in kinds]
+    near = (x for x in wanted if x <= _CONTEXT or any(differs[x - _CONTEXT : x + _CONTEXT + 1]))
+    shown = {*list(dict.fromkeys([*near, *wanted]))[:_MOST_LINES]}
     return ((is_shown, [*run]) for is_shown, run in itertools.groupby(lines, shown.__contains__))
 
 
-def _cut(what: str, differs: bool) -> str:
-    return f'<span class="cut">{what} left out, with {"" if differs else "no "}differences</span>'
+def _cut(what: str, kinds: bytes) -> str:
+    content = "with differences" if _OWN in kinds else "shared" if any(kinds) else "not compared"
+    return f'<span class="cut">{what} left out, {content}</span>'
 
 
 def _marked(text: str, kinds: bytes, most: int = _LONGEST_LINE) -> str:
@@ -182,5 +197,5 @@ def _marked(text: str, kinds: bytes, most: int = _LONGEST_LINE) -> str:
         piece = "\t".join(map(as_text, text[run.start() : run.end()].split("\t")))
         parts.append(f"<{tag}>{piece}</{tag}>" if (tag := _TAGS[run[0][:1]]) else piece)
     if len(text) > most:
-        parts.append(" " + _cut(count(len(text) - most, "character"), _OWN in kinds[most:]))
+        parts.append(" " + _cut(count(len(text) - most, "character"), kinds[most:]))
     return "".join(parts)
