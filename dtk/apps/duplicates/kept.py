@@ -47,7 +47,7 @@ _UNCOPIED = {
 _INSTEAD = "or leave out --kept, and write a table of the rows to drop with -o"
 # Comments of CoNLL that speak of more than their sentence: of the file, its document or paragraph.
 _OF_FILE = re.compile(r"\s*#\s*(global\.|(begin|end) document)")
-_OF_DOCUMENT = re.compile(r"\s*#\s*(newdoc|meta::)")
+_OF_DOCUMENT = re.compile(r"\s*#\s*newdoc\b")
 _OF_PARAGRAPH = re.compile(r"\s*#\s*newpar\b")
 _OF_SENTENCE = re.compile(r"\s*#\s*(sent_id|text)\s*=")
 
@@ -211,7 +211,7 @@ class _File:
         spans, first = [], 0
         for block in _blocks(lines):
             for number in block:
-                if lines[number][:1] == "<" and lines[number][-1] == ">":
+                if re.fullmatch("<[^\t]*>", lines[number]):
                     raise self._refusal(number, "this tag may span sentences; remove the tags")
             own = [lines[number] for number in block if lines[number]]
             if not all(line[0] == "#" and "\t" not in line for line in own):
@@ -330,8 +330,8 @@ def _kept_sentences(lines: IO[str], dropped: Collection[int]) -> Iterator[str]:
     runs = itertools.groupby(numbered, lambda x: (x[0] in dropped, x[1].isspace()))
     for (is_dropped, _), run in runs:
         own = [line for _, line in run]
-        if opening := list(filter(_OF_DOCUMENT.match, own)):
-            document, paragraph = opening * is_dropped, []
+        if any(map(_OF_DOCUMENT.match, own)):
+            document, paragraph = _document_comments(own) * is_dropped, []
         if opening := list(filter(_OF_PARAGRAPH.match, own)):
             paragraph = opening * is_dropped
         if is_dropped:
@@ -339,6 +339,13 @@ def _kept_sentences(lines: IO[str], dropped: Collection[int]) -> Iterator[str]:
         else:
             yield from [*document, *paragraph, *own]
             document, paragraph = [], []
+
+
+def _document_comments(lines: list[str]) -> list[str]:
+    """Picks the line that opens a document, and the comments from there up to its sentence's."""
+    rest = itertools.dropwhile(lambda x: not _OF_DOCUMENT.match(x), lines)
+    own = itertools.takewhile(lambda x: x.startswith("#") and not _OF_SENTENCE.match(x), rest)
+    return [x for x in own if not (_OF_FILE.match(x) or _OF_PARAGRAPH.match(x))]
 
 
 def _copy_parquet(path: str, dropped: Sequence[int], target: Path) -> None:

@@ -1,7 +1,6 @@
 """The HTML report: the largest groups side by side, with what their rows share marked."""
 
 import itertools
-import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -139,7 +138,7 @@ def _kinds(quote: Quote, is_shared: dict[int, bool]) -> bytes:
 
 def _code(text: str, kinds: bytes, first_line: int) -> str:
     """Renders source in its own lines, which are numbered as in its file, less their margin."""
-    margin = len(os.path.commonprefix(re.findall(r"^[ \t]*(?=\S)", text, re.MULTILINE)))
+    margin = min(map(len, re.findall(r"^[ \t]*(?=\S)", text, re.MULTILINE)), default=0)
     lines = [slice(x.start() + margin, x.end()) for x in re.finditer("^.*", text, re.MULTILINE)]
     parts = []
     for is_shown, numbers in _runs([kinds[line] for line in lines]):
