@@ -12,6 +12,7 @@ from dtk.apps.explain.drawing import as_text
 from dtk.apps.quoting import Quote, has_source, quotes_of
 from dtk.base.errors import count
 from dtk.base.settings import PARTIAL_TREE
+from dtk.base.terminal import progress_bar
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io import hiding
 from dtk.io.options import TREE_OPTIONS, Options
@@ -63,7 +64,7 @@ def page(findings: Findings, top: int) -> Iterator[str]:
     kernel = {name: settings[name] for name in ("decay", "kernel", "gap")}
     encoder = SparseEncoder(**kernel, normalize=True, binary=True)
     options = Options.of_trees({name: settings[name] for name in TREE_OPTIONS})
-    for group in findings.largest(top):
+    for group in progress_bar(findings.largest(top), "groups", min(top, len(findings))):
         yield from _group(group, encoder, options)
     if len(findings) > top:
         rest = count(len(findings) - top, "more group")
