@@ -216,7 +216,7 @@ class _Side:
         self._rows = dict(zip(numbers, described, strict=False))
 
     def __getitem__(self, row: int) -> tuple[Sequence[Any], list[Any]]:
-        own, cells = self._rows.get(row) or ([None] * len(self.names), {})
+        own, cells = self._rows.get(row) or ([None] * len(self.names), Cells())
         return own, [cells.get(name) for name in self.columns]
 
 
