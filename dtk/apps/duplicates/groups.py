@@ -14,10 +14,10 @@ from dtk.apps.quoting import (
     has_source,
     marked_sentences,
     name_columns,
+    opening_lines,
     place_of,
     places_of,
     source_heading,
-    source_lines,
 )
 from dtk.base.arrays import Rows
 from dtk.base.errors import count
@@ -54,7 +54,7 @@ class Member(NamedTuple):
         """Its text for a terminal. Code takes so much room that a dropped row's is left out."""
         row = self.alone
         if has_source(row._cells[0]):
-            return [] if self.role == "dropped" else source_lines(row._cells[0])
+            return [] if self.role == "dropped" else opening_lines(row._forest, row._cells[0])
         return [one_line(marked_sentences(row)[0], _LONGEST_LINE)]
 
 
