@@ -81,6 +81,7 @@ def files_of_the_examples(run, write, tmp_path, monkeypatch):
     rows = [line.split("\t") for line in SAMPLE.read_text("utf-8").splitlines()[1:]]
     for folder in ("treebank", "wsj"):
         write(f"{folder}/all.mrg", "".join(f"{tree}\n" for _, _, tree in rows))
+    shutil.copytree(Path(dtk.__file__).parent / "base", "src")
     shutil.copy(CASES / "format-3" / "trees.conllu", "treebank.conllu")
     for name in ("trees.tsv", "test.tsv"):
         shutil.copy(SAMPLE, name)

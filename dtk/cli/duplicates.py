@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("inputs", metavar="INPUT", nargs="+", help="files, folders or globs in quotes")
     about = "match the input's rows with these, such as a test set, and not with each other"
     add("--against", metavar="INPUT", nargs="+", action="extend", help=about)
-    about = "the lowest score of a duplicate, above 0 and at most 1 (default: 0.9; lower for code)"
+    about = "the lowest score of a duplicate, above 0 and at most 1 (default: 0.9; for code, 0.75)"
     add("--threshold", metavar="T", type=float, help=about)
     about = "idf (default) favours rare fragments; presence does not; kernel scores every pair"
     add("--weighting", choices=WEIGHTINGS, default="idf", help=about)

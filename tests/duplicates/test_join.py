@@ -183,6 +183,19 @@ def test_label_options_apply_to_both_corpora():
     assert dtk.duplicates([chef], against=[soup], **found.settings).pair_count == 1
 
 
+def test_code_has_its_names_hidden_and_a_lower_threshold(write):
+    source = "def f(rows):\n    for row in rows:\n        if row.size > 3:\n            yield row\n"
+    sources = source, source.replace("row", "item"), source.replace(">", "<")
+    code = dtk.read(write("a.py", "".join(sources)), format="code", min_tokens=1)
+    found = dtk.duplicates(code)
+    assert (found.threshold, found.settings["hide_words"]) == (0.75, "content")
+    assert dtk.duplicates(code, 1).pairs.tolist() == [[0, 1]]
+    assert dtk.duplicates(code[:1], 1, against=code[1:]).pairs.tolist() == [[0, 0]]
+    assert dtk.duplicates(code, 1, drop_words=True).pairs.tolist() == [[0, 1]]
+    assert not dtk.duplicates(code, 1, hide_words=None).pair_count
+    assert dtk.duplicates([SENTENCE]).settings["hide_words"] is None
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
