@@ -209,7 +209,7 @@ class Options:
             return "X" if self.hide_labels else plain
 
         rules = self._rules_for_programs()
-        only_programs = rules is not None and hiding.code_rows(forest).all()
+        only_programs = rules is not None and forest.program_rows(rules).all()
         if only_programs and not (dropped or renames):  # code has too many labels for Python
             return forest.pruned([], [], None, rules)
         labels = forest.labels()

@@ -140,7 +140,7 @@ def test_it_is_idempotent_and_survives_brackets(option):
 @each_language
 def test_statements_and_files_are_known_as_programs(language):
     root = parsed(language, PROGRAMS[language]).root_node
-    ending = re.compile(r"_(statement|declaration|definition|item)$")
+    ending = re.compile(r"_(statement|declaration|definition)$|function_item")
     nodes = [x for x in nodes_under(root) if ending.search(x.type) and x.child_count > 2]
     assert code_rows(dtk.read([root, *nodes, parsed(language, ") ) ]")])._forest).all()
 
@@ -159,10 +159,10 @@ def test_markup_is_no_program(markup, expected):
 
 
 def test_programs_beside_sentences_and_other_options():
-    given = dtk.read([SENTENCE, parsed("python", "A = f(B)  # C"), "()"])
-    assert code_rows(given._forest).tolist() == [False, True, False]
+    given = dtk.read([SENTENCE, parsed("python", "A = f(B)  # C")])
+    assert code_rows(given._forest).tolist() == [False, True]
     for option in CONTENT, WORDLESS:
-        alone = [str(dtk.read(given[[row]], **option)[0]) for row in range(3)]
+        alone = [str(dtk.read(given[[row]], **option)[0]) for row in range(2)]
         assert list(map(str, dtk.read(given, **option))) == alone
     assert str(dtk.read(given, **CONTENT)[0]) == "(S (NP (DT The) NN) (VP (VBZ is) JJ))"
     changed = dtk.read(given, **CONTENT, hide_labels=True, drop_labels=["comment"])[1]

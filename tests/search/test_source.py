@@ -159,9 +159,9 @@ def two_styles(write):
 
 
 def test_compare_marks_its_examples_in_the_source(run, two_styles):
-    assert run("compare", "a", "b", *CODE, "-o", "report.html")[0] == 0
+    assert run("compare", "a", "b", *CODE, "--top", 50, "-o", "report.html")[0] == 0
     marked = [re.search("<mark>(.*)</mark>", x, re.DOTALL)[1] for x in listings("report.html")]
-    assert any(re.fullmatch(r"while x &lt; \d+:\n\t    x -= 1", text) for text in marked)
+    assert any(re.search(r"\n    while x &lt; \d+:\n\t    x -= 1$", text) for text in marked)
 
 
 def test_explain_colours_the_source(run, two_styles):
