@@ -161,6 +161,7 @@ std::optional<Fault> foreign_notation(const Forest& forest, std::string_view tex
 
   for (uint32_t node = 1; node < row.nodes; ++node) {
     const std::string_view name = label(node);
+    if (starts_with(name, "preproc_")) break;  // C's directives have a line end as a word
     const char* cause = !row.is_leaf(node)   ? odd_label(name)
                         : has_siblings(node) ? odd_sibling(name)
                                              : nullptr;

@@ -185,10 +185,13 @@ def add_reading_flags(
     }.items():
         add(flag, action="store_true", help=about)
     add = group.add_mutually_exclusive_group().add_argument
-    about = "remove the words, and keep their tags" + (" (default)" if drops_words else "")
+    about = "remove the words, and keep their tags; of code, remove names and literals"
+    about += " (default)" if drops_words else ""
     add("--drop-words", action="store_true", help=about)
     about = "remove some words: 'content' keeps function words, under UD's or Penn's tags"
-    about += "; or give the tags whose words to remove, as in NN,VV"
+    about += (
+        ", and hides variables' names in code; or give the tags whose words to remove, as in NN,VV"
+    )
     add("--hide-words", metavar="TAGS", action="append", help=about)
     if drops_words:
         add("--keep-words", action="store_true", help="keep the words, so that topics count too")

@@ -88,9 +88,11 @@ def read(
         drop_traces: remove -NONE- nodes, and the nodes that this leaves empty.
         drop_labels: remove the subtrees with these labels likewise.
         lowercase: lower the case of words.
-        drop_words: remove the words, so that their tags are the leaves.
+        drop_words: remove the words, so that their tags are the leaves. A program loses its names
+            and literals, and keeps its keywords and operators.
         hide_words: remove only some words likewise. "content" keeps function words and
-            punctuation, and needs UD's or Penn's tags. A list of tags removes their words.
+            punctuation, and needs UD's or Penn's tags. In a program it hides the names of
+            variables. A list of tags removes their words.
         hide_labels: every inner node becomes X, which SST needs, as its tags are the answers.
         dependencies: "relations" gives `(relation ... (tag word) ...)` for each word of a
             dependency parse. "words" gives `(word dependents... tag relation)`, and refuses trees

@@ -127,6 +127,7 @@ def test_drop_words_leaves_no_name_or_literal(kind):
 
 
 @each_option
+@pytest.mark.filterwarnings("ignore:.*looks like a comment")  # Rust's are nodes with words
 def test_it_is_idempotent_and_survives_brackets(option):
     objects = [parsed(*item) for item in PROGRAMS.items()] + [ast.parse(PROGRAMS["python"])]
     objects += [parsed("c", "int f(int *__restrict a) { a = @ ; } \x01 }"), parsed("go", "} x")]
