@@ -142,6 +142,11 @@ void bind_syntax(py::module_& module) {
   py::class_<Walk>(module, "Syntax")
       .def(py::init(&walk))
       .def_readonly("marks", &Walk::marks)
+      .def("gather",
+           [](Walk& self, uint32_t first, uint32_t end) {
+             const Syntax::Subtree found = self.syntax.gather(first, end);
+             return std::tuple(found.first, found.nodes, found.tokens);
+           })
       .def("add_rows", &add_rows, py::call_guard<py::gil_scoped_release>());
 }
 

@@ -162,6 +162,8 @@ class Syntax:
     def __init__(
         self, root: Any, text: bytes, offset: int, roles: Mapping[str, Role], marked: set[str], /
     ) -> None: ...
+    def gather(self, first: int, end: int, /) -> tuple[int, int, int]:
+        """Gives the new root's place, its nodes and its tokens."""
     def add_rows(
         self, forest: Forest, source: str, firsts: Sequence[int], lines: Sequence[int], /
     ) -> None: ...

@@ -170,6 +170,19 @@ bool Syntax::is_docstring(const Open& node) const {
          role_at(first + 1) == Role::kString && nodes_[first + 1].size + 1 == nodes_[first].size;
 }
 
+Syntax::Subtree Syntax::gather(uint32_t first, uint32_t end) {
+  const auto root = uint32_t(nodes_.size());
+  nodes_.push_back({kError, 1, 0, 0});
+  uint32_t tokens = 0;
+  for (uint32_t node = first; node < std::min(end, root); ++node) {
+    if (node + nodes_[node].size > end) continue;
+    nodes_.push_back(nodes_[node]);
+    tokens += nodes_[node].size == 1;
+  }
+  nodes_[root].size = uint32_t(nodes_.size() - root);
+  return {root, nodes_[root].size, tokens, 0};
+}
+
 void Syntax::add_rows(Forest& forest, const std::vector<uint32_t>& firsts,
                       const std::vector<Origin>& origins) const {
   constexpr uint32_t kUnseen = UINT32_MAX;
@@ -181,6 +194,7 @@ void Syntax::add_rows(Forest& forest, const std::vector<uint32_t>& firsts,
   const auto label_of = [&](const Node& node) {
     if (node.kind == kText) return intern(text_.substr(node.start, node.end - node.start));
     if (node.kind == kMissing) return intern("MISSING");
+    if (node.kind == kError) return intern("ERROR");
     uint32_t& id = ids[node.kind];
     return id != kUnseen ? id : id = intern(kinds_[node.kind].type);
   };

@@ -49,12 +49,15 @@ class Syntax {
   void open(uint32_t kind, uint32_t start, uint32_t end);
   Subtree close(bool is_missing);
 
+  // After the walk, copies the whole subtrees among these nodes under a new ERROR.
+  Subtree gather(uint32_t first, uint32_t end);
+
   // Adds the subtree that starts at each of `firsts` as a row.
   void add_rows(Forest& forest, const std::vector<uint32_t>& firsts,
                 const std::vector<Origin>& origins) const;
 
  private:
-  static constexpr uint32_t kText = UINT32_MAX, kMissing = kText - 1;
+  static constexpr uint32_t kText = UINT32_MAX, kMissing = kText - 1, kError = kText - 2;
 
   struct Node {
     uint32_t kind, size;

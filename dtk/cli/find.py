@@ -14,7 +14,7 @@ from dtk.base.settings import KERNELS, PARTIAL_TREE, thread_count
 from dtk.base.threads import Crew
 from dtk.cli.flags import add_reading_flags, add_threads_flag, reading_from
 from dtk.io import paths
-from dtk.io.options import Options
+from dtk.io.options import CODE_OPTIONS, Options
 from dtk.io.parsers import parser_files
 from dtk.io.reading import Batches, kept_rows, read_batches
 from dtk.storage.writing import TABLE_SUFFIXES, claimed_file, show
@@ -23,7 +23,15 @@ MEMORY_ADVICE = "lower --threads"
 _KERNEL = "kermit"
 _INDEX_ROWS = 4096  # that are read at a time
 # An index holds its trees as these options read them.
-_READ_ALREADY = ("format", "column", "text_column", "combine", "unlabelled", "dependencies")
+_READ_ALREADY = (
+    "format",
+    "column",
+    "text_column",
+    "combine",
+    "unlabelled",
+    "dependencies",
+    *CODE_OPTIONS,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

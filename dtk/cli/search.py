@@ -14,6 +14,7 @@ from dtk.base.settings import check_integer, thread_count
 from dtk.base.terminal import progress_bar
 from dtk.cli.corpora import add_corpus_flags, kernel_from
 from dtk.cli.flags import naming_own_flags, own_options, reading_from
+from dtk.io.languages import FILE_ROOTS, language_of
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import is_file, protect_inputs
@@ -23,7 +24,7 @@ from dtk.trees.treebank import Treebank
 
 MEMORY_ADVICE = "lower -k or --decay, or split the corpus"
 # The options that describe one file. The corpus's do not apply to the queries.
-_OWN_OPTIONS = ("format", "column", "encoding", "sheet", "header")
+_OWN_OPTIONS = ("format", "column", "encoding", "sheet", "header", "language")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--query-column", metavar="COLUMN", help=about)
     about = "the encoding of a file of queries, if it is not UTF-8"
     add("--query-encoding", metavar="ENCODING", help=about)
+    add("--query-language", metavar="NAME", help="the language of a query in source code")
     add("--query-sheet", metavar="SHEET", help="the sheet of a workbook of queries")
     about = "whether a table of raw queries starts with its columns' names (default: detected)"
     add("--query-header", action=argparse.BooleanOptionalAction, help=about)
@@ -66,7 +68,8 @@ def execute(flags: argparse.Namespace) -> None:
     if is_saved:
         index = Index.load(flags.corpus, threads=flags.threads)
         _check_against_saved(flags, options, index)
-        queries = _queries(flags, replace(options, **index._options.tree_keywords()))
+        own = replace(options, format=None, language=None, unit=options.unit or _unit_of(index))
+        queries = _queries(flags, replace(own, **index._options.tree_keywords()))
     else:
         settings = kernel_from(flags) | options.tree_keywords()
         settings |= {"weighting": flags.weighting} if flags.weighting else {}
@@ -95,12 +98,14 @@ def _check_flags(flags: argparse.Namespace, options: Options) -> None:
         raise InputError("the query is empty")
     elif query == flags.corpus == "-":
         raise InputError("standard input can be the corpus or the query, but not both")
-    elif not is_file(query) and (own := own_options(flags, "query", _OWN_OPTIONS)):
+    elif not is_file(query) and (
+        own := {*own_options(flags, "query", _OWN_OPTIONS)} - {"language"}
+    ):
         raise InputError(f"--query-{min(own)} goes with a file of queries")
-    elif not (is_file(query) or is_tree(query, options) or options.parser):
+    elif not (is_file(query) or is_tree(query, options) or options.parser or _language(flags)):
         raise InputError(
             f"the query {query[:60]!r} is neither a file nor a tree in brackets; "
-            "if it is raw text, name a --parser"
+            "if it is raw text, name a --parser, or if it is code, its --query-language"
         )
 
 
@@ -116,7 +121,7 @@ def _check_against_saved(flags: argparse.Namespace, options: Options, index: Ind
                 f"{flags.corpus}: --{name.replace('_', '-')} differs from how the index was built; "
                 "leave out that flag, or build it again from the corpus"
             )
-    if flags.format or flags.column or flags.text_column:
+    if flags.format not in (None, "code") or flags.column or flags.text_column:
         raise InputError(
             f"{flags.corpus} is a saved index, so --format, --column and --text-column have "
             "nothing to read; a file of queries takes --query-format and --query-column"
@@ -130,8 +135,23 @@ def _queries(flags: argparse.Namespace, options: Options) -> Treebank | None:
     own: dict[str, Any] = {"text_column": [], **own_options(flags, "query", _OWN_OPTIONS)}
     if "column" in own and options.parser:
         own["text_column"] = [own.pop("column")]
+    if (flags.format == "code" or _language(flags)) and "format" not in own:
+        own |= {"format": "code", "language": _language(flags)}
+    own["min_tokens"] = options.min_tokens or 0  # a small query is still asked
     with naming_own_flags("query", _OWN_OPTIONS):
         return read_argument(flags.query, replace(options, **own).before_transform())
+
+
+def _language(flags: argparse.Namespace) -> str | None:
+    """Gives the language of a query in source code. Its own suffix comes before the corpus's."""
+    language: str | None = flags.query_language
+    return language or (None if language_of(flags.query) else flags.language)
+
+
+def _unit_of(index: Index) -> str | None:
+    """Tells an index of whole source files, so that a query is read whole too."""
+    cells = index._trees[:1]._cells[0] if len(index) else {}
+    return "file" if "last_line" in cells and index._trees[0].label in FILE_ROOTS else None
 
 
 def _answer(flags: argparse.Namespace, index: Index, queries: Treebank) -> None:

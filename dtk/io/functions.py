@@ -1,7 +1,7 @@
 """Finds the functions in a program's syntax tree, and names them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from dtk.base import core
 from dtk.io.languages import Language
@@ -12,7 +12,9 @@ ANONYMOUS, UNPARSED = "<anonymous>", "<unparsed>"
 _ERROR = "ERROR"
 _WRAPPED_TOKENS = 50  # a smaller function does not make the one around it a wrapper
 _MODULE_TOKENS = 2000  # a larger function may be a wrapper although it has a name
+_FEW_TOKENS = 5  # between two functions, such as the end of a class
 _MOST_NAME_BYTES = 200
+_STATEMENTS = {"if", "for", "while", "switch", "return"}
 
 # The field with the name, in each type of node that gives its value a name.
 _ASSIGNMENTS = {
@@ -34,6 +36,17 @@ _AROUND_VALUES = {
 _DECLARED = ("declarator", "identifier", "_name", "template_function")
 
 
+class Row(NamedTuple):
+    """A part of a program that can be a row: where it is among the nodes, and in the text."""
+
+    name: str
+    first: int
+    nodes: int
+    tokens: int
+    start: int
+    end: int
+
+
 class Span:
     """The whole file, a function, a class or the like, with the spans that are directly in it."""
 
@@ -50,10 +63,11 @@ class Program:
 
     def __init__(self, tree: Any, text: bytes, language: Language) -> None:
         self._text, self._language = text, language
+        self.is_cut = False  # whether some code did not fit in a row
         marked = {_ERROR, *language.functions, *language.scopes, *language.preambles}
         self.syntax = core.Syntax(tree.root_node, text, 0, language.roles, marked)
-        self.whole, *spans = (Span(*mark) for mark in self.syntax.marks)
-        path, parents = [self.whole], []
+        self._root, *spans = (Span(*mark) for mark in self.syntax.marks)
+        path, parents = [self._root], []
         for span in (spans := [span for span in spans if span.nodes]):
             while span.first >= path[-1].first + path[-1].nodes:
                 path.pop()
@@ -64,30 +78,59 @@ class Program:
             counts = span.tokens >= _WRAPPED_TOKENS and span.node.type in language.functions
             parent.wrapped += span.tokens if counts else span.wrapped
 
-    def functions(self) -> Iterator[tuple[str, Span]]:
-        """Gives each outermost function with its qualified name, in order.
+    def whole(self, name: str) -> Row:
+        root = self._root
+        return Row(name, root.first, root.nodes, root.tokens, 0, len(self._text))
 
-        A stretch that could not be parsed, and has no sizeable function in it, counts as one.
+    def functions(self) -> Iterator[Row]:
+        """Gives each outermost function, in order.
+
+        A syntax error may hide a function, or cut it short. So what lies between two functions is a
+        row too if it has an error, or follows a function that has one.
         """
-        language, stack = self._language, [(self.whole, "")]
+        language, stack = self._language, [(self._root, "")]
+        first, start, is_doubtful = 0, 0, False  # of what follows the last function
         while stack:
             span, prefix = stack.pop()
             own = self._without_preamble(span)
             node, name = own.node, ""
-            if node.type == _ERROR:
-                if not span.wrapped and span.nodes <= MAX_NODES:
-                    yield prefix + UNPARSED, span
-                    continue
-            elif node.type in language.functions:
+            if node.type in language.functions:
                 name = self._function_name(node)
                 if span.nodes <= MAX_NODES and not self._is_wrapper(own, name):
                     if _has_body(node):
-                        yield prefix + (name or ANONYMOUS), span
+                        begins = span.node.start_byte
+                        if is_doubtful:
+                            yield from self._unparsed(first, span.first, start, begins)
+                        name = prefix + (name or ANONYMOUS)
+                        yield Row(name, span.first, span.nodes, span.tokens, begins, span.end)
+                        first, start, is_doubtful = (
+                            span.first + span.nodes,
+                            span.end,
+                            node.has_error,
+                        )
                     continue
+                self.is_cut |= span.nodes > MAX_NODES
             elif own.inner and node.type in language.scopes:
                 name = self._scope_name(node)
+            is_doubtful |= node.type == _ERROR
             prefix = f"{prefix}{name}."[-5 * _MOST_NAME_BYTES :] if name else prefix
             stack += [(inner, prefix) for inner in reversed(own.inner)]
+        if is_doubtful:
+            yield from self._unparsed(first, self._root.nodes, start, len(self._text))
+
+    def _unparsed(self, first: int, stop: int, start: int, end: int) -> Iterator[Row]:
+        """Makes a row of these nodes and bytes, unless they are only declarations among macros."""
+        first, nodes, tokens = self.syntax.gather(first, stop)
+        self.is_cut |= nodes > MAX_NODES
+        if nodes > MAX_NODES or tokens < _FEW_TOKENS:
+            return
+        if self._language.has_macros:
+            self.syntax.add_rows(forest := core.Forest(), "", [first], [0])
+            if _STATEMENTS.isdisjoint(forest.labels()):
+                return
+        text = self._text[start:end]
+        start, end = end - len(text.lstrip()), start + len(text.rstrip())
+        yield Row(UNPARSED, first, nodes, tokens, start, end)
 
     def _without_preamble(self, span: Span) -> Span:
         """Gives the function that decorators or templates stand before, or else the span."""
@@ -100,7 +143,7 @@ class Program:
 
     def _is_wrapper(self, span: Span, name: str) -> bool:
         """Whether a function only serves to hold others."""
-        if self._language.name in ("c", "cpp") and span.node.type == "function_definition":
+        if self._language.has_macros and span.node.type == "function_definition":
             # After a macro, as in `class EXPORT A {...}`, a class or a namespace parses as one.
             holds = any(inner.node.type == "function_definition" for inner in span.inner)
             return (holds or span.wrapped > 0) and not _has_parameters(span.node)

@@ -10,12 +10,13 @@ from dtk.base.threads import Crew
 from dtk.io import formats, parsing, paths, tables
 from dtk.io.batches import Batcher
 from dtk.io.brackets import read_brackets
-from dtk.io.code import CodeReader, is_code
+from dtk.io.code import Notes, is_code, read_code
 from dtk.io.conll import read_conll
 from dtk.io.corenlp import read_corenlp
 from dtk.io.delimited import read_delimited
 from dtk.io.digests import Digest, Digests
 from dtk.io.json_tables import read_json
+from dtk.io.languages import language_of
 from dtk.io.options import RAW_FORMATS, TABLE_FORMATS, Options
 from dtk.io.paths import File
 from dtk.io.small_files import groups_of, read_group
@@ -50,6 +51,7 @@ def read_files(
     *,
     mixes: bool = False,
     small_blocks: bool = False,
+    notes: Notes | None = None,
 ) -> Generator[Treebank, None, None]:
     """Reads the files in order. The rows, warnings and errors do not depend on the threads."""
 
@@ -90,16 +92,17 @@ def read_files(
         for are_code, run in itertools.groupby(is_code(file, options) for file in files):
             numbers = range(numbers.stop, numbers.stop + len([*run]))
             if are_code:
-                yield from code.steps(files, numbers, mixes=mixes)
+                yield from read_code(files, numbers, options, crew, digests, own_notes, mixes=mixes)
             elif mixes and isinstance(files, paths.Files):
                 yield from in_groups(files, numbers)
             else:
                 yield from one_by_one(numbers)
 
-    code = CodeReader(options, crew, digests)
+    own_notes = notes or Notes()
     with contextlib.closing(all_steps()) as steps:
         yield from in_order(steps, crew)
-    code.tell()
+    if notes is None:
+        own_notes.tell(options)
 
 
 class _FileReader:
@@ -179,6 +182,8 @@ class _FileReader:
             raise self._with_advice(error) from None
 
     def _with_advice(self, error: InputError) -> InputError:
+        if language_of(self._source.name) and not self._has_rows:
+            return InputError(f"{error}; {paths.AS_CODE}")
         advised = InputError(f"{error}; if it is raw text, {_NEEDS_PARSER}")
         return advised if self._lacks_parser() else error
 

@@ -9,6 +9,8 @@ from typing import Any
 from dtk.base import core
 from dtk.base.errors import import_extra
 
+FILE_ROOTS = ("module", "translation_unit", "program", "source_file")
+
 _COMMENTS = ("comment", "line_comment", "block_comment", "html_comment", "line_continuation")
 _ROLES = dict.fromkeys((*_COMMENTS, "hash_bang_line", "shebang"), core.Role.comment)
 
@@ -24,6 +26,7 @@ class Language:
     preambles: set[str] = field(default_factory=set)  # that add decorators or a template to one
     roles: Mapping[str, core.Role] = field(default_factory=_ROLES.copy)
     has_wrappers: bool = False  # whether functions serve as modules and as groups of tests
+    has_macros: bool = False  # whether sound code often fails to parse
 
     def parser(self, suffix: str = "") -> Any:
         """Makes a tree-sitter parser, which serves one thread."""
@@ -58,7 +61,7 @@ _ALL = (
         | dict.fromkeys(("module", "block"), core.Role.block)
         | {"interpolation": core.Role.interpolation, "expression_statement": core.Role.statement},
     ),
-    Language("c", {".c", ".h"}, {"function_definition"}, set(), roles=_C_ROLES),
+    Language("c", {".c", ".h"}, {"function_definition"}, set(), roles=_C_ROLES, has_macros=True),
     Language(
         "cpp",
         {".cpp", ".cc", ".cxx", ".c++", ".h", ".hpp", ".hh", ".hxx", ".h++", ".ipp", ".tpp"},
@@ -66,6 +69,7 @@ _ALL = (
         {"namespace_definition", "class_specifier", "struct_specifier", "union_specifier"},
         {"template_declaration"},
         _C_ROLES,
+        has_macros=True,
     ),
     Language(
         "java",

@@ -28,7 +28,8 @@ DEPENDENCIES = ("relations", "words")
 
 # Which options are about a file, about the trees in it, and about raw text.
 FILE_OPTIONS = ("format", "column", "encoding", "on_error")
-CODE_OPTIONS = ("language", "unit", "min_tokens")
+ROW_OPTIONS = ("unit", "min_tokens")  # which rows source code gives
+CODE_OPTIONS = ("language", *ROW_OPTIONS)
 # These are about a file too, but recorded only where they are set.
 RARE_OPTIONS = ("sheet", "multiline", *CODE_OPTIONS)
 _SWITCHES = ("strip_function_tags", "drop_traces", "lowercase", "drop_words", "hide_labels")
@@ -111,15 +112,18 @@ class Options:
             checked["format"] = check_choice("format", self.format, FORMATS)
         if self.language is not None:
             checked["language"] = check_choice("language", self.language, list(LANGUAGES))
+            checked.setdefault("format", "code")
         if self.unit is not None:
             checked["unit"] = check_choice("unit", self.unit, UNITS)
         if self.min_tokens is not None:
             checked["min_tokens"] = check_integer("min_tokens", self.min_tokens, 0, 10**9)
-        if self.format == "code" and (self.parser or self.centred or checked["unlabelled"]):
+        if checked.get("format") == "code" and self.parser:
             raise InputError(
-                "source code is parsed by its language's grammar, so --format code takes no "
-                "--parser, --unlabelled or --dependencies words"
+                "source code needs no --parser and no dtk parse; "
+                "the other commands read it as it is, with --format code"
             )
+        if checked.get("format") == "code" and (self.centred or checked["unlabelled"]):
+            raise InputError("--unlabelled and --dependencies words are not for source code")
         if self.column is not None and not isinstance(self.column, str):
             checked["column"] = check_integer("column, if not a name,", self.column, 0, 10**6)
         if self.encoding is not None:

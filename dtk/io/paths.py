@@ -46,7 +46,7 @@ _BOOKKEEPING = re.compile(
 )
 _NOT_A_TREEBANK = re.compile(r"^\.[^.]|^__(MACOSX|pycache__)$|\.(np[yz]|partial)$")  # of folders
 
-_AS_CODE = '--format code (format="code" in Python) reads source code'
+AS_CODE = '--format code (format="code" in Python) reads source code'
 
 File = str | IO[Any]
 _Entry = tuple[str, str, bool]  # a path, its last name, and whether it is a folder
@@ -85,7 +85,7 @@ def expand(names: Iterable[str], options: Options | None = None) -> Files:
             files += _source_files_of(name, options.language)
             continue
         found, passed = _files_of(name)
-        hint = f"; {_AS_CODE}" if any(map(language_of, passed)) else ""
+        hint = f"; {AS_CODE}" if any(map(language_of, passed)) else ""
         if passed:
             names_passed = sorted({os.path.basename(path) for path in passed})
             shown = ", ".join(names_passed[:8]) + (" and others" if len(names_passed) > 8 else "")

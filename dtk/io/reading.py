@@ -17,6 +17,7 @@ from dtk.base.threads import Crew
 from dtk.io import hiding, parsing, paths
 from dtk.io.batches import Batcher, Record, with_composed_labels
 from dtk.io.cells import SAMPLE_ROWS, brackets_in, holds_trees, rows_with_trees
+from dtk.io.code import Notes
 from dtk.io.digests import Digests
 from dtk.io.input_files import read_files
 from dtk.io.objects import cells_in, columns_in, read_objects
@@ -112,6 +113,7 @@ def read(
             "rust". By default each file's suffix tells it. Of a folder, only its files are read.
         unit: what a row of code is: a "function", which is the default, or a "file".
         min_tokens: leave out rows of code with fewer tokens: by default 50, and 0 for files.
+            The treebank's `left_out` counts them.
 
     Raises:
         InputError: naming the file, the line and the cause.
@@ -136,6 +138,7 @@ def read_batches(
     workers: parsing.Workers | None = None,
     done: int = 0,
     parses: bool = True,
+    notes: Notes | None = None,
 ) -> Batches:
     """Reads whatever `dtk.read` takes, in order. Close the generator, so that its threads end.
 
@@ -143,7 +146,8 @@ def read_batches(
     brackets. It is not empty, and has a row for every example: a bad one is empty and in `_errors`,
     even under on_error="skip". Each file is added to any `digests` as it is read. Raw text is
     parsed on `workers` if there are any, and a batch of it that lies within the first `done` rows
-    is left unparsed. Without `parses`, all of them are.
+    is left unparsed. Without `parses`, all of them are. What is left out of source code is added to
+    any `notes`, for the caller to tell.
 
     A batch comes from some megabytes of a file. `small_blocks` makes that a fraction of one, for a
     caller that turns each row into Python's objects, which take many times the text's memory.
@@ -156,7 +160,13 @@ def read_batches(
                 with held_notices():  # parsing is slow, so a bad row is met before it starts
                     total = sum(map(len, read_files(files, options, crew)))
             batches = read_files(
-                files, options, crew, digests, mixes=mixes_files, small_blocks=small_blocks
+                files,
+                options,
+                crew,
+                digests,
+                mixes=mixes_files,
+                small_blocks=small_blocks,
+                notes=notes,
             )
         else:
             batches = _read_python(source, options)
@@ -194,8 +204,11 @@ def read_all(source: Any, options: Options, threads: int = 1) -> Treebank:
         source = list(source)
     if banks := _treebanks_in(source):
         return _read_again(concatenated(banks), options)
-    batches = read_batches(source, options, threads, mixes_files=True)
-    return concatenated(kept_rows(batches, options), uses_up=True)
+    batches = read_batches(source, options, threads, mixes_files=True, notes=(notes := Notes()))
+    trees = concatenated(kept_rows(batches, options), uses_up=True)
+    notes.tell(options)
+    trees._left_out = notes.too_small
+    return trees
 
 
 def read_inputs(inputs: Sequence[str], options: Options, threads: int = 1) -> Treebank:
@@ -211,7 +224,11 @@ def read_argument(given: str, options: Options) -> Treebank:
     if paths.is_file(given):
         return read_inputs([given], options)
     if is_tree(given, options):
-        return read_all([given], replace(options, parser=None, parser_model=None))
+        return read_all(
+            [given], replace(options, format=None, language=None, parser=None, parser_model=None)
+        )
+    if options.format == "code":
+        return read_all(io.StringIO(given), options)
     if options.wants_trees and not options.parser:
         raise InputError(f"{UNNAMED} is not a tree, and no parser is named; give --parser")
     as_text = replace(options, format="document", text_column=(), label_column=None)
@@ -321,6 +338,10 @@ def _files_in(source: Any, options: Options) -> Sequence[File]:
     could_be_texts = options.parser and names is source
     if names and all(map(_is_surely_path if could_be_texts else _is_path, names)):
         return paths.expand(map(os.fspath, names), options)
+    if options.format == "code":
+        if not all(isinstance(text, str) for text in names):
+            raise InputError('format="code" reads files, a text of source code, or a list of texts')
+        return [*map(io.StringIO, names)]
     return [io.StringIO(source, newline="")] if isinstance(source, str) else []
 
 

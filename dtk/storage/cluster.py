@@ -29,6 +29,7 @@ from dtk.base import cached_property
 from dtk.base.errors import InputError, held_notices, import_extra, notice
 from dtk.base.files import sync
 from dtk.base.threads import in_turn
+from dtk.io.code import Notes, is_code
 from dtk.io.options import Options
 from dtk.io.paths import Files, is_regular
 from dtk.io.reading import read_batches
@@ -272,20 +273,23 @@ class ShardJob(VectorJob):
             return workers.start(task)
 
         offers = in_turn(map(offer, groups, done), self._in_flight)
+        notes = Notes()
         for group, skip, taken in zip(groups, done, offers, strict=True):
             if taken:
-                shards, notices = taken
+                shards, notices, own_notes = taken
+                notes.add(own_notes)
                 for message in notices:
                     notice(message)
                 yield from (functools.partial(tuple, shard) for shard in shards)
                 continue
             files = Files(file.name for file in group)
-            batches = read_batches(files, reading, workers=workers, done=skip)
+            batches = read_batches(files, reading, workers=workers, done=skip, notes=notes)
             with contextlib.closing(batches):
                 for excerpts, outcome in regrouped(_numbered(batches, group[0].number), rows, skip):
                     forest = joined(excerpts)  # so that only its own rows are sent
                     batch = [Excerpt(forest, range(len(forest)))], outcome
                     yield workers.start(functools.partial(_write_shard, inbox, coder, *batch))
+        notes.tell(reading)
 
     def _append(self, rows: Path, outcome: Outcome) -> None:
         shard_rows = self.record["shard_rows"]
@@ -325,7 +329,7 @@ def _encode_files(
     reading: Options,
     rows: int,
     done: int,
-) -> tuple[list[_Shard], list[str]] | None:
+) -> tuple[list[_Shard], list[str], Notes] | None:
     """Reads whole files into shards, and returns those with the reader's notices.
 
     None leaves the files to the client: this worker cannot see them, or they hold an error, which
@@ -336,13 +340,14 @@ def _encode_files(
         for file in files:
             with open(file.path, "rb", buffering=0) as stream:
                 stream.name = file.name
-                yield from _numbered(read_batches(stream, reading), file.number)
+                own = replace(reading, format="code") if is_code(file.path, reading) else reading
+                yield from _numbered(read_batches(stream, own, notes=notes), file.number)
 
+    notes = Notes()
     with contextlib.suppress(ImportError, InputError, OSError), held_notices() as notices:
         if all(file.is_seen() for file in files):
-            return [
-                _write_shard(inbox, coder, *x) for x in regrouped(batches(), rows, done)
-            ], notices
+            shards = [_write_shard(inbox, coder, *x) for x in regrouped(batches(), rows, done)]
+            return shards, notices, notes
     return None
 
 

@@ -70,6 +70,7 @@ class Treebank(Sequence[Tree]):
 
     _picked: Rows | None = None  # which rows of the blocks are its own, if not all of them
     _skipped = 0  # how many of the input's examples have no row
+    _left_out = 0
     _texts: list[str] | None = None  # each row's text, if it was raw or `wants_texts` was set
     _text_columns: Sequence[str] = ()  # where the last file had those texts
     _is_raw = False  # whether all its rows came as raw text
@@ -106,6 +107,11 @@ class Treebank(Sequence[Tree]):
     def errors(self) -> dict[int, str]:
         """The message for each bad tree that `on_error` let pass, by its number in the input."""
         return dict(self._errors)
+
+    @property
+    def left_out(self) -> int:
+        """How many functions or files of source code `dtk.read` left out for `min_tokens`."""
+        return self._left_out
 
     def pin_memory(self) -> "Treebank":
         """Returns itself, so that a DataLoader with `pin_memory=True` hands it over whole."""
@@ -144,7 +150,8 @@ class Treebank(Sequence[Tree]):
         return len(self) == len(other) and all(map(operator.eq, self, other))
 
     def __repr__(self) -> str:
-        return f"<Treebank of {len(self):,} trees>"
+        rest = f"; {self._left_out:,} below min_tokens left out" if self._left_out else ""
+        return f"<Treebank of {len(self):,} trees{rest}>"
 
     def __getstate__(self) -> State:
         columns = columns_of(self._cells)
@@ -326,6 +333,7 @@ def concatenated(banks: Iterable[Treebank], *, uses_up: bool = False) -> Treeban
         block_rows += sum(block.rows for block in bank._blocks)
         whole._blocks += bank._blocks
         whole._skipped += bank._skipped
+        whole._left_out += bank._left_out
         whole._is_raw &= bank._is_raw
         whole._text_columns = bank._text_columns or whole._text_columns
         if whole._texts is not None and bank._texts is not None:

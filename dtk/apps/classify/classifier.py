@@ -38,7 +38,8 @@ from dtk.encoding.reporting import empty_notice
 from dtk.encoding.sparse import AnyEncoder
 from dtk.io import paths
 from dtk.io.cells import named, unique_names
-from dtk.io.options import Options
+from dtk.io.code import is_code
+from dtk.io.options import ROW_OPTIONS, Options
 from dtk.io.reading import kept_rows, read_batches
 from dtk.storage import manifest, model_folder
 from dtk.storage.writing import table_writer
@@ -55,6 +56,7 @@ _INPUT_TYPES = {
     "text_columns": list,
     "parser": dict,
     "tags": list,
+    "code": dict,
 }
 _POSITION = re.compile(r"column_\d+")  # the name of a column that has none
 _BATCH_ROWS = 1024  # among fewer, a transformer finds too few texts of like length
@@ -106,8 +108,10 @@ class BaseClassifier(ABC):
         """Adds to the user's options those that read new rows as training read its own."""
         if not given.parser and (parser := self._input.get("parser")):
             given = replace(given, parser=parser["name"], parser_model=parser["model"])
+        code = self._input.get("code") or {}
         return replace(
             given,
+            **{name: code.get(name) for name in ROW_OPTIONS if getattr(given, name) is None},
             **Options.of_trees(self.reading).tree_keywords(),
             usual_text_columns=self._input.get("text_columns") or (),
             may_lack_tags=True,
@@ -182,9 +186,12 @@ def predict(
                 probabilities, cells = model._probabilities(trees, tally), trees._cells
                 best = probabilities.argmax(axis=1)
                 grader.add(trees, best)
-                if shows_files:
-                    file = {own_name("file", names_in(cells)): trees._files()[0]}
-                    cells = [file | row for row in cells]
+                if is_code(trees._files()[0] or "", options):
+                    places = zip(trees._files(), trees._lines(), cells, strict=True)
+                    cells = [{"file": file, "line": line} | row for file, line, row in places]
+                elif shows_files:
+                    named_file = {own_name("file", names_in(cells)): trees._files()[0]}
+                    cells = [named_file | row for row in cells]
                 names |= dict.fromkeys(names_in(cells))
                 pickle.dump((cells, best.tolist(), probabilities.max(axis=1).tolist()), waiting)
                 batches += 1

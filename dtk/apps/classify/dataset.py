@@ -21,7 +21,7 @@ from dtk.apps.labels import (
 from dtk.base import core
 from dtk.base.arrays import Rows
 from dtk.base.errors import InputError, Tally, notice
-from dtk.io.options import Options
+from dtk.io.options import ROW_OPTIONS, Options
 from dtk.io.parsers import Parser
 from dtk.trees.forests import tag_counts, take
 from dtk.trees.treebank import NEW_DOCUMENT, Treebank, names_in, numbered
@@ -132,8 +132,10 @@ class Dataset:
         source, labels_as = self._source, self.classes.labels_as
         parser = Parser.of(options) if options.parser else None
         rule = {} if isinstance(source, str) else {"part": source.part, "pattern": source.pattern}
+        code = {name: x for name, x in options.rare_keywords().items() if name in ROW_OPTIONS}
         return {
             "reading": options.tree_keywords(),
+            **({"code": code} if code else {}),
             "label_column": source if isinstance(source, str) else None,
             **({"label_from": rule} if rule else {}),
             **({"labels_as": labels_as} if labels_as else {}),
