@@ -16,28 +16,50 @@ py::object owned(PyObject* result) {
   return py::reinterpret_steal<py::object>(result);
 }
 
-// A method or a property that is looked up once for its class, and not for each node.
-class Member {
+// A method with no arguments, looked up once for its class. One that is native is called directly.
+class Method {
  public:
-  Member(py::handle instance, const char* name)
-      : member_(py::type::handle_of(instance).attr(name)) {}
-
-  bool call(py::handle self) const {
-    return owned(PyObject_CallOneArg(member_.ptr(), self.ptr())).ptr() == Py_True;
+  Method(py::handle instance, const char* name)
+      : method_(py::type::handle_of(instance).attr(name)) {
+    if (!Py_IS_TYPE(method_.ptr(), &PyMethodDescr_Type)) return;
+    const PyMethodDef* native = reinterpret_cast<PyMethodDescrObject*>(method_.ptr())->d_method;
+    if (native->ml_flags == METH_NOARGS) native_ = native->ml_meth;
   }
+
+  bool operator()(py::handle self) const {
+    return owned(native_ ? native_(self.ptr(), nullptr)
+                         : PyObject_CallOneArg(method_.ptr(), self.ptr()))
+               .ptr() == Py_True;
+  }
+
+ private:
+  py::object method_;
+  PyCFunction native_ = nullptr;
+};
+
+// A property, likewise.
+class Property {
+ public:
+  Property(py::handle instance, const char* name) : name_(name), type_(Py_TYPE(instance.ptr())) {
+    const py::object property = py::type::handle_of(instance).attr(name);
+    if (!Py_IS_TYPE(property.ptr(), &PyGetSetDescr_Type)) return;
+    native_ = reinterpret_cast<PyGetSetDescrObject*>(property.ptr())->d_getset;
+  }
+
   py::object of(py::handle self) const {
-    const descrgetfunc get = Py_TYPE(member_.ptr())->tp_descr_get;
-    require(get, "the object is not tree-sitter's");
-    return owned(get(member_.ptr(), self.ptr(), nullptr));
+    if (!native_ || !Py_IS_TYPE(self.ptr(), type_)) return self.attr(name_);
+    return owned(native_->get(self.ptr(), native_->closure));
   }
   uint32_t number_of(py::handle self) const {
-    const size_t number = PyLong_AsSize_t(of(self).ptr());
-    if (number == SIZE_MAX) throw py::error_already_set();
+    const long number = PyLong_AsLong(of(self).ptr());
+    if (number == -1) throw py::error_already_set();
     return uint32_t(number);
   }
 
  private:
-  py::object member_;
+  const char* name_;
+  PyTypeObject* type_;
+  const PyGetSetDef* native_ = nullptr;
 };
 
 // A Syntax, with the text that it points into, and the nodes that the caller asked for.
@@ -53,9 +75,10 @@ using Roles = std::unordered_map<std::string, Role>;
 Walk walk(const py::object& root, const py::bytes& text, uint32_t offset, const Roles& roles,
           const std::unordered_set<std::string>& marked) {
   const py::object cursor = root.attr("walk")();
-  const Member down(cursor, "goto_first_child"), next(cursor, "goto_next_sibling"),
-      up(cursor, "goto_parent"), node_at(cursor, "node"), kind_id(root, "kind_id"),
-      start_byte(root, "start_byte"), end_byte(root, "end_byte"), is_missing(root, "is_missing");
+  const Method down(cursor, "goto_first_child"), next(cursor, "goto_next_sibling"),
+      up(cursor, "goto_parent");
+  const Property node_at(cursor, "node"), kind_id(root, "kind_id"), start_byte(root, "start_byte"),
+      end_byte(root, "end_byte"), is_missing(root, "is_missing");
   Walk found{text, Syntax(std::string_view(text)), py::list()};
   Syntax& syntax = found.syntax;
 
@@ -104,13 +127,13 @@ Walk walk(const py::object& root, const py::bytes& text, uint32_t offset, const 
       open_marks.push_back(marks.size());
       marks.push_back({node, depth, {}});
     }
-    if (syntax.kind(kind).role != Role::kComment && down.call(cursor)) {
+    if (syntax.kind(kind).role != Role::kComment && down(cursor)) {
       ++depth;
       continue;
     }
     close(start == end && is_missing.of(node).ptr() == Py_True);
-    while (depth && !next.call(cursor)) {
-      up.call(cursor);
+    while (depth && !next(cursor)) {
+      up(cursor);
       --depth;
       close(false);
     }
@@ -129,9 +152,50 @@ void add_rows(const Walk& walk, Forest& forest, const std::string& source,
   walk.syntax.add_rows(forest, firsts, origins);
 }
 
+// A pickle holds brackets, which take as long to print and read again as a walk does.
+py::tuple pack_forest(const Forest& forest) {
+  const auto joined = [](const Vocabulary& vocabulary) {
+    std::string text;
+    for (uint32_t id = 0; id < vocabulary.size(); ++id) text.append(vocabulary[id]) += '\0';
+    return py::bytes(text);
+  };
+  std::vector<uint64_t> rows;
+  for (size_t r = 0; r < forest.rows(); ++r) {
+    rows.insert(rows.end(),
+                {forest.starts[r + 1], forest.origins[r].source, forest.origins[r].line});
+  }
+  return py::make_tuple(joined(forest.vocabulary), joined(forest.sources), to_array(forest.labels),
+                        to_array(forest.sizes), to_array(rows));
+}
+
+using Packed = std::tuple<std::string_view, std::string_view, Array<uint32_t>, Array<uint32_t>,
+                          Array<uint64_t>>;
+
+Forest unpack_forest(const Packed& packed) {
+  const auto& [vocabulary, sources, labels, sizes, rows] = packed;
+  const auto split = [](std::string_view text, Vocabulary& into) {
+    for (size_t at = 0, end; (end = text.find('\0', at)) != text.npos; at = end + 1) {
+      into.intern(text.substr(at, end - at));
+    }
+  };
+  const py::gil_scoped_release unlocked;
+  Forest forest;
+  split(vocabulary, forest.vocabulary);
+  split(sources, forest.sources);
+  forest.labels.assign(labels.data(), labels.data() + labels.size());
+  forest.sizes.assign(sizes.data(), sizes.data() + sizes.size());
+  for (const uint64_t* row = rows.data(); row < rows.data() + rows.size(); row += 3) {
+    forest.starts.push_back(row[0]);
+    forest.origins.push_back({uint32_t(row[1]), row[2]});
+  }
+  return forest;
+}
+
 }  // namespace
 
 void bind_syntax(py::module_& module) {
+  module.def("pack_forest", &pack_forest);
+  module.def("unpack_forest", &unpack_forest);
   py::enum_<Role>(module, "Role")
       .value("comment", Role::kComment)
       .value("rest_of_line", Role::kRestOfLine)

@@ -168,6 +168,10 @@ class Syntax:
         self, forest: Forest, source: str, firsts: Sequence[int], lines: Sequence[int], /
     ) -> None: ...
 
+def pack_forest(forest: Forest, /) -> tuple[Any, ...]:
+    """Gives a forest of plain rows as it lies in memory, for another process of this build."""
+
+def unpack_forest(packed: tuple[Any, ...], /) -> Forest: ...
 def read_small_files(
     paths: Sequence[str],
     sizes: Sequence[int],

@@ -150,8 +150,8 @@ def _language(flags: argparse.Namespace) -> str | None:
 
 def _unit_of(index: Index) -> str | None:
     """Tells an index of whole source files, so that a query is read whole too."""
-    cells = index._trees[:1]._cells[0] if len(index) else {}
-    return "file" if "last_line" in cells and index._trees[0].label in FILE_ROOTS else None
+    first = index._trees[[0]]
+    return "file" if "last_line" in first._cells[0] and first[0].label in FILE_ROOTS else None
 
 
 def _answer(flags: argparse.Namespace, index: Index, queries: Treebank) -> None:

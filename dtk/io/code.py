@@ -1,4 +1,8 @@
-"""Source code, as a row for each function or for each file. The crew's threads parse it."""
+"""Source code, as a row for each function or for each file.
+
+Each task reads a group of files. Walking a tree holds the GIL, so the tasks of a large input hand
+their files to processes.
+"""
 
 import functools
 import hashlib
@@ -8,16 +12,17 @@ import pickle
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 from dtk.base import core
 from dtk.base.errors import InputError, count, notice
+from dtk.base.processes import Processes
 from dtk.base.threads import Crew
 from dtk.io import parsing, paths
 from dtk.io.batches import with_composed_labels
 from dtk.io.digests import Digest, Digests
 from dtk.io.functions import MAX_NODES, UNPARSED, Program, Row
-from dtk.io.languages import LANGUAGES, Language, language_of, suffix_of
+from dtk.io.languages import LANGUAGES, language_of, suffix_of
 from dtk.io.options import Options
 from dtk.io.source import text_layer
 from dtk.io.stretches import Step
@@ -25,19 +30,20 @@ from dtk.trees.treebank import Cells, Treebank
 
 _GROUP_BYTES = 128 << 10  # that one task reads
 _BYTES_A_FILE = 512  # as which a file's other costs count
+_BYTES_WORTH_PROCESSES = 12 << 20
 _MOST_INDENT = 200
 _COLUMNS = ("name", "language", "last_line", "source")
 _REPLACEMENT = "\ufffd"
 
 # What is said of some files, once for all of an input.
-_BINARY = "passed over {files} of binary data or unmarked UTF-16; the first is {first}"
+_BINARY = "passed over {files} of binary data, or of UTF-16 with no mark; the first is {first}"
 _MISREAD = (
-    "{files} had bytes that are not valid text in the code, and those were replaced; name the "
-    "encoding with --encoding (encoding= in Python); the first is {first}"
+    "replaced bytes that are not valid text in the code of {files}; name the encoding with "
+    "--encoding (encoding= in Python); the first is {first}"
 )
 _HUGE = (
-    f"{{files}} had more than the {MAX_NODES:,} nodes that a row can hold, so only the functions "
-    "that fit were read; the first is {first}"
+    f"a row holds at most {MAX_NODES:,} nodes, so of {{files}} only the functions that fit were "
+    "read; the first is {first}"
 )
 
 
@@ -85,109 +91,134 @@ def read_code(
     numbers: range,
     options: Options,
     crew: Crew,
+    processes: Processes,
     digests: Digests | None,
     notes: Notes,
     *,
     mixes: bool,
 ) -> Iterator[Step]:
-    """Starts a task for each group of files. Unless it `mixes` them, a group is one file."""
+    """Starts a task for each group of these files. Unless it `mixes` them, a group is one file."""
+    sizes = files.sizes(crew.threads) if isinstance(files, paths.Files) else [None] * len(files)
+    is_large = sum(sizes[number] or 0 for number in numbers) >= _BYTES_WORTH_PROCESSES
+    uses_processes = is_large and crew.threads > 1 and processes.can_start()
 
-    def finished(result: Callable[[], _Group]) -> Iterator[Treebank]:
-        group = result()
-        notes.add(group.notes)
+    def read(group: range) -> tuple[Treebank, Notes, dict[int, Digest]]:
+        loaded = [_load(files[number], options) for number in group]
+        task = functools.partial(_convert, loaded, options)
+        found = processes.run(task) if uses_processes else task()
+        forest = with_composed_labels(core.unpack_forest(found.forest))
+        batch = Treebank(forest, None, functools.partial(_unpack_cells, found.cells))
+        batch._inputs = dict(zip(group, found.rows, strict=True))
+        batch._bytes_read = len(loaded[-1].content)
+        hashed = {
+            number: Digest(len(file.content), hashlib.sha256(file.content).hexdigest(), True)
+            for number, file in (zip(group, loaded, strict=True) if digests else ())
+        }
+        return batch, found.notes, hashed
+
+    def finished(result: Callable[[], Any]) -> Iterator[Treebank]:
+        batch, own_notes, hashed = result()
+        notes.add(own_notes)
         if digests:
-            digests.add_whole(group.digests)
-        if len(group.batch):
-            batch = options.transformed(group.batch)
+            digests.add_whole(hashed)
+        if len(batch):
+            batch = options.transformed(batch)
             if options.wants_texts:
                 parsing.add_texts(batch, [*map(batch._column, options.text_column or ["source"])])
             yield batch
 
-    sizes = files.sizes(crew.threads) if isinstance(files, paths.Files) else None
     first, held = numbers.start, 0
     for number in numbers:
-        size = sizes[number] if sizes else None
-        held += (size or 0) + _BYTES_A_FILE
-        if mixes and size is not None and held < _GROUP_BYTES and number != numbers[-1]:
+        held += (sizes[number] or 0) + _BYTES_A_FILE
+        is_pipe = sizes[number] is None  # a thread that waits at one could not be stopped
+        if mixes and not is_pipe and held < _GROUP_BYTES and number != numbers[-1]:
             continue
-        group = {n: files[n] for n in range(first, number + 1)}
-        task = functools.partial(_Group, group, options, hashes=bool(digests))
-        if size is None or len(group) == len(files):  # a thread at a pipe could not be stopped
+        task = functools.partial(read, range(first, number + 1))
+        if is_pipe or (number + 1 - first == len(files) and not uses_processes):
             yield finished(task), None
         else:
-            yield finished(crew.start(task)), min(held, _GROUP_BYTES)
+            yield finished(crew.start(task)), min(held, _GROUP_BYTES) // 4  # so, far ahead
         first, held = number + 1, 0
 
 
-class _Group:
-    """Reads some files into one batch. It warns of nothing itself, as it runs on any thread."""
+class _File(NamedTuple):
+    name: str
+    content: bytes
+    encoding: str | None
+    language: str
 
-    def __init__(self, files: dict[int, paths.File], options: Options, *, hashes: bool) -> None:
-        self._options, self._forest, self._cells = options, core.Forest(), list[tuple[Any, ...]]()
-        self.notes = Notes(len(files))
-        self.digests: dict[int, Digest] = {}
-        rows = {}
-        for number, file in files.items():
-            with paths.opened(file) as (name, stream):
-                language = self._language(name := paths.shown_name(name))
-                content, encoding = _content(stream, options.encoding)
-            if hashes:
-                sha256 = hashlib.sha256(content).hexdigest()
-                self.digests[number] = Digest(len(content), sha256, True)
-            before = len(self._forest)
-            self._add(name, content, encoding, language)
-            rows[number] = len(self._forest) - before
-        packed = zlib.compress(pickle.dumps(self._cells), 1)
-        forest = with_composed_labels(self._forest)
-        self.batch = Treebank(forest, None, functools.partial(_unpacked, packed))
-        self.batch._inputs, self.batch._bytes_read = rows, len(content)
-        self.notes.rows = len(forest)
 
-    def _remark(self, wording: str, name: str) -> None:
-        self.notes.remarks.setdefault(wording, []).append(name)
+def _load(file: paths.File, options: Options) -> _File:
+    with paths.opened(file) as (name, stream):
+        name, told = paths.shown_name(name), language_of(name)
+        if not (language := options.language or (told and told.name)):
+            raise InputError(
+                f"{name}: no suffix tells its language; give --language (language= in Python): "
+                + ", ".join(LANGUAGES)
+            )
+        content = stream.read()
+    if isinstance(content, str):
+        return _File(name, content.encode(errors="replace"), "utf-8", language)
+    return _File(name, content, options.encoding, language)
 
-    def _language(self, name: str) -> Language:
-        given = self._options.language
-        if language := LANGUAGES[given] if given else language_of(name):
-            return language
-        raise InputError(
-            f"{name}: no suffix tells its language; give --language (language= in Python): "
-            + ", ".join(LANGUAGES)
-        )
 
-    def _add(self, name: str, content: bytes, encoding: str | None, language: Language) -> None:
-        decoded = text_layer(io.BufferedReader(io.BytesIO(content)), encoding, "replace").read()
-        if "\0" in decoded and decoded.count("\0") > 1 + len(decoded) // 1000:
-            self._remark(_BINARY, name)
-            return
-        text = decoded.replace("\0", _REPLACEMENT).encode(errors="replace")
-        program = Program(language.parser(suffix_of(name)).parse(text), text, language)
-        firsts, lines, line, position = [], [], 1, 0
-        for row in self._rows(program, name):
-            if row.tokens < max(self._options.least_tokens, 1):
-                self.notes.too_small += row.tokens > 0 and row.name != UNPARSED
-                continue
-            start = _with_indent(text, row.start)
-            line, position = line + text.count(b"\n", position, start), start
-            source = text[start : row.end].removesuffix(b"\n")
-            self._cells.append((row.name, language.name, line + source.count(b"\n"), source))
-            firsts.append(row.first)
-            lines.append(line)
-        program.syntax.add_rows(self._forest, f"{name}, line", firsts, lines)
-        if _REPLACEMENT in decoded and _REPLACEMENT.encode() not in content:
-            own = core.Forest()
-            program.syntax.add_rows(own, "", firsts, lines)
-            if any(_REPLACEMENT in label for label in own.labels()):
-                self._remark(_MISREAD, name)
+class _Converted(NamedTuple):
+    """Some files' rows, packed so that they pass quickly between processes."""
 
-    def _rows(self, program: Program, name: str) -> list[Row]:
-        whole, wants_file = program.whole(os.path.basename(name)), self._options.unit == "file"
-        if wants_file and whole.nodes <= MAX_NODES:
-            return [whole]
+    forest: Any
+    cells: bytes
+    rows: list[int]  # of each file
+    notes: Notes
+
+
+def _convert(files: Sequence[_File], options: Options) -> _Converted:
+    forest, notes = core.Forest(), Notes(len(files))
+    cells = [_add_file(forest, file, options, notes) for file in files]
+    notes.rows, packed = len(forest), zlib.compress(pickle.dumps(cells), 1)
+    return _Converted(core.pack_forest(forest), packed, [*map(len, cells)], notes)
+
+
+def _unpack_cells(packed: bytes) -> list[Cells]:
+    rows = (row for of_file in pickle.loads(zlib.decompress(packed)) for row in of_file)
+    return [dict(zip(_COLUMNS, (*row, source.decode()), strict=True)) for *row, source in rows]
+
+
+def _add_file(
+    forest: core.Forest, file: _File, options: Options, notes: Notes
+) -> list[tuple[str, str, int, bytes]]:
+    """Parses a file, adds its rows to the forest, and returns their cells."""
+    stream, language = io.BytesIO(file.content), LANGUAGES[file.language]
+    decoded = text_layer(io.BufferedReader(stream), file.encoding, "replace").read()
+    if "\0" in decoded and decoded.count("\0") > 1 + len(decoded) // 1000:
+        notes.remarks.setdefault(_BINARY, []).append(file.name)
+        return []
+    text = decoded.replace("\0", _REPLACEMENT).encode(errors="replace")
+    program = Program(language.parser(suffix_of(file.name)).parse(text), text, language)
+    rows: list[Row] = [program.whole(os.path.basename(file.name))]
+    if options.unit != "file" or rows[0].nodes > MAX_NODES:
         rows = [*program.functions()]
-        if wants_file or program.is_cut:
-            self._remark(_HUGE, name)
-        return rows
+        if options.unit == "file" or program.is_cut:
+            notes.remarks.setdefault(_HUGE, []).append(file.name)
+
+    cells, firsts, lines, line, position = [], [], [], 1, 0
+    least = max(options.least_tokens, 1)
+    for row in rows:
+        if row.tokens < least:
+            notes.too_small += row.tokens > 0 and row.name != UNPARSED
+            continue
+        source = text[(start := _with_indent(text, row.start)) : row.end].removesuffix(b"\n")
+        first_line = line + text.count(b"\n", position, start)
+        line, position = first_line + source.count(b"\n"), start + len(source)
+        cells.append((row.name, language.name, line, source))
+        firsts.append(row.first)
+        lines.append(first_line)
+    program.syntax.add_rows(forest, f"{file.name}, line", firsts, lines)
+
+    if _REPLACEMENT in decoded and _REPLACEMENT.encode() not in file.content:
+        program.syntax.add_rows(own := core.Forest(), "", firsts, lines)
+        if any(_REPLACEMENT in label for label in own.labels()):
+            notes.remarks.setdefault(_MISREAD, []).append(file.name)
+    return cells
 
 
 def _with_indent(text: bytes, start: int) -> int:
@@ -195,16 +226,3 @@ def _with_indent(text: bytes, start: int) -> int:
     before = text[max(start - _MOST_INDENT, 0) : start]
     code = before.rstrip(b" \t")
     return start - len(before) + len(code) if not code or code.endswith(b"\n") else start
-
-
-def _content(stream: IO[Any], encoding: str | None) -> tuple[bytes, str | None]:
-    """Reads all of a stream, and gives its bytes with their encoding."""
-    content = stream.read()
-    if isinstance(content, str):
-        return content.encode(errors="replace"), "utf-8"
-    return content, encoding
-
-
-def _unpacked(packed: bytes) -> list[Cells]:
-    rows = pickle.loads(zlib.decompress(packed))
-    return [dict(zip(_COLUMNS, (*row, source.decode()), strict=True)) for *row, source in rows]

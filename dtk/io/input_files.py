@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
 from dtk.base.errors import InputError, held_notices, notice
+from dtk.base.processes import Processes
 from dtk.base.threads import Crew
 from dtk.io import formats, parsing, paths, tables
 from dtk.io.batches import Batcher
@@ -92,14 +93,16 @@ def read_files(
         for are_code, run in itertools.groupby(is_code(file, options) for file in files):
             numbers = range(numbers.stop, numbers.stop + len([*run]))
             if are_code:
-                yield from read_code(files, numbers, options, crew, digests, own_notes, mixes=mixes)
+                yield from read_code(
+                    files, numbers, options, crew, processes, digests, own_notes, mixes=mixes
+                )
             elif mixes and isinstance(files, paths.Files):
                 yield from in_groups(files, numbers)
             else:
                 yield from one_by_one(numbers)
 
     own_notes = notes or Notes()
-    with contextlib.closing(all_steps()) as steps:
+    with Processes() as processes, contextlib.closing(all_steps()) as steps:
         yield from in_order(steps, crew)
     if notes is None:
         own_notes.tell(options)

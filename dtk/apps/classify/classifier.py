@@ -108,10 +108,11 @@ class BaseClassifier(ABC):
         """Adds to the user's options those that read new rows as training read its own."""
         if not given.parser and (parser := self._input.get("parser")):
             given = replace(given, parser=parser["name"], parser_model=parser["model"])
-        code = self._input.get("code") or {}
+        code: dict[str, Any] = self._input.get("code") or {}
+        code = {name: code.get(name) for name in ROW_OPTIONS if getattr(given, name) is None}
         return replace(
             given,
-            **{name: code.get(name) for name in ROW_OPTIONS if getattr(given, name) is None},
+            **code,
             **Options.of_trees(self.reading).tree_keywords(),
             usual_text_columns=self._input.get("text_columns") or (),
             may_lack_tags=True,
