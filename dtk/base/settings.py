@@ -81,6 +81,11 @@ def show_settings(encoder: Any) -> str:
     return f"{type(encoder).__qualname__}({settings})"
 
 
+def stored_reading(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Completes stored keywords of `dtk.read`. Up to 0.2.0, `drop_words` took keywords too."""
+    return {"drop_keywords": True} | keywords if keywords.get("drop_words") else dict(keywords)
+
+
 def check_dtype(dtype: Any) -> str:
     try:
         name = None if dtype is None or not np.dtype(dtype).isnative else np.dtype(dtype).name

@@ -180,6 +180,7 @@ def add_reading_flags(
         "--strip-function-tags": "shorten tags such as NP-SBJ-1 to NP",
         "--drop-traces": "remove -NONE- nodes",
         "--lowercase": "put words in lower case",
+        "--drop-keywords": "with --drop-words, remove a program's keywords and operators too",
         "--hide-labels": "replace every tag with X; needed if the tags give the class "
         "away, as in SST",
     }.items():

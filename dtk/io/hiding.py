@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from dtk.base import core
 from dtk.base.errors import InputError, notice
 from dtk.trees.forests import without_function_tags
-from dtk.trees.programs import code_rows as code_rows
 from dtk.trees.tree import composed, escape
 
 Mask = NDArray[np.bool_]

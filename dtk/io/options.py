@@ -32,7 +32,7 @@ ROW_OPTIONS = ("unit", "min_tokens")  # which rows source code gives
 CODE_OPTIONS = ("language", *ROW_OPTIONS)
 # These are about a file too, but recorded only where they are set.
 RARE_OPTIONS = ("sheet", "multiline", *CODE_OPTIONS)
-_SWITCHES = ("strip_function_tags", "drop_traces", "lowercase", "drop_words", "hide_labels")
+_SWITCHES = ("strip_function_tags", "drop_traces", "lowercase", "hide_labels")
 TREE_OPTIONS = (
     "combine",
     "unlabelled",
@@ -41,6 +41,7 @@ TREE_OPTIONS = (
     "drop_labels",
     "lowercase",
     "drop_words",
+    "drop_keywords",
     "hide_words",
     "hide_labels",
     "dependencies",
@@ -67,6 +68,7 @@ class Options:
     drop_labels: Collection[str] = ()
     lowercase: bool = False
     drop_words: bool = False
+    drop_keywords: bool = False
     hide_words: str | Collection[str] | None = None
     hide_labels: bool = False
     dependencies: str = "relations"
@@ -104,6 +106,8 @@ class Options:
         if self.centred and checked["unlabelled"]:
             raise InputError("unlabelled brackets have no dependencies to centre on words")
         checked["hide_words"] = hiding.checked_setting(self.hide_words)
+        if checked["drop_keywords"] and not checked["drop_words"]:
+            raise InputError("drop_keywords goes with drop_words, which removes the other words")
         if checked["hide_words"] and checked["drop_words"]:
             raise InputError("drop_words removes every word, so give either that or hide_words")
         if checked["hide_words"] and checked["unlabelled"]:
@@ -193,11 +197,15 @@ class Options:
     def before_transform(self) -> "Options":
         """Gives the same options, less all that `transform` does."""
         switches: dict[str, Any] = dict.fromkeys(_SWITCHES, False)
-        return replace(self, drop_labels=(), hide_words=None, **switches)
+        return replace(self.keeping_words(), drop_labels=(), **switches)
+
+    def keeping_words(self) -> "Options":
+        """Gives the same options, less those that hide or drop words."""
+        return replace(self, drop_words=False, drop_keywords=False, hide_words=None)
 
     def tags_in(self, forest: core.Forest) -> Counter[str]:
         """Counts the tags after `transform`, with those that would take their words' places."""
-        return tag_counts(replace(self, drop_words=False, hide_words=None).transform(forest))
+        return tag_counts(self.keeping_words().transform(forest))
 
     def transform(self, forest: core.Forest) -> core.Forest:
         """Applies the label options. It returns the same forest if there are none."""
@@ -241,7 +249,7 @@ class Options:
 
     def _rules_for_programs(self) -> core.ProgramRules | None:
         if self.drop_words:
-            return programs.wordless_rules()
+            return None if self.drop_keywords else programs.wordless_rules()
         return programs.content_rules() if self.hide_words == hiding.CONTENT else None
 
     def _hidden_words(self, forest: core.Forest) -> hiding.Mask | None:

@@ -49,6 +49,7 @@ def read(
     drop_labels: Collection[str] = (),
     lowercase: bool = False,
     drop_words: bool = False,
+    drop_keywords: bool = False,
     hide_words: str | Collection[str] | None = None,
     hide_labels: bool = False,
     dependencies: str = "relations",
@@ -91,6 +92,7 @@ def read(
         lowercase: lower the case of words.
         drop_words: remove the words, so that their tags are the leaves. A program loses its names
             and literals, and keeps its keywords and operators.
+        drop_keywords: with `drop_words`, a program loses its keywords and operators too.
         hide_words: remove only some words likewise. "content" keeps function words and
             punctuation, and needs UD's or Penn's tags. In a program it hides the names of
             variables. A list of tags removes their words.

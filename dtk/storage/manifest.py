@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dtk.base.errors import InputError
-from dtk.base.settings import PARTIAL_TREE
+from dtk.base.settings import PARTIAL_TREE, stored_reading
 from dtk.encoding.encoder import Encoder
 from dtk.encoding.reporting import Unreliable
 from dtk.encoding.sparse import AnyEncoder, SparseEncoder
@@ -89,7 +89,8 @@ def _fully_described(encoder: _Encoder, manifest: Manifest) -> _Encoder:
 
 def migrated(manifest: Manifest) -> Manifest:
     """Fills in the fields that older manifests of vectors leave out."""
-    reading = {"dependencies": "relations", "hide_words": None} | manifest["reading"]
+    reading = {"dependencies": "relations", "hide_words": None, "drop_keywords": False}
+    reading |= stored_reading(manifest["reading"])
     return {"parser": None, "failures": [], "unreliable": []} | manifest | {"reading": reading}
 
 

@@ -20,7 +20,7 @@ from dtk.apps.explain.heat import RULES, Heat, attach_text, dense_heat
 from dtk.base.arrays import Floats
 from dtk.base.errors import InputError, InputWarning, RangeError, Tally, count, import_extra
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.base.settings import PARTIAL_TREE, check_choice, check_integer
+from dtk.base.settings import PARTIAL_TREE, check_choice, check_integer, stored_reading
 from dtk.base.terminal import progress_bar
 from dtk.encoding.encoder import Encoder, combine_of, read_for, with_combine
 from dtk.encoding.reporting import flaw_notice, range_cause, rows_by_flaw
@@ -113,7 +113,7 @@ class Kermit(nn.Module, BaseClassifier):
     def reading(self) -> dict[str, Any]:  # type: ignore[override]
         """The keywords of `dtk.read` with which `dtk train` read its trees, such as `lowercase`."""
         combine = Options.combine if self.encoder is None else combine_of(self.encoder)
-        return {"combine": combine, **self._input.get("reading", {})}
+        return {"combine": combine, **stored_reading(self._input.get("reading", {}))}
 
     def forward(self, trees: object = None, texts: Sequence[str] | None = None) -> Tensor:
         """Gives the logits for a batch. An input that the model has no part for is ignored."""

@@ -22,7 +22,7 @@ from dtk.base import cached_property, core
 from dtk.base.arrays import Floats, Rows
 from dtk.base.errors import InputError, Tally, count, import_extra, notice
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.base.settings import check_choice
+from dtk.base.settings import check_choice, stored_reading
 from dtk.encoding.reporting import report
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io.reading import as_forest
@@ -222,7 +222,7 @@ class SparseClassifier(BaseClassifier):
     @property
     def reading(self) -> dict[str, Any]:  # type: ignore[override]
         """The keywords of `dtk.read` with which `dtk train` read its trees, such as `lowercase`."""
-        return dict(self._input.get("reading", {}))
+        return stored_reading(self._input.get("reading", {}))
 
     def predict(self, trees: object, texts: Sequence[str] | None = None) -> Any:
         """Gives the name of each tree's class."""

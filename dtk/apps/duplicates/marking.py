@@ -8,7 +8,6 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -126,7 +125,7 @@ def _like_punctuation(
 
 def _quoted_words(given: core.Forest, compared: core.Forest, options: Options) -> dict[int, _Words]:
     """Traces each word of `compared`, which `options` made of `given`, to its quoted words."""
-    keeping_words = replace(options, drop_words=False, hide_words=None)
+    keeping_words = options.keeping_words()
     kept, numbered = keeping_words.transform(given), core.numbered_words(given)
     places = {x: i for i, x in enumerate(word_lists(without_traces(numbered))[0])}
     (numbers,) = word_lists(keeping_words.transform(numbered))

@@ -16,6 +16,7 @@ from dtk.base.terminal import progress_bar
 from dtk.encoding.sparse import SparseEncoder
 from dtk.io import hiding
 from dtk.io.options import TREE_OPTIONS, Options
+from dtk.trees.programs import code_rows
 
 _MOST_CARDS, _MOST_LISTED = 6, 20  # rows of a group
 _MOST_LINES, _CONTEXT, _LONGEST_LINE = 60, 2, 400  # of a row
@@ -56,7 +57,7 @@ def page(findings: Findings, top: int) -> Iterator[str]:
     """Yields a page that needs no other file and has no scripts, with the `top` largest groups."""
     settings = findings.found.settings
     title = "Near-duplicates" if findings.against is None else "Matches between two corpora"
-    is_code = bool(hiding.code_rows(findings.trees._forest).any())
+    is_code = bool(code_rows(findings.trees._forest).any())
     lines = findings.summary(), _settings_line(settings, is_code)
     yield pages.head(title, "<br>".join(map(as_text, lines)), _STYLE)
     if top and len(findings):

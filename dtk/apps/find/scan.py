@@ -121,7 +121,8 @@ class Scan:
         for name in _SWITCHES:
             is_set = getattr(self._options, name)
             flag = f"{'without' if is_set else 'with'} --{name.replace('_', '-')}"
-            yield flag, kernel, {name: not is_set}
+            keywords = {"drop_keywords": False} if name == "drop_words" else {}
+            yield flag, kernel, {name: not is_set} | keywords
         if self._options.hide_words:
             yield "without --hide-words", kernel, {"hide_words": None}
         if kernel in ("paper", "subtree"):

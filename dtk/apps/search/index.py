@@ -28,7 +28,7 @@ from dtk.base import core
 from dtk.base.arrays import Rows, stacked
 from dtk.base.errors import InputError, count, notice
 from dtk.base.pickling import State, opened, public, stamped
-from dtk.base.settings import DEFAULT_GAP, check_choice, check_integer, thread_count
+from dtk.base.settings import DEFAULT_GAP, check_choice, check_integer, stored_reading, thread_count
 from dtk.base.terminal import one_line
 from dtk.encoding.reporting import empty_notice, report
 from dtk.encoding.sparse import (
@@ -190,7 +190,7 @@ class Index:
             if len(stored[-3]) - 1 != (encoder.dim if is_old else len(stored[0])):
                 raise ValueError("its encoder does not fit its arrays")
             index._score_by("kernel" if is_old else saved["weighting"], encoder, threads)
-            index._options = Options.of_trees(saved["reading"])
+            index._options = Options.of_trees(stored_reading(saved["reading"]))
             if lacking := {"combine", "unlabelled"} - saved["reading"].keys():
                 raise KeyError(min(lacking))  # these change only the queries
             index._tags = saved["tags"] and list(map(str, saved["tags"]))
@@ -227,7 +227,7 @@ class Index:
     def __setstate__(self, state: State) -> None:
         state = opened(self, state)
         self._score_by(state["weighting"], state["encoder"], state["encoder"].threads)
-        self._options = Options(**state["reading"])
+        self._options = Options(**stored_reading(state["reading"]))
         self._tags, trees = state["tags"], state["trees"]
         self._trees = trees if isinstance(trees, Treebank) else StoredTrees(*trees)
         if state["postings"] is None:
