@@ -16,7 +16,11 @@ import dtk
 from tests.support import PUBLIC_MODULES, python
 
 PACKAGE = Path(dtk.__file__).parent
-WITH_EXAMPLES = [file for file in sorted(PACKAGE.rglob("*.py")) if b">>>" in file.read_bytes()]
+WITH_EXAMPLES = [
+    x
+    for x in sorted(PACKAGE.rglob("*.py"))
+    if b"  >>> " in x.read_bytes() or b"\n>>> " in x.read_bytes()
+]
 
 
 @pytest.mark.parametrize("file", WITH_EXAMPLES, ids=lambda file: str(file.relative_to(PACKAGE)))

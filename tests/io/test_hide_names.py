@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import dtk
-from dtk.io.hiding import code_rows
+from dtk.trees.programs import code_rows
 from dtk.trees.tree import escape
 from tests.named_programs import PROGRAMS, SUFFIXES, grammar, nodes_under, parsed
 

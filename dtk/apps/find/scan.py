@@ -25,11 +25,12 @@ from dtk.base import core
 from dtk.base.errors import InputError, count
 from dtk.base.settings import PARTIAL_TREE
 from dtk.base.threads import Crew, in_turn
-from dtk.io.hiding import check_list, code_rows
+from dtk.io.hiding import check_list
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage.writing import show, table_writer
 from dtk.trees.forests import take
+from dtk.trees.programs import code_rows
 from dtk.trees.treebank import Treebank, names_in
 
 _COLUMNS = ("row", "count", "marked", "sentence", "file", "line", "id", "tree")
