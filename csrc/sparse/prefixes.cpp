@@ -8,10 +8,12 @@
 #include <tuple>
 #include <utility>
 
+#include "hash.hpp"
+
 namespace dtk::sparse {
 namespace {
 
-constexpr size_t kCostOfAVector = 5000;
+constexpr size_t kCostOfAVector = 5000, kSampled = 4096;
 
 double square(double value) { return value * value; }
 
@@ -115,7 +117,7 @@ class Prober {
     const Prefix& own = index_[place];
     const size_t met = multiply_prefixes(place, worker);
     if (met == 0) return;
-    measure_rests(own);
+    measure({own.first, own.rest}, square(own.rest_norm), 0, own.level + 1);
     candidates_.clear();
     for (size_t i = 0; i < met; ++i) {
       const Prefix& other = index_[met_[i]];
@@ -125,6 +127,7 @@ class Prober {
       __builtin_prefetch(other.rest);
     }
     if (candidates_.empty()) return;
+    measure({own.rest, own.last}, 0, own.level + 1, kLevels);
     for (const Entry entry : Vector{own.first, own.last}) dense_[entry.fragment] = entry.value;
     for (const auto& [other, sum] : candidates_) {
       if (const double score = completed(sum, *other); score >= least_) {
@@ -161,12 +164,11 @@ class Prober {
     return count;
   }
 
-  void measure_rests(const Prefix& own) {
-    double squares = 0;
-    const Entry* entry = own.last;
-    for (size_t level = kLevels; level-- > 0;) {
-      for (; entry > own.first && levels_[entry[-1].fragment] >= level; --entry) {
-        squares += square(entry[-1].value);
+  // Fills squares_from_ for some levels, given the entries that have them, and the squares above.
+  void measure(Vector part, double squares, size_t lowest, size_t highest) {
+    for (size_t level = highest + 1; level-- > lowest;) {
+      for (; part.last > part.first && levels_[part.last[-1].fragment] >= level; --part.last) {
+        squares += square(part.last[-1].value);
       }
       squares_from_[level] = squares;
     }
@@ -200,11 +202,15 @@ class Prober {
   std::array<double, kLevels + 1> squares_from_{};  // of its own vector, from each level up
 };
 
-// A step with which 0, step, 2 step... modulo `count` visits every number, evenly from the start.
-size_t scattering_step(size_t count) {
-  size_t step = 1 + size_t(0.618034 * double(count));
-  while (std::gcd(step, count) > 1) ++step;
-  return step;
+// The order in which to probe: an even sample, and then the others as they lie in memory.
+std::vector<uint32_t> turns_of(const PrefixIndex& index, size_t sampled) {
+  std::vector<uint32_t> turns(index.size());
+  std::iota(turns.begin(), turns.end(), 0);
+  for (size_t i = 0; i < sampled; ++i)
+    std::swap(turns[i], turns[i + mix(i + 1) % (turns.size() - i)]);
+  std::sort(turns.begin() + ptrdiff_t(sampled), turns.end(),
+            [&](uint32_t a, uint32_t b) { return index[a].vector < index[b].vector; });
+  return turns;
 }
 
 }  // namespace
@@ -213,14 +219,17 @@ std::optional<std::vector<Link>> links_among(const Vectors& vectors, double thre
                                              const Job& job) {
   const double least = threshold * (1 - kRounding);
   const PrefixIndex index(vectors, least, job);
-  const size_t count = index.size(), step = scattering_step(count);
+  const size_t count = index.size(), sampled = std::min(count, kSampled);
+  const std::vector<uint32_t> turns = turns_of(index, sampled);
 
-  // The probes so far are an even sample. The first few are too few to go by, so it is padded.
-  std::atomic<size_t> found = 0, probed = 0;
+  // The sample tells how many links to expect. Its first few are too few to go by, so it is padded.
+  std::atomic<size_t> found = 0, found_in_sample = 0, padded_sample = kSampled / 16;
   std::atomic<bool> is_too_many = false;
-  const auto note = [&](size_t links) {
-    const double share = std::min(1.0, 1.25 * double(++probed + 256) / double(count));
-    if (double(found += links) > share * double(most)) is_too_many = true;
+  const auto note = [&](size_t turn, size_t links) {
+    if ((found += links) > most) is_too_many = true;
+    if (turn >= sampled) return;
+    const double mean = double(found_in_sample += links) / double(++padded_sample);
+    if (mean * double(count) > 1.25 * double(most)) is_too_many = true;
   };
 
   std::vector<Link> all;
@@ -229,8 +238,8 @@ std::optional<std::vector<Link>> links_among(const Vectors& vectors, double thre
     Prober prober(index, vectors.levels, least);
     std::vector<Link> links;
     for (size_t turn; !is_too_many && worker.next(turn); links.clear()) {
-      prober.probe(turn * step % count, links, worker);
-      note(links.size());
+      prober.probe(turns[turn], links, worker);
+      note(turn, links.size());
       if (links.empty()) continue;
       const std::lock_guard lock(mutex);
       all.insert(all.end(), links.begin(), links.end());

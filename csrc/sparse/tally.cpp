@@ -18,8 +18,9 @@ inline double Tally::counted(double times) const {
 
 void Tally::count(const Listing& listing) {
   constexpr int kAhead = 16;
+  constexpr size_t kSparseUpTo = 1 << 12;  // slots, so that few occurrences meet another's
   size_t room = 64;
-  while (room < 2 * listing.size()) room *= 2;
+  while (room < (room < kSparseUpTo ? 8 : 2) * listing.size()) room *= 2;
   slots_.assign(room, 0);
   fragments_.clear();
   times_.assign(listing.size(), 1);

@@ -73,7 +73,7 @@ void ProductionListing::add_phrase(const Row& row, uint32_t node) {
   Node& phrase = nodes_[node];
   Draft production{phrase.label_hash, 1, node};
   uint64_t subtree_sum = phrase.label_hash;
-  uint32_t subtree_size = 1;
+  uint32_t subtree_size = 1, offers = 0;
   ExtendedFloat all = node_squared_;  // Δ(node, node)
   for (uint32_t at = node + 1, place = 0; at < row.end(node); at = row.end(at), ++place) {
     Node& child = nodes_[at];
@@ -82,6 +82,7 @@ void ProductionListing::add_phrase(const Row& row, uint32_t node) {
     production.size += child.bare_size;
     subtree_sum += stream(child.subtree_hash, place);
     subtree_size += child.subtree_size;
+    offers += child.end - child.first;
     all = all * child.offered;
   }
   phrase.subtree_hash = mix(subtree_sum);
@@ -92,7 +93,7 @@ void ProductionListing::add_phrase(const Row& row, uint32_t node) {
 
   drafts_[0] = production;
   for (uint32_t limit = rules_.largest_size; limit >= production.size; --limit) {
-    const size_t drafts = draft(row, node, limit);
+    const size_t drafts = offers ? draft(row, node, limit) : 1;
     if (drafts > rules_.cap) continue;
     const double listed = keep(drafts, limit);
     phrase.end = uint32_t(count_);
