@@ -4,6 +4,7 @@ python -m benchmarks.duplicates site-packages/
 """
 
 import argparse
+import collections
 import itertools
 import os
 import random
@@ -99,8 +100,11 @@ def by_default(trees: dtk.Treebank, planted: set[tuple[int, int]], shown: int) -
     found, first_copy = dtk.duplicates(trees), len(trees) - len(planted)
     scores = dict(zip(map(tuple, found.pairs.tolist()), found.scores.tolist(), strict=True))
     print(f"{found}, and {len(planted & scores.keys()) / len(planted):.1%} of the planted copies")
-    others = [pair for pair in scores if pair[1] < first_copy]
-    for pair in random.Random(0).sample(others, shown):
+    by_group = collections.defaultdict(list)  # or one generated file would have most of the pairs
+    for pair in (pair for pair in scores if pair[1] < first_copy):
+        by_group[found.groups[pair[0]]].append(pair)
+    chooser = random.Random(0)
+    for pair in map(chooser.choice, chooser.sample([*by_group.values()], shown)):
         columns = trees[list(pair)].columns
         print(f"\n===== {scores[pair]:.3f}")
         for file, line, source in zip(*map(columns.get, ("file", "line", "source")), strict=True):
@@ -113,7 +117,7 @@ def main() -> None:
     parser.add_argument("--functions", type=int, default=100_000)
     parser.add_argument("--copies", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--show", type=int, default=0, help="how many other pairs to print")
+    parser.add_argument("--show", type=int, default=0, help="print a pair from so many groups")
     flags = parser.parse_args()
     os.environ["RAYON_NUM_THREADS"] = "1"
     trees = dtk.read(flags.sources, format="code")[: flags.functions - flags.copies]

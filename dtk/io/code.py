@@ -196,7 +196,7 @@ def _add_file(
     program = Program(language.parser(suffix_of(file.name)).parse(text), text, language)
     rows: list[Row] = [program.whole(os.path.basename(file.name))]
     if options.unit != "file" or rows[0].nodes > MAX_NODES:
-        rows = [*program.functions()]
+        rows = [*program.functions(options.least_tokens)]
         if options.unit == "file" or program.is_cut:
             notes.remarks.setdefault(_HUGE, []).append(file.name)
 

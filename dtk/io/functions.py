@@ -82,8 +82,8 @@ class Program:
         root = self._root
         return Row(name, root.first, root.nodes, root.tokens, 0, len(self._text))
 
-    def functions(self) -> Iterator[Row]:
-        """Gives each outermost function, in order.
+    def functions(self, least_named: int) -> Iterator[Row]:
+        """Gives each outermost function, in order. One of fewer tokens may lack its name.
 
         A syntax error may hide a function, or cut it short. So what lies between two functions is a
         row too if it has an error, or follows a function that has one.
@@ -95,9 +95,10 @@ class Program:
             own = self._without_preamble(span)
             node, name = own.node, ""
             if node.type in language.functions:
-                name = self._function_name(node)
+                if span.tokens >= least_named or span.wrapped:
+                    name = self._function_name(node)
                 if span.nodes <= MAX_NODES and not self._is_wrapper(own, name):
-                    if _has_body(node):
+                    if _has_body(node) and not self._is_stub(own):
                         begins = span.node.start_byte
                         if is_doubtful:
                             yield from self._unparsed(first, span.first, start, begins)
@@ -140,6 +141,18 @@ class Program:
                 return span
             own = last
         return own if own.node.type in self._language.functions else span
+
+    def _is_stub(self, span: Span) -> bool:
+        """Whether a Python function's body is only `...` or a docstring, as in an overload."""
+        if self._language.name != "python" or self._text[span.end - 1] not in b".\"'":
+            return False
+        body = span.node.child_by_field_name("body")
+        parts = (x.named_child(0) if x.type == "expression_statement" else x for x in body.children)
+        return all(
+            x.type in ("comment", "ellipsis", "string")
+            and not any(inner.type == "interpolation" for inner in x.children)
+            for x in parts
+        )
 
     def _is_wrapper(self, span: Span, name: str) -> bool:
         """Whether a function only serves to hold others."""

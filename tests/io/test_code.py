@@ -118,6 +118,11 @@ def test_names_and_lines_are_those_of_ast():
     def outermost(node, prefix):
         for x in ast.iter_child_nodes(node):
             if isinstance(x, ast.FunctionDef):
+                if all(
+                    isinstance(getattr(y, "value", None), ast.Constant) and type(y) is ast.Expr
+                    for y in x.body
+                ):
+                    continue
                 yield prefix + x.name, min(y.lineno for y in [x, *x.decorator_list]), x.end_lineno
             else:
                 yield from outermost(
@@ -129,6 +134,13 @@ def test_names_and_lines_are_those_of_ast():
     assert places(every) == [x for module in modules for x in outermost(module, "")]
     assert [*usual] == [tree for tree in every if len(tree.words) >= 50]
     assert usual.left_out == len(every) - len(usual) > 0
+
+
+def test_a_python_stub_is_no_row(write):
+    bodies = ["...", '"Text."', '"Text."\n    ...  # later', "pass", "return ...", "x = 1\n    ..."]
+    source = "".join(f"@overload\ndef f{i}(x):\n    {body}\n" for i, body in enumerate(bodies))
+    rows = dtk.read(write("a.py", source), format="code", min_tokens=0)
+    assert rows.columns["name"] == ["f3", "f4", "f5"]
 
 
 def test_wrappers_give_way_to_their_functions():
