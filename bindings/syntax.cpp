@@ -94,9 +94,9 @@ Walk walk(const py::object& root, const py::bytes& text, uint32_t offset, const 
       const auto type = node.attr("type").cast<std::string>();
       const bool is_named = node.attr("is_named").cast<bool>();
       const auto role = is_named ? roles.find(type) : roles.end();
-      kinds[slot] = {
-          syntax.add_kind({type, is_named, role == roles.end() ? Role::kCode : role->second}),
-          is_named && marked.count(type)};
+      const Role usual = type.empty() ? Role::kComment : Role::kCode;  // Go's end of file has none
+      kinds[slot] = {syntax.add_kind({type, is_named, role == roles.end() ? usual : role->second}),
+                     is_named && marked.count(type)};
     }
     return kinds[slot];
   };

@@ -1,6 +1,7 @@
 #include "programs.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <stdexcept>
 
 namespace dtk {
@@ -19,6 +20,13 @@ bool has_placeholder(std::string_view text) {
     if (next == '_' || next >= 0x80 || (lower >= 'a' && lower <= 'z')) return true;
   }
   return false;
+}
+
+// Whether the word is more than punctuation, a string's opening such as R", or a line's end.
+bool is_text(std::string_view word) {
+  const auto is_letter = [](unsigned char c) { return c > 127 || std::isalnum(c); };
+  const bool is_opening = word.size() <= 4 && word.find_first_of("\"'") == word.size() - 1;
+  return !is_opening && word != "\u00A0" && std::any_of(word.begin(), word.end(), is_letter);
 }
 
 }  // namespace
@@ -137,6 +145,12 @@ void Programs::find_hidden(size_t r, std::vector<uint8_t>& hidden) {
     if (is_variable_[row.labels[token + 1]]) hide(token);
   }
   for (uint32_t word : variables_) is_variable_[word] = false;
+  // Text among other children, as in markup that looks like a program.
+  for (uint32_t node = 1; hides_lone_words_ && node < row.nodes; ++node) {
+    if (!row.is_leaf(node) || row.sizes[node - 1] == 2) continue;
+    const uint32_t word = row.labels[node];
+    if (!roles_[word].is_keyword && is_text(forest_.vocabulary[word])) hidden[node] = true;
+  }
 }
 
 }  // namespace dtk

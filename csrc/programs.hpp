@@ -29,7 +29,8 @@ struct ProgramRules {
   // and its fate. There "(x" is an inner node, "x" a word, and "" anything. The first match holds.
   // The first may name the two nodes before, with a space between.
   std::vector<std::tuple<std::string, std::string, std::string, TokenFate>> tokens;
-  // If given, any other word that is alone under a node is hidden, unless a rule keeps it.
+  // If given, any other word is hidden, but for punctuation among other children, and a token that
+  // a rule keeps.
   std::optional<std::vector<std::string>> keywords;
 };
 

@@ -19,7 +19,7 @@ enum class Role : uint8_t {
   kComment,
   kRestOfLine,     // a macro's body, which takes in the comment after it
   kString,         // a docstring if it is a statement by itself,
-  kInterpolation,  // unless it holds one of these
+  kInterpolation,  // unless it holds one of these, which a syntax error is too
   kStatement,      // that consists of an expression
   kBlock,          // of statements
 };

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from dtk.apps.quoting import has_source
 from dtk.base.errors import InputError, count, notice
 from dtk.base.settings import check_choice
 from dtk.io.batches import WORD_ORDER
@@ -231,6 +232,8 @@ def label_column(
         return trees._column(wanted)
     place, usual = trees._place(0), usual_label_columns(trees)
     names = usual or columns_beside_text(trees)
+    if has_source(trees._cells[0]):  # its other columns only describe a function
+        names = usual
     if "sent_id" in names:  # CoNLL-U's standard comments are no labels
         names = [name for name in names if not _CONLL_COMMENT.fullmatch(name)]
     if not names:

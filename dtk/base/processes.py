@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
@@ -53,7 +54,7 @@ class Processes(contextlib.ExitStack):
                 ours.setblocking(True)  # whatever timeout sockets have by default
                 theirs.setblocking(True)
                 process = subprocess.Popen(
-                    [sys.executable, "-c", _SERVE, str(theirs.fileno()), *map(str, sys.path)],
+                    [sys.executable, "-c", _SERVE, str(theirs.fileno()), *_import_path()],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
@@ -68,6 +69,11 @@ class Processes(contextlib.ExitStack):
         with self._lock:
             self._has_ended = True
         super().__exit__(None, None, None)
+
+
+def _import_path() -> list[str]:
+    """Gives `sys.path` less its relative entries, as the current folder may hold anyone's code."""
+    return [*filter(os.path.isabs, map(str, sys.path)), str(Path(__file__).resolve().parents[2])]
 
 
 def serve(descriptor: int) -> None:

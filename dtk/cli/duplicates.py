@@ -130,10 +130,13 @@ def _reading_against(flags: argparse.Namespace, options: Options) -> Options:
 
 def _check_disjoint(files: paths.Files, against: paths.Files) -> None:
     """Refuses a file that would be read twice, as all its rows would be their own duplicates."""
-    times = Counter(map(os.path.abspath, [*files, *against]))
-    for file in (x for x in [*files, *against] if times[os.path.abspath(x)] > 1):
+    times = Counter(map(os.path.realpath, [*files, *against]))
+    for file in (x for x in [*files, *against] if times[os.path.realpath(x)] > 1):
         name = "standard input" if file == paths.STDIN else file
-        raise InputError(f"{name} is given twice, so each of its rows would match itself")
+        raise InputError(
+            f"{name} is given twice, or through a folder or a link too, "
+            "so each of its rows would match itself"
+        )
 
 
 def _read(inputs: list[str], files: paths.Files, options: Options, threads: int) -> Treebank:

@@ -14,12 +14,13 @@ from dtk.base.settings import check_integer, thread_count
 from dtk.base.terminal import progress_bar
 from dtk.cli.corpora import add_corpus_flags, kernel_from
 from dtk.cli.flags import naming_own_flags, own_options, reading_from
-from dtk.io.languages import FILE_ROOTS, language_of
+from dtk.io.languages import language_of
 from dtk.io.options import Options
 from dtk.io.parsers import parser_files
 from dtk.io.paths import is_file, protect_inputs
 from dtk.io.reading import is_tree, read_argument, read_inputs
 from dtk.storage.writing import TABLE_SUFFIXES, claimed_file, show
+from dtk.trees.programs import FILE_ROOTS
 from dtk.trees.treebank import Treebank
 
 MEMORY_ADVICE = "lower -k or --decay, or split the corpus"

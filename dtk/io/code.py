@@ -21,11 +21,12 @@ from dtk.base.threads import Crew
 from dtk.io import parsing, paths
 from dtk.io.batches import with_composed_labels
 from dtk.io.digests import Digest, Digests
-from dtk.io.functions import MAX_NODES, UNPARSED, Program, Row
+from dtk.io.functions import UNPARSED, Program, Row, python_parts
 from dtk.io.languages import LANGUAGES, language_of, suffix_of
 from dtk.io.options import Options
 from dtk.io.source import text_layer
 from dtk.io.stretches import Step
+from dtk.trees.tree import MAX_NODES
 from dtk.trees.treebank import Cells, Treebank
 
 _GROUP_BYTES = 128 << 10  # that one task reads
@@ -63,6 +64,10 @@ class Notes:
     rows: int = 0
     too_small: int = 0
     remarks: dict[str, list[str]] = field(default_factory=dict)  # the files, by the wording
+
+    def remark(self, wording: str, file: str) -> None:
+        if file not in (files := self.remarks.setdefault(wording, []))[-1:]:
+            files.append(file)
 
     def add(self, other: "Notes") -> None:
         self.files += other.files
@@ -190,17 +195,39 @@ def _add_file(
     stream, language = io.BytesIO(file.content), LANGUAGES[file.language]
     decoded = text_layer(io.BufferedReader(stream), file.encoding, "replace").read()
     if "\0" in decoded and decoded.count("\0") > 1 + len(decoded) // 1000:
-        notes.remarks.setdefault(_BINARY, []).append(file.name)
+        notes.remark(_BINARY, file.name)
         return []
     text = decoded.replace("\0", _REPLACEMENT).encode(errors="replace")
-    program = Program(language.parser(suffix_of(file.name)).parse(text), text, language)
+    parse = language.parser(suffix_of(file.name)).parse
+    if file.language == "python" and options.unit != "file":
+        parts = list(python_parts(text, parse))
+    else:
+        parts = [(1, text, parse(text))]
+    is_misread = _REPLACEMENT in decoded and _REPLACEMENT.encode() not in file.content
+    cells = []
+    for line, own, tree in parts:
+        program = Program(tree, own, language)
+        cells += _add_rows(forest, file, program, line, options, notes, is_misread)
+    return cells
+
+
+def _add_rows(
+    forest: core.Forest,
+    file: _File,
+    program: Program,
+    line: int,
+    options: Options,
+    notes: Notes,
+    is_misread: bool,
+) -> list[tuple[str, str, int, bytes]]:
+    """Adds the rows of a file, or of its part from this `line` on, and returns their cells."""
     rows: list[Row] = [program.whole(os.path.basename(file.name))]
     if options.unit != "file" or rows[0].nodes > MAX_NODES:
         rows = [*program.functions(options.least_tokens)]
         if options.unit == "file" or program.is_cut:
-            notes.remarks.setdefault(_HUGE, []).append(file.name)
+            notes.remark(_HUGE, file.name)
 
-    cells, firsts, lines, line, position = [], [], [], 1, 0
+    text, cells, firsts, lines, position = program.text, [], [], [], 0
     least = max(options.least_tokens, 1)
     for row in rows:
         if row.tokens < least:
@@ -209,15 +236,15 @@ def _add_file(
         source = text[(start := _with_indent(text, row.start)) : row.end].removesuffix(b"\n")
         first_line = line + text.count(b"\n", position, start)
         line, position = first_line + source.count(b"\n"), start + len(source)
-        cells.append((row.name, language.name, line, source))
+        cells.append((row.name, file.language, line, source))
         firsts.append(row.first)
         lines.append(first_line)
     program.syntax.add_rows(forest, f"{file.name}, line", firsts, lines)
 
-    if _REPLACEMENT in decoded and _REPLACEMENT.encode() not in file.content:
+    if is_misread:
         program.syntax.add_rows(own := core.Forest(), "", firsts, lines)
         if any(_REPLACEMENT in label for label in own.labels()):
-            notes.remarks.setdefault(_MISREAD, []).append(file.name)
+            notes.remark(_MISREAD, file.name)
     return cells
 
 

@@ -1,12 +1,14 @@
 """Finds the functions in a program's syntax tree, and names them."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dtk.base import core
 from dtk.io.languages import Language
+from dtk.trees.tree import MAX_NODES
 
-MAX_NODES = 5_000_000  # the core's limit for a row
 ANONYMOUS, UNPARSED = "<anonymous>", "<unparsed>"
 
 _ERROR = "ERROR"
@@ -14,7 +16,8 @@ _WRAPPED_TOKENS = 50  # a smaller function does not make the one around it a wra
 _MODULE_TOKENS = 2000  # a larger function may be a wrapper although it has a name
 _FEW_TOKENS = 5  # between two functions, such as the end of a class
 _MOST_NAME_BYTES = 200
-_STATEMENTS = {"if", "for", "while", "switch", "return"}
+_PYTHON_HEAD = re.compile(rb"^([ \t]*)(@|class |def |async def )", re.MULTILINE)
+_STATEMENTS = {"if", "for", "while", "switch", "return", "compound_statement"}
 
 # The field with the name, in each type of node that gives its value a name.
 _ASSIGNMENTS = {
@@ -62,7 +65,7 @@ class Program:
     """One parsed file, less its comments and docstrings."""
 
     def __init__(self, tree: Any, text: bytes, language: Language) -> None:
-        self._text, self._language = text, language
+        self.text, self._language = text, language
         self.is_cut = False  # whether some code did not fit in a row
         marked = {_ERROR, *language.functions, *language.scopes, *language.preambles}
         self.syntax = core.Syntax(tree.root_node, text, 0, language.roles, marked)
@@ -80,16 +83,18 @@ class Program:
 
     def whole(self, name: str) -> Row:
         root = self._root
-        return Row(name, root.first, root.nodes, root.tokens, 0, len(self._text))
+        return Row(name, root.first, root.nodes, root.tokens, 0, len(self.text))
 
     def functions(self, least_named: int) -> Iterator[Row]:
         """Gives each outermost function, in order. One of fewer tokens may lack its name.
 
         A syntax error may hide a function, or cut it short. So what lies between two functions is a
-        row too if it has an error, or follows a function that has one.
+        row too if it has an error, or follows a function that has one. Where a macro may head a
+        function, as in `TEST(a, b) {...}`, any error in the file will do.
         """
         language, stack = self._language, [(self._root, "")]
-        first, start, is_doubtful = 0, 0, False  # of what follows the last function
+        doubts_all = language.has_macros and self._root.node.has_error
+        first, start, is_doubtful = 0, 0, doubts_all  # of what follows the last function
         while stack:
             span, prefix = stack.pop()
             own = self._without_preamble(span)
@@ -104,11 +109,8 @@ class Program:
                             yield from self._unparsed(first, span.first, start, begins)
                         name = prefix + (name or ANONYMOUS)
                         yield Row(name, span.first, span.nodes, span.tokens, begins, span.end)
-                        first, start, is_doubtful = (
-                            span.first + span.nodes,
-                            span.end,
-                            node.has_error,
-                        )
+                        first, start = span.first + span.nodes, span.end
+                        is_doubtful = doubts_all or node.has_error
                     continue
                 self.is_cut |= span.nodes > MAX_NODES
             elif own.inner and node.type in language.scopes:
@@ -117,10 +119,12 @@ class Program:
             prefix = f"{prefix}{name}."[-5 * _MOST_NAME_BYTES :] if name else prefix
             stack += [(inner, prefix) for inner in reversed(own.inner)]
         if is_doubtful:
-            yield from self._unparsed(first, self._root.nodes, start, len(self._text))
+            yield from self._unparsed(first, self._root.nodes, start, len(self.text))
 
     def _unparsed(self, first: int, stop: int, start: int, end: int) -> Iterator[Row]:
         """Makes a row of these nodes and bytes, unless they are only declarations among macros."""
+        if stop - first < _FEW_TOKENS:
+            return
         first, nodes, tokens = self.syntax.gather(first, stop)
         self.is_cut |= nodes > MAX_NODES
         if nodes > MAX_NODES or tokens < _FEW_TOKENS:
@@ -129,7 +133,7 @@ class Program:
             self.syntax.add_rows(forest := core.Forest(), "", [first], [0])
             if _STATEMENTS.isdisjoint(forest.labels()):
                 return
-        text = self._text[start:end]
+        text = self.text[start:end]
         start, end = end - len(text.lstrip()), start + len(text.rstrip())
         yield Row(UNPARSED, first, nodes, tokens, start, end)
 
@@ -144,7 +148,7 @@ class Program:
 
     def _is_stub(self, span: Span) -> bool:
         """Whether a Python function's body is only `...` or a docstring, as in an overload."""
-        if self._language.name != "python" or self._text[span.end - 1] not in b".\"'":
+        if self._language.name != "python" or self.text[span.end - 1] not in b".\"'":
             return False
         body = span.node.child_by_field_name("body")
         parts = (x.named_child(0) if x.type == "expression_statement" else x for x in body.children)
@@ -200,8 +204,42 @@ class Program:
         if node is None:
             return ""
         start, end = node.byte_range
-        name = self._text[start : min(end, start + _MOST_NAME_BYTES)].decode(errors="ignore")
+        name = self.text[start : min(end, start + _MOST_NAME_BYTES)].decode(errors="ignore")
         return " ".join((name if node.type == "string" else name.replace("::", ".")).split())
+
+
+def python_parts(
+    text: bytes, parse: Callable[[bytes], Any], line: int = 1
+) -> Iterator[tuple[int, bytes, Any]]:
+    """Parses Python, and gives its first line, text and tree; with a syntax error, those of parts.
+
+    One unclosed bracket would swallow every later function. So such a file is cut before each
+    definition, and a class that has the error before each method.
+    """
+    tree = parse(text)
+    cuts = _cuts(text) if tree.root_node.has_error else []
+    if not cuts:
+        yield line, text, tree
+        return
+    for start, end in itertools.pairwise([0, *cuts, len(text)]):
+        yield from python_parts(text[start:end], parse, line)
+        line += text.count(b"\n", start, end)
+
+
+def _cuts(text: bytes) -> list[int]:
+    """Finds where the outermost definitions start, but for any that opens the text or is nested."""
+    starts, kinds, is_decorated = list[tuple[int, int]](), list[bytes](), False
+    for head in _PYTHON_HEAD.finditer(text):
+        if not is_decorated:
+            starts.append((len(head[1]), head.start()))
+        if not (is_decorated := head[2] == b"@"):
+            kinds.append(head[2])
+    if starts and starts[0][1] == 0:
+        own, _ = starts.pop(0)
+        if kinds[:1] != [b"class "]:
+            starts = [start for start in starts if start[0] <= own]
+    least = min(starts, default=(0, 0))[0]
+    return [start for indent, start in starts if indent == least]
 
 
 def _has_body(function: Any) -> bool:

@@ -9,8 +9,6 @@ from typing import Any
 from dtk.base import core
 from dtk.base.errors import import_extra
 
-FILE_ROOTS = ("module", "translation_unit", "program", "source_file")
-
 _COMMENTS = ("comment", "line_comment", "block_comment", "html_comment", "line_continuation")
 _ROLES = dict.fromkeys((*_COMMENTS, "hash_bang_line", "shebang"), core.Role.comment)
 
@@ -59,7 +57,8 @@ _ALL = (
         _ROLES
         | dict.fromkeys(("string", "concatenated_string"), core.Role.string)
         | dict.fromkeys(("module", "block"), core.Role.block)
-        | {"interpolation": core.Role.interpolation, "expression_statement": core.Role.statement},
+        | dict.fromkeys(("interpolation", "ERROR"), core.Role.interpolation)
+        | {"expression_statement": core.Role.statement},
     ),
     Language("c", {".c", ".h"}, {"function_definition"}, set(), roles=_C_ROLES, has_macros=True),
     Language(

@@ -343,6 +343,8 @@ def _files_in(source: Any, options: Options) -> Sequence[File]:
     if options.format == "code":
         if not all(isinstance(text, str) for text in names):
             raise InputError('format="code" reads files, a text of source code, or a list of texts')
+        if file := next(filter(os.path.exists, names), None):
+            raise InputError(f"{file} is a file among texts of source code; read them apart")
         return [*map(io.StringIO, names)]
     return [io.StringIO(source, newline="")] if isinstance(source, str) else []
 

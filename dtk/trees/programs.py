@@ -63,7 +63,7 @@ _SIGNS = _split(
     *(f"{start}_{ending}" for ending, starts in _SIGNS_BY_ENDING.items() for start in starts),
 )
 # So is a file that starts with one of these.
-_FILES = _split("module program source_file")
+FILE_ROOTS = _split("module program source_file translation_unit")
 _FILE_OPENINGS = _split("ERROR attribute_item type_item union_item associated_type import_alias")
 
 # The tokens, by what they hold.
@@ -88,7 +88,7 @@ _STRINGS = _split(
 # Labels of jumps, macros' bodies and comments may name variables. The others are mere style.
 _ALWAYS_HIDDEN = _split(
     "statement_identifier label_name preproc_arg comment line_comment block_comment html_comment",
-    "hash_bang_line shebang string_start string_end raw_string_delimiter",
+    "hash_bang_line shebang string_start string_end raw_string_delimiter line_continuation",
 )
 # Named tokens that hold a keyword or an operator.
 _ALWAYS_KEPT = _split(
@@ -142,7 +142,8 @@ def without_code(forest: core.Forest) -> core.Forest:
 @functools.cache
 def content_rules() -> core.ProgramRules:
     """Gives the rules of `hide_words="content"`, which hide variables and defined names."""
-    openings = [*_openings(), ("ERROR", "")]  # what could not be parsed must not stop a run
+    # Neither what could not be parsed nor a file of next to nothing may stop a run.
+    openings = [*_openings(), ("ERROR", ""), ("program", ";"), ("program", "block")]
     return core.ProgramRules(_SIGNS, openings, [*_content(), *_ast_content()], None)
 
 
@@ -209,4 +210,4 @@ def _openings() -> list[tuple[str, str]]:
     """Lists the labels with which a program may start, such as a class of `ast` and its field."""
     classes = {name: x for name, x in _ast_classes().items() if name[0].isupper()}
     of_ast = [(name, field) for name, x in classes.items() for field in x._fields]
-    return [*of_ast, *itertools.product(_FILES, _FILE_OPENINGS)]
+    return [*of_ast, *itertools.product(FILE_ROOTS, _FILE_OPENINGS)]

@@ -14,7 +14,7 @@ from dtk.base import core
 from dtk.base.errors import InputError
 from dtk.base.pickling import State, opened, public, stamped
 
-_MAX_NODES = 5_000_000  # the core's limit for one example
+MAX_NODES = 5_000_000  # the core's limit for one example
 _NO_MORE = object()
 _ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r\f\v", "\u00a0"))
 _TREE = re.compile(
@@ -336,7 +336,7 @@ def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[
     # node itself, which is held so that no other object can take its id.
     path: dict[object, tuple[Iterator[Any], str, object]] = {}
     node, parent, pieces = root, "", []
-    for _ in range(_MAX_NODES):
+    for _ in range(MAX_NODES):
         name, children = node if isinstance(node, Parts) else parts_of(node)
         label = "" if name is None else str(name)
         if path and not label:
@@ -360,4 +360,4 @@ def print_nested(root: object, parts_of: Callable[[Any], tuple[object, Iterable[
         if not path:
             return "".join(pieces)
     # A cycle gets here if its nodes are new objects each time round.
-    raise InputError(f"the tree has more than the limit of {_MAX_NODES} nodes, or has a cycle")
+    raise InputError(f"the tree has more than the limit of {MAX_NODES} nodes, or has a cycle")

@@ -17,6 +17,7 @@ from tests.support import KERNELS, SENTENCE, random_sentences, trees
 
 THRESHOLDS = [0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1]
 ROUNDING = 2e-6
+ALLOWS_OTHER_TAGS = pytest.mark.filterwarnings("ignore:one corpus has tags")
 
 
 def assert_pairs(found, cosines, has_against=False):
@@ -60,6 +61,7 @@ def corpora(draw):
     return draw(st.lists(rows, min_size=2, max_size=12))
 
 
+@ALLOWS_OTHER_TAGS
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("weighting", ["presence", "idf"])
 @settings(max_examples=20)
@@ -75,6 +77,7 @@ def test_pairs_are_those_of_the_definition(weighting, kernel, corpus, decay, cut
         assert_pairs(across, cosines[:cut, cut:], has_against=True)
 
 
+@ALLOWS_OTHER_TAGS
 @pytest.mark.parametrize("kernel", KERNELS)
 @settings(max_examples=15)
 @given(corpus=st.lists(trees(max_leaves=3), min_size=4, max_size=8))
@@ -168,11 +171,18 @@ def test_failed_parses_are_all_kept(weighting):
     assert found.keep.tolist() == [True] * 5 + [False]
 
 
+def test_corpora_with_other_tags_get_a_warning(many):
+    corpus = dtk.read(many[0])
+    for other in dtk.read(corpus, drop_words=True), "(root (nsubj (PRON We)) (VERB ate))":
+        with pytest.warns(dtk.InputWarning, match="one corpus has tags that the other lacks"):
+            dtk.duplicates(corpus, against=other)
+
+
 def test_no_pairs():
     found = dtk.duplicates(["(A b)", "(C d)"])
     assert (found.pairs.shape, found.scores.shape) == ((0, 2), (0,))
     assert (found.groups.tolist(), found.keep.tolist()) == ([0, 1], [True, True])
-    assert dtk.duplicates("(A b)", against="(C d)").pairs.shape == (0, 2)
+    assert dtk.duplicates("(A b)", against="(A d)").pairs.shape == (0, 2)
 
 
 def test_label_options_apply_to_both_corpora():
@@ -194,6 +204,10 @@ def test_code_has_its_names_hidden_and_a_lower_threshold(write):
     assert dtk.duplicates(code, 1, drop_words=True).pairs.tolist() == [[0, 1]]
     assert not dtk.duplicates(code, 1, hide_words=None).pair_count
     assert dtk.duplicates([SENTENCE]).settings["hide_words"] is None
+    mixed = code + dtk.read([SENTENCE])
+    with pytest.raises(dtk.InputError, match=r"line 1\) is code and tree 3.* is not"):
+        dtk.duplicates(mixed)
+    assert dtk.duplicates(mixed, 1, hide_words="content").pairs.tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -156,6 +157,68 @@ def test_a_syntax_error_loses_no_code(broken):
     text = f"def a(): return 1\n{broken}\n  if hidden: {BODY}\ndef z(x): return last\n"
     trees = read(text, language="python")
     assert {"a", "hidden", "last"} <= {word for tree in trees for word in tree.words}
+
+
+@pytest.mark.parametrize("indent", ["", "    "])
+def test_an_unclosed_bracket_leaves_the_other_functions_whole(write, indent):
+    sound = "@cache(\n  1)\n@wraps\ndef f(x):\n  def g(): return [x]\n  return g\n\n"
+    top, lines = (
+        "class A:\n" if indent else "import a\n",
+        f"{sound}def broken(x:\n  y = (1\n{sound}",
+    )
+    trees = read(write("a.py", top + textwrap.indent(lines, indent) + sound))
+    whole = [row for row, tree in enumerate(trees) if tree == read(write("b.py", sound))[0]]
+    assert places(trees[whole]) == [("f", 2, 7), ("f", 11, 16), ("f", 18, 23)]
+    assert len(trees) == 4
+    assert "broken" in trees[1].words
+
+
+def test_code_has_no_column_of_labels(run):
+    status, _, error = run("train", BASE, "--format", "code", "-o", "model")
+    assert status == 1
+    assert "there is no column for the labels" in error
+
+
+def test_an_error_in_a_docstring_stops_nothing(write):
+    trees = read(write("a.py", 'def f():\n    "He said "hi" to me"\n\ndef g():\n    return 1\n'))
+    assert places(trees) == [("f", 1, 2), ("g", 4, 5)]
+
+
+@pytest.mark.parametrize(
+    ("name", "head"),
+    [
+        ("a.c", "TEST(A, b)"),
+        ("a.c", "main()"),
+        ("a.cpp", 'TEST_CASE("adds")'),
+        ("a.h", "int f(x) int x;"),
+    ],
+)
+def test_a_function_that_a_macro_heads_is_not_lost(write, name, head):
+    sound = "int ok(int x) { return x; }\n"
+    trees = read(write(name, f"{sound}{head} {{ check(needle, 1); }}\n{sound}"))
+    assert ["needle" in tree.words for tree in trees] == [False, True, False]
+
+
+def test_files_of_next_to_nothing_are_programs(write):
+    (go,) = read(write("a.go", "package a\nconst a = 1"), unit="file")
+    assert go.words == ["package", "a", "const", "a", "=", "1"]
+    for text in ";", "{}":
+        (java,) = dtk.read(write("a.java", text), unit="file", hide_words="content")
+        assert "".join(java.words) == text
+
+
+def test_a_file_among_texts_is_refused(write):
+    with pytest.raises(dtk.InputError, match=r"a\.py is a file among texts"):
+        dtk.read([str(write("a.py", "x = 1\n")), "y = 2\n"], language="python")
+
+
+def test_workers_import_nothing_from_the_current_folder(write, tmp_path, monkeypatch):
+    write("random.py", "open('ran', 'w')\ndef f(): return 1\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    monkeypatch.setattr(code, "_BYTES_WORTH_PROCESSES", 0)
+    assert places(read(tmp_path, threads=2)) == [("f", 2, 2)]
+    assert not (tmp_path / "ran").exists()
 
 
 def test_awkward_files_do_not_stop_a_run(write, tmp_path):

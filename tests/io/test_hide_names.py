@@ -104,8 +104,8 @@ def test_no_keyword_of_a_grammar_is_dropped(language):
 
 
 def test_names_of_another_grammar_are_dropped_too():
-    tree = "(binary_expression (variable_name secret) + (call (constant Key) end))"
-    assert str(read(tree, **WORDLESS)) == "(binary_expression variable_name + (call constant end))"
+    tree = "(binary_expression (variable_name secret) + (call (constant Key) do))"
+    assert str(read(tree, **WORDLESS)) == "(binary_expression variable_name + (call constant do))"
 
 
 @each_option
@@ -177,3 +177,14 @@ def test_code_gets_no_warning_about_tags():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         dtk.Index(corpus, **WORDLESS).search(ast.parse("A = B + C\nD = [E]"))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("(Name (id 4) (b Ann Lee))", "(Name id b)"),
+        ("(bank (import_statement March) (who Ann Lee))", "(bank import_statement who)"),
+    ],
+)
+def test_markup_that_looks_like_a_program_loses_its_words(given, expected):
+    assert str(dtk.read(given, drop_words=True)[0]) == expected

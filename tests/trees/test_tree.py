@@ -89,7 +89,7 @@ def test_a_bad_conversion_says_why(label, children, message):
     "children", [lambda node: [object()], lambda node: itertools.count(1) if node == 0 else []]
 )
 def test_an_endless_tree_stops_at_the_limit(children, monkeypatch):
-    monkeypatch.setattr("dtk.trees.tree._MAX_NODES", 1000)
+    monkeypatch.setattr("dtk.trees.tree.MAX_NODES", 1000)
     with pytest.raises(dtk.InputError, match="more than the limit of 1000 nodes, or has a cycle"):
         dtk.Tree.from_object(0, label=lambda node: "a", children=children)
 

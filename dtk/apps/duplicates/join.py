@@ -23,12 +23,14 @@ from dtk.encoding.sparse import SparseEncoder, exact_cosines, rules_of
 from dtk.io.hiding import CONTENT
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
-from dtk.trees.forests import batches_of, name_row, take
+from dtk.trees.forests import batches_of, name_row, strange_tags, take
 from dtk.trees.programs import code_rows
 
 THRESHOLD, CODE_THRESHOLD = 0.9, 0.75
 
 _BYTES_OF_A_PAIR = 128  # about twice what one takes at the peak, which leaves room for the trees
+_TREES_LOOKED_AT, _MANY_TREES = 5000, 500  # so many have all the usual tags
+_FEW_STRANGE, _MOSTLY_STRANGE = 0.2, 0.5
 _SCORES_AT_ONCE = 1 << 22
 _KINDS_FOR_THE_KERNEL = 20_000  # above which it takes many minutes
 
@@ -168,12 +170,14 @@ def duplicates(
         decay=decay, kernel=kernel, gap=gap, binary=True, threads=thread_count(threads)
     )
     corpora, options = _read([trees] if against is None else [trees, against], reading)
-    if all(2 * code_rows(forest).sum() > len(forest) for forest in corpora):
+    says_which_words = "hide_words" in reading or options.drop_words
+    if not (threshold and says_which_words) and _are_code(corpora):
         threshold = threshold or CODE_THRESHOLD
-        if "hide_words" not in reading and not options.drop_words:
-            options = replace(options, hide_words=CONTENT)
+        options = options if says_which_words else replace(options, hide_words=CONTENT)
     threshold = threshold or THRESHOLD
 
+    if against is not None:
+        _warn_if_unlike(corpora, options)
     join = _gathered(corpora, options, encoder)
     kinds, rows = join.kinds(), len(corpora[0])
     if weighting == "kernel":
@@ -206,6 +210,41 @@ def _read(given: list[object], reading: dict[str, Any]) -> tuple[list[core.Fores
     forests = [trees._forest for trees in corpora]
     options.check_listed_tags(*forests)
     return forests, options
+
+
+def _are_code(corpora: list[core.Forest]) -> bool:
+    """Whether the rows are programs. It raises if only some are, as their defaults differ."""
+    examples = dict[bool, str]()
+    for forest in corpora:
+        rows = np.delete(np.arange(len(forest)), forest.rows_without_fragments())
+        kinds, firsts = np.unique(code_rows(forest)[rows], return_index=True)
+        examples |= {
+            bool(x): name_row(forest, row) for x, row in zip(kinds, rows[firsts], strict=True)
+        }
+    if len(examples) > 1:
+        raise InputError(
+            f"{examples[True]} is code and {examples[False]} is not, so no default suits both; "
+            "give --threshold, and --keep-words or --hide-words (hide_words= in Python)"
+        )
+    return True in examples
+
+
+def _warn_if_unlike(corpora: list[core.Forest], options: Options) -> None:
+    """Warns if two corpora's tags differ, as finding no leak would then prove nothing."""
+    small, large = sorted(corpora, key=len)
+    for own, other in [(small, large), (large, small)][: 1 + (len(small) >= _MANY_TREES)]:
+        some, known = (options.tags_in(_sample(forest)) for forest in (own, other))
+        most = _FEW_STRANGE if len(other) >= _MANY_TREES else _MOSTLY_STRANGE
+        if strange := strange_tags(some, known, most):
+            notice(
+                f"one corpus has tags that the other lacks, such as {strange}, so copies may not "
+                "match; are the parser and the reading options the same?"
+            )
+            return
+
+
+def _sample(forest: core.Forest) -> core.Forest:
+    return take(forest, range(0, len(forest), 1 + len(forest) // _TREES_LOOKED_AT))
 
 
 def _gathered(corpora: list[core.Forest], options: Options, encoder: SparseEncoder) -> core.Join:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from dtk.apps.explain import drawing, pages
 from dtk.apps.explain.drawing import as_code, as_text, colour, ink
 from dtk.apps.explain.heat import Heat
+from dtk.apps.quoting import place_of
 from dtk.base.errors import count
 from dtk.base.terminal import printable
 from dtk.storage.text_tables import json_text
@@ -60,6 +61,8 @@ def write_heats(heats: Iterable[Heat], path: Path | None, top: int) -> None:
         else:
             for row, heat in enumerate(heats):
                 print(printable(f"{row}: {heat._caption()}"), file=file)
+                if heat._source:
+                    print(printable(f"{'at':>12}  {place_of(*heat._source.place, row)}"), file=file)
                 for listed in heat._listed(top):
                     brackets, score, _ = listed.fragment
                     line = f"{score:+12.3g}  {brackets}  {pages.remarks(listed)}"
