@@ -415,8 +415,7 @@ def print_hits(queries: Treebank, answers: Iterable[list[Hit]]) -> None:
             lines.append(f"{hit.rank:4}  {hit.score:.3f}  {first}")
             lines += (f"{'':13}{line}" for line in rest)
             for number, brackets in enumerate(hit.fragments):
-                shown = one_line(brackets, _LONGEST_LINE) if has_source(hit.columns) else brackets
-                lines.append(f"{'':13}{'' if number else 'shares':7}{shown}")
+                lines.append(f"{'':13}{'' if number else 'shares':7}{brackets}")
         show("\n".join(lines))
 
 
