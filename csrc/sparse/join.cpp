@@ -60,7 +60,7 @@ class Join::Numbering {
   }
 
  private:
-  static constexpr size_t kRecent = 1 << 16;
+  static constexpr size_t kRecent = 1 << 16, kFewBuckets = 1 << 21;
   struct Recent {
     uint64_t hash;
     uint32_t number;
@@ -95,8 +95,10 @@ class Join::Numbering {
 
   void grow() {
     const Bucket *const first = buckets_, *const last = first + count_;
-    count_ *= 2;
-    --shift_;
+    const unsigned doublings =
+        count_ < kFewBuckets ? 2 : 1;  // fresh pages cost more than their use
+    count_ <<= doublings;
+    shift_ -= doublings;
     const auto old = std::exchange(pages_, std::make_unique<cpu::Pages>(count_ * sizeof(Bucket)));
     pages_->prefer_huge(0, count_ * sizeof(Bucket));
     buckets_ = reinterpret_cast<Bucket*>(pages_->get());
@@ -107,8 +109,8 @@ class Join::Numbering {
 
   std::vector<Recent> recent_ = std::vector<Recent>(kRecent);
   std::vector<Unknown> unknown_;
-  unsigned shift_ = 64 - 8;
-  size_t count_ = 1 << 8, size_ = 0;
+  unsigned shift_ = 64 - 9;
+  size_t count_ = 1 << 9, size_ = 0;
   std::unique_ptr<cpu::Pages> pages_ = std::make_unique<cpu::Pages>(count_ * sizeof(Bucket));
   Bucket* buckets_ = reinterpret_cast<Bucket*>(pages_->get());
 };
@@ -211,6 +213,7 @@ void Join::weigh(bool has_idf, const Job& job) {
   }
 
   const size_t count = vectors_.all.size();
+  vectors_.squares.resize(count);
   run_parallel(job, count, double(kCostOfAVector * count), [&](WorkerContext& worker) {
     struct Weighed {
       Entry entry;
@@ -222,7 +225,7 @@ void Join::weigh(bool has_idf, const Job& job) {
       const size_t size = vector.size();
       if (weighed.size() < size) weighed.resize(size);
       std::array<uint32_t, kLevels> places{};
-      double squares = 0;
+      double squares = 0, shared = 0;
       for (size_t i = 0; i < size; ++i) {
         __builtin_prefetch(&fragments[vector.first[std::min(i + kAhead, size - 1)].fragment]);
         const auto [number, holders] = fragments[vector.first[i].fragment];
@@ -237,9 +240,12 @@ void Join::weigh(bool has_idf, const Job& job) {
       const double factor = 1 / std::sqrt(squares);
       for (size_t i = 0; i < size; ++i) {
         const auto [entry, level] = weighed[i];
-        vector.first[places[level]++] = {entry.fragment, float(entry.value * factor)};
+        const float value = float(entry.value * factor);
+        vector.first[places[level]++] = {entry.fragment, value};
+        shared += (level > 0) * double(value) * value;
       }
       vector.first += left_out;
+      vectors_.squares[kind] = shared;
     }
   });
 }

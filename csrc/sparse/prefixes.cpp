@@ -14,6 +14,7 @@ namespace dtk::sparse {
 namespace {
 
 constexpr size_t kCostOfAVector = 5000, kSampled = 4096;
+constexpr double kSquaresRounding = 1e-10;  // of a sum of squares from which some were taken off
 
 double square(double value) { return value * value; }
 
@@ -27,17 +28,17 @@ struct Prefix {
 // `least` is the product that a pair must reach.
 Prefix prefix_of(const Vectors& vectors, size_t number, double least) {
   const Vector& vector = vectors.all[number];
-  Entry* rest = vector.last;
-  double squares = 0;
-  while (rest > vector.first && squares + square(rest[-1].value) < square(least)) {
-    squares += square((--rest)->value);
+  Entry* rest = vector.first;
+  double squares = vectors.squares[number];
+  while (rest < vector.last && squares + kSquaresRounding >= square(least)) {
+    squares -= square((rest++)->value);
   }
   const uint8_t level = rest > vector.first ? vectors.levels[rest[-1].fragment] : 0;
   for (; rest < vector.last && vectors.levels[rest->fragment] == level; ++rest) {
     squares -= square(rest->value);
   }
   return {vector.first,    rest,  vector.last,
-          int32_t(number), level, std::sqrt(std::max(squares, 0.0))};
+          int32_t(number), level, std::sqrt(std::max(squares, 0.0) + kSquaresRounding)};
 }
 
 // The prefixes from the lowest level up, and for each fragment those that have it.
@@ -177,7 +178,7 @@ class Prober {
   // Adds the product of the other's rest with dense_, or gives up with less than `least`.
   double completed(double sum, const Prefix& other) const {
     constexpr ptrdiff_t kStride = 16;
-    double left = square(other.rest_norm) + 1e-12;  // for the rounding of what is taken off it
+    double left = square(other.rest_norm);
     for (Entry* first = other.rest; first < other.last;) {
       const double lacking = least_ - sum;
       if (lacking > 0 && left * squares_from_[levels_[first->fragment]] < square(lacking)) break;

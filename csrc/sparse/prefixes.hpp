@@ -32,6 +32,7 @@ struct Vector {
 
 struct Vectors {
   std::vector<Vector> all;      // each in the order of the levels, with a norm of at most 1
+  std::vector<double> squares;  // each one's squared norm
   std::vector<uint8_t> levels;  // by fragment, in order
   // If it is set, the vectors from here on are compared only with those before it.
   std::optional<size_t> second_corpus;
