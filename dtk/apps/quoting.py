@@ -117,7 +117,7 @@ def marked_sentences(trees: Treebank, runs: Rows = _NO_RUNS) -> list[str]:
 
 def source_heading(cells: Cells, file: str | None) -> str:
     """Names a row of code on a terminal: "Parser.read, src/a.py:10-32"."""
-    first, last = _first_line(cells), cells["last_line"]
+    first, last = first_line_of(cells), cells["last_line"]
     lines = str(first) if str(first) == str(last) else f"{first}-{last}"
     place = f"{file}:{lines}" if file else f"lines {lines}"
     return one_line(f"{one_line(str(cells.get('name', '')), 100)}, {place}".removeprefix(", "))
@@ -154,7 +154,7 @@ def _around(numbers: list[int], reach: int, lines: int) -> list[int]:
 
 def _numbered(lines: dict[int, str], cells: Cells) -> list[str]:
     """Numbers the first of these lines of a source, cuts wide ones, and shows where some lack."""
-    shown, first = list(lines)[:_MOST_LINES], _first_line(cells)
+    shown, first = list(lines)[:_MOST_LINES], first_line_of(cells)
     texts = [lines[number].expandtabs(4).rstrip() for number in shown]
     indent = min((len(text) - len(text.lstrip(" ")) for text in texts if text), default=0)
     width, laid_out = len(str(first + shown[-1])), []
@@ -183,8 +183,11 @@ def _source_spans(
     return spans_in_source(cells["source"], cells["language"], [labels[i] for i in ids], sizes)
 
 
-def _first_line(cells: Cells) -> int:
-    """Counts back from the last line, since a row that was kept in a table has that table's."""
+def first_line_of(cells: Cells) -> int:
+    """Gives the line at which a row of code starts in its source file.
+
+    It counts back from the last, since a row that was kept in a table has that table's line.
+    """
     return int(cells["last_line"]) - str(cells["source"]).count("\n")
 
 

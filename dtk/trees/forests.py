@@ -30,6 +30,19 @@ def take(forest: core.Forest, rows: Sequence[int]) -> core.Forest:
     return taken
 
 
+def even_sample(forest: core.Forest, most: int) -> core.Forest:
+    """Takes at most so many rows, at even steps."""
+    return take(forest, range(0, len(forest), 1 + len(forest) // most))
+
+
+def siblings(sizes: Sequence[int], nodes: range) -> Iterator[int]:
+    """Yields the roots of the subtrees that fill `nodes`, given each node's size in preorder."""
+    node = nodes.start
+    while node < nodes.stop:
+        yield node
+        node += sizes[node]
+
+
 def batches_of(forest: core.Forest) -> Iterator[tuple[range, core.Forest]]:
     """Cuts a forest into rows and their copy, whose sparse vectors take tens of megabytes."""
     size = 1 + _BATCH_NODES * len(forest) // (1 + forest.node_count())

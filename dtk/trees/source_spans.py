@@ -4,9 +4,10 @@ It needs no grammar, so a saved index of code can be searched without tree-sitte
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from unicodedata import normalize
 
+from dtk.trees.forests import siblings
 from dtk.trees.spelling import Span
 from dtk.trees.tree import escape, unescape
 
@@ -49,7 +50,7 @@ def spans_in_source(
         starts_statement |= node in statements
         if size > 1:
             if label in _BLOCKS and language == "python":
-                statements.update(_children(sizes, node))
+                statements.update(siblings(sizes, range(node + 1, node + size)))
             continue
         is_last_of_regex, tag = tag == "regex_pattern", labels[node - 1] if node else ""
         tag = tag if sizes[node - 1] == 2 else ""
@@ -65,13 +66,6 @@ def spans_in_source(
     while scanner.skip() or scanner.skip_docstring():
         pass
     return spans if scanner.at == len(source) else None
-
-
-def _children(sizes: Sequence[int], node: int) -> Iterator[int]:
-    child = node + 1
-    while child < node + sizes[node]:
-        yield child
-        child += sizes[child]
 
 
 def _end_of_nested(source: str, start: int) -> int:

@@ -23,7 +23,7 @@ from dtk.encoding.sparse import SparseEncoder, exact_cosines, rules_of
 from dtk.io.hiding import CONTENT
 from dtk.io.options import Options
 from dtk.io.reading import read_trees
-from dtk.trees.forests import batches_of, name_row, strange_tags, take
+from dtk.trees.forests import batches_of, even_sample, name_row, strange_tags, take
 from dtk.trees.programs import code_rows
 
 THRESHOLD, CODE_THRESHOLD = 0.9, 0.75
@@ -231,20 +231,19 @@ def _are_code(corpora: list[core.Forest]) -> bool:
 
 def _warn_if_unlike(corpora: list[core.Forest], options: Options) -> None:
     """Warns if two corpora's tags differ, as finding no leak would then prove nothing."""
-    small, large = sorted(corpora, key=len)
-    for own, other in [(small, large), (large, small)][: 1 + (len(small) >= _MANY_TREES)]:
-        some, known = (options.tags_in(_sample(forest)) for forest in (own, other))
-        most = _FEW_STRANGE if len(other) >= _MANY_TREES else _MOSTLY_STRANGE
+    small, large = (
+        (len(forest), options.tags_in(even_sample(forest, _TREES_LOOKED_AT)))
+        for forest in sorted(corpora, key=len)
+    )
+    checks = [(small, large), (large, small)] if small[0] >= _MANY_TREES else [(small, large)]
+    for (_, some), (rows, known) in checks:
+        most = _FEW_STRANGE if rows >= _MANY_TREES else _MOSTLY_STRANGE
         if strange := strange_tags(some, known, most):
             notice(
                 f"one corpus has tags that the other lacks, such as {strange}, so copies may not "
                 "match; are the parser and the reading options the same?"
             )
             return
-
-
-def _sample(forest: core.Forest) -> core.Forest:
-    return take(forest, range(0, len(forest), 1 + len(forest) // _TREES_LOOKED_AT))
 
 
 def _gathered(corpora: list[core.Forest], options: Options, encoder: SparseEncoder) -> core.Join:

@@ -16,7 +16,7 @@ from dtk.apps.quoting import without_traces
 from dtk.base import core
 from dtk.encoding.sparse import HeldNodes, SparseEncoder, occurrences_in
 from dtk.io.options import Options
-from dtk.trees.forests import word_lists
+from dtk.trees.forests import siblings, word_lists
 from dtk.trees.spelling import as_written
 
 _MOST_CHOICES = 2500  # of pairs of one fragment's occurrences; more are paired in their order
@@ -138,8 +138,8 @@ def _quoted_words(given: core.Forest, compared: core.Forest, options: Options) -
     traced, waiting = {}, [(range(len(sizes)), range(len(kept_sizes)))]
     while waiting:  # hiding only removes nodes, so the children that are left are found in order
         own, whole = waiting.pop()
-        sources = _siblings(kept_sizes, whole)
-        for node in _siblings(sizes, own):
+        sources = siblings(kept_sizes, whole)
+        for node in siblings(sizes, own):
             source = next((x for x in sources if kept_labels[x] == labels[node]), len(kept_sizes))
             if source == len(kept_sizes):
                 break
@@ -154,11 +154,3 @@ def _quoted_words(given: core.Forest, compared: core.Forest, options: Options) -
 def _nodes(row: core.Forest) -> tuple[list[str], list[int]]:
     names, (labels, sizes) = row.labels(), row.nodes(0)
     return [names[label] for label in labels], sizes
-
-
-def _siblings(sizes: list[int], nodes: range) -> Iterator[int]:
-    """Yields the roots of the subtrees that fill `nodes`."""
-    node = nodes.start
-    while node < nodes.stop:
-        yield node
-        node += sizes[node]

@@ -9,7 +9,7 @@ from dtk.apps.duplicates.groups import Findings, Group, Member, score_text
 from dtk.apps.duplicates.marking import Fragments, shared_words
 from dtk.apps.explain import pages
 from dtk.apps.explain.drawing import as_text
-from dtk.apps.quoting import Quote, has_source, quotes_of
+from dtk.apps.quoting import Quote, first_line_of, has_source, quotes_of
 from dtk.base.errors import count
 from dtk.base.settings import PARTIAL_TREE
 from dtk.base.terminal import progress_bar
@@ -118,8 +118,7 @@ def _card(member: Member, is_shared: dict[int, bool]) -> str:
     (quote,) = quotes_of(row)
     kinds = _kinds(quote, is_shared)
     if has_source(cells := row._cells[0]):
-        first_line = int(cells["last_line"]) - quote.sentence.count("\n")
-        text = f'<div class="text code">{_code(quote.sentence, kinds, first_line)}</div>'
+        text = f'<div class="text code">{_code(quote.sentence, kinds, first_line_of(cells))}</div>'
     else:
         text = f'<div class="text" dir="auto">{_prose(quote, kinds)}</div>'
     return f"<article><header>{_caption(member)}</header>{text}</article>"

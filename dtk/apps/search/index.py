@@ -43,7 +43,7 @@ from dtk.io.options import Options
 from dtk.io.reading import read_trees
 from dtk.storage import manifest
 from dtk.storage.writing import show, table_writer
-from dtk.trees.forests import batches_of, name_row, seems_wordless, strange_tags, take
+from dtk.trees.forests import batches_of, even_sample, name_row, seems_wordless, strange_tags, take
 from dtk.trees.programs import code_rows, without_code
 from dtk.trees.tree import Tree
 from dtk.trees.treebank import Treebank
@@ -126,7 +126,7 @@ class Index:
             raise InputError(f"the corpus has {cause}, so there is nothing to search")
         if empty:
             notice(empty_notice(len(empty), name_row(forest, empty[0]), self._encoder.kernel))
-        some = take(forest, range(0, len(forest), 1 + len(forest) // _TREES_LOOKED_AT))
+        some = even_sample(forest, _TREES_LOOKED_AT)
         self._warn_if_wordless(some, "corpus")
         tags = self._options.tags_in(some)
         self._tags = sorted(tags) if len(tags) <= _MOST_TAGS else None
